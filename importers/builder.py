@@ -1,0 +1,207 @@
+"""Builds a transcript one message and one model call at a time."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, Literal
+
+from importers import wire
+from importers.credentials import MASKED_NOTE, masked
+from importers.wire.common import Reply
+from storage.model import (
+    Api,
+    Decision,
+    Event,
+    EventKind,
+    Json,
+    JsonObject,
+    Message,
+    Span,
+    Thread,
+    Transcript,
+    indexes,
+)
+
+NO_REPLY = "The log holds this request but no reply."
+
+
+def spans(message_indexes: Iterable[int]) -> list[Span]:
+    result: list[Span] = []
+    for index in message_indexes:
+        _extend(result, index)
+    return result
+
+
+def _extend(context: list[Span], index: int) -> None:
+    if context and context[-1][1] == index:
+        context[-1] = (context[-1][0], index + 1)
+    else:
+        context.append((index, index + 1))
+
+
+class Builder:
+    """Messages are numbered in the order in which they are added, which is the order of the timeline."""
+
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.decisions: list[Decision] = []
+        self.events: list[Event] = []
+        self.threads = [Thread()]
+        self.notes: dict[str, None] = {}
+        self.main = Track(self, 0)
+        self._steps = {"d": 0, "f": 0}
+        self._cleaned: dict[int, tuple[Json, Json]] = {}
+
+    def next_step(self, failed: bool) -> str:
+        letter = "f" if failed else "d"
+        self._steps[letter] += 1
+        return f"{letter}{self._steps[letter]}"
+
+    def clean(self, value: Json) -> Json:
+        """`value` without credentials. Calls share their settings, so each object is searched once."""
+        if not value:
+            return value
+        if id(value) not in self._cleaned:
+            safe = masked(value)
+            if safe is not value:
+                self.notes[MASKED_NOTE] = None
+            self._cleaned[id(value)] = (value, safe)
+        return self._cleaned[id(value)][1]
+
+    def finish(self, format: str, *, notes: Iterable[str] = (), **fields: Any) -> Transcript:
+        """`fields` are those of `Transcript`."""
+        fields["metadata"] = self.clean(fields.get("metadata") or {})
+        return Transcript(
+            format,
+            tuple(self.messages),
+            tuple(self.decisions),
+            tuple(self.threads),
+            tuple(self.events),
+            notes=tuple(dict.fromkeys([*notes, *self.notes])),
+            **fields,
+        )
+
+
+class Track:
+    """One thread of a transcript. `context` is what its next model call will see; sources may set it."""
+
+    def __init__(self, builder: Builder, thread: int, context: Iterable[Span] = ()) -> None:
+        self.builder = builder
+        self.thread = thread
+        self.context = list(context)
+
+    def spawn(self, name: str, kind: Literal["subagent", "branch"], context: Iterable[Span] = ()) -> "Track":
+        self.builder.threads.append(Thread(name, kind, self.thread))
+        return Track(self.builder, len(self.builder.threads) - 1, context)
+
+    def add(self, api: Api, raw: Json, *, origin: str = "", seen: bool = True) -> int:
+        """Appends a message and returns its index. One that is not `seen` never reached the model."""
+        return self.append(wire.decode(api, raw, self.thread, origin), seen=seen)
+
+    def append(self, message: Message, *, seen: bool = True) -> int:
+        index = len(self.builder.messages)
+        self.builder.messages.append(message)
+        if seen:
+            _extend(self.context, index)
+        return index
+
+    def event(self, kind: EventKind, text: str, keep: Iterable[Span] | None = None) -> None:
+        """Notes an event. With `keep`, the context is cut to those messages, as by a compaction."""
+        dropped: list[Span] = []
+        if keep is not None:
+            earlier, self.context = self.context, list(keep)
+            kept = set(indexes(self.context))
+            dropped = spans(index for index in indexes(earlier) if index not in kept)
+        self.builder.events.append(Event(kind, text, len(self.builder.messages), self.thread, tuple(dropped)))
+
+    def decide(self, api: Api, request: JsonObject, reply: Reply | None, **fields: Any) -> Decision:
+        """Records a model call on the current context, and appends its reply.
+
+        `request` has no history. Without a reply the call has failed, and `error` says how.
+        `fields` are those of `Decision`.
+        """
+        if reply is None:
+            fields["error"] = fields.get("error") or NO_REPLY
+            return self._record(api, request, [], fields)
+        fields = {"usage": reply.usage, "response_id": reply.id, "stop_reason": reply.stop_reason, **fields}
+        fields["model"] = reply.model or fields.get("model")
+        return self._record(api, request, [wire.decode(api, raw, self.thread) for raw in reply.messages], fields)
+
+    def history(self, api: Api, request: JsonObject, raws: Iterable[Json], **fields: Any) -> None:
+        """Appends a message list in which every assistant turn is a decision."""
+        messages = [wire.decode(api, raw, self.thread) for raw in raws]
+        for from_model, run in groupby(messages, lambda message: message.role == "assistant"):
+            if not from_model:
+                for message in run:
+                    self.append(message)
+            elif api == "openai-responses":  # one reply is a run of items
+                self._record(api, request, list(run), fields)
+            else:
+                for message in run:
+                    self._record(api, request, [message], fields)
+
+    def _record(self, api: Api, request: JsonObject, reply: list[Message], fields: Mapping[str, Any]) -> Decision:
+        builder = self.builder
+        start = len(builder.messages)
+        step = builder.next_step(failed=fields.get("error") is not None)
+        if fields.get("response"):
+            fields = {**fields, "response": builder.clean(fields["response"])}
+        span = (start, start + len(reply))
+        decision = Decision(step, api, builder.clean(request), tuple(self.context), span, self.thread, **fields)
+        builder.decisions.append(decision)
+        for message in reply:
+            self.append(message)
+        return decision
+
+
+def graft(parent: Transcript, child: Transcript, name: str, before: int, parent_thread: int = 0) -> Transcript:
+    """`parent` with `child` as a sub-agent, placed ahead of the parent's message `before`."""
+    size, first_thread = len(child.messages), len(parent.threads)
+
+    def in_parent(index: int) -> int:
+        return index + size if index >= before else index
+
+    def around(context: Iterable[Span]) -> tuple[Span, ...]:
+        halves = (((start, min(stop, before)), (max(start, before) + size, stop + size)) for start, stop in context)
+        return tuple(span for pair in halves for span in pair if span[0] < span[1])
+
+    def inside(context: Iterable[Span]) -> tuple[Span, ...]:
+        return tuple((start + before, stop + before) for start, stop in context)
+
+    decisions = [
+        replace(
+            decision,
+            context=around(decision.context),
+            reply=(start := in_parent(decision.reply[0]), start + decision.reply[1] - decision.reply[0]),
+            resent={in_parent(index): raw for index, raw in decision.resent.items()},
+        )
+        for decision in parent.decisions
+    ]
+    position = sum(decision.reply[0] < before for decision in parent.decisions)
+    decisions[position:position] = [
+        replace(
+            decision,
+            context=inside(decision.context),
+            reply=inside([decision.reply])[0],
+            thread=decision.thread + first_thread,
+            resent={index + before: raw for index, raw in decision.resent.items()},
+        )
+        for decision in child.decisions
+    ]
+    events = [replace(e, before=in_parent(e.before), dropped=around(e.dropped)) for e in parent.events]
+    events += [
+        replace(e, before=e.before + before, thread=e.thread + first_thread, dropped=inside(e.dropped))
+        for e in child.events
+    ]
+    threads = [Thread(name, "subagent", parent_thread)]
+    threads += [replace(thread, parent=(thread.parent or 0) + first_thread) for thread in child.threads[1:]]
+    moved = [replace(message, thread=message.thread + first_thread) for message in child.messages]
+    numbering = Builder()
+    return replace(
+        parent,
+        messages=(*parent.messages[:before], *moved, *parent.messages[before:]),
+        decisions=tuple(replace(d, step=numbering.next_step(d.error is not None)) for d in decisions),
+        threads=(*parent.threads, *threads),
+        events=tuple(sorted(events, key=lambda event: event.before)),
+        notes=tuple(dict.fromkeys(parent.notes + child.notes)),
+    )

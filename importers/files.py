@@ -1,0 +1,157 @@
+"""Turns paths and uploads into files to read: walks folders, and opens zip and gzip without unpacking."""
+
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NoReturn, cast
+
+from storage.model import StudioError
+
+MAX_FILE_BYTES = 16 * 2**30
+MAX_ARCHIVE_ENTRIES = 200_000
+MAX_ARCHIVE_DEPTH = 2
+# Logs that repeat their history shrink about a hundredfold; a bomb is at deflate's limit, near 1,030.
+MAX_EXPANSION = 500
+_FREELY_UNPACKED_BYTES = 64 * 2**20
+
+UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
+
+
+@dataclass(frozen=True)
+class InputFile:
+    name: str  # as the report shows it
+    location: str  # where it came from, by which it is known again when it has grown
+    size: int
+    open: Callable[[], IO[bytes]]
+
+
+def from_bytes(name: str, content: bytes) -> InputFile:
+    return InputFile(name, name, len(content), partial(io.BytesIO, content))
+
+
+def from_paths(paths: Iterable[Path]) -> Iterator[InputFile]:
+    for path in paths:
+        if not path.is_dir():
+            yield _on_disk(path)
+        elif found := [f for f in sorted(path.rglob("*")) if f.is_file() and not _is_clutter(f.relative_to(path))]:
+            yield from map(_on_disk, found)
+        else:
+            yield _refused(str(path), "The folder holds no files. Choose the folder that has the logs.")
+
+
+def _on_disk(path: Path) -> InputFile:
+    if not path.exists():
+        return _refused(str(path), "There is no such file. Check the path.")
+    return InputFile(str(path), str(path.resolve()), path.stat().st_size, lambda: path.open("rb"))
+
+
+def _is_clutter(path: Path | PurePosixPath) -> bool:
+    """What version control and file managers leave among the logs."""
+    in_junk_folder = not {".git", "__MACOSX", "__pycache__"}.isdisjoint(path.parts)
+    return in_junk_folder or path.name in (".DS_Store", "Thumbs.db", "desktop.ini") or path.name.startswith("._")
+
+
+def _refused(name: str, reason: str) -> InputFile:
+    def refuse() -> NoReturn:
+        raise StudioError(reason)
+
+    return InputFile(name, name, 0, refuse)
+
+
+def unpacked_limit(packed_bytes: int) -> int:
+    return min(MAX_FILE_BYTES, max(_FREELY_UNPACKED_BYTES, packed_bytes * MAX_EXPANSION))
+
+
+def too_large_unpacked(limit: int) -> StudioError:
+    return StudioError(
+        f"It unpacks to more than {limit // 2**20:,} MB, the limit for an archive of its size. "
+        "If it is a real log, unpack it and import the files."
+    )
+
+
+def unpacked(file: InputFile, is_one_log: Callable[[zipfile.ZipFile], bool], depth: int = 0) -> Iterator[InputFile]:
+    """The files inside `file`, or the file itself. Use each before asking for the next."""
+    try:
+        if file.size > MAX_FILE_BYTES:
+            raise StudioError(f"It is larger than the limit of {MAX_FILE_BYTES // 2**30} GB. Split it.")
+        with file.open() as stream:
+            magic = stream.read(4)
+            if not magic.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+                yield file
+            elif depth > MAX_ARCHIVE_DEPTH:
+                raise StudioError("Archives are nested too deeply. Unpack the outer ones first.")
+            elif magic.startswith(b"\x1f\x8b"):
+                inner = InputFile(file.name, file.location, file.size, partial(_gunzip, file))
+                yield from unpacked(inner, is_one_log, depth + 1)
+            else:
+                archive = zipfile.ZipFile(stream)
+                members = _members(file, archive)
+                if is_one_log(archive):
+                    yield file
+                else:
+                    for member in members:
+                        yield from unpacked(member, is_one_log, depth + 1)
+    except StudioError as error:
+        yield _refused(file.name, str(error))
+    except UNREADABLE as error:
+        yield _refused(file.name, unreadable(error))
+
+
+def unreadable(error: Exception) -> str:
+    if isinstance(error, PermissionError):
+        return "You are not allowed to read it. Change its permissions."
+    return f"It is damaged or cut off ({error}). Copy or export it again."
+
+
+def _members(file: InputFile, archive: zipfile.ZipFile) -> list[InputFile]:
+    entries = archive.infolist()
+    if len(entries) > MAX_ARCHIVE_ENTRIES:
+        raise StudioError(f"The archive has more than {MAX_ARCHIVE_ENTRIES:,} entries. Split it.")
+    if sum(entry.file_size for entry in entries) > unpacked_limit(file.size):
+        raise too_large_unpacked(unpacked_limit(file.size))
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise StudioError("The archive has a password. Unpack it and import the files.")
+    # A member's packed size is what counts for an archive inside it, so that ratios do not multiply.
+    members = [
+        InputFile(
+            f"{file.name}/{e.filename}",
+            f"{file.location}/{e.filename}",
+            e.compress_size,
+            partial(archive.open, e),
+        )
+        for e in sorted(entries, key=lambda entry: entry.filename)
+        if not e.is_dir() and not _is_clutter(PurePosixPath(e.filename))
+    ]
+    if not members:
+        raise StudioError("The archive holds no files. Pack the logs again.")
+    return members
+
+
+class _LimitedGzip(gzip.GzipFile):
+    """Gzip does not state its size, so the limit is checked while reading."""
+
+    def __init__(self, file: InputFile) -> None:
+        self._limit = unpacked_limit(file.size)
+        self._packed = file.open()
+        super().__init__(fileobj=self._packed)
+
+    def read(self, size: Any = -1) -> bytes:
+        data = super().read(self._limit + 1 if size is None or size < 0 else size)
+        if self.tell() > self._limit:
+            raise too_large_unpacked(self._limit)
+        return data
+
+    read1 = read
+
+    def close(self) -> None:
+        super().close()
+        self._packed.close()
+
+
+def _gunzip(file: InputFile) -> IO[bytes]:
+    return cast(IO[bytes], _LimitedGzip(file))

@@ -1,0 +1,13 @@
+"""The log formats. The first source that recognises a file reads it, so the loosest come last."""
+
+from importers.document import Source
+from importers.sources import agents, apis, dumps, evaluations, tool_definitions, tracers
+
+SOURCES: list[Source] = [
+    *agents.SOURCES,
+    *tracers.SOURCES,
+    *evaluations.SOURCES,
+    *dumps.SOURCES,
+    *apis.SOURCES,
+    tool_definitions.SOURCE,
+]

@@ -1,0 +1,48 @@
+"""Files that hold tool definitions and no transcript, in any provider's shape or MCP's."""
+
+from collections.abc import Iterable
+
+from importers.document import Document, Source
+from importers.values import as_dict, as_list, dig
+from importers.wire import WIRES
+from importers.wire.common import function_spec
+from storage.model import Json, ToolSpec, Transcript
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema")
+
+
+def specs_in(value: Json) -> list[ToolSpec]:
+    """The tools in one definition, a list of them, a request body or an MCP `tools/list` reply."""
+    if isinstance(value, list):
+        return [spec for item in value for spec in specs_in(item)]
+    entry = as_dict(value)
+    for key in (
+        "result",
+        "toolConfig",
+        "tools",
+        "functions",
+        "functionDeclarations",
+        "function_declarations",
+    ):
+        if specs := specs_in(entry.get(key)) if key in entry else None:
+            return specs
+    if "toolSpec" in entry:
+        return WIRES["bedrock"].tools({"toolConfig": {"tools": [entry]}})
+    fields = as_dict(entry.get("function")) or entry
+    schema = next((fields[key] for key in _SCHEMA_KEYS if key in fields), None)
+    bare = fields.keys() <= {"name", "description", "title", "annotations"} and "description" in fields
+    if isinstance(fields.get("name"), str) and (isinstance(schema, dict) or bare or dig(entry, "type") == "function"):
+        return [function_spec(fields, schema, value)]
+    return []
+
+
+def _read(document: Document) -> Iterable[Transcript]:
+    for record in document.records:
+        specs = specs_in(record.value)
+        document.report.tools += specs
+        if not specs and not as_list(record.value):
+            document.report.note(f"The entry at {record.place} is not a function tool and was left out.")
+    return ()
+
+
+SOURCE = Source("tool-definitions", recognises=lambda value: bool(specs_in(value)), read=_read)

@@ -1,0 +1,5 @@
+"""Exports of tracing tools."""
+
+from importers.document import Source
+
+SOURCES: list[Source] = []

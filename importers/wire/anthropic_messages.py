@@ -1,0 +1,109 @@
+"""Anthropic Messages."""
+
+from collections.abc import Iterable
+
+from importers.values import as_count, as_dict, as_list, as_name, as_text, dig
+from importers.wire.common import (
+    Decoded,
+    Reply,
+    function_fields,
+    function_spec,
+    joined_text,
+    media_at,
+    spoken_by,
+    tool_result,
+    unknown,
+)
+from storage.model import Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolSpec, Usage
+
+HISTORY = "messages"
+REQUEST_KEYS = frozenset(
+    {"model", "messages", "system", "tools", "tool_choice", "max_tokens", "temperature", "top_p", "top_k"}
+    | {"stop_sequences", "thinking", "output_config", "stream", "service_tier", "mcp_servers", "container"}
+    | {"context_management", "cache_control"}
+)
+
+# Tools that Anthropic defines and the client runs.
+_BUILTIN_TOOLS = ("bash_", "text_editor_", "computer_", "memory_")
+
+
+def decode(raw: Json) -> Decoded:
+    if not isinstance(raw, dict):
+        return "user", (unknown(raw),)
+    return spoken_by(raw.get("role"), _content(raw.get("content")))
+
+
+def _content(content: Json) -> list[Part]:
+    if isinstance(content, list):
+        return [_block(block) for block in content]
+    return [Text(text)] if (text := as_text(content)) else []
+
+
+def _block(block: Json) -> Part:
+    match block:
+        case str(text) | {"type": "text", "text": str(text)}:
+            return Text(text)
+        case {"type": "tool_use"}:
+            return ToolCall(as_text(block.get("id")), as_text(block.get("name")), as_text(block.get("input")))
+        case {"type": "tool_result"}:
+            return tool_result(block.get("tool_use_id"), "", _content(block.get("content")), block.get("is_error"))
+        case {"type": "thinking" | "redacted_thinking"}:
+            return Reasoning(as_text(block.get("thinking")), sealed=bool(block.get("signature") or "data" in block))
+        case {"type": "image" | "document", "source": {"type": "base64", **source}}:
+            return Media(as_text(source.get("media_type")), data=as_text(source.get("data")))
+        case {"type": "image" | "document" as kind, "source": {"type": "url" | "file", **source}}:
+            return media_at(source.get("url") or source.get("file_id"), kind)
+    return unknown(block)
+
+
+def reply(response: JsonObject) -> Reply | None:
+    if not isinstance(response.get("content"), list):
+        return None
+    return Reply(
+        [{"role": "assistant", "content": response["content"]}],
+        usage(response.get("usage")),
+        as_name(response.get("model")),
+        as_name(response.get("id")),
+        as_name(response.get("stop_reason")),
+    )
+
+
+def usage(raw: Json) -> Usage | None:
+    if not as_dict(raw):
+        return None
+    fresh = as_count(raw.get("input_tokens"))
+    read = as_count(raw.get("cache_read_input_tokens")) or 0
+    written = as_count(raw.get("cache_creation_input_tokens")) or 0
+    return Usage(
+        None if fresh is None else fresh + read + written,
+        as_count(raw.get("output_tokens")),
+        read,
+        written,
+        cache_write_1h=as_count(dig(raw, "cache_creation", "ephemeral_1h_input_tokens")) or 0,
+        reasoning=as_count(dig(raw, "output_tokens_details", "thinking_tokens")) or 0,
+    )
+
+
+def system(request: JsonObject) -> str | None:
+    return joined_text(_content(request.get("system"))) or None
+
+
+def tools(request: JsonObject) -> list[ToolSpec]:
+    return [_spec(raw) for raw in as_list(request.get("tools"))]
+
+
+def _spec(raw: Json) -> ToolSpec:
+    entry = as_dict(raw)
+    kind = as_text(entry.get("type") or "custom")
+    if kind == "custom":
+        return function_spec(entry, entry.get("input_schema"), raw)
+    name = as_text(entry.get("name")) or kind
+    return ToolSpec(name, kind="builtin" if kind.startswith(_BUILTIN_TOOLS) else "provider", raw=raw)
+
+
+def with_system(request: JsonObject, text: str) -> JsonObject:
+    return {**request, "system": text}
+
+
+def with_tools(request: JsonObject, specs: Iterable[ToolSpec]) -> JsonObject:
+    return {**request, "tools": [function_fields(spec, "input_schema") for spec in specs]}

@@ -1,0 +1,99 @@
+"""What the modules for the provider APIs have in common."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from importers.values import as_text
+from storage.model import Json, JsonObject, Media, Part, Role, Text, ToolResult, ToolSpec, Unknown, Usage
+
+Decoded: TypeAlias = tuple[Role, tuple[Part, ...]]
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "model": "assistant",
+    "ai": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    messages: list[Json]
+    usage: Usage | None = None
+    model: str | None = None
+    id: str | None = None
+    stop_reason: str | None = None
+
+
+class Wire(Protocol):
+    """What each API's module provides."""
+
+    HISTORY: str  # the request key that holds the messages
+    REQUEST_KEYS: frozenset[str]
+
+    def decode(self, raw: Json) -> Decoded: ...
+    def reply(self, response: JsonObject) -> Reply | None: ...
+    def usage(self, raw: Json) -> Usage | None: ...
+    def system(self, request: JsonObject) -> str | None:
+        """The system prompt that sits outside the history."""
+
+    def tools(self, request: JsonObject) -> list[ToolSpec]: ...
+    def with_system(self, request: JsonObject, text: str) -> JsonObject:
+        """A whole request that lacked a system prompt, with this one."""
+
+    def with_tools(self, request: JsonObject, specs: Iterable[ToolSpec]) -> JsonObject: ...
+
+
+def role_of(name: Json) -> Role:
+    return _ROLES.get(as_text(name).lower(), "user")
+
+
+def spoken_by(name: Json, parts: Iterable[Part]) -> Decoded:
+    """Some APIs wrap tool results in a user message; the role here says what the message holds."""
+    parts = tuple(parts)
+    role = role_of(name)
+    holds_results = role == "user" and any(isinstance(part, ToolResult) for part in parts)
+    return "tool" if holds_results else role, parts
+
+
+def unknown(block: Json) -> Unknown:
+    kind = block.get("type") or next(iter(block), "") if isinstance(block, dict) else ""
+    return Unknown(as_text(kind) or "value", block)
+
+
+def media_at(url: Json, mime: str) -> Media:
+    address = as_text(url)
+    header, found, data = address.partition(";base64,")
+    if found and header.startswith("data:"):
+        return Media(header.removeprefix("data:"), data=data)
+    return Media(mime, url=address)
+
+
+def joined_text(parts: Iterable[Part]) -> str:
+    return "\n".join([part.text for part in parts if isinstance(part, Text)])
+
+
+def tool_result(call_id: Json, name: Json, parts: list[Part], is_error: Json = None) -> ToolResult:
+    attachments = tuple([part for part in parts if isinstance(part, Media | Unknown)])
+    flag = is_error if isinstance(is_error, bool) else None
+    return ToolResult(as_text(call_id), as_text(name), joined_text(parts), flag, attachments)
+
+
+def function_spec(fields: JsonObject, parameters: Json, raw: Json) -> ToolSpec:
+    strict = fields.get("strict")
+    name, description = as_text(fields.get("name")), as_text(fields.get("description"))
+    return ToolSpec(name, description, parameters, strict if isinstance(strict, bool) else None, raw=raw)
+
+
+def function_fields(spec: ToolSpec, schema_key: str) -> JsonObject:
+    fields: JsonObject = {"name": spec.name}
+    if spec.description:
+        fields["description"] = spec.description
+    fields[schema_key] = {"type": "object", "properties": {}} if spec.parameters is None else spec.parameters
+    if spec.strict is not None:
+        fields["strict"] = spec.strict
+    return fields

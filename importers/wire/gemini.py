@@ -1,0 +1,126 @@
+"""Gemini `generateContent`, in camelCase or the snake_case that Google's Python SDK writes."""
+
+import re
+from collections.abc import Iterable
+
+from importers.values import as_count, as_dict, as_list, as_name, as_text, dig, without
+from importers.wire.common import (
+    Decoded,
+    Reply,
+    function_fields,
+    function_spec,
+    joined_text,
+    spoken_by,
+    unknown,
+)
+from storage.model import (
+    Json,
+    JsonObject,
+    Media,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    Usage,
+)
+
+HISTORY = "contents"
+REQUEST_KEYS = frozenset(
+    {"model", "contents", "tools", "systemInstruction", "toolConfig", "generationConfig", "safetySettings"}
+    | {"system_instruction", "tool_config", "generation_config", "safety_settings", "cachedContent"}
+)
+
+_SNAKE = re.compile(r"_([a-z])")
+
+
+def _fields(value: Json) -> JsonObject:
+    """An object's keys in camelCase, without the nulls that the SDK writes for unset fields."""
+    return {
+        _SNAKE.sub(lambda match: match[1].upper(), key): item
+        for key, item in as_dict(value).items()
+        if item is not None
+    }
+
+
+def decode(raw: Json) -> Decoded:
+    if not isinstance(raw, dict):
+        return "user", (_part(raw),)
+    parts = raw.get("parts")
+    return spoken_by(raw.get("role"), map(_part, [parts] if isinstance(parts, dict) else as_list(parts)))
+
+
+def _part(raw: Json) -> Part:
+    if isinstance(raw, str):
+        return Text(raw)
+    match _fields(raw):
+        case {"functionCall": dict(call)}:
+            return ToolCall(as_text(call.get("id")), as_text(call.get("name")), as_text(call.get("args") or {}))
+        case {"functionResponse": dict(result)}:
+            response = result.get("response")
+            media = tuple(part for part in map(_part, as_list(result.get("parts"))) if isinstance(part, Media))
+            failed = True if dig(response, "error") else None
+            return ToolResult(as_text(result.get("id")), as_text(result.get("name")), as_text(response), failed, media)
+        case {"text": str(text), "thought": True}:
+            return Reasoning(text, sealed=True)
+        case {"text": str(text)}:
+            return Text(text)
+        case {"inlineData": blob}:
+            return Media(as_text(_fields(blob).get("mimeType")), data=as_text(dig(blob, "data")))
+        case {"fileData": file}:
+            return Media(as_text(_fields(file).get("mimeType")), url=as_text(_fields(file).get("fileUri")))
+    return unknown(raw)
+
+
+def reply(response: JsonObject) -> Reply | None:
+    fields = _fields(response)
+    candidate = _fields(dig(fields, "candidates", 0))
+    if not candidate:
+        return None
+    content = as_dict(candidate.get("content"))
+    return Reply(
+        [content if content.get("role") else {**content, "role": "model"}],
+        usage(fields.get("usageMetadata")),
+        as_name(fields.get("modelVersion")),
+        as_name(fields.get("responseId")),
+        as_name(candidate.get("finishReason")),
+    )
+
+
+def usage(raw: Json) -> Usage | None:
+    counts = {key: as_count(value) for key, value in _fields(raw).items()}
+    if counts.get("promptTokenCount") is None:
+        return None
+    thoughts = counts.get("thoughtsTokenCount") or 0
+    return Usage(
+        counts["promptTokenCount"],
+        (counts.get("candidatesTokenCount") or 0) + thoughts,
+        cache_read=counts.get("cachedContentTokenCount") or 0,
+        reasoning=thoughts,
+    )
+
+
+def system(request: JsonObject) -> str | None:
+    instruction = _fields(request).get("systemInstruction")
+    return joined_text(decode(instruction)[1]) or None
+
+
+def tools(request: JsonObject) -> list[ToolSpec]:
+    groups = request.get("tools")
+    specs = []
+    for group in map(_fields, [groups] if isinstance(groups, dict) else as_list(groups)):
+        for raw in as_list(group.pop("functionDeclarations", None)):
+            fields = _fields(raw)
+            specs.append(function_spec(fields, fields.get("parameters") or fields.get("parametersJsonSchema"), raw))
+        specs += [ToolSpec(name, kind="provider", raw={name: options}) for name, options in group.items()]
+    return specs
+
+
+def with_system(request: JsonObject, text: str) -> JsonObject:
+    return {**request, "systemInstruction": {"parts": [{"text": text}]}}
+
+
+def with_tools(request: JsonObject, specs: Iterable[ToolSpec]) -> JsonObject:
+    declarations = [without(function_fields(spec, "parametersJsonSchema"), "strict") for spec in specs]
+    return {**request, "tools": [{"functionDeclarations": declarations}]}

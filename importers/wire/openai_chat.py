@@ -1,0 +1,129 @@
+"""OpenAI Chat Completions, and the servers that copy it.
+
+Sources with no provider format are written in this shape too, with two additions: `reasoning_content` on
+an assistant message and `is_error` on a tool message.
+"""
+
+from collections.abc import Iterable
+
+from importers.values import as_count, as_dict, as_list, as_name, as_text, dig
+from importers.wire.common import (
+    Decoded,
+    Reply,
+    function_fields,
+    function_spec,
+    joined_text,
+    media_at,
+    role_of,
+    tool_result,
+    unknown,
+)
+from storage.model import Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolSpec, Usage
+
+HISTORY = "messages"
+REQUEST_KEYS = frozenset(
+    {"model", "messages", "tools", "tool_choice", "functions", "function_call", "parallel_tool_calls"}
+    | {"temperature", "top_p", "max_tokens", "max_completion_tokens", "stop", "seed", "n", "logit_bias"}
+    | {"presence_penalty", "frequency_penalty", "response_format", "reasoning_effort", "verbosity"}
+    | {"stream", "stream_options", "store", "user", "service_tier", "web_search_options"}
+)
+
+
+def decode(raw: Json) -> Decoded:
+    if not isinstance(raw, dict):
+        return "user", (unknown(raw),)
+    role = role_of(raw.get("role"))
+    parts = content_parts(raw.get("content"))
+    if role == "tool":
+        return role, (tool_result(raw.get("tool_call_id"), raw.get("name"), parts, raw.get("is_error")),)
+    if role == "assistant":
+        if reasoning := raw.get("reasoning_content") or raw.get("reasoning"):
+            parts.insert(0, Reasoning(as_text(reasoning)))
+        if refusal := raw.get("refusal"):
+            parts.append(Text(as_text(refusal)))
+        parts += [_call(as_dict(call)) for call in as_list(raw.get("tool_calls"))]
+        if legacy := raw.get("function_call"):
+            parts.append(_call({"function": legacy}))
+    return role, tuple(parts)
+
+
+def content_parts(content: Json) -> list[Part]:
+    if isinstance(content, list):
+        return [_block(block) for block in content]
+    return [Text(text)] if (text := as_text(content)) else []
+
+
+def _block(block: Json) -> Part:
+    match block:
+        case str(text) | {"type": "text", "text": str(text)} | {"type": "refusal", "refusal": str(text)}:
+            return Text(text)
+        case {"type": "image_url", "image_url": image}:
+            return media_at(dig(image, "url") or image, "image")
+        case {"type": "input_audio", "input_audio": dict(audio)}:
+            return Media(f"audio/{as_text(audio.get('format'))}", data=as_text(audio.get("data")))
+        case {"type": "file", "file": dict(file)}:
+            return media_at(file.get("file_data") or file.get("file_id"), "file")
+        case {"type": "thinking", "thinking": thinking}:
+            return Reasoning(joined_text(content_parts(thinking)))
+    return unknown(block)
+
+
+def _call(call: JsonObject) -> ToolCall:
+    call_id = as_text(call.get("id"))
+    if custom := as_dict(call.get("custom")):
+        return ToolCall(call_id, as_text(custom.get("name")), as_text(custom.get("input")), freeform=True)
+    function = as_dict(call.get("function")) or call
+    return ToolCall(call_id, as_text(function.get("name")), as_text(function.get("arguments")))
+
+
+def reply(response: JsonObject) -> Reply | None:
+    choice = as_dict(dig(response, "choices", 0))
+    if not isinstance(choice.get("message"), dict):
+        return None
+    return Reply(
+        [{"role": "assistant", **choice["message"]} if "role" not in choice["message"] else choice["message"]],
+        usage(response.get("usage") or dig(response, "x_groq", "usage")),
+        as_name(response.get("model")),
+        as_name(response.get("id")),
+        as_name(choice.get("finish_reason")),
+    )
+
+
+def usage(raw: Json) -> Usage | None:
+    if not as_dict(raw):
+        return None
+    details = as_dict(raw.get("prompt_tokens_details"))
+    return Usage(
+        as_count(raw.get("prompt_tokens")),
+        as_count(raw.get("completion_tokens")),
+        cache_read=as_count(details.get("cached_tokens") or raw.get("prompt_cache_hit_tokens")) or 0,
+        cache_write=as_count(details.get("cache_write_tokens") or raw.get("cache_creation_input_tokens")) or 0,
+        reasoning=as_count(dig(raw, "completion_tokens_details", "reasoning_tokens")) or 0,
+    )
+
+
+def system(request: JsonObject) -> str | None:
+    return None
+
+
+def tools(request: JsonObject) -> list[ToolSpec]:
+    return [_spec(raw) for raw in as_list(request.get("tools") or request.get("functions"))]
+
+
+def _spec(raw: Json) -> ToolSpec:
+    entry = as_dict(raw)
+    if custom := as_dict(entry.get("custom")):
+        return ToolSpec(as_text(custom.get("name")), as_text(custom.get("description")), kind="freeform", raw=raw)
+    function = as_dict(entry.get("function")) or entry
+    if "name" not in function:
+        return ToolSpec(as_text(entry.get("type")), kind="provider", raw=raw)
+    return function_spec(function, function.get("parameters"), raw)
+
+
+def with_system(request: JsonObject, text: str) -> JsonObject:
+    return {**request, HISTORY: [{"role": "system", "content": text}, *as_list(request.get(HISTORY))]}
+
+
+def with_tools(request: JsonObject, specs: Iterable[ToolSpec]) -> JsonObject:
+    entries = [{"type": "function", "function": function_fields(spec, "parameters")} for spec in specs]
+    return {**request, "tools": entries}

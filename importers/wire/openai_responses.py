@@ -1,0 +1,130 @@
+"""OpenAI Responses. Each item is one message, so a reply is often several."""
+
+from collections.abc import Iterable
+
+from importers.values import as_count, as_dict, as_list, as_name, as_text, dig, without
+from importers.wire.common import (
+    Decoded,
+    Reply,
+    function_fields,
+    function_spec,
+    joined_text,
+    media_at,
+    role_of,
+    tool_result,
+    unknown,
+)
+from storage.model import Json, JsonObject, Part, Reasoning, Text, ToolCall, ToolSpec, Usage
+
+HISTORY = "input"
+REQUEST_KEYS = frozenset(
+    {"model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "temperature", "top_p"}
+    | {"max_output_tokens", "max_tool_calls", "reasoning", "text", "truncation", "include", "store", "stream"}
+    | {"previous_response_id", "conversation", "service_tier", "user"}
+)
+
+# Tools that OpenAI defines and the client runs.
+_BUILTIN_TOOLS = frozenset({"local_shell", "shell", "apply_patch", "computer", "computer_use_preview"})
+
+
+def decode(raw: Json) -> Decoded:
+    if isinstance(raw, str):
+        return "user", (Text(raw),)
+    item = as_dict(raw)
+    kind = as_text(item.get("type") or "message")
+    call_id, name = as_text(item.get("call_id")), as_text(item.get("name"))
+    if kind == "message" and item:
+        return role_of(item.get("role")), tuple(_content(item.get("content")))
+    if kind == "function_call":
+        return "assistant", (ToolCall(call_id, name, as_text(item.get("arguments"))),)
+    if kind == "custom_tool_call":
+        return "assistant", (ToolCall(call_id, name, as_text(item.get("input")), freeform=True),)
+    if kind == "reasoning":
+        text = joined_text(_content(item.get("content") or item.get("summary")))
+        return "assistant", (Reasoning(text, sealed=not item.get("content")),)
+    if kind.endswith("_call_output"):
+        return "tool", (tool_result(call_id or item.get("id"), name, _content(item.get("output"))),)
+    if (tool := kind.removesuffix("_call")) in _BUILTIN_TOOLS:
+        action = item.get("action") or item.get("operation") or without(item, "type", "id", "call_id", "status")
+        return "assistant", (ToolCall(call_id, tool, as_text(action)),)
+    from_client = not item or kind in ("mcp_approval_response", "item_reference")
+    return "user" if from_client else "assistant", (unknown(raw),)
+
+
+def _content(content: Json) -> list[Part]:
+    if isinstance(content, list) or dig(content, "type") == "computer_screenshot":
+        return [_block(block) for block in as_list(content) or ([content] if content else [])]
+    return [Text(text)] if (text := as_text(content)) else []
+
+
+def _block(block: Json) -> Part:
+    match block:
+        case str(text) | {"text": str(text)} | {"refusal": str(text)}:
+            return Text(text)
+        case {"type": "input_image" | "computer_screenshot"}:
+            return media_at(block.get("image_url") or block.get("file_id"), "image")
+        case {"type": "input_file"}:
+            return media_at(block.get("file_data") or block.get("file_url") or block.get("file_id"), "file")
+    return unknown(block)
+
+
+def reply(response: JsonObject) -> Reply | None:
+    if not isinstance(response.get("output"), list) or response.get("error"):
+        return None
+    return Reply(
+        response["output"],
+        usage(response.get("usage")),
+        as_name(response.get("model")),
+        as_name(response.get("id")),
+        as_name(dig(response, "incomplete_details", "reason") or response.get("status")),
+    )
+
+
+def usage(raw: Json) -> Usage | None:
+    if not as_dict(raw):
+        return None
+    return Usage(
+        as_count(raw.get("input_tokens")),
+        as_count(raw.get("output_tokens")),
+        cache_read=as_count(dig(raw, "input_tokens_details", "cached_tokens")) or 0,
+        cache_write=as_count(dig(raw, "input_tokens_details", "cache_write_tokens")) or 0,
+        reasoning=as_count(dig(raw, "output_tokens_details", "reasoning_tokens")) or 0,
+    )
+
+
+def system(request: JsonObject) -> str | None:
+    return as_text(request.get("instructions")) or None
+
+
+def tools(request: JsonObject) -> list[ToolSpec]:
+    return [spec for raw in as_list(request.get("tools")) for spec in _specs(raw)]
+
+
+def _specs(raw: Json) -> list[ToolSpec]:
+    entry = as_dict(raw)
+    kind = as_text(entry.get("type") or "function")
+    if kind == "namespace":
+        return tools(entry)
+    if kind == "function":
+        return [function_spec(entry, entry.get("parameters"), raw)]
+    if kind == "custom":
+        return [ToolSpec(as_text(entry.get("name")), as_text(entry.get("description")), kind="freeform", raw=raw)]
+    hosted = as_text(dig(entry, "environment", "type")).startswith("container")
+    return [ToolSpec(kind, kind="builtin" if kind in _BUILTIN_TOOLS and not hosted else "provider", raw=raw)]
+
+
+def with_system(request: JsonObject, text: str) -> JsonObject:
+    return {**request, "instructions": text}
+
+
+def with_tools(request: JsonObject, specs: Iterable[ToolSpec]) -> JsonObject:
+    # This API makes a schema strict unless it is told not to.
+    entries = [
+        {"type": "function", **function_fields(spec, "parameters"), "strict": bool(spec.strict)} for spec in specs
+    ]
+    return {**request, "tools": entries}
+
+
+def conversation_id(request: JsonObject) -> str | None:
+    conversation = request.get("conversation")
+    return as_name(dig(conversation, "id") or conversation)

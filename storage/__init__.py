@@ -1,0 +1,1 @@
+"""Records and their SQLite store. Knows no provider and no screen."""

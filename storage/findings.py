@@ -1,0 +1,83 @@
+"""Findings across transcripts, and the ones that users have dismissed or muted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from sqlalchemy import ColumnElement
+from sqlmodel import and_, col, delete, exists, func, select
+
+from storage.database import Database, insert_all
+from storage.model import Finding
+from storage.search import one_of
+from storage.tables.columns import storable
+from storage.tables.transcripts import DismissalRow, FindingRow, MuteRow, TranscriptRow
+
+
+def is_active(project: str) -> ColumnElement[bool]:
+    """A condition on `FindingRow`: neither dismissed nor muted."""
+    dismissed = exists().where(
+        col(DismissalRow.transcript) == FindingRow.transcript, col(DismissalRow.key) == FindingRow.key
+    )
+    muted = exists().where(
+        col(MuteRow.project) == project,
+        col(MuteRow.rule) == FindingRow.rule,
+        col(MuteRow.tool) == FindingRow.tool,
+    )
+    return and_(~dismissed, ~muted)
+
+
+def active(db: Database, project: str, pks: Iterable[int]) -> dict[int, list[FindingRow]]:
+    found = defaultdict(list)
+    with db.read() as session:
+        query = select(FindingRow).where(col(FindingRow.transcript).in_(one_of(pks)), is_active(project))
+        for finding in session.exec(query):
+            found[finding.transcript].append(finding)
+    return found
+
+
+def transcripts_per_rule(db: Database, project: str) -> Counter[str]:
+    query = (
+        select(FindingRow.rule, func.count(col(FindingRow.transcript).distinct()))
+        .join(TranscriptRow)
+        .where(TranscriptRow.project == project, col(TranscriptRow.origin_id).is_(None), is_active(project))
+        .group_by(FindingRow.rule)
+    )
+    with db.read() as session:
+        return Counter(dict(session.exec(query).all()))
+
+
+def silenced(db: Database, row: TranscriptRow, findings: Iterable[Finding]) -> dict[str, str]:
+    """Finding key -> "dismissed" or "muted"."""
+    with db.read() as session:
+        dismissed = set(session.exec(select(DismissalRow.key).where(DismissalRow.transcript == row.pk)))
+    muted = set(mutes(db, row.project))
+    reasons = {}
+    for finding in findings:
+        if (finding.rule, storable(finding.tool or "")) in muted:
+            reasons[finding.key] = "muted"
+        elif storable(finding.key) in dismissed:
+            reasons[finding.key] = "dismissed"
+    return reasons
+
+
+def set_dismissed(db: Database, row: TranscriptRow, key: str, dismissed: bool) -> None:
+    with db.write() as session:
+        if dismissed:
+            insert_all(session, DismissalRow, [{"transcript": row.pk, "key": key}])
+        else:
+            session.exec(delete(DismissalRow).filter_by(transcript=row.pk, key=key))
+
+
+def set_muted(db: Database, project: str, rule: str, tool: str, muted: bool) -> None:
+    with db.write() as session:
+        if muted:
+            insert_all(session, MuteRow, [{"project": project, "rule": rule, "tool": tool}])
+        else:
+            session.exec(delete(MuteRow).filter_by(project=project, rule=rule, tool=tool))
+
+
+def mutes(db: Database, project: str) -> list[tuple[str, str]]:
+    with db.read() as session:
+        return [
+            (rule, tool) for rule, tool in session.exec(select(MuteRow.rule, MuteRow.tool).filter_by(project=project))
+        ]

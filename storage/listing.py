@@ -1,0 +1,113 @@
+"""Lists of transcripts: filtered, sorted and paged in SQL."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, String, cast
+from sqlmodel import Session, case, col, exists, func, or_, select
+
+from storage import findings, search, tool_use
+from storage.database import Database
+from storage.tables.transcripts import FindingRow, SettingRow, TranscriptRow
+
+DEFAULT_PROJECT = "default"
+ANY_FINDING = "any"
+UNKNOWN_OUTCOME = "unknown"
+SORTS = ("imported", "findings", "cost", "tokens", "carried", "decisions", "started", "title")
+
+
+@dataclass(frozen=True)
+class Filter:
+    project: str = DEFAULT_PROJECT
+    search: str = ""
+    outcome: str | None = None
+    rule: str | None = None  # or ANY_FINDING, for any warning or error
+    tool: str | None = None  # with `rule`, the tool of the finding
+    model: str | None = None
+    task: str | None = None
+    field: tuple[str, str] | None = None  # a metadata key and its value
+    min_decisions: int = 0
+    min_cost: float = 0.0
+    ids: tuple[str, ...] | None = None
+    replays: bool = False  # whether replay branches are listed too
+
+
+def conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
+    """The filter as conditions on `TranscriptRow`."""
+    row = TranscriptRow
+    found: list[ColumnElement[bool]] = [col(row.project) == wanted.project]
+    if not wanted.replays:
+        found.append(col(row.origin_id).is_(None))
+    if wanted.search.strip():
+        found.append(col(row.pk).in_(search.one_of(search.matching(session, wanted.project, wanted.search))))
+    if wanted.outcome:
+        found.append(func.ifnull(row.outcome, UNKNOWN_OUTCOME) == wanted.outcome)
+    if wanted.rule:
+        kind = FindingRow.severity != "note" if wanted.rule == ANY_FINDING else FindingRow.rule == wanted.rule
+        hits = select(FindingRow.transcript).where(kind, findings.is_active(wanted.project))
+        found.append(col(row.pk).in_(hits.where(FindingRow.tool == wanted.tool) if wanted.tool else hits))
+    elif wanted.tool:
+        found.append(tool_use.calls_tool(wanted.tool))
+    if wanted.model:
+        found.append(col(row.model) == wanted.model)
+    if wanted.task:
+        found.append(col(row.task) == wanted.task)
+    if wanted.field:
+        key, value = wanted.field
+        each = func.json_each(row.fields).table_valued("key", "value", "type")
+        text = case((each.c.type.in_(("true", "false")), each.c.type), else_=cast(each.c.value, String))
+        in_list = (each.c.type == "array") & text.contains(f'"{value}"', autoescape=True)
+        found.append(exists().select_from(each).where(each.c.key == key, or_(text == value, in_list)))
+    if wanted.min_decisions:
+        found.append(col(row.decisions) >= wanted.min_decisions)
+    if wanted.min_cost:
+        found.append(col(row.cost_usd) >= wanted.min_cost)
+    if wanted.ids is not None:
+        found.append(col(row.id).in_(search.one_of(wanted.ids)))
+    return found
+
+
+def _order(sort: str, project: str) -> Any:
+    row = TranscriptRow
+    weight = case((col(FindingRow.severity) == "error", 100), (col(FindingRow.severity) == "warning", 10), else_=1)
+    weighed = select(func.total(weight)).where(FindingRow.transcript == row.pk, findings.is_active(project))
+    return {
+        "imported": col(row.pk),
+        "findings": weighed.scalar_subquery().desc(),
+        "cost": col(row.cost_usd).desc(),
+        "tokens": case((col(row.usage_complete), row.input_tokens), else_=row.input_tokens_estimated).desc(),
+        "carried": col(row.carried_tokens).desc(),
+        "decisions": col(row.decisions).desc(),
+        "started": col(row.started_at).desc(),
+        "title": col(row.title).collate("nocase"),
+    }[sort]
+
+
+def ids(db: Database, wanted: Filter, sort: str = "imported") -> list[str]:
+    with db.read() as session:
+        query = select(TranscriptRow.id).where(*conditions(session, wanted))
+        return list(session.connection().scalars(query.order_by(_order(sort, wanted.project), col(TranscriptRow.pk))))
+
+
+def rows(db: Database, wanted: Filter, sort: str = "imported") -> list[TranscriptRow]:
+    with db.read() as session:
+        query = select(TranscriptRow).where(*conditions(session, wanted))
+        return list(session.exec(query.order_by(_order(sort, wanted.project), col(TranscriptRow.pk))))
+
+
+def projects(db: Database) -> list[str]:
+    with db.read() as session:
+        named = select(SettingRow.project).where(SettingRow.project != "")
+        return sorted({*session.exec(select(TranscriptRow.project).distinct()), *session.exec(named)})
+
+
+def models(db: Database, project: str) -> list[str]:
+    with db.read() as session:
+        return sorted(filter(None, session.exec(select(TranscriptRow.model).distinct().filter_by(project=project))))
+
+
+def stale_ids(db: Database, project: str, stamp: str) -> list[str]:
+    with db.read() as session:
+        return list(
+            session.exec(select(TranscriptRow.id).filter_by(project=project).where(TranscriptRow.stamp != stamp))
+        )

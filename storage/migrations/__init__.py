@@ -1,0 +1,12 @@
+"""The database's format version, and the steps from each older one."""
+
+from collections.abc import Callable
+
+from sqlalchemy import Connection
+
+# STEPS[n] takes version n + 1 to version n + 2, inside the caller's transaction. Append only.
+STEPS: list[Callable[[Connection], None]] = []
+
+
+def current_version() -> int:
+    return len(STEPS) + 1

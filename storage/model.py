@@ -1,0 +1,296 @@
+"""The records that every layer shares.
+
+The provider's JSON (`raw`, `request`, `response`) is the stored truth; roles and parts are a view decoded
+from it. Records share that JSON with each other, so never change it in place.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+Api: TypeAlias = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
+Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
+Fidelity: TypeAlias = Literal["recorded", "reconstructed", "partial"]
+Outcome: TypeAlias = Literal["passed", "failed"]
+Severity: TypeAlias = Literal["error", "warning", "note"]
+Span: TypeAlias = tuple[int, int]  # a half-open range of message indexes
+
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+# Gaps that the user can close by supplying what is missing.
+NO_TOOLS = "The log has no tool definitions."
+NO_SYSTEM = "The log has no system prompt."
+
+
+class StudioError(Exception):
+    """A refusal, worded for the user: what went wrong, where, and what to do."""
+
+
+# Keys keep their order: the model reads a schema in the order in which it is written.
+to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:32]
+
+
+def indexes(spans: Iterable[Span]) -> Iterator[int]:
+    for start, stop in spans:
+        yield from range(start, stop)
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    text: str
+    sealed: bool = False  # the real reasoning is signed or encrypted; `text` is at most a summary
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    mime: str
+    data: str | None = None  # base64
+    url: str | None = None  # shown as text, never fetched
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """A block with no neutral meaning, such as a call to a tool that the provider runs."""
+
+    kind: str
+    raw: Json
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str  # may be empty or repeat
+    name: str
+    arguments: str  # as written, so possibly not JSON
+    freeform: bool = False  # the tool takes plain text, such as a patch
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    call_id: str
+    name: str  # empty in formats that only give the id
+    text: str
+    is_error: bool | None = None  # None where the format has no flag
+    attachments: tuple[Media | Unknown, ...] = ()
+
+
+Part: TypeAlias = Text | Reasoning | Media | Unknown | ToolCall | ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    api: Api
+    raw: Json
+    role: Role
+    parts: tuple[Part, ...]
+    thread: int = 0
+    origin: str = ""  # who wrote it, where that is not what its role suggests
+
+    @property
+    def text(self) -> str:
+        return "\n".join([part.text for part in self.parts if isinstance(part, Text)])
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @property
+    def results(self) -> list[ToolResult]:
+        return [part for part in self.parts if isinstance(part, ToolResult)]
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str = ""
+    parameters: Json = None
+    strict: bool | None = None
+    # "freeform" takes text, "builtin" is defined by the provider and run by the client, "provider" runs there.
+    kind: Literal["function", "freeform", "builtin", "provider"] = "function"
+    raw: Json = field(default=None, compare=False)
+
+    @cached_property
+    def definition(self) -> str:
+        return to_json({"name": self.name, "description": self.description, "parameters": self.parameters})
+
+    @cached_property
+    def version(self) -> str:
+        return digest(self.definition)[:8]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens as the provider reported them. `input` includes the cache figures, `output` the reasoning."""
+
+    input: int | None = None
+    output: int | None = None
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0  # the part of `cache_write` that is kept for an hour
+    reasoning: int = 0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Decision:
+    """One model call. A call that failed, or whose reply is not in the log, has an `error` and no number."""
+
+    step: str  # "d3" for decision 3, "f1" for the first call without a reply
+    api: Api
+    request: JsonObject  # the body, with an empty list in place of the history
+    context: tuple[Span, ...]
+    reply: Span
+    thread: int = 0
+    recorded: bool = False  # the log held the request, not just a list of messages
+    gaps: tuple[str, ...] = ()
+    model: str | None = None
+    usage: Usage | None = None
+    response: Json = None
+    response_id: str | None = None
+    stop_reason: str | None = None
+    error: str | None = None
+    started_at: float | None = None
+    seconds: float | None = None
+    inherited: int = 0  # leading context messages that the server held, and the request left out
+    # Known messages whose JSON is written differently from this call on, such as by a moved cache marker.
+    resent: Mapping[int, Json] = field(default_factory=dict)
+    request_digest: str | None = None
+
+    @property
+    def number(self) -> int | None:
+        return int(self.step[1:]) if self.error is None else None
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    name: str = "main"
+    kind: Literal["main", "subagent", "branch"] = "main"
+    parent: int | None = None
+
+
+EventKind: TypeAlias = Literal["compaction", "rewind", "fork", "interrupt", "stop", "notice"]
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something that happened to the run and that the model did not read."""
+
+    kind: EventKind
+    text: str
+    before: int  # the index of the message that it precedes
+    thread: int = 0
+    dropped: tuple[Span, ...] = ()  # messages that left the context here
+
+
+@dataclass(frozen=True, slots=True)
+class Supplied:
+    """What the user attached because the log lacks it. It never overrides the log."""
+
+    tools: tuple[ToolSpec, ...] = ()
+    system: str | None = None
+    model: str | None = None
+
+    def over(self, earlier: "Supplied") -> "Supplied":
+        return Supplied(self.tools or earlier.tools, self.system or earlier.system, self.model or earlier.model)
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The step of another transcript that a replay started from."""
+
+    transcript_id: str
+    step: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Transcript:
+    format: str
+    messages: tuple[Message, ...]
+    decisions: tuple[Decision, ...]
+    threads: tuple[Thread, ...] = (Thread(),)
+    events: tuple[Event, ...] = ()
+    source_id: str | None = None
+    session: str | None = None  # an id that is unique beyond its file, by which a grown log is known again
+    title: str | None = None
+    task: str | None = None  # equal across attempts at one task
+    outcome: Outcome | None = None
+    ending: str | None = None  # why the run ended, in the source's words
+    metadata: JsonObject = field(default_factory=dict)
+    usage: Usage | None = None  # for the whole run, where the source gives only that or a truer total
+    notes: tuple[str, ...] = ()  # what the reader should know about this record
+    supplied: Supplied = Supplied()
+    origin: Origin | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str
+    decisions: tuple[int, ...] = ()
+    evidence: tuple[int, ...] = ()  # message indexes, in order
+    tool: str | None = None
+    repeats: int = 0
+    wasted_tokens: int = 0
+    wasted_usd: float | None = None
+
+    @property
+    def key(self) -> str:
+        """Names the finding within its transcript, and stays the same when the transcript grows."""
+        return f"{self.rule}:{self.tool or ''}:{self.evidence[0] if self.evidence else ''}"
+
+
+@dataclass(frozen=True, slots=True)
+class DecisionCost:
+    """Estimated tokens of a call by kind, and its price."""
+
+    system: int
+    tools: int
+    conversation: int
+    results: int
+    unlogged: int  # reported input that the log cannot explain
+    estimate: int  # the whole input, not calibrated by reported usage
+    output: int
+    cost_usd: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class ResultCost:
+    tool: str
+    decision: int | None
+    message_index: int
+    part: int
+    tokens: int
+    rereads: int
+    cost_usd: float | None
+
+    @property
+    def carried_tokens(self) -> int:
+        return self.tokens * self.rereads
+
+
+@dataclass(frozen=True, slots=True)
+class Costs:
+    messages: tuple[int, ...]  # estimated tokens of each message
+    decisions: tuple[DecisionCost, ...]  # in the order of `Transcript.decisions`
+    results: tuple[ResultCost, ...]
+    total_usd: float | None  # None if any decision has no price
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    costs: Costs
+    findings: tuple[Finding, ...]
+    unchecked: Mapping[str, str]  # rule -> why it could not check

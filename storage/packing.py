@@ -1,0 +1,224 @@
+"""The stored form of a transcript: one compressed document, plus large bodies that are shared.
+
+A document is lines of JSON. The first is the structure, which names bodies by position. Each later line is
+a distinct body, or `@` and the digest of a shared one; the last is what the user supplied. Small bodies
+compress twice as well together as apart, which is why only large ones are shared.
+
+A context is a splice of the previous decision's: the number
+of leading ranges kept, then the ranges added.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, astuple, dataclass, fields
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import zstandard
+
+from storage.model import (
+    Analysis,
+    Api,
+    Costs,
+    Decision,
+    DecisionCost,
+    Event,
+    Finding,
+    Json,
+    Message,
+    Origin,
+    ResultCost,
+    Span,
+    Supplied,
+    Thread,
+    ToolSpec,
+    Transcript,
+    Usage,
+    digest,
+    to_json,
+)
+
+Decode: TypeAlias = Callable[[Api, Json, int, str], Message]
+
+SHARED_FROM_CHARS = 2048
+_DESCRIPTIVE = ("format", "source_id", "session", "title", "task", "outcome", "ending", "notes")
+_CALL_FIELDS = (
+    *("step", "api", "thread", "recorded", "gaps", "model", "response_id", "stop_reason", "error"),
+    *("started_at", "seconds", "inherited", "request_digest"),
+)
+_call_fields = attrgetter(*_CALL_FIELDS)
+
+
+def _values_of(record: type) -> Callable[[Any], tuple[Any, ...]]:
+    return attrgetter(*(field.name for field in fields(record)))
+
+
+_usage_values, _finding_values = _values_of(Usage), _values_of(Finding)
+_decision_cost_values, _result_cost_values = _values_of(DecisionCost), _values_of(ResultCost)
+
+
+def compress(text: str) -> bytes:
+    return zstandard.ZstdCompressor(write_checksum=True).compress(text.encode("utf-8", "surrogatepass"))
+
+
+def decompress(content: bytes) -> str:
+    return zstandard.decompress(content).decode("utf-8", "surrogatepass")
+
+
+@dataclass(frozen=True)
+class Packed:
+    logged: str
+    logged_shared: Mapping[str, str]
+    digest: str  # of what the log said; attaching tools does not change it
+    supplied: Supplied
+
+    @cached_property
+    def _supplied(self) -> "_Bodies":
+        supplied, bodies = self.supplied, _Bodies()
+        tools = ",".join([f"[{tool.definition},{to_json(tool.strict)}]" for tool in supplied.tools])
+        bodies.add_text(f"[[{tools}],{to_json(supplied.system)},{to_json(supplied.model)}]")
+        return bodies
+
+    @property
+    def text(self) -> str:
+        return f"{self.logged}\n{self._supplied.lines[0]}"
+
+    @property
+    def shared(self) -> Mapping[str, str]:
+        """Digest -> JSON."""
+        return {**self.logged_shared, **self._supplied.shared}
+
+
+class _Bodies:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.shared: dict[str, str] = {}
+        self._by_text: dict[str, int] = {}
+        self._by_identity: dict[int, int] = {}
+
+    def add(self, value: Json) -> int:
+        """`value` must outlive this object, since it is known again by its address."""
+        if (position := self._by_identity.get(id(value))) is None:
+            position = self._by_identity[id(value)] = self.add_text(to_json(value))
+        return position
+
+    def add_text(self, text: str) -> int:
+        position = self._by_text.setdefault(text, len(self.lines))
+        if position == len(self.lines):
+            if len(text) >= SHARED_FROM_CHARS:
+                self.shared[name := digest(text)] = text
+                text = f"@{name}"
+            self.lines.append(text)
+        return position
+
+    def add_by_key(self, body: Json) -> Json:
+        """Calls differ in a few settings and agree in the large ones, so each is a body of its own."""
+        return {key: self.add(value) for key, value in body.items()} if isinstance(body, dict) else self.add(body)
+
+
+def pack(transcript: Transcript) -> Packed:
+    bodies = _Bodies()
+    messages = [(bodies.add(m.raw), m.api, m.thread, m.origin) for m in transcript.messages]
+    calls: list[Json] = []
+    previous: tuple[Span, ...] = ()
+    for decision in transcript.decisions:
+        context, kept = decision.context, 0
+        while kept < len(previous) and kept < len(context) and previous[kept] == context[kept]:
+            kept += 1
+        previous = context
+        resent = [(index, bodies.add(raw)) for index, raw in decision.resent.items()]
+        request, response = bodies.add_by_key(decision.request), bodies.add_by_key(decision.response)
+        calls.append((kept, context[kept:], decision.reply, request, response, resent))
+    logged = to_json([messages, calls, bodies.add(transcript.metadata)])
+    content_digest = digest("\n".join([logged, to_json([transcript.source_id, transcript.session]), *bodies.lines]))
+
+    described = {
+        **{name: getattr(transcript, name) for name in _DESCRIPTIVE},
+        "calls": [(*_call_fields(d), d.usage and _usage_values(d.usage)) for d in transcript.decisions],
+        "threads": [(thread.name, thread.kind, thread.parent) for thread in transcript.threads],
+        "events": [asdict(event) for event in transcript.events],
+        "usage": transcript.usage and astuple(transcript.usage),
+        "origin": transcript.origin and astuple(transcript.origin),
+    }
+    return Packed(
+        "\n".join([f"[{logged},{to_json(described)}]", *bodies.lines]),
+        bodies.shared,
+        content_digest,
+        transcript.supplied,
+    )
+
+
+def _spans(pairs: list[list[int]]) -> tuple[Span, ...]:
+    return tuple([(start, stop) for start, stop in pairs])
+
+
+def unpack(text: str, shared: Mapping[str, str], decode: Decode) -> Transcript:
+    first, *lines = text.split("\n")
+    (messages, calls, metadata), described = json.loads(first)
+    bodies = json.loads(f"[{','.join([shared[line[1:]] if line[0] == '@' else line for line in lines])}]")
+
+    def by_key(stored: Json) -> Json:
+        return {key: bodies[at] for key, at in stored.items()} if isinstance(stored, dict) else bodies[stored]
+
+    decisions: list[Decision] = []
+    context: tuple[Span, ...] = ()
+    for call, (*values, usage) in zip(calls, described["calls"], strict=True):
+        kept, added, reply, request, response, resent = call
+        context = context[:kept] + _spans(added)
+        details = dict(zip(_CALL_FIELDS, values, strict=True))
+        details["gaps"] = tuple(details["gaps"])
+        decisions.append(
+            Decision(
+                request=by_key(request),
+                context=context,
+                reply=(reply[0], reply[1]),
+                usage=usage and Usage(*usage),
+                response=by_key(response),
+                resent={index: bodies[at] for index, at in resent},
+                **details,
+            )
+        )
+    tools, system, model = bodies[-1]
+    described["notes"] = tuple(described["notes"])
+    return Transcript(
+        messages=tuple([decode(api, bodies[at], thread, origin) for at, api, thread, origin in messages]),
+        decisions=tuple(decisions),
+        threads=tuple(Thread(*thread) for thread in described["threads"]),
+        events=tuple(Event(**{**event, "dropped": _spans(event["dropped"])}) for event in described["events"]),
+        metadata=bodies[metadata],
+        usage=described["usage"] and Usage(*described["usage"]),
+        origin=described["origin"] and Origin(*described["origin"]),
+        supplied=Supplied(tuple(ToolSpec(**tool, strict=strict) for tool, strict in tools), system, model),
+        **{name: described[name] for name in _DESCRIPTIVE},
+    )
+
+
+def pack_analysis(analysis: Analysis) -> bytes:
+    costs = analysis.costs
+    decisions, results = map(_decision_cost_values, costs.decisions), map(_result_cost_values, costs.results)
+    findings = map(_finding_values, analysis.findings)
+    return compress(
+        to_json(
+            [
+                costs.messages,
+                list(decisions),
+                list(results),
+                costs.total_usd,
+                list(findings),
+                analysis.unchecked,
+            ]
+        )
+    )
+
+
+def unpack_analysis(content: bytes) -> Analysis:
+    messages, decisions, results, total_usd, findings, unchecked = json.loads(decompress(content))
+    costs = Costs(
+        tuple(messages),
+        tuple([DecisionCost(*values) for values in decisions]),
+        tuple([ResultCost(*values) for values in results]),
+        total_usd,
+    )
+    frozen: list[list[Any]] = [[tuple(v) if isinstance(v, list) else v for v in values] for values in findings]
+    return Analysis(costs, tuple([Finding(*values) for values in frozen]), unchecked)

@@ -1,0 +1,114 @@
+"""Text search: a word index narrows the transcripts down, and a scan confirms what words cannot.
+
+The index keeps no text, so removing an entry means giving it the same words again. A change to
+`indexed_words` therefore needs a migration that rebuilds the index.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import text as sql
+from sqlmodel import Session, col, func, select
+
+from storage.model import Json, Transcript, to_json
+from storage.packing import decompress
+from storage.tables.columns import storable
+from storage.tables.transcripts import BodyRow, BodyUseRow, DocumentRow, TranscriptRow
+
+# Scripts written without spaces: each character is indexed as a word.
+_UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff])")
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
+_ENCODED_BYTES = re.compile(r"(data:[^,]{1,100},)?[A-Za-z0-9+/_=-]{400}")
+_WORD = re.compile(r"[^\W_]+")
+_STRUCTURAL_KEYS = frozenset({"role", "type"})
+
+
+def _collect_values(value: Json, found: list[str]) -> None:
+    if type(value) is dict:
+        for key, item in value.items():
+            if type(item) is str:
+                if key not in _STRUCTURAL_KEYS and (len(item) < 400 or not _ENCODED_BYTES.match(item)):
+                    found.append(item)
+            elif item is not None:
+                _collect_values(item, found)
+    elif type(value) is list:
+        for item in value:
+            _collect_values(item, found)
+    else:
+        found.append(str(value))
+
+
+def _spaced(text: str) -> str:
+    return text if text.isascii() else _UNSPACED.sub(r" \1 ", storable(text))
+
+
+def indexed_words(transcript: Transcript) -> str:
+    found = [transcript.source_id or "", transcript.title or ""]
+    _collect_values([transcript.metadata, *[message.raw for message in transcript.messages]], found)
+    text = "\n".join(found)
+    # Arguments and results are often JSON inside a string. Both readings are kept: `C:\new` is no newline.
+    escaped = "\n".join([piece for piece in found if "\\" in piece]) if "\\" in text else ""
+    return _spaced(f"{text}\n{_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else ' ', escaped)}")
+
+
+def add(session: Session, entries: Sequence[tuple[int, str]]) -> None:
+    if entries:
+        session.connection().exec_driver_sql("INSERT INTO search(rowid, words) VALUES (?, ?)", list(entries))
+
+
+def remove(session: Session, pk: int, words: str) -> None:
+    statement = "INSERT INTO search(search, rowid, words) VALUES ('delete', ?, ?)"
+    session.connection().exec_driver_sql(statement, (pk, words))
+
+
+def purge(session: Session) -> None:
+    """Removed words stay in the index's old segments until those are merged."""
+    session.connection().exec_driver_sql("INSERT INTO search(search) VALUES ('optimize')")
+
+
+def matching(session: Session, project: str, query: str) -> set[int]:
+    """Transcripts that hold `query`, ignoring case. Matches inside a word count only if none starts one."""
+    query = query.strip()
+    in_project = select(TranscriptRow.pk).where(TranscriptRow.project == project)
+    named = set(session.exec(in_project.where(TranscriptRow.id == query)))
+    found: set[int] = set()
+    if words := _WORD.findall(_spaced(query))[:64]:
+        expression = " ".join(f'"{word}"' for word in words) + "*"
+        hits = sql("SELECT rowid FROM search WHERE search MATCH :words").bindparams(words=expression)
+        found = set(session.exec(in_project.where(col(TranscriptRow.pk).in_(hits.columns()))))
+        if found and words != [query]:
+            found = _scan(session, found, query)
+    return (found | named) or _scan(session, session.exec(in_project), query)
+
+
+def one_of(values: Iterable[int | str]) -> Json:
+    """A subquery for `IN` with any number of values; bound one by one, they would pass SQLite's limit."""
+    return select(func.json_each(json.dumps(list(values))).table_valued("value").c.value)
+
+
+def _scan(session: Session, pks: Iterable[int], query: str) -> set[int]:
+    """Searches the stored JSON without parsing it, for the query as it would be written there."""
+    in_json = {query, to_json(query)[1:-1], json.dumps(query)[1:-1]}
+    needles = {to_json(spelling)[1:-1].lower() for spelling in in_json}
+
+    def holds(content: bytes) -> bool:
+        text = decompress(content).lower()
+        return any(needle in text for needle in needles)
+
+    remaining = set(pks)
+    documents = select(DocumentRow.transcript, DocumentRow.content)
+    rows = session.connection().execute(documents.where(col(DocumentRow.transcript).in_(one_of(remaining))))
+    found = {pk for pk, content in rows if holds(content)}
+
+    users: dict[bytes, list[int]] = defaultdict(list)
+    uses = select(BodyUseRow.digest, BodyUseRow.transcript)
+    for name, pk in session.exec(uses.where(col(BodyUseRow.transcript).in_(one_of(remaining - found)))):
+        users[name].append(pk)
+    wanted = select(BodyUseRow.digest).where(col(BodyUseRow.transcript).in_(one_of(remaining - found)))
+    bodies = select(BodyRow.digest, BodyRow.content).where(col(BodyRow.digest).in_(wanted))
+    for name, content in session.connection().execute(bodies):
+        if not found.issuperset(users[name]) and holds(content):
+            found.update(users[name])
+    return found

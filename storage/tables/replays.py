@@ -1,0 +1,1 @@
+"""Tables for replays, experiments and suites."""

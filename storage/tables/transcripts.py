@@ -1,0 +1,129 @@
+"""Tables for transcripts, their bodies, and what is derived from them."""
+
+from typing import Any
+
+from sqlalchemy import JSON, Index
+from sqlmodel import Field, SQLModel
+
+from storage.tables.columns import UserText
+
+SEARCH_INDEX = "CREATE VIRTUAL TABLE search USING fts5(words, content='', detail=none, columnsize=0)"
+
+
+class TranscriptRow(SQLModel, table=True):
+    """All that a list shows, so that lists load without bodies."""
+
+    __tablename__ = "transcripts"
+    __table_args__ = (Index("transcripts_by_digest", "project", "digest", unique=True),)
+
+    pk: int = Field(primary_key=True)  # import order
+    id: str = Field(unique=True)
+    project: str = Field(sa_type=UserText, index=True)
+    digest: str
+    lineage: str = Field(index=True)  # equal for a log and the same log grown longer
+    revision: int = 0  # counts its rewrites
+    stamp: str  # the code and settings that the derived figures came from
+    file: str = Field(sa_type=UserText)
+    format: str
+    source_id: str = Field(sa_type=UserText)
+    title: str = Field(sa_type=UserText)
+    model: str | None = Field(sa_type=UserText)
+    outcome: str | None
+    task: str | None = Field(sa_type=UserText, index=True)
+    fields: dict[str, Any] = Field(sa_type=JSON)  # the short values of the metadata, flattened
+    origin_id: str | None = Field(foreign_key="transcripts.id", ondelete="CASCADE", index=True)
+    started_at: float | None
+    seconds: float | None
+    messages: int
+    decisions: int
+    failed_calls: int
+    tool_calls: int
+    # Reported usage and its price, without the responses that an earlier transcript holds too.
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    copied_decisions: int
+    gross_input_tokens: int | None
+    gross_output_tokens: int | None
+    gross_cost_usd: float | None
+    usage_complete: bool  # every decision has reported usage
+    input_tokens_estimated: int
+    output_tokens_estimated: int
+    carried_tokens: int
+
+
+class DocumentRow(SQLModel, table=True):
+    __tablename__ = "documents"
+
+    transcript: int = Field(primary_key=True, foreign_key="transcripts.pk", ondelete="CASCADE")
+    content: bytes
+    analysis: bytes
+
+
+class BodyRow(SQLModel, table=True):
+    """A large body, stored once however many transcripts hold it."""
+
+    __tablename__ = "bodies"
+
+    digest: bytes = Field(primary_key=True)
+    content: bytes
+
+
+class BodyUseRow(SQLModel, table=True):
+    __tablename__ = "body_uses"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    transcript: int = Field(primary_key=True, foreign_key="transcripts.pk", ondelete="CASCADE")
+    digest: bytes = Field(primary_key=True, index=True)
+
+
+class ResponseRow(SQLModel, table=True):
+    """A billed response, to tell when several transcripts hold the same one."""
+
+    __tablename__ = "responses"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    transcript: int = Field(primary_key=True, foreign_key="transcripts.pk", ondelete="CASCADE")
+    key: bytes = Field(primary_key=True, index=True)
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
+
+
+class FindingRow(SQLModel, table=True):
+    __tablename__ = "findings"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    transcript: int = Field(primary_key=True, foreign_key="transcripts.pk", ondelete="CASCADE")
+    position: int = Field(primary_key=True)
+    key: str = Field(sa_type=UserText)
+    rule: str = Field(index=True)
+    severity: str
+    tool: str = Field(sa_type=UserText)  # empty if none
+    decision: int | None  # the first that it names
+    repeats: int
+    wasted_tokens: int
+    wasted_usd: float | None
+
+
+class DismissalRow(SQLModel, table=True):
+    __tablename__ = "dismissals"
+
+    transcript: int = Field(primary_key=True, foreign_key="transcripts.pk", ondelete="CASCADE")
+    key: str = Field(primary_key=True, sa_type=UserText)
+
+
+class MuteRow(SQLModel, table=True):
+    __tablename__ = "mutes"
+
+    project: str = Field(primary_key=True, sa_type=UserText)
+    rule: str = Field(primary_key=True)
+    tool: str = Field(primary_key=True, sa_type=UserText)
+
+
+class SettingRow(SQLModel, table=True):
+    __tablename__ = "settings"
+
+    project: str = Field(primary_key=True, sa_type=UserText)  # empty for the whole database
+    key: str = Field(primary_key=True)
+    value: Any = Field(sa_type=JSON)

@@ -1,0 +1,1 @@
+"""Replay Studio: a transcript debugger and replay studio for LLM agents."""

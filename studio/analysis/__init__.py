@@ -1,0 +1,1 @@
+"""Pure functions from a transcript to what it cost and what is wrong with it."""

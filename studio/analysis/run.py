@@ -1,0 +1,253 @@
+"""A transcript as the rest of the studio reads it: what each decision saw, and which result answers which call."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from importers import wire
+from importers.values import parsed
+from storage.model import (
+    NO_SYSTEM,
+    NO_TOOLS,
+    Decision,
+    Fidelity,
+    Json,
+    JsonObject,
+    Message,
+    StudioError,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    Transcript,
+    digest,
+    indexes,
+    to_json,
+)
+
+_TITLE_CHARS = 120
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """What a decision was given besides its history. Decisions that were given the same share one."""
+
+    system: str | None  # the prompt outside the history; one inside it is a message
+    tools: tuple[ToolSpec, ...]
+    system_supplied: bool
+    tools_supplied: bool
+
+    @cached_property
+    def by_name(self) -> Mapping[str, ToolSpec]:
+        return {tool.name: tool for tool in self.tools}
+
+
+@dataclass(eq=False)
+class Action:
+    """A tool call, with its result if the log has one."""
+
+    call: ToolCall
+    message: int
+    part: int
+    thread: int
+    decision: Decision | None  # None for a call that is only in a request's history
+    answer: "Answer | None" = None
+
+    @cached_property
+    def arguments(self) -> Json:
+        """Parsed if they are JSON, otherwise the text as written."""
+        return self.call.arguments if self.call.freeform else parsed(self.call.arguments.strip() or "{}")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Answer:
+    """A tool result, with the call that it answers if there is one."""
+
+    result: ToolResult
+    message: int
+    part: int
+    action: Action | None
+    inferred: bool  # paired by position, because no id ties it to the call
+
+    @property
+    def tool(self) -> str:
+        return self.action.call.name if self.action else self.result.name
+
+
+class Run:
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
+        self.messages = transcript.messages
+        self.decisions = [decision for decision in transcript.decisions if decision.error is None]
+        self.decision_at = {index: d for d in self.decisions for index in range(*d.reply)}
+        self.actions: list[Action] = []
+        self.answers: list[Answer] = []
+        self._setups: dict[tuple[object, ...], Setup] = {}
+        self._pair()
+
+    def _pair(self) -> None:
+        """An id is no key: it repeats, or is missing. It only chooses among the calls still unanswered."""
+        latest_reply: dict[int, list[Action]] = defaultdict(list)
+        unanswered: dict[str, list[Action]] = defaultdict(list)
+        answered: dict[str, Action] = {}
+        for index, message in enumerate(self.messages):
+            if message.role not in ("assistant", "tool"):
+                continue
+            batch = latest_reply[message.thread]
+            for position, part in enumerate(message.parts):
+                if isinstance(part, ToolCall):
+                    action = Action(part, index, position, message.thread, self.decision_at.get(index))
+                    if batch and not _same_reply(batch[-1], action):
+                        batch.clear()
+                    batch.append(action)
+                    unanswered[part.id].append(action)
+                    self.actions.append(action)
+                elif isinstance(part, ToolResult):
+                    found = _called_by(part, batch, unanswered[part.call_id]) or answered.get(part.call_id)
+                    inferred = bool(found) and not (found and part.call_id and found.call.id == part.call_id)
+                    self.answers.append(answer := Answer(part, index, position, found, inferred))
+                    if found and found.answer is None:
+                        found.answer = answer
+                        if part.call_id:
+                            answered[part.call_id] = found
+
+    @cached_property
+    def _by_step(self) -> Mapping[str, Decision]:
+        return {decision.step: decision for decision in self.transcript.decisions}
+
+    def step(self, name: str | int) -> Decision:
+        """By decision number or by step id, such as `3`, `d3` or `f1`."""
+        if found := self._by_step.get(str(name)) or self._by_step.get(f"d{name}"):
+            return found
+        failed = [decision.step for decision in self.transcript.decisions if decision.error is not None]
+        known = [f"1 to {len(self.decisions)}"] * bool(self.decisions) + failed[:10]
+        raise StudioError(f"There is no decision {name}. This transcript has: {', '.join(known) or 'none'}.")
+
+    def model(self, decision: Decision) -> str | None:
+        return decision.model or self.transcript.supplied.model
+
+    def setup(self, decision: Decision) -> Setup:
+        request, supplied = decision.request, self.transcript.supplied
+        lacks_system = (
+            bool(supplied.system) and self._may_lack(decision, NO_SYSTEM) and not self._opens_with_system(decision)
+        )
+        lacks_tools = self._may_lack(decision, NO_TOOLS)
+        # Equal values are one object, so their addresses tell whether two calls were set up alike.
+        key = (decision.api, lacks_system, lacks_tools, *[id(value) for value in request.values() if value])
+        if key not in self._setups:
+            api = wire.WIRES[decision.api]
+            system, tools = api.system(request), tuple(api.tools(request))
+            add_system, add_tools = (
+                lacks_system and not system,
+                lacks_tools and not tools and bool(supplied.tools),
+            )
+            self._setups[key] = Setup(
+                supplied.system if add_system else system,
+                supplied.tools if add_tools else tools,
+                add_system,
+                add_tools,
+            )
+        return self._setups[key]
+
+    @staticmethod
+    def _may_lack(decision: Decision, gap: str) -> bool:
+        """A recorded request without tools really had none."""
+        return not decision.recorded or gap in decision.gaps
+
+    def _opens_with_system(self, decision: Decision) -> bool:
+        if NO_SYSTEM in decision.gaps or not decision.context:
+            return False
+        return self.messages[decision.context[0][0]].role == "system"
+
+    def gaps(self, decision: Decision) -> tuple[str, ...]:
+        """What the model saw and neither the log nor the user has given."""
+        setup, gaps = self.setup(decision), dict.fromkeys(decision.gaps)
+        if setup.tools:
+            gaps.pop(NO_TOOLS, None)
+        elif self.actions and not decision.recorded:
+            gaps[NO_TOOLS] = None
+        if setup.system_supplied:
+            gaps.pop(NO_SYSTEM, None)
+        return tuple(gaps)
+
+    def fidelity(self, decision: Decision) -> Fidelity:
+        if self.gaps(decision):
+            return "partial"
+        return "recorded" if decision.recorded and not decision.gaps else "reconstructed"
+
+    def context(self, decision: Decision) -> list[tuple[int, Message]]:
+        """The history with each message's index, written exactly as this call sent it."""
+        resent: dict[int, tuple[Decision, Json]] = {}
+        for earlier in self.transcript.decisions:
+            if earlier.resent:
+                resent.update({index: (earlier, raw) for index, raw in earlier.resent.items()})
+            if earlier is decision:
+                break
+        context = []
+        for index in indexes(decision.context):
+            message = self.messages[index]
+            if index in resent:
+                sender, raw = resent[index]
+                message = wire.decode(sender.api, raw, message.thread, message.origin)
+            context.append((index, message))
+        return context
+
+    def logged_request(self, decision: Decision, *, inline: bool = False) -> JsonObject:
+        """The body as the log has it. With `inline`, history that the server held is written out too."""
+        history = [message.raw for _, message in self.context(decision)]
+        return wire.join_request(decision.api, decision.request, history[0 if inline else decision.inherited :])
+
+    def request(self, decision: Decision, *, inline: bool = False) -> JsonObject:
+        """The logged request, with what the user supplied."""
+        request, setup, api = (
+            self.logged_request(decision, inline=inline),
+            self.setup(decision),
+            wire.WIRES[decision.api],
+        )
+        if setup.system_supplied and setup.system:
+            request = api.with_system(request, setup.system)
+        if setup.tools_supplied:
+            request = api.with_tools(request, setup.tools)
+        model = self.model(decision)
+        if model and not decision.recorded and "model" in api.REQUEST_KEYS and "model" not in request:
+            request = {"model": model, **request}
+        return request
+
+    @cached_property
+    def title(self) -> str:
+        """The source's own title, or else the first thing that the user said."""
+        said = (m.text for m in self.messages if m.role == "user" and not m.origin and m.text.strip())
+        text = self.transcript.title or next(said, "") or next((m.text for m in self.messages if m.text), "")
+        text = " ".join(text[: 20 * _TITLE_CHARS].split())
+        return text[: _TITLE_CHARS - 1] + "…" if len(text) > _TITLE_CHARS else text or "(no text)"
+
+    @cached_property
+    def message_ids(self) -> list[str]:
+        """An id for each message that survives a new import of the grown log, unlike its index."""
+        seen: Counter[str] = Counter()
+        ids = []
+        for message in self.messages:
+            # A reply that was still being written gains parts, so only the first one counts.
+            name = digest(to_json([message.role, repr(message.parts[:1])[:4000]]))[:12]
+            seen[name] += 1
+            ids.append(f"{name}-{seen[name]}")
+        return ids
+
+
+def _same_reply(earlier: Action, later: Action) -> bool:
+    if earlier.decision or later.decision:
+        return earlier.decision is later.decision
+    return later.message - earlier.message <= 1
+
+
+def _called_by(result: ToolResult, batch: list[Action], same_id: list[Action]) -> Action | None:
+    while same_id and same_id[-1].answer:
+        same_id.pop()
+    if result.call_id and len(same_id) == 1:
+        return same_id[0]
+    open_calls = [action for action in batch if action.answer is None]
+    candidates = [action for action in open_calls if result.call_id and action.call.id == result.call_id]
+    if not candidates and result.call_id and same_id:
+        return same_id[-1]
+    candidates = candidates or [action for action in open_calls if not (result.call_id and action.call.id)]
+    return next((action for action in candidates if action.call.name == result.name), next(iter(candidates), None))

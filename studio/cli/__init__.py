@@ -1,0 +1,32 @@
+"""The `studio` command. Commands import what they need when they run, so that `--help` is instant."""
+
+import io
+import sys
+
+import typer
+
+from storage.model import StudioError
+from studio.cli import check, database, export, lint, record, replay, review, serve, transcripts
+from studio.cli.common import warn
+
+app = typer.Typer(
+    help="Debug and replay the transcripts of LLM agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for module in (serve, transcripts, check, lint, replay, record, review, export, database):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    # A transcript can hold any character, and a terminal may not.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except StudioError as error:
+        warn(str(error))
+        sys.exit(1)

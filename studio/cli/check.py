@@ -1,0 +1,5 @@
+"""Findings without a database."""
+
+import typer
+
+app = typer.Typer()

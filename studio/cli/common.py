@@ -1,0 +1,70 @@
+"""Options and output that the commands share."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from storage.model import Json, StudioError, Supplied
+
+if TYPE_CHECKING:
+    from studio.library import Library
+
+Db = Annotated[Path | None, typer.Option(help="The database. [default: $STUDIO_DB, or in your data folder]")]
+Project = Annotated[str, typer.Option(metavar="NAME", help="The project.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+ToolsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Tool definitions, for logs that lack them.")]
+
+# Printed raw, these would let a transcript drive the terminal.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def open_library(db: Path | None) -> "Library":
+    from studio.library import Library
+
+    return Library(db)
+
+
+def read_text(path: Path) -> str:
+    try:
+        content = path.read_bytes()
+        return content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
+    except OSError as error:
+        raise StudioError(f"{path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError as error:
+        raise StudioError(f"{path}, byte {error.start:,}: this is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_supplied(tools: Path | None, system: Path | None = None, model: str | None = None) -> Supplied:
+    from importers.files import from_paths
+    from importers.reading import read_tools
+
+    specs = read_tools(next(from_paths([tools]))) if tools else ()
+    return Supplied(specs, read_text(system) if system else None, model)
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    print(printable(text))
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_json(value: Json) -> None:
+    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """The last column is not padded, so it suits long text."""
+    lines = [list(header), *([printable(" ".join(str(cell).split())) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)][:-1]
+    print("\n".join("  ".join([*map(str.ljust, line, widths), line[-1]]) for line in lines))

@@ -1,0 +1,5 @@
+"""Exports."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Lint of tool definitions."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The recorder."""
+
+import typer
+
+app = typer.Typer()

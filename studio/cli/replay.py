@@ -1,0 +1,5 @@
+"""Replays and test suites."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Review sessions."""
+
+import typer
+
+app = typer.Typer()

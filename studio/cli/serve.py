@@ -1,0 +1,5 @@
+"""Starts the page."""
+
+import typer
+
+app = typer.Typer()

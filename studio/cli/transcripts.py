@@ -1,0 +1,243 @@
+"""Import, list and show."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from storage.model import Finding, JsonObject
+from studio import figures
+from studio.cli.common import (
+    AsJson,
+    Db,
+    Project,
+    ToolsFile,
+    open_library,
+    print_json,
+    print_table,
+    read_supplied,
+    say,
+    warn,
+)
+
+if TYPE_CHECKING:
+    from importers.document import FileReport
+    from storage.tables.transcripts import TranscriptRow
+
+app = typer.Typer()
+
+SystemFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A system prompt, for logs that lack one.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model, for logs that do not name it.")]
+TranscriptId = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@app.command("import")
+def import_(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zips.")],
+    tools: ToolsFile = None,
+    system: SystemFile = None,
+    model: Model = None,
+    project: Project = "default",
+    db: Db = None,
+    as_json: AsJson = False,
+) -> None:
+    """Import transcripts. Importing twice adds nothing."""
+    from importers.files import from_paths
+    from studio.ingest import import_files
+
+    def progress(reports: "list[FileReport]") -> None:
+        if sys.stderr.isatty():
+            print(
+                f"{figures.count(sum(r.transcripts for r in reports), 'transcript')}…\r",
+                end="",
+                file=sys.stderr,
+            )
+
+    supplied = read_supplied(tools, system, model)
+    reports = import_files(open_library(db), from_paths(paths), project, supplied, progress)
+    if as_json:
+        keys = (
+            "path",
+            "format",
+            "status",
+            "transcripts",
+            "decisions",
+            "tool_calls",
+            "tool_results",
+            "failed_calls",
+            "messages",
+        )
+        print_json({"files": [{key: getattr(report, key) for key in keys} for report in reports]})
+    for report in () if as_json else reports:
+        say(f"{report.path}: {report.status}{f' ({report.format}): {report.contents}' if report.contents else ''}")
+        for message in report.messages:
+            warn(f"  {message}")
+    if any(report.status in ("partial", "refused") for report in reports):
+        raise typer.Exit(1)
+
+
+@app.command()
+def attach(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="[default: the whole project]")] = None,
+    tools: ToolsFile = None,
+    system: SystemFile = None,
+    model: Model = None,
+    project: Project = "default",
+    db: Db = None,
+) -> None:
+    """Supply tools, a system prompt or a model name that logs lack."""
+    from storage import listing, transcripts
+
+    if not (tools or system or model):
+        raise typer.BadParameter("Give --tools, --system or --model.")
+    library = open_library(db)
+    project = transcripts.row(library.db, ids[0]).project if ids else project
+    ids = ids or listing.ids(library.db, listing.Filter(project))
+    library.attach(project, ids, read_supplied(tools, system, model))
+    say(f"Attached to {figures.count(len(ids), 'transcript')}. What a log records itself is never replaced.")
+
+
+def _listed(row: "TranscriptRow") -> JsonObject:
+    keys = (
+        *(
+            "id",
+            "source_id",
+            "title",
+            "format",
+            "file",
+            "model",
+            "outcome",
+            "decisions",
+            "failed_calls",
+            "tool_calls",
+        ),
+        *(
+            "input_tokens",
+            "output_tokens",
+            "usage_complete",
+            "input_tokens_estimated",
+            "output_tokens_estimated",
+        ),
+        *("carried_tokens", "copied_decisions", "cost_usd"),
+    )
+    estimated = row.cost_usd is not None and not row.usage_complete
+    return {**{key: getattr(row, key) for key in keys}, "cost_is_estimate": estimated, "metadata": row.fields}
+
+
+@app.command("list")
+def list_(
+    search: Annotated[str, typer.Option(metavar="TEXT", help="Only those that hold this text.")] = "",
+    project: Project = "default",
+    db: Db = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a project's transcripts in import order."""
+    from storage import listing
+
+    library = open_library(db)
+    library.refresh(project)
+    rows = listing.rows(library.db, listing.Filter(project, search))
+    if as_json:
+        print_json([_listed(row) for row in rows])
+    elif rows:
+        print_table(
+            ("id", "source id", "outcome", "decisions", "input", "cost", "title"),
+            (
+                (
+                    r.id,
+                    r.source_id[:24],
+                    r.outcome or "-",
+                    r.decisions,
+                    figures.input_tokens(r),
+                    figures.cost(r),
+                    r.title[:70],
+                )
+                for r in rows
+            ),
+        )
+    else:
+        others = ", ".join(name for name in listing.projects(library.db) if name != project)
+        hint = f" Other projects: {others}." if others else ""
+        warn(f"No transcripts{' match' if search else ''} in the project {project}.{hint}")
+
+
+def finding_json(finding: Finding) -> JsonObject:
+    keys = ("rule", "severity", "decisions", "message", "tool", "repeats", "wasted_tokens", "wasted_usd")
+    return {**{key: getattr(finding, key) for key in keys}, "message_indexes": finding.evidence}
+
+
+@app.command()
+def show(transcript_id: TranscriptId, project: Project = "default", db: Db = None, as_json: AsJson = False) -> None:
+    """Show a transcript's decisions, costs and findings."""
+    library = open_library(db)
+    opened = library.open(transcript_id)
+    row, run, analysis, findings = opened.row, opened.run, opened.analysis, library.findings(opened)
+    if as_json:
+        calls = [
+            {
+                "number": decision.number,
+                "step": decision.step,
+                "fidelity": run.fidelity(decision),
+                "gaps": run.gaps(decision),
+                "api": decision.api,
+                "model": run.model(decision),
+                "thread": run.transcript.threads[decision.thread].name,
+                "message_index": decision.reply[0],
+                "input_tokens": decision.usage and decision.usage.input,
+                "output_tokens": decision.usage and decision.usage.output,
+                "input_tokens_estimated": cost.estimate,
+                "input_tokens_not_in_log": cost.unlogged,
+                "cost_usd": cost.cost_usd,
+                "error": decision.error,
+            }
+            for decision, cost in zip(run.transcript.decisions, analysis.costs.decisions, strict=True)
+        ]
+        keys = ("tool", "decision", "message_index", "tokens", "rereads", "carried_tokens", "cost_usd")
+        details = {
+            "decisions": [call for call in calls if call["error"] is None],
+            "failed_calls": [call for call in calls if call["error"] is not None],
+            "tool_results": [{key: getattr(result, key) for key in keys} for result in analysis.costs.results],
+            "findings": [finding_json(finding) for finding in findings],
+            "unchecked": analysis.unchecked,
+            "notes": run.transcript.notes,
+        }
+        print_json(_listed(row) | details)
+        return
+
+    say(row.title)
+    facts = (
+        row.outcome,
+        row.model,
+        figures.count(row.decisions, "decision"),
+        f"{figures.input_tokens(row)} tokens in",
+        figures.cost(row),
+    )
+    say(" · ".join(filter(None, facts)))
+    for note in dict.fromkeys([*run.transcript.notes, *(gap for d in run.decisions for gap in run.gaps(d))]):
+        say(f"  {note}")
+    for decision in run.transcript.decisions:
+        if decision.error is not None:
+            say(f"  Call {decision.step}: {decision.error}")
+    if costliest := sorted(analysis.costs.results, key=lambda result: -result.carried_tokens)[:10]:
+        say("\nCostliest tool results (estimated)")
+        print_table(
+            ("decision", "tokens", "rereads", "carried", "cost", "tool"),
+            (
+                (
+                    r.decision or "-",
+                    f"{r.tokens:,}",
+                    r.rereads,
+                    f"{r.carried_tokens:,}",
+                    figures.dollars(r.cost_usd),
+                    r.tool,
+                )
+                for r in costliest
+            ),
+        )
+    say("\nFindings" if findings else "\nNo rule fired. That does not mean the run is fine: read it.")
+    for finding in findings:
+        where = ", ".join(map(str, finding.decisions[:8])) or "-"
+        say(f"  {finding.severity} {finding.rule}, decision {where}: {finding.message}")
+    for rule, reason in analysis.unchecked.items():
+        say(f"  could not check {rule}: {reason}")

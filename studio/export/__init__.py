@@ -1,0 +1,1 @@
+"""Transcripts and tables, for use outside the studio."""

@@ -1,0 +1,32 @@
+"""How figures are written, the same on every page and in every report. `~` marks an estimate."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from storage.tables.transcripts import TranscriptRow
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tokens(number: float) -> str:
+    if number >= 999_500:
+        return f"{number / 1e6:,.1f}M"
+    return f"{number / 1e3:.0f}k" if number >= 10_000 else f"{number:,.0f}"
+
+
+def dollars(amount: float | None, *, estimated: bool = False) -> str:
+    if amount is None:
+        return "no price"
+    if 0 < amount < 0.00005:
+        return "<$0.0001"
+    return f"{'~' if estimated else ''}${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+
+
+def input_tokens(row: "TranscriptRow") -> str:
+    return tokens(row.input_tokens or 0) if row.usage_complete else f"~{tokens(row.input_tokens_estimated)}"
+
+
+def cost(row: "TranscriptRow") -> str:
+    return dollars(row.cost_usd, estimated=not row.usage_complete)

@@ -1,0 +1,172 @@
+"""The stored transcripts, for the page, the command line and notebooks alike."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from importlib.metadata import version
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from importers import wire
+from storage import findings, listing, settings, transcripts
+from storage.database import Database
+from storage.model import Analysis, Finding, Supplied, Transcript, digest, to_json
+from storage.packing import Packed, pack
+from storage.tables.transcripts import TranscriptRow
+from storage.transcripts import Entry, Identity
+from studio.analysis.prices import Rates
+from studio.analysis.run import Run
+from studio.analysis.settings import AnalysisSettings
+
+_T = TypeVar("_T")
+_CACHED_TRANSCRIPTS = 12
+_BATCH = 50
+
+
+def batched(items: Iterable[_T], size: int) -> Iterator[list[_T]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+@cache
+def _code_version() -> str:
+    """Changes with any code or price list that derived figures come from, so nobody has to remember to."""
+    folders = (Path(__file__).parent / "analysis", Path(wire.__file__).parent)
+    sources = [path.read_text("utf-8") for folder in folders for path in sorted(folder.rglob("*.py"))]
+    return digest("".join([version("genai-prices"), *sources]))
+
+
+@dataclass(frozen=True)
+class Analyst:
+    """Turns a project's transcripts into entries that can be stored."""
+
+    settings: AnalysisSettings
+    stamp: str
+
+    def entry(self, identity: Identity, transcript: Transcript, packed: Packed, replaces: int | None) -> Entry:
+        # Imported here so that reading stored results does not load the rules.
+        from studio.analysis.analyse import analyse
+        from studio.analysis.tool_profile import tool_profile
+
+        run = Run(transcript)
+        analysis = analyse(run, self.settings)
+        return Entry(
+            identity,
+            transcript,
+            packed,
+            run.title,
+            analysis,
+            tool_profile(run, analysis),
+            self.stamp,
+            replaces,
+        )
+
+    def again(self, row: TranscriptRow, transcript: Transcript) -> Entry:
+        return self.entry(Identity.of(row), transcript, pack(transcript), row.revision)
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    row: TranscriptRow
+    run: Run
+    analysis: Analysis
+
+
+class Library:
+    def __init__(self, path: Path | str | None = None) -> None:
+        self.db = Database(path)
+        self._cache: OrderedDict[tuple[object, ...], Opened] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def analyst(self, project: str) -> Analyst:
+        stored = settings.get(self.db, "analysis", project) or {}
+        prices = {model: Rates(**rates) for model, rates in stored.get("prices", {}).items()}
+        return Analyst(AnalysisSettings(**{**stored, "prices": prices}), digest(_code_version() + to_json(stored))[:8])
+
+    def configure(self, project: str, chosen: AnalysisSettings) -> None:
+        """Transcripts are analysed again as they are opened, or all at once by `refresh`."""
+        settings.put(self.db, "analysis", asdict(chosen), project)
+
+    def open(self, transcript_id: str) -> Opened:
+        """Cached, for stepping through a transcript. Use `each` to go through many."""
+        row = transcripts.row(self.db, transcript_id)
+        analyst = self.analyst(row.project)
+        with self._lock:
+            if opened := self._cache.get(key := _state(row, analyst)):
+                self._cache.move_to_end(key)
+                return opened
+        opened = self._load(transcript_id, analyst)
+        with self._lock:
+            self._cache[_state(opened.row, analyst)] = opened
+            if len(self._cache) > _CACHED_TRANSCRIPTS:
+                self._cache.popitem(last=False)
+        return opened
+
+    def each(self, transcript_ids: Iterable[str]) -> Iterator[Opened]:
+        """For transcripts of one project."""
+        analyst = None
+        for transcript_id in transcript_ids:
+            analyst = analyst or self.analyst(transcripts.row(self.db, transcript_id).project)
+            yield self._load(transcript_id, analyst)
+
+    def _load(self, transcript_id: str, analyst: Analyst) -> Opened:
+        row, transcript, analysis = transcripts.load(self.db, transcript_id, wire.decode, analyst.stamp)
+        if analysis is None:
+            entry = analyst.again(row, transcript)
+            transcripts.save(self.db, [entry])
+            row, analysis = transcripts.row(self.db, transcript_id), entry.analysis
+        return Opened(row, Run(transcript), analysis)
+
+    def stored(self, transcript_id: str) -> tuple[TranscriptRow, Transcript]:
+        """A transcript without its analysis."""
+        return transcripts.load(self.db, transcript_id, wire.decode, "")[:2]
+
+    def findings(self, opened: Opened) -> list[Finding]:
+        """Those that are neither dismissed nor muted."""
+        silenced = findings.silenced(self.db, opened.row, opened.analysis.findings)
+        return [finding for finding in opened.analysis.findings if finding.key not in silenced]
+
+    def attach(self, project: str, transcript_ids: Iterable[str], supplied: Supplied) -> None:
+        """Supplies what the logs lack, and analyses the transcripts again."""
+        analyst = self.analyst(project)
+        for batch in batched(map(self.stored, transcript_ids), _BATCH):
+            changed = [(row, replace(old, supplied=supplied.over(old.supplied))) for row, old in batch]
+            transcripts.save(self.db, [analyst.again(row, transcript) for row, transcript in changed])
+        self.forget()
+
+    def stale(self, project: str) -> list[str]:
+        """Transcripts that were analysed by other code or with other settings."""
+        return listing.stale_ids(self.db, project, self.analyst(project).stamp)
+
+    def refresh(self, project: str) -> None:
+        self.attach(project, self.stale(project), Supplied())
+
+    def delete(self, transcript_ids: Iterable[str]) -> tuple[int, list[str]]:
+        """Returns how many went, replays of them included, and the files that may still hold their text."""
+        removed = transcripts.remove(self.db, transcript_ids)
+        self.forget()
+        path = self.db.path
+        copies = [
+            *map(Path, settings.get(self.db, "backups") or ()),
+            *path.parent.glob(f"{path.name}.v*.backup"),
+        ]
+        log = [] if self.db.empty_log() else [f"{path}-wal"]
+        return removed, [*log, *(str(copy) for copy in copies if copy.exists())]
+
+    def backup(self, target: Path) -> None:
+        self.db.backup(target)
+        known = settings.get(self.db, "backups") or []
+        settings.put(self.db, "backups", list(dict.fromkeys([*known, str(target.absolute())])))
+
+    def forget(self) -> None:
+        with self._lock:
+            self._cache.clear()
+
+
+def _state(row: TranscriptRow, analyst: Analyst) -> tuple[object, ...]:
+    """Differs whenever any process has changed the transcript."""
+    return row.id, row.digest, row.revision, row.copied_decisions, analyst.stamp

@@ -1,0 +1,1 @@
+"""Edits what a model saw, and sends it again."""

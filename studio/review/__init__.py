@@ -1,0 +1,1 @@
+"""Team review of many transcripts."""

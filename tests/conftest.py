@@ -1,0 +1,71 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from importers.files import from_bytes
+from studio.ingest import import_files
+from studio.library import Library
+
+pytest_plugins = ["tests.browser_fixtures"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+# No test may reach a real provider, or the developer's own database.
+for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
+    del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def db_path(tmp_path, monkeypatch):
+    path = tmp_path / "studio.db"
+    monkeypatch.setenv("STUDIO_DB", str(path))
+    return path
+
+
+@pytest.fixture
+def library(db_path):
+    opened = Library(db_path)
+    yield opened
+    opened.db.close()
+
+
+@pytest.fixture
+def load(library):
+    """Imports JSON, text or bytes as a file, and returns its transcripts opened."""
+
+    def load(content, name="log.json", **options):
+        if not isinstance(content, bytes):
+            content = (content if isinstance(content, str) else json.dumps(content)).encode()
+        [report] = import_files(library, [from_bytes(name, content)], **options)
+        assert not report.problems
+        return [library.open(transcript_id) for transcript_id in report.transcript_ids]
+
+    return load
+
+
+@pytest.fixture
+def studio(db_path):
+    """Runs the command in a process of its own. With `--json`, `.json` is the parsed output."""
+
+    def run(*arguments, status=0):
+        command = [sys.executable, "-m", "studio", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", stdin=subprocess.DEVNULL, timeout=120)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        done.json = json.loads(done.stdout) if "--json" in arguments and done.stdout else None
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not (folder := os.environ.get("STUDIO_CORPUS")):
+        pytest.skip("STUDIO_CORPUS does not name a folder of real logs")
+    return Path(folder)
