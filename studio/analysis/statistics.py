@@ -1,10 +1,10 @@
-"""Intervals and tests that hold at the small sizes of a replay. SciPy is slow to load, so it is imported late."""
+"""Intervals and tests that hold at the small sizes of a replay."""
 
 import random
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
-from math import hypot, lcm, sqrt
+from math import comb, hypot, lcm, sqrt
 from typing import Literal, TypeAlias
 
 Interval: TypeAlias = tuple[float, float]
@@ -38,22 +38,15 @@ def newcombe(hits_before: int, before: int, hits_after: int, after: int) -> Inte
 
 def fisher(hits_before: int, before: int, hits_after: int, after: int) -> float:
     """The two-sided p of Fisher's exact test."""
-    from scipy.stats import fisher_exact
-
-    return float(fisher_exact([[hits_before, before - hits_before], [hits_after, after - hits_after]]).pvalue)
-
-
-def mcnemar(fixed: int, broken: int) -> float:
-    """The two-sided mid-p of McNemar's test, for independent pairs with one sample on each side."""
-    from scipy.stats import binom
-
-    fewer, changed = min(fixed, broken), fixed + broken
-    return min(1.0, float(2 * binom.cdf(fewer, changed, 0.5) - binom.pmf(fewer, changed, 0.5)))
+    hits = hits_before + hits_after
+    tables = [comb(before, first) * comb(after, hits - first) for first in range(hits + 1)]
+    return sum(ways for ways in tables if ways <= tables[hits_before]) / sum(tables)
 
 
 def sign_flip(changes: Sequence[Fraction]) -> float:
     """The two-sided p of a permutation test that flips the sign of each independent change.
 
+    With one sample on each side it is McNemar's exact test.
     Exact while the sums can be counted, and from seeded random flips beyond that.
     """
     unit = lcm(*(change.denominator for change in changes))
