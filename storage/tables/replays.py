@@ -1,1 +1,78 @@
-"""Tables for replays, experiments and suites."""
+"""Tables for experiments, their samples, and saved suites."""
+
+from typing import Any
+
+from sqlalchemy import DDL, JSON, ForeignKeyConstraint, event
+from sqlmodel import Field, SQLModel
+
+from storage.tables.columns import UserText
+
+
+class ExperimentRow(SQLModel, table=True):
+    __tablename__ = "experiments"
+
+    id: str = Field(primary_key=True)
+    project: str = Field(sa_type=UserText, index=True)
+    kind: str
+    label: str = Field(sa_type=UserText)
+    fingerprint: str = Field(index=True)  # equal for experiments that send the same requests
+    created_at: float
+    design: dict[str, Any] = Field(sa_type=JSON)
+    changes: list[str] = Field(sa_type=JSON)
+    max_cost: float
+    max_tokens: int
+    stop_requested: bool = False
+    halted: str | None = Field(default=None, sa_type=UserText)  # why it stopped short
+    headline: dict[str, Any] | None = Field(default=None, sa_type=JSON)  # for lists; None until worked out
+
+
+class CaseRow(SQLModel, table=True):
+    """A decision that an experiment samples. A labelled request belongs to no transcript."""
+
+    __tablename__ = "experiment_cases"
+
+    experiment: str = Field(primary_key=True, foreign_key="experiments.id", ondelete="CASCADE")
+    position: int = Field(primary_key=True)
+    transcript: str | None = Field(foreign_key="transcripts.id", ondelete="CASCADE", index=True)
+    step: str
+    requests: str  # a digest of what its arms send
+    case: dict[str, Any] = Field(sa_type=JSON)
+
+
+class SampleRow(SQLModel, table=True):
+    __tablename__ = "experiment_samples"
+    __table_args__ = (
+        ForeignKeyConstraint(
+            ["experiment", "position"], ["experiment_cases.experiment", "experiment_cases.position"], ondelete="CASCADE"
+        ),
+    )
+
+    experiment: str = Field(primary_key=True)
+    position: int = Field(primary_key=True)
+    arm: str = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    summary: dict[str, Any] = Field(sa_type=JSON)
+    branch: str | None = Field(default=None, foreign_key="transcripts.id", ondelete="SET NULL", index=True)
+    journal: bytes  # every reply and result so far, compressed
+
+
+class SuiteCaseRow(SQLModel, table=True):
+    __tablename__ = "suite_cases"
+
+    project: str = Field(primary_key=True, sa_type=UserText)
+    suite: str = Field(primary_key=True, sa_type=UserText)
+    key: str = Field(primary_key=True)  # so that saving a case again replaces it
+    position: int
+    transcript: str | None = Field(foreign_key="transcripts.id", ondelete="CASCADE", index=True)
+    line: dict[str, Any] = Field(sa_type=JSON)
+
+
+# An experiment's edits can quote its transcripts, so it goes with the last of them.
+_WITH_ITS_CASES = """
+CREATE TRIGGER experiment_follows_cases AFTER DELETE ON experiment_cases BEGIN
+  UPDATE experiments SET headline = NULL WHERE id = old.experiment;
+  DELETE FROM experiments
+    WHERE id = old.experiment AND NOT EXISTS (SELECT 1 FROM experiment_cases WHERE experiment = old.experiment);
+END
+"""
+event.listen(SQLModel.metadata.tables["experiment_cases"], "after_create", DDL(_WITH_ITS_CASES))  # type: ignore[no-untyped-call]
