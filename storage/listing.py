@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, String, cast
-from sqlmodel import Session, case, col, exists, func, or_, select
+from sqlmodel import Session, and_, case, col, exists, func, or_, select
 
 from storage import findings, search, tool_use
 from storage.database import Database
@@ -111,3 +111,22 @@ def stale_ids(db: Database, project: str, stamp: str) -> list[str]:
         return list(
             session.exec(select(TranscriptRow.id).filter_by(project=project).where(TranscriptRow.stamp != stamp))
         )
+
+
+def is_empty(db: Database, project: str) -> bool:
+    with db.read() as session:
+        return session.exec(select(TranscriptRow.pk).filter_by(project=project).limit(1)).first() is None
+
+
+def comparable(db: Database, row: TranscriptRow, limit: int = 50) -> list[TranscriptRow]:
+    """A transcript's origin, then other runs of its task with the passing ones first, then its replays."""
+    other = TranscriptRow
+    same_task = and_(col(other.task) == (row.task or ""), col(other.origin_id).is_(None))
+    query = (
+        select(other)
+        .where(or_(col(other.id) == (row.origin_id or ""), col(other.origin_id) == row.id, same_task))
+        .where(func.likely(other.project == row.project), other.id != row.id)
+        .order_by(col(other.id) != (row.origin_id or ""), col(other.outcome).is_distinct_from("passed"), col(other.pk))
+    )
+    with db.read() as session:
+        return list(session.exec(query.limit(limit)))

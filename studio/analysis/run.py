@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 from importers import wire
 from importers.values import parsed
@@ -112,6 +113,11 @@ class Run:
                             answered[part.call_id] = found
 
     @cached_property
+    def answers_in(self) -> Mapping[int, list[Answer]]:
+        """By message index."""
+        return {index: list(answers) for index, answers in groupby(self.answers, lambda answer: answer.message)}
+
+    @cached_property
     def _by_step(self) -> Mapping[str, Decision]:
         return {decision.step: decision for decision in self.transcript.decisions}
 
@@ -122,6 +128,15 @@ class Run:
         failed = [decision.step for decision in self.transcript.decisions if decision.error is not None]
         known = [f"1 to {len(self.decisions)}"] * bool(self.decisions) + failed[:10]
         raise StudioError(f"There is no decision {name}. This transcript has: {', '.join(known) or 'none'}.")
+
+    def decision_near(self, step: str) -> Decision | None:
+        """The decision that a timeline step names or, for a message such as `m15`, the first to read it."""
+        name, calls = step.partition(".")[0], self.transcript.decisions
+        if found := self._by_step.get(name) or self._by_step.get(f"d{name}"):
+            return found
+        index = int(name[1:]) if name[:1] in ("m", "t") and name[1:].isdecimal() else 0
+        readers = (d for d in calls if any(start <= index < stop for start, stop in (*d.context, d.reply)))
+        return next(readers, calls[-1] if calls else None)
 
     def model(self, decision: Decision) -> str | None:
         return decision.model or self.transcript.supplied.model
@@ -175,22 +190,30 @@ class Run:
             return "partial"
         return "recorded" if decision.recorded and not decision.gaps else "reconstructed"
 
+    @cached_property
+    def positions(self) -> Mapping[Decision, int]:
+        """Each call's place in `Transcript.decisions`, which is also its place in `Costs.decisions`."""
+        return {decision: position for position, decision in enumerate(self.transcript.decisions)}
+
+    @cached_property
+    def _resenders(self) -> Mapping[int, list[Decision]]:
+        resenders = defaultdict(list)
+        for decision in self.transcript.decisions:
+            for index in decision.resent:
+                resenders[index].append(decision)
+        return resenders
+
+    def as_sent(self, decision: Decision, index: int) -> Message:
+        """A message of the context, written exactly as this call sent it."""
+        message = self.messages[index]
+        for sender in reversed(self._resenders.get(index, ())):
+            if self.positions[sender] <= self.positions[decision]:
+                return wire.decode(sender.api, sender.resent[index], message.thread, message.origin)
+        return message
+
     def context(self, decision: Decision) -> list[tuple[int, Message]]:
-        """The history with each message's index, written exactly as this call sent it."""
-        resent: dict[int, tuple[Decision, Json]] = {}
-        for earlier in self.transcript.decisions:
-            if earlier.resent:
-                resent.update({index: (earlier, raw) for index, raw in earlier.resent.items()})
-            if earlier is decision:
-                break
-        context = []
-        for index in indexes(decision.context):
-            message = self.messages[index]
-            if index in resent:
-                sender, raw = resent[index]
-                message = wire.decode(sender.api, raw, message.thread, message.origin)
-            context.append((index, message))
-        return context
+        """The history as it was sent, with each message's index."""
+        return [(index, self.as_sent(decision, index)) for index in indexes(decision.context)]
 
     def logged_request(self, decision: Decision, *, inline: bool = False) -> JsonObject:
         """The body as the log has it. With `inline`, history that the server held is written out too."""

@@ -1,0 +1,1 @@
+"""The Debugger page's views beside the timeline."""

@@ -1,0 +1,52 @@
+"""What surrounds every page: navigation, the project switcher, and the one place that shows a refusal."""
+
+from pathlib import Path
+
+import streamlit as st
+
+from storage.model import StudioError
+
+_STYLE = Path(__file__).with_name("shell.css")
+
+
+def main() -> None:
+    # Imported here so that the server can start listening before the database code has loaded.
+    from studio.ui import links
+    from studio.ui.text import literal
+
+    st.set_page_config(page_title="Replay Studio", page_icon=Path(__file__).with_name("icon.svg"), layout="wide")
+    st.html(_STYLE)
+    current = st.navigation([links.page(name) for name in links.PAGES], position="top")
+    try:
+        _project_switcher()
+        current.run()
+    except StudioError as error:
+        st.error(literal(str(error)), icon=":material/error:")
+
+
+def _project_switcher() -> None:
+    from storage import listing
+    from studio.ui.session import library, project, use_project
+
+    def switch() -> None:
+        use_project(st.session_state["project_choice"].strip() or listing.DEFAULT_PROJECT)
+        st.query_params.clear()
+        st.session_state.pop("last_opened", None)
+
+    projects = listing.projects(library().db)
+    if named := st.query_params.get("project"):
+        use_project(named)
+    elif "current_project" not in st.session_state and projects and listing.DEFAULT_PROJECT not in projects:
+        use_project(projects[0])
+    if project() != listing.DEFAULT_PROJECT and not named:
+        st.query_params["project"] = project()
+    st.session_state["project_choice"] = project()
+    st.container(key="project_switcher").selectbox(
+        "Project (type a name to start a new one)",
+        sorted({*projects, project()}),
+        key="project_choice",
+        on_change=switch,
+        accept_new_options=True,
+        icon=":material/folder:",
+        label_visibility="collapsed",
+    )

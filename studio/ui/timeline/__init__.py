@@ -1,0 +1,21 @@
+"""The timeline: one component in plain JS modules, which the server hands out as they are."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import streamlit as st
+
+from storage.model import JsonObject
+
+# The component's own code is loaded from a blob, which has no address to be relative to.
+_LOADER = """
+const { default: mount } = await import(`${location.origin}/timeline/debugger.js`);
+export default mount;
+"""
+_STYLE = Path(__file__).with_name("viewer.css").read_text("utf-8")
+
+
+def timeline(data: JsonObject, key: str, on_events: Callable[[], None]) -> None:
+    """Events arrive in `st.session_state[key]["outbox"]`."""
+    component = st.components.v2.component("timeline", css=_STYLE, js=_LOADER)
+    component(key=key, data=data, on_outbox_change=on_events)

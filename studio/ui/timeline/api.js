@@ -1,0 +1,37 @@
+// Fetches a transcript's JSON, and remembers the latest answers so that stepping is instant.
+
+const KEPT = 300;
+
+export class Api {
+  #answers = new Map();
+
+  get(url) {
+    const answer = this.#answers.get(url) ?? this.#fetch(url);
+    this.#answers.delete(url);
+    this.#answers.set(url, answer);
+    if (this.#answers.size > KEPT) this.#answers.delete(this.#answers.keys().next().value);
+    return answer;
+  }
+
+  prefetch(url) {
+    this.get(url).catch(() => {});
+  }
+
+  forget() {
+    this.#answers.clear();
+  }
+
+  async #fetch(url) {
+    try {
+      const response = await fetch(url).catch(() => {
+        throw new Error("The studio is not answering. Check that it is still running.");
+      });
+      const payload = await response.json().catch(() => ({}));
+      if (!response.ok) throw new Error(payload.error ?? `The studio refused the request (${response.status}).`);
+      return payload;
+    } catch (error) {
+      this.#answers.delete(url);
+      throw error;
+    }
+  }
+}

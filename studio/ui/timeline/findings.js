@@ -1,0 +1,53 @@
+// Findings as cards, and the overview with suspects and what could not be checked.
+
+import { button, count, fold, h, into } from "./dom.js";
+
+const SHOWN_EVIDENCE = 12;
+const SHOWN_FINDINGS = 200;
+
+export function badge(viewer, finding) {
+  const repeats = finding.repeats > 1 ? ` ×${finding.repeats}` : "";
+  return h(`span.chip.${finding.severity}`, { title: finding.severity }, `${viewer.outline.symbols[finding.severity]} ${finding.rule}${repeats}`);
+}
+
+export function findingCard(viewer, finding) {
+  const act = (label, action) => viewer.onFinding && button(label, () => viewer.onFinding(action, finding), { class: "link" });
+  const evidence = finding.evidence
+    .slice(0, SHOWN_EVIDENCE)
+    .map((index) => button(String(index), () => viewer.select(`m${index}`), { class: "link", "aria-label": `message ${index}` }));
+  const actions = finding.silenced
+    ? act(finding.silenced === "muted" ? "Unmute" : "Restore", finding.silenced === "muted" ? "unmute" : "restore")
+    : [act(finding.tool ? `Edit ${finding.tool.slice(0, 40)}` : "Edit", "edit"), act("Dismiss", "dismiss"), finding.tool && act("Mute for this tool", "mute")];
+  return h(
+    `section.finding.${finding.severity}`,
+    null,
+    h("header", null, badge(viewer, finding), h("span.quiet.grow", null, finding.wasted), actions),
+    h("p", null, finding.message),
+    finding.fix && h("p.quiet", { title: finding.why }, h("b", null, "Fix: "), finding.fix),
+    evidence.length > 0 && h("p.quiet.evidence", null, "Evidence: messages", evidence, finding.evidence.length > SHOWN_EVIDENCE && "…"),
+  );
+}
+
+export function overview(viewer) {
+  const { findings, unchecked } = viewer.outline;
+  const active = viewer.findings;
+  const silenced = findings.filter((finding) => finding.silenced);
+  const reasons = Object.entries(unchecked);
+  const suspect = ({ message, reasons }) => {
+    const row = viewer.rows[viewer.indexOf(`m${message}`)];
+    const label = row?.call ? `decision ${row.call.slice(1)}` : `message ${message}`;
+    return h("li", null, button(label, () => viewer.select(`m${message}`), { class: "link" }), ` ${reasons.join(" ")}`);
+  };
+  const suspects = viewer.load("suspects").then((ranked) => h("ol", null, ranked.map(suspect)));
+  return [
+    !active.length && h("p", null, "No rule fired. That does not mean the run is fine: most failed runs have no finding."),
+    active.slice(0, SHOWN_FINDINGS).map((finding) => findingCard(viewer, finding)),
+    active.length > SHOWN_FINDINGS && h("p.quiet", null, `${count(active.length - SHOWN_FINDINGS, "more finding")}; n steps through them all.`),
+    h("h3", null, "Suspects: where to read first"),
+    h("p.quiet", null, "A ranked guess, for you to judge."),
+    into(h(""), suspects),
+    reasons.length > 0 && h("h3", null, "Could not check"),
+    reasons.map(([rule, reason]) => h("p", null, h("b", null, rule), ` ${reason}`)),
+    silenced.length > 0 && fold(`Dismissed or muted (${silenced.length})`, () => silenced.map((finding) => findingCard(viewer, finding))),
+  ];
+}

@@ -1,0 +1,100 @@
+// The list of steps. Only the rows in view exist, so 20,000 steps cost no more than 60.
+
+import { fill, h } from "./dom.js";
+import { badge } from "./findings.js";
+
+const ROW_PX = 26;
+const SPARE_ROWS = 8;
+const LABELS = { system: "system", user: "user", assistant: "model" };
+
+export class Rows {
+  constructor(viewer) {
+    this.viewer = viewer;
+    this.sheet = h(".sheet");
+    const props = { role: "listbox", tabindex: 0, "aria-label": "Steps", onscroll: () => this.draw() };
+    this.node = h(".rows", props, this.sheet);
+    new ResizeObserver(() => this.reveal()).observe(this.node);
+  }
+
+  /** Works out, once per transcript, which rows carry which findings and brackets. */
+  mark() {
+    const { viewer } = this;
+    this.findingsAt = new Map();
+    this.badgesAt = new Map();
+    this.bracketAt = new Map();
+    const add = (map, index, finding) => map.set(index, [...(map.get(index) ?? []), finding]);
+    for (const finding of viewer.findings) {
+      const indexes = viewer.rowsOf(finding);
+      for (const index of indexes) add(this.findingsAt, index, finding);
+      if (!indexes.length) continue;
+      add(this.badgesAt, viewer.anchorOf(finding), finding);
+      if (finding.rule !== "loop") continue;
+      const [first, last] = [indexes[0], indexes.at(-1)];
+      for (let index = first; index <= last; index++) {
+        if (!this.bracketAt.has(index)) this.bracketAt.set(index, index === first ? "first" : index === last ? "last" : "inside");
+      }
+    }
+  }
+
+  reveal(centre = false) {
+    const { node } = this;
+    const top = this.viewer.index * ROW_PX;
+    this.resize();
+    const [low, high] = [top + 3 * ROW_PX - node.clientHeight, top - 2 * ROW_PX];
+    const far = node.scrollTop < low - 3 * ROW_PX || node.scrollTop > high + 3 * ROW_PX;
+    node.scrollTop = centre || far ? top - node.clientHeight / 4 : Math.min(Math.max(node.scrollTop, low), high);
+    this.draw();
+  }
+
+  resize() {
+    this.sheet.style.height = `${this.viewer.visibleRows * ROW_PX}px`;
+  }
+
+  draw() {
+    const first = Math.max(0, Math.floor(this.node.scrollTop / ROW_PX) - SPARE_ROWS);
+    const end = Math.min(this.viewer.visibleRows, first + Math.ceil(this.node.clientHeight / ROW_PX) + 2 * SPARE_ROWS);
+    fill(this.sheet, Array.from({ length: Math.max(0, end - first) }, (_, offset) => this.#row(first + offset)));
+    this.node.setAttribute("aria-activedescendant", `step-${this.viewer.index}`);
+  }
+
+  #row(index) {
+    const { viewer } = this;
+    const row = viewer.rows[index];
+    const open = !viewer.blind;
+    const hidden = viewer.blind && row.call && row.call === viewer.row.call;
+    const bracket = open && this.bracketAt.get(index);
+    const loop = open && this.badgesAt.get(index)?.find((finding) => finding.rule === "loop");
+    const classes = [
+      hidden ? "assistant" : row.kind,
+      bracket && `loop-${bracket}`,
+      open && this.findingsAt.has(index) && "evidence",
+      row.rewound && "rewound",
+      viewer.matches.has(row.m) && "match",
+    ];
+    const cost = open && row.cost && h("span.cost", { title: "Tokens × later decisions that read it = carried tokens" }, row.cost, h("i.meter"));
+    if (cost) cost.style.setProperty("--share", row.share);
+    const content = hidden
+      ? [h("span.label", null, "model"), h("span.text.quiet", null, "hidden")]
+      : [
+          row.kind === "result" && h("span.elbow", null, "└"),
+          h(row.kind === "call" ? "span.label.name" : "span.label", null, row.failed && "✕ ", row.kind === "result" ? (row.failed ? "error" : "result") : (LABELS[row.kind] ?? row.name)),
+          row.rewound && h("span.chip", null, "rewound"),
+          row.origin && h("span.chip", null, row.origin),
+          h("span.text", null, row.text),
+          open && this.badgesAt.get(index)?.slice(0, 2).map((finding) => badge(viewer, finding)),
+          loop && loop.wasted && h("span.cost", null, loop.wasted),
+          viewer.marks.has(row.m) && h("span.chip.error", null, viewer.marks.get(row.m)),
+          cost,
+        ];
+    const node = h(
+      [".row", ...classes.filter(Boolean), ...(row.failed && !hidden ? ["failed"] : [])].join("."),
+      { id: `step-${index}`, role: "option", "aria-selected": String(index === viewer.index), "data-step": row.step, onclick: () => viewer.selectIndex(index, { reveal: false }) },
+      h("span.gutter"),
+      h("span.number", null, row.number && String(row.number)),
+      content,
+    );
+    node.style.top = `${index * ROW_PX}px`;
+    node.style.setProperty("--depth", Math.min(row.depth ?? 0, 6));
+    return node;
+  }
+}

@@ -1,0 +1,264 @@
+// One transcript: the context chart, the steps and the detail pane. The debugger and the review both mount it.
+
+import { Api } from "./api.js";
+import { Chart } from "./chart.js";
+import { detail, detailPath } from "./detail.js";
+import { button, count, fill, h, isTyping, redraw, tabs } from "./dom.js";
+import { findingCard, overview } from "./findings.js";
+import { Rows } from "./rows.js";
+
+const SHOWN_CARDS = 3;
+
+/**
+ * Append `viewer.node` where viewer.css applies, then `await viewer.open(base)`.
+ * Hooks: `onSelect(row)`, `onBlind(blind)`, `onEdit()`, `onFinding(action, finding)`.
+ * `keys` maps a key to `[description, action]`; add to it or delete from it.
+ * `marks` maps a message index to a label on its row; call `list.draw()` after changing it.
+ */
+export class Viewer {
+  api = new Api();
+  rows = [];
+  findings = [];
+  index = 0;
+  tab = "saw";
+  side = "steps";
+  blind = false;
+  unfolded = new Set();
+  matches = new Set();
+  marks = new Map();
+  keys = {
+    j: ["Next step", () => this.move(1)],
+    k: ["Previous step", () => this.move(-1)],
+    J: ["Next decision", () => this.move(1, (row) => "number" in row)],
+    K: ["Previous decision", () => this.move(-1, (row) => "number" in row)],
+    n: ["Next finding", () => this.nextFinding(1)],
+    N: ["Previous finding", () => this.nextFinding(-1)],
+    t: ["What it saw, what it did, raw request", () => this.showTab({ saw: "did", did: "request", request: "saw" }[this.tab])],
+    b: ["Blind mode: hide the answer and all that follows", () => this.setBlind(!this.blind)],
+    "/": ["Search this transcript", () => this.search.select()],
+    "?": ["List the keys", () => this.#help()],
+  };
+  #opening = 0;
+  #showing = 0;
+
+  constructor(hooks = {}) {
+    Object.assign(this, hooks);
+    this.chart = new Chart(this);
+    this.list = new Rows(this);
+    this.sideTabs = h("");
+    this.sidePane = h(".overview", { tabindex: 0, hidden: "" });
+    this.found = h("span.quiet", { role: "status" });
+    this.search = h("input", { type: "search", placeholder: "Search  /", "aria-label": "Search this transcript", oninput: () => this.#find(), onkeydown: (event) => this.#searchKey(event) });
+    this.pane = h(".detail", { tabindex: 0, role: "region", "aria-label": "The selected step" });
+    this.dialog = h("dialog", { "aria-label": "Keys", onclick: () => this.dialog.close() });
+    const tools = h(".bar", null, this.sideTabs, this.found, this.search, button("?", () => this.#help(), { "aria-label": "List the keys" }));
+    this.node = h(".viewer", null, this.chart.node, h(".panes", null, h(".steps", null, tools, this.list.node, this.sidePane), this.pane), this.dialog);
+    document.addEventListener("keydown", this.#key);
+  }
+
+  load = (path) => this.api.get(`${this.base}/${path}`);
+
+  get row() {
+    return this.rows[this.index];
+  }
+
+  get visibleRows() {
+    return this.blind ? Math.min(this.index + 1, this.rows.length) : this.rows.length;
+  }
+
+  /** Warms the cache for a transcript that is likely to be opened next. */
+  prefetch(base) {
+    this.api.prefetch(`${base}/outline`);
+  }
+
+  /** Resolves to false if another transcript was asked for meanwhile. */
+  async open(base, step, onOutline) {
+    const opening = ++this.#opening;
+    const outline = await this.api.get(`${base}/outline`);
+    if (opening !== this.#opening) return false;
+    const same = base === this.base;
+    Object.assign(this, { base, outline, rows: outline.rows, index: 0 });
+    this.findings = (outline.findings ?? []).filter((finding) => !finding.silenced);
+    for (const [name, colour] of Object.entries(outline.colours)) this.node.style.setProperty(`--${name}`, colour);
+    this.byStep = new Map();
+    this.byMessage = new Map();
+    this.rows.forEach((row, index) => {
+      this.byStep.set(row.step, index);
+      if (row.m !== undefined) this.byMessage.set(row.m, [...(this.byMessage.get(row.m) ?? []), index]);
+    });
+    if (!same) this.matches.clear(), (this.search.value = ""), fill(this.found);
+    this.list.mark();
+    this.index = this.indexOf(step) ?? this.#firstWorthReading();
+    onOutline?.(outline);
+    this.#drawAll();
+    await this.selectIndex(this.index, { centre: !same });
+    return true;
+  }
+
+  #firstWorthReading() {
+    const serious = !this.blind && this.findings.filter((finding) => finding.severity !== "note" && finding.evidence.length);
+    const first = serious?.length && (serious.find((finding) => finding.rule === "loop") ?? serious[0]);
+    return (first ? this.anchorOf(first) : undefined) ?? Math.max(0, this.rows.findIndex((row) => row.call));
+  }
+
+  /** `d26`, `f1`, `m15`, or a bare decision number. */
+  indexOf(step) {
+    if (!step) return undefined;
+    const exact = this.byStep.get(step) ?? this.byStep.get(`d${step}`);
+    if (exact !== undefined || !/^m\d+$/.test(step)) return exact;
+    // A reply's reasoning has no row of its own; the reply's next message stands for it.
+    const later = this.rows.findIndex((row) => row.m >= Number(step.slice(1)));
+    return later < 0 ? undefined : later;
+  }
+
+  /** A message can hold several calls or results; the finding's tool picks among them. */
+  rowsOf(finding) {
+    return finding.evidence.flatMap((message) => {
+      const indexes = this.byMessage.get(message) ?? [];
+      const own = indexes.filter((index) => this.rows[index].name === finding.tool);
+      return own.length ? own : indexes;
+    });
+  }
+
+  /** Where a finding's badge sits: on the first decision that it names, else on its first evidence. */
+  anchorOf(finding) {
+    const indexes = this.rowsOf(finding);
+    return indexes.find((index) => this.rows[index].call === `d${finding.decisions[0]}`) ?? indexes[0];
+  }
+
+  /** The step of the selected decision, or of the closest one before (-1) or after (1) the selection. */
+  nearestCall(direction) {
+    for (let index = this.index; this.rows[index]; index += direction) if (this.rows[index].call) return this.rows[index].call;
+    return undefined;
+  }
+
+  select(step, options) {
+    return this.selectIndex(this.indexOf(step) ?? this.index, options);
+  }
+
+  move(direction, wanted = () => true) {
+    // In blind mode the rest of the selected reply is hidden too.
+    const skip = (row) => !wanted(row) || (this.blind && row.call && !("number" in row));
+    let index = this.index + direction;
+    while (this.rows[index] && skip(this.rows[index])) index += direction;
+    if (this.rows[index]) this.selectIndex(index);
+  }
+
+  nextFinding(direction) {
+    const anchors = this.blind ? [] : [...this.list.badgesAt.keys()].sort((a, b) => direction * (a - b));
+    if (anchors.length) this.selectIndex(anchors.find((index) => direction * (index - this.index) > 0) ?? anchors[0]);
+  }
+
+  async selectIndex(index, { reveal = true, centre = false, highlight = this.search.value } = {}) {
+    this.index = this.blind && this.rows[index]?.call ? this.byStep.get(this.rows[index].call) : index;
+    const { row } = this;
+    if (reveal || this.blind) this.list.reveal(centre);
+    else this.list.draw();
+    if (this.blind) this.chart.draw();
+    else this.chart.point();
+    if (!row) return fill(this.pane, h("p.quiet", null, "This transcript has no messages."));
+    this.onSelect?.(row);
+
+    const showing = ++this.#showing;
+    const path = detailPath(row);
+    let content;
+    try {
+      const data = path && (await this.load(path));
+      if (showing !== this.#showing) return;
+      const findings = this.blind ? [] : (this.list.findingsAt.get(this.index) ?? []);
+      content = [findings.slice(0, SHOWN_CARDS).map((finding) => findingCard(this, finding)), detail(this, row, data)];
+    } catch (error) {
+      content = h("p.problem", { role: "alert" }, error.message);
+    }
+    redraw(this.pane, content);
+    this.pane.dataset.step = row.step;
+    this.pane.scrollTop = 0;
+    this.#highlight(highlight);
+    for (const offset of [1, 2, -1]) {
+      const near = this.rows[this.index + offset] && detailPath(this.rows[this.index + offset]);
+      if (near) this.api.prefetch(`${this.base}/${near}`);
+    }
+  }
+
+  showTab(tab) {
+    this.tab = tab;
+    return this.selectIndex(this.index, { reveal: false });
+  }
+
+  setBlind(blind) {
+    this.blind = blind;
+    if (blind) this.tab = "saw";
+    this.onBlind?.(blind);
+    if (!this.outline) return;
+    this.#drawAll();
+    this.#find(false);
+    return this.selectIndex(this.index);
+  }
+
+  #drawAll() {
+    const withFindings = !this.blind && this.outline.findings;
+    if (!withFindings) this.side = "steps";
+    const choices = [["steps", "Steps"], withFindings && ["findings", `Findings (${this.findings.length}) and suspects`]];
+    redraw(this.sideTabs, tabs(choices.filter(Boolean), this.side, (side) => ((this.side = side), this.#drawAll())));
+    this.list.node.hidden = this.side !== "steps";
+    this.sidePane.hidden = this.side === "steps";
+    fill(this.sidePane, this.side === "findings" && overview(this));
+    this.chart.draw();
+  }
+
+  async #find(jump = true) {
+    const query = this.search.value;
+    const messages = query ? await this.load(`search?q=${encodeURIComponent(query.toWellFormed())}`).catch(() => []) : [];
+    if (query !== this.search.value) return;
+    const seen = (message) => !this.blind || this.byMessage.get(message)?.[0] < this.index;
+    this.matches = new Set(messages.filter(seen));
+    fill(this.found, query && count(this.matches.size, "message"));
+    if (jump && this.matches.size && !this.blind) this.#nextMatch(1, 0);
+    else this.list.draw();
+  }
+
+  #nextMatch(direction, skip = 1) {
+    const indexes = [...this.matches].map((message) => this.byMessage.get(message)?.[0] ?? this.indexOf(`m${message}`));
+    if (direction < 0) indexes.reverse();
+    const next = indexes.find((index) => direction * (index - this.index) >= skip) ?? indexes[0];
+    if (next === undefined) return;
+    if (this.rows[next].call && !this.blind) this.tab = "did";
+    this.selectIndex(next);
+  }
+
+  #searchKey(event) {
+    if (event.key === "Enter") this.#nextMatch(event.shiftKey ? -1 : 1);
+    if (event.key === "Escape") event.preventDefault(), this.list.node.focus();
+  }
+
+  #highlight(query) {
+    const ranges = [];
+    const needle = query?.toLowerCase();
+    const walker = document.createTreeWalker(this.pane, NodeFilter.SHOW_TEXT);
+    while (needle && ranges.length < 200 && walker.nextNode()) {
+      const node = walker.currentNode;
+      const start = node.data.toLowerCase().indexOf(needle);
+      if (start >= 0) ranges.push(new StaticRange({ startContainer: node, startOffset: start, endContainer: node, endOffset: start + needle.length }));
+    }
+    CSS.highlights?.set("found", new Highlight(...ranges));
+    ranges[0]?.startContainer.parentElement.scrollIntoView({ block: "nearest" });
+  }
+
+  #help() {
+    const line = ([key, [description]]) => h("tr", null, h("td", null, h("kbd", null, key)), h("td", null, description));
+    fill(this.dialog, h("h2", null, "Keys"), h("table", null, h("tbody", null, Object.entries(this.keys).map(line))), button("Close", () => {}));
+    this.dialog.showModal();
+  }
+
+  #key = (event) => {
+    if (this.outline && !this.node.isConnected) return document.removeEventListener("keydown", this.#key);
+    if (event.ctrlKey || event.metaKey || event.altKey || isTyping(event) || this.dialog.open) return;
+    if (!this.outline || !this.node.checkVisibility()) return;
+    const inList = event.composedPath().includes(this.list.node);
+    const jump = { Home: () => this.selectIndex(0), End: () => this.selectIndex(this.visibleRows - 1) };
+    const action = (inList && (jump[event.key] ?? this.keys[{ ArrowDown: "j", ArrowUp: "k" }[event.key]]?.[1])) || this.keys[event.key]?.[1];
+    if (!action) return;
+    event.preventDefault();
+    action();
+  };
+}

@@ -1,0 +1,99 @@
+"""Uploading, its progress, and the report on each file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import streamlit as st
+
+from importers.document import FileReport
+from importers.files import InputFile, from_bytes, from_paths
+from storage import listing
+from storage.model import StudioError, Supplied
+from studio import background, figures
+from studio.ui.session import library, project
+from studio.ui.text import literal
+from studio.ui.transcripts.actions import supplied_fields
+
+_SHOWN_FILES = 40
+_BADGES = {"imported": "green", "unchanged": "gray", "partial": "orange", "refused": "red", "tools": "blue"}
+
+
+def start(files: Sequence[InputFile], supplied: Supplied) -> None:
+    job = st.session_state["import_job"] = background.Import(library(), files, project(), supplied)
+    st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1  # new keys empty the uploaders
+    job.join(1.5)  # most imports end sooner, and then no progress flashes by
+    st.rerun()
+
+
+def uploader() -> None:
+    turn = st.session_state.get("uploads", 0)
+    files_tab, folder_tab, path_tab = st.tabs(["Files or a zip", "A folder", "A path on this machine"])
+    uploads = [
+        *files_tab.file_uploader(
+            "Transcripts", accept_multiple_files=True, key=f"files{turn}", label_visibility="collapsed"
+        ),
+        *folder_tab.file_uploader(
+            "Folder", accept_multiple_files="directory", key=f"folder{turn}", label_visibility="collapsed"
+        ),
+    ]
+    path = path_tab.text_input(
+        "File or folder; best for large logs", key=f"path{turn}", placeholder="~/.claude/projects"
+    )
+    try:
+        with st.expander("Tools, system prompt or model, if the logs lack them"):
+            supplied = supplied_fields(f"import{turn}")
+    except StudioError as error:
+        st.error(literal(str(error)))
+        return
+    if st.button("Import", type="primary", key=f"import{turn}", disabled=not (uploads or path.strip())):
+        on_disk = list(from_paths([Path(path.strip().strip("\"'")).expanduser()])) if path.strip() else []
+        start([*(from_bytes(upload.name, upload.getvalue()) for upload in uploads), *on_disk], supplied)
+
+
+@st.dialog("Import transcripts", width="medium")
+def dialog() -> None:
+    uploader()
+
+
+def status() -> None:
+    if (job := st.session_state.get("import_job")) is None:
+        return
+    if job.is_alive():
+        _progress(job)
+        return
+    if job.failure:
+        st.error(literal(job.failure))
+    if job.reports:
+        _report(job.reports)
+
+
+@st.fragment(run_every=0.5)
+def _progress(job: background.Import) -> None:
+    if not job.is_alive():
+        st.rerun()
+    done = figures.count(sum(len(report.transcript_ids) for report in job.reports), "transcript")
+    st.status(
+        f"Importing… {done} so far" + (f", now {literal(job.reports[-1].path)}" if job.reports else ""), state="running"
+    )
+
+
+def _report(reports: list[FileReport]) -> None:
+    troubled = [report for report in reports if report.status in ("partial", "refused")]
+    found = sum(report.transcripts for report in reports)
+    label = f"Read {figures.count(found, 'transcript')} from {figures.count(len(reports), 'file')}"
+    label += f"; {figures.count(len(troubled), 'file')} could not be read in full" if troubled else ""
+    label += "; nothing was new" if found and not any(report.stored for report in reports) else ""
+    with st.expander(label, expanded=bool(troubled), icon=":material/warning:" if troubled else ":material/check:"):
+        for report in sorted(reports, key=lambda report: report.status not in ("partial", "refused"))[:_SHOWN_FILES]:
+            head = f":{_BADGES[report.status]}-badge[{report.status}] **{literal(report.path)}** "
+            head += literal(" · ".join(filter(None, (report.format, report.contents))))
+            st.markdown(head + "".join(f"\n- {literal(message)}" for message in report.messages))
+        if len(reports) > _SHOWN_FILES:
+            st.caption(f"And {len(reports) - _SHOWN_FILES:,} more files. `studio import` lists them all.")
+        tools = tuple(tool for report in reports for tool in report.tools)
+        ids = list(dict.fromkeys(name for report in reports for name in report.transcript_ids))
+        if tools and st.button(f"Attach these {len(tools)} tools to {'the imported' if ids else 'all'} transcripts"):
+            library().attach(project(), ids or listing.ids(library().db, listing.Filter(project())), Supplied(tools))
+            del st.session_state["import_job"]
+            st.rerun()
+        st.button("Close", on_click=st.session_state.pop, args=("import_job", None))

@@ -1,0 +1,1 @@
+"""What is served beside the page: the guard, read-only routes and the recorder."""

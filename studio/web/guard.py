@@ -1,0 +1,64 @@
+"""Keeps other sites and other machines out, and stops the page from loading anything from elsewhere."""
+
+from collections.abc import Collection
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+
+_SECURITY_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; script-src 'self' 'unsafe-inline' 'wasm-unsafe-eval' blob:; "
+        "style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; font-src 'self' data:; "
+        "connect-src 'self'; worker-src 'self' blob:; object-src 'none'; base-uri 'self'; "
+        "form-action 'self'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+async def refuse(scope: Scope, receive: Receive, send: Send, status: int, reason: str) -> None:
+    if scope["type"] == "websocket":
+        await send({"type": "websocket.close", "code": 1008})
+    else:
+        await PlainTextResponse(reason, status)(scope, receive, send)
+
+
+class Guard:
+    """`hosts` are the names to answer to, and only from this machine. None, where links grant access, is any."""
+
+    def __init__(self, app: ASGIApp, hosts: Collection[str] | None = LOOPBACK_HOSTS) -> None:
+        self.app = app
+        self.hosts = hosts
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self.app(scope, receive, send)
+        headers = Headers(scope=scope)
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        if self.hosts is not None and not _is_local(scope, host, self.hosts):
+            reason = "The studio answers only on this machine. To share it, run `studio serve --share`."
+            return await refuse(scope, receive, send, 400, reason)
+        if origin is not None and origin.lower().partition("://")[2] != host:
+            return await refuse(scope, receive, send, 403, "Requests from other sites are refused.")
+
+        async def send_secured(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                for name, value in _SECURITY_HEADERS.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
+            await send(message)
+
+        return await self.app(scope, receive, send_secured)
+
+
+def _is_local(scope: Scope, host: str, hosts: Collection[str]) -> bool:
+    try:
+        client = ip_address((scope.get("client") or ("127.0.0.1",))[0])
+        return urlsplit(f"//{host}").hostname in hosts and (getattr(client, "ipv4_mapped", None) or client).is_loopback
+    except ValueError:
+        return False

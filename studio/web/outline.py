@@ -1,0 +1,180 @@
+"""A transcript as the timeline draws it: one short row per step, with no bodies."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from storage.model import (
+    SEVERITIES,
+    Decision,
+    Finding,
+    JsonObject,
+    Media,
+    Message,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    Unknown,
+    indexes,
+)
+from studio import figures
+from studio.library import Opened
+from studio.ui import palette
+
+_PREVIEW_CHARS = 160
+_ROWS: WeakKeyDictionary[Opened, list[JsonObject]] = WeakKeyDictionary()
+
+
+def outline(opened: Opened, silenced: Mapping[str, str], *, blind: bool = False) -> JsonObject:
+    """With `blind`, it leaves out whatever would bias a reviewer: the outcome and the findings."""
+    row, run, analysis = opened.row, opened.run, opened.analysis
+    if opened not in _ROWS:
+        _ROWS[opened] = list(_rows(opened))
+    facts = [
+        row.model,
+        figures.count(row.decisions, "decision"),
+        row.failed_calls and f"{row.failed_calls:,} without a reply",
+        f"{figures.input_tokens(row)} tokens in",
+        figures.cost(row),
+        row.copied_decisions and f"{row.copied_decisions:,} billed in another transcript",
+    ]
+    findings = [] if blind else sorted(analysis.findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    return {
+        "id": row.id,
+        "title": row.title,
+        "facts": list(filter(None, facts)),
+        "outcome": None if blind else row.outcome,
+        "isReplay": row.origin_id is not None,
+        "rows": _ROWS[opened],
+        "chart": [
+            (d.step, c.system, c.tools, c.conversation, c.results, c.unlogged)
+            for d, c in zip(run.transcript.decisions, analysis.costs.decisions, strict=True)
+        ],
+        "legend": list(palette.CONTEXT_NAMES.items()),
+        "colours": palette.CONTEXT | palette.SEVERITY,
+        "symbols": palette.SYMBOL,
+        "findings": None if blind else [_finding(finding, silenced.get(finding.key)) for finding in findings],
+        "unchecked": {} if blind else analysis.unchecked,
+    }
+
+
+def _finding(finding: Finding, silenced: str | None) -> JsonObject:
+    from studio.analysis.findings.catalogue import RULES
+
+    rule = RULES.get(finding.rule)
+    wasted = f"~{figures.tokens(finding.wasted_tokens)} tokens wasted" if finding.wasted_tokens else ""
+    if wasted and finding.wasted_usd is not None:
+        wasted += f" ({figures.dollars(finding.wasted_usd, estimated=True)})"
+    keys = ("key", "rule", "severity", "message", "tool", "evidence", "decisions", "repeats")
+    advice = {"why": rule.why, "fix": rule.fix} if rule else {}
+    return {**{key: getattr(finding, key) for key in keys}, **advice, "wasted": wasted, "silenced": silenced}
+
+
+def preview(text: str) -> str:
+    return " ".join(text[: 4 * _PREVIEW_CHARS].split())[:_PREVIEW_CHARS]
+
+
+def _rows(opened: Opened) -> Iterator[JsonObject]:
+    """Keys: `step` (its link), `kind`, `text`, `m` (message index), `call` (its decision's step), and extras."""
+    from studio.analysis.effects import failed
+
+    run, transcript = opened.run, opened.run.transcript
+    costs = {(cost.message_index, cost.part): cost for cost in opened.analysis.costs.results}
+    heaviest = max([cost.carried_tokens for cost in costs.values()], default=0) or 1
+    rewound = {index for event in transcript.events if event.kind == "rewind" for index in indexes(event.dropped)}
+    depths: list[int] = []
+    for thread in transcript.threads:
+        depths.append(0 if thread.parent is None else depths[thread.parent] + (thread.kind == "subagent"))
+
+    between: dict[int, list[JsonObject]] = {}
+    for number, event in enumerate(transcript.events):
+        entry = {"step": f"e{number}", "kind": "event", "name": event.kind, "text": preview(event.text)}
+        between.setdefault(event.before, []).append(entry | {"depth": depths[event.thread]})
+    for decision in transcript.decisions:
+        if decision.reply[0] == decision.reply[1]:
+            between.setdefault(decision.reply[0], []).append(
+                _silent_call(decision) | {"depth": depths[decision.thread]}
+            )
+
+    thread_shown, drawn = 0, 0
+    for index, message in enumerate(run.messages):
+        yield from between.get(index, ())
+        if message.thread != thread_shown and depths[thread_shown := message.thread]:
+            name = preview(transcript.threads[thread_shown].name)
+            yield {
+                "step": f"t{index}",
+                "kind": "thread",
+                "name": "sub-agent",
+                "text": name,
+                "depth": depths[thread_shown],
+            }
+        made_by = run.decision_at.get(index)
+        if not made_by or made_by.reply[0] == index:
+            drawn = 0
+        # A reply's reasoning gets a row only if nothing else stands for the decision.
+        last_chance = not made_by or (not drawn and index == made_by.reply[1] - 1)
+        for position, entry in _message_rows(message, last_chance):
+            entry["m"] = index
+            entry["step"] = (made_by.step if made_by else f"m{index}") + (f".{drawn}" if drawn else "")
+            if made_by:
+                entry["call"] = made_by.step
+                if not drawn:
+                    entry["number"] = made_by.number
+            if cost := costs.get((index, position)):
+                entry["name"], entry["share"] = cost.tool[:80], round(cost.carried_tokens / heaviest, 2)
+                entry["cost"] = f"~{cost.tokens:,} × {cost.rereads} = {figures.tokens(cost.carried_tokens)}"
+                if cost.cost_usd:
+                    entry["cost"] += f" · {figures.dollars(cost.cost_usd)}"
+                if isinstance(result := message.parts[position], ToolResult) and failed(result):
+                    entry["failed"] = True
+            extras = {"depth": depths[message.thread], "rewound": index in rewound, "origin": message.origin}
+            yield entry | {key: value for key, value in extras.items() if value}
+            drawn += 1
+    yield from between.get(len(run.messages), ())
+
+
+def _silent_call(decision: Decision) -> JsonObject:
+    entry = {"step": decision.step, "call": decision.step, "number": decision.number}
+    if decision.error is None:
+        return entry | {"kind": "assistant", "text": "(an empty reply)"}
+    return entry | {"kind": "unanswered", "name": "no reply", "text": preview(decision.error), "failed": True}
+
+
+def _message_rows(message: Message, last_chance: bool) -> list[tuple[int, dict[str, Any]]]:
+    """One row for each call and result, and one for the rest of the message."""
+    rows: list[tuple[int, dict[str, Any]]] = []
+    prose: dict[str, Any] = {}
+    kind = "user" if message.role == "tool" else message.role
+    for position, part in enumerate(message.parts):
+        if isinstance(part, ToolCall):
+            rows.append((position, {"kind": "call", "name": part.name[:80], "text": preview(part.arguments)}))
+        elif isinstance(part, ToolResult):
+            attached = " ".join(map(_label, part.attachments[:3]))
+            rows.append((position, {"kind": "result", "text": preview(part.text) or attached or "(empty)"}))
+        elif not isinstance(part, Reasoning) and (
+            text := preview(part.text) if isinstance(part, Text) else _label(part)
+        ):
+            if not prose:
+                rows.append((-1, prose := {"kind": kind, "text": text}))
+            elif len(prose["text"]) < _PREVIEW_CHARS:
+                prose["text"] += f" {text}"
+    if not rows and last_chance:
+        thought = next((part for part in message.parts if isinstance(part, Reasoning)), None)
+        rows.append((-1, {"kind": kind, "text": f"(reasoning) {preview(thought.text)}" if thought else "(empty)"}))
+    return rows
+
+
+def _label(part: Media | Unknown) -> str:
+    return f"[{(part.mime if isinstance(part, Media) else part.kind)[:60]}]"
+
+
+def search(opened: Opened, query: str) -> list[int]:
+    """The messages that hold `query`; the browser's own Find sees only the rows on screen."""
+    needle = query.lower()
+
+    def holds(message: Message) -> bool:
+        texts = (getattr(part, field, "") for part in message.parts for field in ("text", "name", "arguments"))
+        return any(needle in text.lower() for text in texts)
+
+    return [index for index, message in enumerate(opened.run.messages) if needle and holds(message)]

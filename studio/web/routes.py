@@ -1,0 +1,74 @@
+"""Read-only JSON for the timeline, so that stepping needs no rerun of the page."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from storage.model import Json, StudioError
+from studio.web.startup import library
+
+if TYPE_CHECKING:
+    from studio.library import Opened
+
+
+def json_response(payload: Json, status: int = 200) -> Response:
+    # Escaped to ASCII, since text may hold lone surrogates. Compressing costs more than it saves on loopback.
+    headers = {"Cache-Control": "no-store", "Content-Encoding": "identity"}
+    return Response(json.dumps(payload, separators=(",", ":")), status, headers, "application/json")
+
+
+def viewer_payload(opened: "Opened", path: str, params: Mapping[str, str], *, blind: bool = False) -> Json:
+    """Answers any request of the viewer, by its path below the transcript's address.
+
+    With `blind`, nothing that it returns tells the outcome, the metadata or the findings.
+    """
+    from storage import findings
+    from studio.web import detail, insights, outline
+
+    try:
+        offset = int(params.get("offset", 0))
+        match path.split("/"):
+            case ["outline"]:
+                silenced = findings.silenced(library().db, opened.row, opened.analysis.findings)
+                return outline.outline(opened, silenced, blind=blind)
+            case ["decision", step]:
+                return detail.decision_detail(opened, step)
+            case ["message", index]:
+                return detail.message_detail(opened, int(index))
+            case ["event", number]:
+                return detail.event_detail(opened, int(number))
+            case ["messages", step, which]:
+                return detail.messages_page(opened, step, which, offset)
+            case ["tools", step]:
+                return detail.tools_detail(opened, step)
+            case ["text"]:
+                return detail.text_page(opened, params["of"], offset)
+            case ["search"]:
+                return outline.search(opened, params["q"])
+            case ["provenance", step] if not blind:
+                return insights.provenance(opened, step)
+            case ["suspects"] if not blind:
+                return insights.suspects(library(), opened)
+    except (ValueError, LookupError):
+        pass
+    raise StudioError("This transcript has no such step. Reload the page.")
+
+
+def _transcript(request: Request) -> Response:
+    try:
+        opened = library().open(request.path_params["id"])
+        return json_response(viewer_payload(opened, request.path_params["path"], request.query_params))
+    except StudioError as error:
+        return json_response({"error": str(error)}, 404)
+
+
+ROUTES: list[BaseRoute] = [
+    Route("/api/transcripts/{id}/{path:path}", _transcript),
+    Mount("/timeline", StaticFiles(directory=Path(__file__).parents[1] / "ui" / "timeline")),
+]
