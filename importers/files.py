@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +19,8 @@ MAX_ARCHIVE_DEPTH = 2
 # Logs that repeat their history shrink about a hundredfold; a bomb is at deflate's limit, near 1,030.
 MAX_EXPANSION = 500
 _FREELY_UNPACKED_BYTES = 64 * 2**20
+
+_CLUTTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*|\.git\w+|(README|LICEN[CS]E)(\.md|\.txt)?", re.I)
 
 UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
 
@@ -51,9 +54,8 @@ def _on_disk(path: Path) -> InputFile:
 
 
 def _is_clutter(path: Path | PurePosixPath) -> bool:
-    """What version control and file managers leave among the logs."""
-    in_junk_folder = not {".git", "__MACOSX", "__pycache__"}.isdisjoint(path.parts)
-    return in_junk_folder or path.name in (".DS_Store", "Thumbs.db", "desktop.ini") or path.name.startswith("._")
+    """What version control, file managers and authors leave among the logs."""
+    return not {".git", "__MACOSX", "__pycache__"}.isdisjoint(path.parts) or bool(_CLUTTER.fullmatch(path.name))
 
 
 def _refused(name: str, reason: str) -> InputFile:

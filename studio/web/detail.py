@@ -104,7 +104,8 @@ def _message(opened: Opened, index: int, seen_by: Decision | None = None) -> Jso
 
 def message_detail(opened: Opened, index: int) -> JsonObject:
     costs = [
-        f"{cost.tool or 'This result'}: ~{cost.tokens:,} tokens, read by {figures.count(cost.rereads, 'later decision')}"
+        f"{cost.tool or 'This result'}: ~{cost.tokens:,} tokens,"
+        f" read by {figures.count(cost.rereads, 'later decision')}"
         f" = ~{cost.carried_tokens:,} carried tokens · {figures.dollars(cost.cost_usd, estimated=True)}"
         for cost in opened.analysis.costs.results
         if cost.message_index == index

@@ -1,0 +1,281 @@
+import json
+import sqlite3
+import stat
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from importers.builder import Builder, graft
+from importers.files import from_bytes
+from storage import listing, migrations
+from storage import settings as stored_settings
+from storage.database import Database
+from storage.listing import Filter
+from storage.model import NO_TOOLS, StudioError, Supplied, ToolSpec
+from storage.tables.transcripts import SettingRow
+from studio import verify
+from studio.analysis.run import Run
+from studio.ingest import import_files
+from studio.library import Library
+from tests.logs import TOOLS, calls, conversation, exchanges, lines, result, says, user
+
+SUPPLIED = Supplied((ToolSpec("get_order", "One order.", {"type": "object"}),), "Be brief.", "gpt-4o")
+
+
+def titles(library, **wanted):
+    return [row.title for row in listing.rows(library.db, Filter(**wanted))]
+
+
+def test_equal_runs_in_one_file_are_all_kept_and_a_second_import_adds_nothing(library, load):
+    first = load([{"messages": conversation()}] * 2)
+    second = load([{"messages": conversation()}] * 2, "renamed.json")
+    assert [opened.row.id for opened in first] == [opened.row.id for opened in second]
+    assert len(titles(library)) == 2
+
+
+def test_projects_are_separate(library, load):
+    load(conversation("A1"))
+    load(conversation("A1"), project="other")
+    assert listing.projects(library.db) == ["default", "other"]
+    assert titles(library, project="other") == ["Where is order A1?"]
+
+
+def test_a_grown_file_updates_its_transcript_and_keeps_step_ids_and_attachments(library, load):
+    [before] = load(conversation()[:3], supplied=SUPPLIED)
+    [after] = load(conversation())
+    assert (after.row.id, after.row.decisions) == (before.row.id, 2)
+    assert after.run.message_ids[:3] == before.run.message_ids
+    assert after.run.transcript.supplied == SUPPLIED
+    assert load(conversation()[:3])[0].row.decisions == 2
+    assert len(titles(library)) == 1
+
+
+def test_a_different_run_under_the_same_file_name_replaces_nothing(library, load):
+    load(conversation("A1"))
+    load([*conversation("B2"), user("Thanks")])
+    assert titles(library) == ["Where is order A1?", "Where is order B2?"]
+
+
+def test_what_is_supplied_fills_gaps_and_is_marked(library, load):
+    [bare] = load(conversation()[1:])
+    decision = bare.run.step(1)
+    assert (bare.run.fidelity(decision), bare.run.gaps(decision), bare.row.cost_usd) == ("partial", (NO_TOOLS,), None)
+
+    [opened] = load(conversation()[1:], supplied=SUPPLIED)
+    decision = opened.run.step(1)
+    request, setup = opened.run.request(decision), opened.run.setup(decision)
+    assert opened.row.id == bare.row.id and opened.run.fidelity(decision) == "reconstructed"
+    assert request["model"] == "gpt-4o" and request["messages"][0] == {"role": "system", "content": "Be brief."}
+    assert request["tools"][0]["function"]["description"] == "One order."
+    assert setup.system_supplied and setup.tools_supplied
+    assert opened.row.cost_usd > 0 and opened.row.input_tokens is None
+
+
+def test_what_is_supplied_never_changes_a_recorded_request(load):
+    log = exchanges(conversation()[1:], tools=[])
+    [opened] = load(lines(log), supplied=SUPPLIED)
+    assert [opened.run.request(decision) for decision in opened.run.decisions] == [r["request"] for r in log]
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=30)
+@given(extra=VALUES, moved=st.booleans())
+def test_requests_come_back_with_their_values_and_key_order(load, extra, moved):
+    log = exchanges([*conversation(), user("And?"), says("That is all.")])
+    for record in log:
+        *earlier, last = record["request"]["messages"]
+        record["request"] = {"zeta": extra, **record["request"]}
+        if moved:
+            record["request"]["messages"] = [*earlier, {"marker": extra, **last}]
+    [opened] = load(lines(log))
+    assert lines(opened.run.request(decision) for decision in opened.run.decisions) == lines(r["request"] for r in log)
+    assert len(opened.run.messages) == 7
+
+
+def test_a_log_that_repeats_its_history_is_stored_once(library, load):
+    messages = [turn for n in range(150) for turn in (user(f"Question {n} " + "x" * 300), says(f"Answer {n}"))]
+    log = lines(exchanges(messages))
+    load(log)
+    with closing(sqlite3.connect(library.db.path)) as connection:
+        [stored] = connection.execute("SELECT sum(length(content)) FROM documents").fetchone()
+    assert stored < len(log) / 100
+
+
+def test_credentials_inside_a_body_are_masked_and_that_is_said(library, load):
+    remote = {"type": "mcp", "server_url": "x", "headers": {"X-Token": "s3cret-one"}, "authorization": "s3cret-two"}
+    schema = {"type": "function", "name": "fetch", "parameters": {"properties": {"headers": {"type": "object"}}}}
+    body = {"model": "gpt-4o", "input": "Hi", "tools": [remote, schema]}
+    [opened] = load([{"request": body, "response": {**body, "output": []}, "api_key": "s3cret-three"}])
+    transcript, decision = opened.run.transcript, opened.run.step(1)
+    assert "s3cret" not in json.dumps([decision.request, decision.response, transcript.metadata, opened.row.fields])
+    assert decision.request["tools"][1] == schema
+    assert any("masked" in note for note in transcript.notes)
+    assert list(verify.problems(library)) == []
+
+
+def test_a_response_in_two_transcripts_is_billed_once_until_the_first_is_deleted(library, load):
+    [first] = load(lines(exchanges(conversation())), "a.jsonl")
+    load(lines(exchanges([*conversation(), user("More"), says("No.")])), "fork.jsonl")
+    assert [row.input_tokens for row in listing.rows(library.db, Filter())] == [600, 600]
+    library.delete([first.row.id])
+    assert [(row.input_tokens, row.copied_decisions) for row in listing.rows(library.db, Filter())] == [(1200, 0)]
+
+
+def test_deleting_removes_the_text_from_the_file_its_log_and_the_index(library, load, tmp_path):
+    shared = "policy " * 500
+    [doomed] = load([user(f"quokkasecret {shared}"), calls("quokkatool"), result(shared), says("quokkasecret " * 300)])
+    [kept] = load([user("Hello"), calls("x"), result(shared), says("Hi")], "kept.json")
+    library.backup(tmp_path / "copy.db")
+
+    assert library.delete([doomed.row.id]) == (1, [str(tmp_path / "copy.db")])
+    assert b"quokka" not in b"".join(path.read_bytes() for path in tmp_path.glob("studio.db*"))
+    with closing(sqlite3.connect(library.db.path)) as connection:
+        assert connection.execute("SELECT count(*) FROM bodies").fetchone() == (1,)
+    assert titles(library, search="quokkasecret") == []
+    assert library.open(kept.row.id).run.messages[2].results[0].text == shared
+    assert titles(Library(tmp_path / "copy.db"), search="quokkasecret") != []
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("REFUND", "ab"),
+        ("refu", "ab"),
+        ("refund my order", "a"),
+        ("order my refund", ""),
+        ("gift_card_771", "b"),
+        ("card_771", "b"),
+        ("退款", "c"),
+        ("款退", ""),
+        ("北京", "b"),
+        ("ÉTÉ", "c"),
+        ("efund", "ab"),
+        ('"status": "lost"', "b"),
+        ('" OR * NEAR(', ""),
+        ("100%", "a"),
+        ("assistant", ""),
+    ],
+)
+def test_search(library, load, query, found):
+    b = [user("b refund"), calls("pay", id="gift_card_771", city="北京"), result('{"status": "lost"}' + " pad" * 900)]
+    load(
+        [
+            {"messages": m}
+            for m in ([user("a Refund my order 100%"), says("No")], b, [user("c 我要退款 été"), says("好")])
+        ]
+    )
+    assert "".join(title[0] for title in titles(library, search=query)) == found
+
+
+def test_filters_and_order(library, load):
+    long = [*conversation("A2"), user("Sure?"), says("Yes.")]
+    load(
+        [
+            {"messages": conversation("A1"), "reward": 1, "team": {"name": "red"}, "vip": True},
+            {"messages": long, "reward": 0, "model": "gpt-4o", "tools": TOOLS},
+            {"messages": [user("Hi"), says("Hello")]},
+        ]
+    )
+
+    def listed(sort="imported", **wanted):
+        return "".join(row.source_id for row in listing.rows(library.db, Filter(**wanted), sort))
+
+    assert [listed(outcome=outcome) for outcome in ("passed", "failed", "unknown")] == ["1", "2", "3"]
+    assert (listed(tool="get_order"), listed(model="gpt-4o"), listed(min_decisions=3)) == ("12", "2", "2")
+    assert (listed(field=("team.name", "red")), listed(field=("vip", "true"))) == ("1", "1")
+    assert (listed("decisions"), listed("cost")) == ("213", "213")
+
+
+def test_results_pair_with_their_calls_when_ids_repeat_or_are_missing(load):
+    messages = [user("Go"), calls("a"), result("1"), calls("b"), calls("c", ""), result("3", ""), result("2")]
+    [opened] = load([*messages, result("stray", "other")])
+    assert [(a.tool, a.result.text, a.inferred) for a in opened.run.answers] == [
+        ("a", "1", False),
+        ("c", "3", True),
+        ("b", "2", False),
+        ("", "stray", False),
+    ]
+
+
+def test_a_grafted_sub_agent_changes_no_context():
+    def transcript(messages):
+        builder = Builder()
+        builder.main.history("openai-chat", {}, messages)
+        return builder.finish("test")
+
+    parent, child = transcript(conversation("A1")), transcript(conversation("B2"))
+    joined = Run(graft(parent, child, "helper", before=3))
+    [p1, p2], [c1, c2] = ([Run(t).request(d) for d in t.decisions] for t in (parent, child))
+    assert [joined.request(decision) for decision in joined.decisions] == [p1, c1, c2, p2]
+    assert [decision.number for decision in joined.decisions] == [1, 2, 3, 4]
+
+
+def test_verify_notices_damage(library, load):
+    [opened] = load([user("x" * 3000), says("Hi")])
+    with closing(sqlite3.connect(library.db.path)) as connection, connection:
+        connection.execute("UPDATE bodies SET content = substr(content, 1, 12)")
+    assert [problem.split(":")[0] for problem in verify.problems(library)] == [opened.row.id]
+
+
+def test_concurrent_writers_lose_nothing(library, db_path):
+    stored_settings.put(library.db, "n", 0)
+
+    def work(_):
+        other = Library(db_path)
+        import_files(other, [from_bytes("log.jsonl", lines(conversation(f"A{n}") for n in range(20)).encode())])
+        for _ in range(10):
+            with other.db.write() as session:
+                session.get(SettingRow, ("", "n")).value += 1
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert (stored_settings.get(library.db, "n"), len(titles(library))) == (40, 20)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no mode bits")
+def test_only_its_owner_can_read_the_database(library, load, tmp_path):
+    load(conversation())
+    library.backup(tmp_path / "studio.db.copy")
+    assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("studio.db*")} == {0o600}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [("PRAGMA user_version=99", "newer studio"), ("PRAGMA application_id=7", "another program"), (None, "damaged")],
+)
+def test_a_database_that_cannot_be_used_is_explained_and_left_untouched(db_path, spoil, cause):
+    Database(db_path).close()
+    if spoil:
+        with closing(sqlite3.connect(db_path)) as connection:
+            connection.execute(spoil)
+    else:
+        db_path.write_bytes(b"not a database" * 500)
+    before = db_path.read_bytes()
+    with pytest.raises(StudioError, match=cause):
+        Database(db_path)
+    assert db_path.read_bytes() == before
+
+
+def test_an_older_database_is_backed_up_and_migrated_whole_or_not_at_all(library, load, db_path, monkeypatch):
+    load(conversation())
+
+    def add_column(connection):
+        connection.exec_driver_sql("ALTER TABLE transcripts ADD COLUMN extra TEXT")
+
+    monkeypatch.setattr(migrations, "STEPS", [add_column, lambda connection: 1 / 0])
+    with pytest.raises(ZeroDivisionError):
+        Database(db_path)
+    monkeypatch.setattr(migrations, "STEPS", [add_column])
+    assert titles(Library(db_path)) == ["Where is order A100?"]
+    with closing(sqlite3.connect(db_path.with_name("studio.db.v1.backup"))) as backup:
+        assert backup.execute("PRAGMA user_version").fetchone() == (1,)
