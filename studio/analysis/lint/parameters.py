@@ -1,0 +1,284 @@
+"""Rules about whether a model can fill in a tool's arguments."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from importers.values import as_dict, dig
+from storage.model import Severity, to_json
+from studio.analysis.lint.evidence import Sent, is_id
+from studio.analysis.lint.subject import Hit, Parameter, Subject, Tool
+from studio.analysis.lint.wording import clipped, listed, meaning, things, words
+from studio.figures import count
+
+_ENOUGH_CALLS, _ENOUGH_TRANSCRIPTS, _MAX_DEPTH = 20, 10, 3
+
+_OPAQUE = re.compile(r"\b(?:uuid|guid|internal|opaque|primary key|pk|(?:database|db|row|object) ?id)\b", re.IGNORECASE)
+_NAMES_SOURCE = re.compile(
+    r"\b(?:returned|from (?:the|a|an|your|their)|looked up|obtained|stored in|found (?:in|on|at)|printed|shown"
+    r"|ask the|(?:user|customer|caller)(?: \w+)? (?:gives|gave|provides|quotes)|(?:given|provided|supplied) by"
+    r"|generate|you choose|of your)",
+    re.IGNORECASE,
+)
+_ID_WORDS = meaning("id ids uuid guid uid oid pk internal new source target parent from to")
+_USERS_KNOW = meaning(
+    "order booking reservation ticket invoice tracking confirmation flight case claim policy issue user account "
+    "employee member student tax national transaction"
+)
+
+_VALUE = r"""(?:'[^'\n]{1,40}'|"[^"\n]{1,40}"|`[^`\n]{1,40}`|[\w/+-]{1,30})(?: \([^()]{1,40}\))?"""
+_VALUES = rf"{_VALUE}(?:(?:, ?(?:or |and )?| or | ?\| ?){_VALUE}){{1,60}}"
+_CLOSED_SET = re.compile(
+    rf"\b(?:one of(?: the following)?|either|must be|(?:valid|allowed|possible|accepted|supported|available) \w+"
+    rf"(?: are)?|(?:options|choices|values)(?: are|(?=:)))[: ]+[\[(]?({_VALUES})[\])]?(?:[.;]|$)",
+    re.IGNORECASE,
+)
+_BARE_SET = re.compile(rf"(?:^|: |\(|\bcan be )({_VALUES})\)?(?:\.|$)")
+_OPEN_ENDED = re.compile(
+    r"\b(?:e\.g|etc|such as|for (?:example|instance)|examples?|like|comma.separated)\b|\.\.\.", re.I
+)
+_USUALLY_CLOSED = {"status", "priority", "severity", "mode", "direction", "unit", "units", "tier", "cabin"}
+
+_MEASURES = {"timeout", "duration", "delay", "interval", "distance", "radius", "weight", "temperature", "ttl", "amount"}
+_UNIT = re.compile(
+    r"\b(?:in \w+|(?:milli|micro|kilo|centi)?(?:second|meter|metre|gram)s?|minutes?|hours?|days?|ms|secs?|miles?|km|kg"
+    r"|lbs?|pounds?|celsius|fahrenheit|degrees?|cents?|dollars?|euros?|usd|eur|gbp|currency|units?|sampling)\b|[$€£%°]",
+    re.IGNORECASE,
+)
+_QUERY_LANGUAGE = re.compile(
+    r"\b(?:(?:Postgre|My|Graph|Prom|Log|Spar|SO|[SJKC])S?QL(?:ite)?|Cypher|OData|Lucene|(?i:query DSL|where clause"
+    r"|filter expression|aggregation pipeline|mongo(?:db)?(?:.style)? (?:query|filter)))\b|\bSELECT .{1,80} FROM\b"
+)
+_QUERY_NAMES = {"sql", "jql", "soql", "kql", "cql", "promql", "graphql", "cypher", "odata"}
+_QUERY_HOLDERS = {"query", "q", "statement", "filter", "filters", "where", "clause", "expression", "pipeline"}
+
+_DATE_NAMES = {"date", "dates", "datetime", "timestamp", "dob", "birthdate", "birthday", "deadline"}
+_MAYBE_DATE_NAMES = {"since", "until", "after", "before", "start", "end", "when", "at", "from", "to", "day", "due"}
+_DATE_FORMAT = re.compile(
+    r"yy|\bdd\b|%[Ymd]|\biso\b|iso.?8601|rfc.?\d|unix|epoch|\d{4}-\d\d|\d\d?/\d\d?/\d\d|natural language|any format"
+    r"|(?:user|customer)'s (?:own )?words",
+    re.IGNORECASE,
+)
+_STATES_TODAY = re.compile(
+    r"\b(?:19|20)\d\d\b|today(?:'s date)?(?: is|:)|current (?:date|time)|\{[^{}]{0,20}(?:date|now|today)", re.IGNORECASE
+)
+
+
+def _sent(subject: Subject, tool: Tool, parameter: Parameter) -> Sent:
+    return subject.evidence.sent.get((tool.name, parameter.path)) or Sent()
+
+
+def _paths(parameters: list[Parameter]) -> str:
+    return listed(parameter.path for parameter in parameters)
+
+
+def unobtainable_id(subject: Subject) -> Iterator[Hit]:
+    advice = "Add a tool that returns it, or accept something that a user knows."
+    prompt = meaning(subject.system or "")
+    mentions = defaultdict(list)
+    for tool in subject.tools:
+        for thing in tool.things | tool.meaning | meaning(to_json(dig(tool.spec.raw, "outputSchema"))):
+            mentions[thing].append(tool)
+    for tool in subject.tools:
+        for parameter in tool.parameters:
+            if not (parameter.required and is_id(parameter.name)) or parameter.states("enum", "const", "default"):
+                continue
+            sent, needs = _sent(subject, tool, parameter), f"{tool.name} requires {parameter.path}"
+            if sent.untraced.count > max(2, sent.traced) and not _NAMES_SOURCE.search(parameter.description):
+                seen = f"{sent.untraced.count:,} of the {sent.all.count:,} values sent were in no message or result"
+                yield tool.hit("warning", f"{needs}, and {seen}. {advice}", sent.untraced.transcripts)
+                continue
+            entity = things(parameter.name) - _ID_WORDS or tool.things
+            if (
+                sent.traced
+                or parameter.depth > 1
+                or _is_explained(subject, tool, parameter)
+                or {"id", *entity} <= prompt
+            ):
+                continue
+            if any(_may_supply(other, parameter, entity) for thing in entity for other in mentions[thing]):
+                continue
+            opaque = _OPAQUE.search(
+                " ".join([*parameter.words, parameter.description, str(parameter.schema.get("format"))])
+            )
+            if opaque or not entity & _USERS_KNOW:
+                doubt = "no user would know it" if opaque else "a user may not know it"
+                yield tool.hit(
+                    "warning" if opaque else "note", f"{needs}. No tool says that it returns one, and {doubt}. {advice}"
+                )
+
+
+def _is_explained(subject: Subject, tool: Tool, parameter: Parameter) -> bool:
+    named = (other.is_named_in(tool.text) for other in subject.tools if other is not tool)
+    return bool(_NAMES_SOURCE.search(parameter.description)) or any(named)
+
+
+def _may_supply(other: Tool, wanted: Parameter, entity: frozenset[str]) -> bool:
+    """A tool that speaks of the thing may return its id, unless it needs that id itself."""
+    needed = [p for p in other.arguments if p.required and is_id(p.name)]
+    return not any(p.name == wanted.name or (things(p.name) - _ID_WORDS or other.things) == entity for p in needed)
+
+
+def missing_enum(subject: Subject) -> Iterator[Hit]:
+    for tool in subject.tools:
+        for parameter in tool.parameters:
+            if not parameter.is_free_text or is_id(parameter.name):
+                continue
+            sent, where = _sent(subject, tool, parameter), f"{parameter.path} of {tool.name} is a free string"
+            spellings = listed(f"{value} ×{times:,}" for value, times in sent.values.most_common())
+            distinct = {re.sub(r"[\W_]", "", value.lower()) for value in sent.values}
+            few = len(distinct) <= 8 and all(len(value) <= 30 for value in sent.values)
+            varied = few and len(distinct) < len(sent.values) and sent.all.count >= 2 * len(distinct)
+            severity: Severity = "warning"
+            if stated := _closed_set(parameter.description):
+                reason = f"its description lists the values: {clipped(stated)}"
+            elif varied and parameter.words[-1] not in ("query", "q", "name", "text", "command", "path", "pattern"):
+                reason = "the model spells one value in several ways"
+            elif parameter.words[-1] in _USUALLY_CLOSED and (few or not sent.values):
+                severity, reason = "note", "such a value usually comes from a fixed set"
+            else:
+                continue
+            seen = f" Sent: {spellings}." if spellings else ""
+            yield tool.hit(severity, f"{where}, but {reason}.{seen} Declare them as an enum.", sent.all.transcripts)
+
+
+def _closed_set(description: str) -> str | None:
+    if _OPEN_ENDED.search(description) or _DATE_FORMAT.search(description):
+        return None
+    if found := _CLOSED_SET.search(description):
+        return found[1]
+    found = _BARE_SET.search(description)
+    # With no wording to announce a set, a bare "name or email" is more likely to be kinds of value.
+    if found and re.search(r" or |\|", found[1]) and (found[1][0] in "'\"`" or len(re.split(r"[,|]", found[1])) > 2):
+        return found[1]
+    if found and found.start(1) and found[1].count(",") and " or " in found[1]:
+        return found[1]
+    return None
+
+
+def loose_schema(subject: Subject) -> Iterator[Hit]:
+    for tool in subject.tools:
+        untyped = [
+            p for p in tool.parameters if not p.states("type", "enum", "const", "anyOf", "oneOf", "allOf", "properties")
+        ]
+        shapeless = [p for p in tool.parameters if _is_shapeless(p)]
+        has_unit = _UNIT.search(" ".join([tool.description, *(word for p in tool.parameters for word in p.words)]))
+        unitless = [
+            p
+            for p in tool.parameters
+            if p.words[-1] in _MEASURES
+            and p.types & {"number", "integer"}
+            and not (has_unit or _UNIT.search(p.description))
+        ]
+        undescribed = [
+            p for p in tool.arguments if not p.description and p.is_free_text and p.name not in tool.description
+        ]
+        depth = max((parameter.depth for parameter in tool.parameters), default=0)
+        unrequired = (
+            len(tool.arguments) > 0
+            and "required" not in tool.schema
+            and not all(p.states("default") or "optional" in p.description.lower() for p in tool.arguments)
+        )
+        faults = {
+            f"no type for {_paths(untyped)}": untyped,
+            f"no stated contents for {_paths(shapeless)}": shapeless,
+            f"no unit for {_paths(unitless)}": unitless,
+            f"no description for {_paths(undescribed)}": undescribed,
+            "no list of required parameters": unrequired,
+            f"{depth} levels of nesting": depth > _MAX_DEPTH,
+        }
+        if found := [fault for fault, present in faults.items() if present]:
+            guesswork = untyped or any(len(words(parameter.description)) < 6 for parameter in shapeless)
+            message = f"The schema of {tool.name} has {'; '.join(found)}. State what the model must otherwise guess."
+            yield tool.hit("warning" if guesswork else "note", message)
+
+
+def _is_shapeless(parameter: Parameter) -> bool:
+    if parameter.types == {"array"}:
+        return not parameter.states("items", "prefixItems")
+    extra = parameter.schema.get("additionalProperties")
+    shaped = parameter.schema.get("properties") or parameter.states("patternProperties", "anyOf", "oneOf", "allOf")
+    return parameter.types == {"object"} and not (shaped or as_dict(extra) or extra is False)
+
+
+def needless_optional(subject: Subject) -> Iterator[Hit]:
+    advice = "If nothing else is ever wanted, set it on the server and remove it."
+    for tool in subject.tools:
+        for parameter in tool.arguments:
+            sent, calls = _sent(subject, tool, parameter), subject.evidence.calls[tool.name]
+            where = f"{parameter.path} of {tool.name}"
+            if len(sent.all.transcripts) >= _ENOUGH_TRANSCRIPTS and sent.all.count >= _ENOUGH_CALLS:
+                [(value, times)] = sent.values.most_common(1)
+                # Leaving an optional parameter out is a second choice, unless that means the same value.
+                same_if_omitted = "default" in parameter.schema and to_json(parameter.schema["default"]) == value
+                if times >= 0.95 * (sent.all.count if same_if_omitted else max(calls, sent.all.count)):
+                    seen = f"{where} was {value} in {times:,} of {count(sent.all.count, 'call')} that sent it."
+                    yield tool.hit("note", f"{seen} {advice}", sent.all.transcripts)
+            elif calls >= _ENOUGH_CALLS and not parameter.required and not _ever_sent(subject, tool, parameter):
+                yield tool.hit("note", f"{where} was never sent in {calls:,} calls. {advice}")
+        defaulted = [parameter for parameter in tool.arguments if parameter.states("default")]
+        if defaulted and subject.defaults:
+            message = f"{tool.name} has a default for {_paths(defaulted)}. {advice}"
+            yield tool.hit("note", message)
+
+
+def _ever_sent(subject: Subject, tool: Tool, parameter: Parameter) -> bool:
+    return any(name == tool.name and path.startswith(parameter.name) for name, path in subject.evidence.sent)
+
+
+def query_language(subject: Subject) -> Iterator[Hit]:
+    for tool in subject.tools:
+        for parameter in tool.parameters:
+            if parameter.choices or not parameter.types <= {"string", "object"} or parameter.states("properties"):
+                continue
+            context = parameter.description or f"{tool.description} {' '.join(tool.words).upper()}"
+            stated = _QUERY_LANGUAGE.search(context) or (
+                len(tool.arguments) == 1 and _QUERY_LANGUAGE.search(tool.description)
+            )
+            holds = parameter.words[-1] in _QUERY_HOLDERS and "natural" not in parameter.description.lower()
+            if parameter.words[-1] in _QUERY_NAMES or (holds and stated):
+                yield tool.hit(
+                    "warning",
+                    f"{parameter.path} of {tool.name} takes a query language, so the model must get its syntax and "
+                    "your field names right, and can ask for anything. Offer typed filters for the usual questions.",
+                )
+
+
+def ambiguous_date(subject: Subject) -> Iterator[Hit]:
+    dated = []
+    for tool in subject.tools:
+        dates = [parameter for parameter in tool.parameters if _is_date(parameter)]
+        if any(not {"birth", "dob", "birthdate", "birthday"} & {*parameter.words} for parameter in dates):
+            dated.append(tool.name)
+        unstated = [
+            parameter
+            for parameter in dates
+            if not parameter.states("format", "pattern", "examples", "example")
+            and not _DATE_FORMAT.search(f"{tool.description} {parameter.description} {parameter.schema.get('default')}")
+        ]
+        if unstated:
+            sent = [_sent(subject, tool, parameter) for parameter in unstated]
+            shapes = {re.sub(r"[^\W\d]+", "a", re.sub(r"\d", "0", value)): value for s in sent for value in s.values}
+            seen = f" Sent as {listed(shapes.values())}." if len(shapes) > 1 else ""
+            yield tool.hit(
+                "note" if _DATE_FORMAT.search(tool.text) else "warning",
+                f"{tool.name} gives no format for {_paths(unstated)}.{seen} State one, such as YYYY-MM-DD.",
+                dict.fromkeys(name for s in sent for name in s.all.transcripts),
+            )
+    tells_time = any(
+        tool.things and tool.things <= things("current today now date time datetime") for tool in subject.tools
+    )
+    if dated and subject.system is not None and not tells_time and not _STATES_TODAY.search(subject.system):
+        message = f"The system prompt does not give today's date, so “next Friday” is a guess for {listed(dated)}."
+        yield Hit("note", tuple(dated), f"{message} Put the date and the time zone in the context.")
+
+
+def _is_date(parameter: Parameter) -> bool:
+    if (
+        parameter.types != {"string"}
+        or parameter.choices
+        or parameter.words[-1] in ("format", "field", "column", "type")
+    ):
+        return False
+    described = parameter.words[-1] in _MAYBE_DATE_NAMES and "date" in words(parameter.description)
+    return described or not _DATE_NAMES.isdisjoint(parameter.words)

@@ -1,0 +1,149 @@
+"""What each provider's API refuses in a tool definition."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from importers.values import as_dict, as_list, dig
+from storage.model import Api, Json, JsonObject, ToolSpec
+from studio.analysis.lint.subject import Hit, Subject
+from studio.analysis.lint.wording import clipped, listed
+from studio.analysis.schemas import schema_problems
+
+API_NAMES: dict[Api | None, str] = {
+    "openai-chat": "Chat Completions",
+    "openai-responses": "The Responses API",
+    "anthropic": "Anthropic",
+    "gemini": "Gemini",
+    "bedrock": "Bedrock",
+    None: "A model's API",
+}
+_NAME_CHARS: dict[Api | None, int] = {"openai-chat": 64, "bedrock": 64}
+_SCHEMA_KEYS: dict[Api | None, str] = {
+    "openai-chat": "parameters",
+    "openai-responses": "parameters",
+    "anthropic": "input_schema",
+}
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength")
+
+
+def provider_mismatch(subject: Subject) -> Iterator[Hit]:
+    for tool in subject.tools:
+        api = subject.api or shaped_for(tool.spec)
+        for problem in _shape_problems(tool.spec, api):
+            yield tool.hit("error", f"{clipped(tool.name)}: {problem}")
+        for problem in definition_problems(tool.spec, api):
+            # With no API in sight, something may yet translate the definition.
+            yield tool.hit("error" if api else "note", f"{clipped(tool.name)}: {problem}")
+    for name, times in Counter(tool.name for tool in subject.tools).items():
+        if times > 1:
+            yield Hit("error", (name,), f"{times} tools are called {clipped(name)}. Give each its own name.")
+    apis = {subject.api or shaped_for(tool.spec) for tool in subject.tools} - {None}
+    if len(apis) > 1:
+        mixed = listed(sorted(API_NAMES[api] for api in apis))
+        yield Hit("error", (), f"The list mixes the shapes of several APIs ({mixed}). Write them all for one.")
+    if apis == {"openai-chat"} and len(subject.offered) > 128:
+        yield Hit("warning", (), "Chat Completions is reported to refuse more than 128 tools. Offer fewer.")
+    if apis == {"anthropic"} and sum(bool(tool.spec.strict) for tool in subject.tools) > 20:
+        yield Hit("error", (), "Anthropic takes at most 20 strict tools. Turn strict off for some.")
+
+
+def shaped_for(spec: ToolSpec) -> Api | None:
+    """The API whose shape the definition has. MCP's and a bare function's belong to none."""
+    raw = as_dict(spec.raw)
+    if "function" in raw:
+        return "openai-chat"
+    if raw.get("type") == "function":
+        return "openai-responses"
+    return "anthropic" if "input_schema" in raw else "bedrock" if "toolSpec" in raw else None
+
+
+def _shape_problems(spec: ToolSpec, api: Api | None) -> Iterator[str]:
+    raw = as_dict(spec.raw)
+    if api not in _SCHEMA_KEYS or not raw or spec.kind != "function":
+        return
+    fields, wanted = as_dict(raw.get("function")) or raw, _SCHEMA_KEYS[api]
+    wrong = [key for key in ("parameters", "input_schema", "inputSchema") if key != wanted and key in fields]
+    if "function" in raw and api != "openai-chat":
+        yield f"{API_NAMES[api]} takes name, description and {wanted} at the top level, not inside “function”."
+    elif wrong and wanted not in fields:
+        yield f"{API_NAMES[api]} takes the schema as {wanted}, not {wrong[0]}. Rename the key."
+    elif api == "openai-chat" and "function" not in raw and "type" in raw:
+        yield "Chat Completions takes name, description and parameters inside “function”. Wrap them."
+    elif api == "anthropic" and wanted not in fields:
+        yield 'Anthropic requires input_schema. For no arguments, use {"type": "object"}.'
+
+
+def definition_problems(spec: ToolSpec, api: Api | None) -> list[str]:
+    """Why the API would refuse the tool's name or schema, however the definition is wrapped."""
+    if spec.kind not in ("function", "freeform"):
+        return []
+    problems, limit, who = [], _NAME_CHARS.get(api, 128), API_NAMES[api]
+    allowed, extra = (r"[\w.:-]", "_ . : and -") if api == "gemini" else (r"[\w-]", "_ and -")
+    if not re.fullmatch(f"{allowed}{{1,{limit}}}", spec.name, re.ASCII):
+        problems.append(f"{who} takes a name of 1 to {limit} characters: letters, digits, {extra}.")
+    if spec.parameters is None or spec.parameters == {}:
+        return problems
+    if invalid := schema_problems(spec.parameters):
+        problems.append(f"The schema is not valid JSON Schema. {invalid[0]}")
+    if not isinstance(root := spec.parameters, dict) or api == "gemini":
+        return problems
+    is_openai = api in ("openai-chat", "openai-responses")
+    if root.get("type", "object" if is_openai and not spec.strict else None) != "object":
+        problems.append(f'{who} needs "type": "object" at the root of the schema.')
+    if banned := [key for key in ("oneOf", "anyOf", "allOf", *(("enum", "not") * is_openai)) if key in root]:
+        problems.append(f"{who} refuses {listed(banned)} at the root of the schema. Move it into a property.")
+    nodes = list(_nodes(root))
+    bare = [path for path, node, _ in nodes if _is(node, "array") and not node.keys() & {"items", "prefixItems"}]
+    if is_openai and bare:
+        problems.append(f"{who} refuses an array without items: {listed(bare)}.")
+    if spec.strict and (is_openai or api == "anthropic"):
+        problems += _strict_problems(nodes, is_openai)
+    return problems
+
+
+def _strict_problems(nodes: list[tuple[str, JsonObject, int]], is_openai: bool) -> Iterator[str]:
+    objects = [(path, node) for path, node, _ in nodes if _is(node, "object")]
+    if unclosed := [path or "the root" for path, node in objects if node.get("additionalProperties") is not False]:
+        yield f'A strict schema needs "additionalProperties": false on every object: {listed(unclosed)}.'
+    names = [(path, node, name) for path, node in objects for name in as_dict(node.get("properties"))]
+    optional = [f"{path}.{name}".lstrip(".") for path, node, name in names if name not in as_list(node.get("required"))]
+    if is_openai:
+        if optional:
+            yield f"A strict schema must require every property: {listed(optional)}. Allow null for an optional one."
+        limits = {
+            "properties": (len(names), 5000),
+            "levels of nesting": (max(depth for *_, depth in nodes), 10),
+            "enum values": (sum(len(as_list(node.get("enum"))) for _, node, _ in nodes), 1000),
+        }
+    else:
+        if refused := [key for _, node, _ in nodes for key in ("oneOf", "not", *_BOUNDS) if key in node]:
+            yield f"Anthropic's strict mode refuses {listed(refused)}. Say it in the description."
+        references = [(path, node["$ref"]) for path, node, _ in nodes if isinstance(node.get("$ref"), str)]
+        if any(
+            target == "#" or f"{path}.".startswith(f"{target[2:].replace('/', '.')}.") for path, target in references
+        ):
+            yield "Anthropic's strict mode refuses a schema that refers to itself."
+        unions = sum("anyOf" in node or len(as_list(node.get("type"))) > 1 for _, node, _ in nodes)
+        limits = {"optional parameters": (len(optional), 24), "parameters with a union type": (unions, 16)}
+    for what, (found, limit) in limits.items():
+        if found > limit:
+            yield f"A strict schema may have {limit:,} {what}, and this has {found:,}."
+
+
+def _is(node: JsonObject, kind: str) -> bool:
+    return node.get("type") == kind or kind in as_list(node.get("type"))
+
+
+def _nodes(root: JsonObject) -> Iterator[tuple[str, JsonObject, int]]:
+    """Every schema inside the schema, with its path and how many objects it is inside."""
+    waiting: list[tuple[str, Json, int]] = [("", root, 0)]
+    for path, node, depth in waiting:
+        if isinstance(node, dict):
+            yield path.lstrip("."), node, depth
+            waiting += [(f"{path}.{name}", item, depth + 1) for name, item in as_dict(node.get("properties")).items()]
+            waiting.append((f"{path}[]", dig(node, "items"), depth))
+            for key in ("$defs", "definitions"):
+                waiting += [(f"{path}.{key}.{name}", item, 1) for name, item in as_dict(node.get(key)).items()]
+            for key in ("anyOf", "oneOf", "allOf", "prefixItems"):
+                waiting += [(path, item, depth) for item in as_list(node.get(key))]
