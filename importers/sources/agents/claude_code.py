@@ -1,0 +1,228 @@
+"""Claude Code session files: a tree of lines, in which each names its parent."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from importers.builder import Builder, Track, spans
+from importers.document import Document, Family, FileReport, Record, Source
+from importers.sources.agents import claude_lines, sessions
+from importers.sources.agents.claude_lines import calls_in, holds_results, text_of
+from importers.values import as_dict, as_name, as_text, as_time, dig, without
+from storage.model import Json, JsonObject, Message, Span, StudioError, Transcript, indexes
+
+_LINES_MISSING = "Earlier lines of this session are not in the file."
+_RESULTS_CLEARED = "Claude Code had cleared some old tool results from the context."
+_ATTACHED = "Attached for the model, in wording that is not logged: "
+_METADATA = {"cwd": "cwd", "gitBranch": "git_branch", "version": "version", "sessionId": "session_id"}
+_COMMAND_PART = re.compile(r"<command-(name|args)>([^<]*)</command-")
+_START = -1
+
+
+class _Thread:
+    def __init__(self, track: Track) -> None:
+        self.track = track
+        self.gaps: dict[str, None] = dict.fromkeys(claude_lines.GAPS)
+        self.latest = _START  # the last message
+        self.turn = _START  # the last prompt or reply: only a line that goes back past it is a rewind
+
+
+class _Session:
+    def __init__(self, lines: list[JsonObject]) -> None:
+        self.builder = Builder()
+        self.main = _Thread(self.builder.main)
+        self.is_subagent = all(line.get("isSidechain") for line in lines)
+        self.responses = claude_lines.responses(lines)
+        self.places: dict[str | None, tuple[_Thread, int]] = {}  # line -> its thread and the message it follows
+        self.context_after: dict[int, tuple[Span, ...]] = {_START: ()}
+        self.replies: dict[str | int, tuple[_Thread, int]] = {}
+        self.agents: dict[str, _Thread] = {}
+        self.starters: dict[str, list[tuple[Track, str]]] = defaultdict(list)  # by the prompt that they gave
+        self.preserved: dict[str | None, tuple[list[int], str | None]] = {}
+
+    def add(self, line: JsonObject) -> None:
+        kind, uuid, parent = line.get("type"), as_name(line["uuid"]), as_name(line.get("parentUuid"))
+        key = claude_lines.response_key(line)
+        thread, follows = self.places.get(parent) or self._without_parent(line, parent)
+        if kind == "assistant" and key in self.replies:
+            thread, reply = self.replies[key]
+            self.places[uuid] = (thread, max(reply, follows))
+            return
+        size = len(self.builder.messages)
+        if kind in ("user", "assistant") and not holds_results(line) and follows < thread.turn:
+            self._rewind(thread, follows)
+        self._write(thread, line)
+        if len(self.builder.messages) > size:
+            follows = thread.latest = size
+            if kind == "assistant" or not (holds_results(line) or self.builder.messages[size].origin):
+                thread.turn = size
+        elif line.get("subtype") == "compact_boundary":
+            follows = thread.latest = thread.turn = size  # where the summary will be
+        self.places[uuid] = (thread, follows)
+        if uuid in self.preserved:
+            kept, tail = self.preserved.pop(uuid)
+            thread.track.context = spans([*indexes(thread.track.context), *kept])
+            self.places[tail] = (thread, follows)
+        if follows == size:
+            self.context_after[size] = tuple(thread.track.context)
+        if kind == "assistant":
+            self.replies[key] = (thread, follows)
+
+    def _without_parent(self, line: JsonObject, parent: str | None) -> tuple[_Thread, int]:
+        thread, agent = self.main, as_name(line.get("agentId"))
+        if line.get("subtype") == "compact_boundary" and (known := self.places.get(line.get("logicalParentUuid"))):
+            return known
+        if line.get("isSidechain") and not (self.is_subagent and (agent or not self.places)):
+            if agent in self.agents:
+                thread = self.agents[agent]
+            else:
+                waiting = self.starters[text_of(line)]
+                starter, name = waiting.pop(0) if waiting else (self.main.track, "")
+                thread = _Thread(starter.spawn(name or agent or "sub-agent", "subagent"))
+                self.agents.update({agent: thread} if agent else {})
+        if parent:
+            thread.gaps[_LINES_MISSING] = None
+        # Only a new first prompt starts the conversation again; hooks also write lines with no parent.
+        return thread, _START if not parent and line.get("type") == "user" else thread.latest
+
+    def _rewind(self, thread: _Thread, follows: int) -> None:
+        messages = self.builder.messages
+        # The results of parallel calls hang on different lines of their response.
+        owner = messages[follows].thread if follows != _START else None
+        for index in range(follows + 1, len(messages)) if follows != _START else ():
+            if messages[index].thread == owner:
+                if messages[index].role != "tool":
+                    break
+                follows = index
+        sessions.rewind(thread.track, self.context_after[follows])
+        thread.latest = follows
+        thread.turn = len(messages)
+
+    def _write(self, thread: _Thread, line: JsonObject) -> None:
+        track, gaps = thread.track, tuple(thread.gaps)
+        match line:
+            case {"type": "assistant"}:
+                response = self.responses[claude_lines.response_key(line)]
+                claude_lines.add_response(track, response, gaps)
+                for call in (call for part in response for call in calls_in(part)):
+                    if prompt := as_text(dig(call, "input", "prompt")):
+                        self.starters[prompt].append((track, sessions.subagent_name(call["input"])))
+            case {"type": "user"}:
+                claude_lines.add_user_line(track, line)
+            case {"subtype": "compact_boundary"}:
+                self._compact(track, line.get("compactMetadata"))
+            case {"subtype": "microcompact_boundary"}:
+                thread.gaps[_RESULTS_CLEARED] = None
+                track.event("compaction", _RESULTS_CLEARED)
+            case {"subtype": "local_command", "content": str(text)}:
+                track.add("anthropic", {"role": "user", "content": text}, origin="slash command")
+            case {"subtype": "api_error"}:
+                # The error also holds the response's headers.
+                status, said = dig(line, "error", "status"), dig(line, "error", "error", "error", "message")
+                error = as_text(said) or (f"HTTP {status}" if status else "The request failed.")
+                track.decide("anthropic", {}, None, error=error, gaps=gaps, started_at=as_time(line.get("timestamp")))
+            case {"attachment": {"type": "queued_command", "prompt": prompt}}:
+                track.add("anthropic", {"role": "user", "content": prompt}, origin="queued prompt")
+            case {"attachment": {"type": str(kind), **fields}} if kind != "hook_success":
+                self._attach(track, " ".join(filter(None, (kind.replace("_", " "), as_name(fields.get("filename"))))))
+
+    def _compact(self, track: Track, about: Json) -> None:
+        segment = as_dict(dig(about, "preservedSegment"))
+        head, tail = self.places.get(segment.get("headUuid")), self.places.get(segment.get("tailUuid"))
+        kept = [index for index in indexes(track.context) if head and tail and head[1] <= index <= tail[1]]
+        track.event("compaction", claude_lines.compaction_text(about), spans(kept))
+        if kept:  # they come back after the summary
+            track.context = []
+            self.preserved[segment.get("anchorUuid")] = (kept, segment["tailUuid"])
+
+    def _attach(self, track: Track, name: str) -> None:
+        events = self.builder.events
+        here = (len(self.builder.messages), track.thread)
+        continues = events and (events[-1].before, events[-1].thread) == here and events[-1].text.startswith(_ATTACHED)
+        track.event("notice", f"{events.pop().text[:500]}, {name}" if continues else _ATTACHED + name)
+
+
+def _title(names: list[JsonObject], messages: list[Message]) -> str | None:
+    for key in ("customTitle", "aiTitle", "summary"):
+        if titles := [line[key] for line in names if isinstance(line.get(key), str)]:
+            return str(titles[-1])
+    # A session that a slash command started has no words of the user's before its first reply.
+    command = None
+    for message in messages:
+        if message.role == "assistant" or not message.origin:
+            return command if message.role == "assistant" else None
+        if parts := dict(_COMMAND_PART.findall(message.text)):
+            command = f"{parts.get('name', '')} {parts.get('args', '')}".strip()
+    return command
+
+
+def _transcript(records: list[Record], report: FileReport) -> Transcript:
+    lines = [record.value for record in records if "uuid" in record.value]
+    session = _Session(lines)
+    for record in records:
+        with report.guard(record.place):
+            if "uuid" in record.value:
+                session.add(record.value)
+    # A resumed session opens with copied lines, which keep the id of the session they came from.
+    metadata = {name: line[key] for line in lines for key, name in _METADATA.items() if line.get(key)}
+    name = as_name(metadata.get("session_id"))
+    if session.is_subagent:
+        metadata["agent_id"] = as_name(lines[0].get("agentId") or lines[0]["uuid"])
+        name = f"{name}/{metadata['agent_id']}"
+    names = [record.value for record in records if "uuid" not in record.value]
+    return session.builder.finish(
+        "claude-code",
+        source_id=name,
+        session=name,
+        title=_title(names, session.builder.messages),
+        metadata=metadata,
+        notes=[sessions.PARENT_MISSING] * session.is_subagent,
+    )
+
+
+def _read(document: Document) -> Iterator[Transcript]:
+    by_session: dict[str | None, list[Record]] = defaultdict(list)
+    owners: dict[str | None, list[Record]] = {}
+    names: list[Record] = []
+    for record in document.records:
+        with document.report.guard(record.place):
+            # What the interface shows can be many times larger than what the model got.
+            line = without(record.value, "toolUseResult", "data", "snapshot")
+            record = record._replace(value=line)
+            if not (uuid := as_name(line.get("uuid"))):
+                if line.get("type") in ("user", "assistant"):
+                    raise StudioError("Skipped: this message has no `uuid`. Copy the session file again.")
+                names.append(record)
+            elif uuid not in owners:
+                parent = as_name(line.get("parentUuid") or line.get("logicalParentUuid"))
+                owners[uuid] = owners.get(parent) or by_session[as_name(line.get("sessionId"))]
+                owners[uuid].append(record)
+                by_session.setdefault(as_name(line.get("sessionId")), owners[uuid])
+    for record in names:
+        # A summary can be that of another session.
+        owner = owners.get(as_name(record.value.get("leafUuid"))) or by_session.get(
+            as_name(record.value.get("sessionId"))
+        )
+        if owner:
+            owner.append(record)
+    for records in {id(records): records for records in by_session.values()}.values():
+        if (transcript := _transcript(records, document.report)).messages:
+            yield transcript
+
+
+def _join(parts: list[Transcript]) -> list[Transcript]:
+    parts = sessions.longest_of_each(parts)
+    parents = [part for part in parts if "agent_id" not in part.metadata]
+    for child in parts if parents else ():
+        if agent := child.metadata.get("agent_id"):
+            parents[0] = sessions.adopt(parents[0], child, agent, f"sub-agent {agent}")
+    return parents or parts
+
+
+SOURCE = Source(
+    "claude-code",
+    recognises=lambda value: {"uuid", "parentUuid", "type"} <= as_dict(value).keys(),
+    read=_read,
+    omits="Claude Code logs no system prompt or tool definitions. Run it through `studio record` to capture them.",
+    family=Family(key=lambda transcript: as_text(transcript.metadata.get("session_id")), join=_join),
+)

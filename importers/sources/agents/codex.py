@@ -1,0 +1,265 @@
+"""Codex rollouts: Responses items, among events that repeat them for the interface."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from importers import wire
+from importers.builder import Builder, spans
+from importers.document import Document, Family, Record, Source
+from importers.sources.agents import sessions
+from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, without
+from importers.wire.common import Reply
+from storage.model import NO_SYSTEM, NO_TOOLS, Api, Json, JsonObject, Span, Transcript, Usage, digest, indexes, to_json
+
+_API: Api = "openai-responses"
+_INJECTED = re.compile(r"\s*(# AGENTS\.md instructions|<([a-z]+_[a-z_]+|skill|INSTRUCTIONS)[ >])")
+_SUMMARY_ONLY = "The log has the summary of a compaction, but not which messages were kept with it."
+_UNSEEN_CALLS = "Some calls, such as those that write a summary, have usage but no reply. Totals leave them out."
+
+
+@dataclass(eq=False)
+class _Response:
+    """A run of items that the model wrote."""
+
+    started_at: float | None
+    items: list[Json] = field(default_factory=list)
+    info: JsonObject | None = None  # of the `token_count` event that belongs to it
+
+
+def _entry(line: JsonObject) -> tuple[str, JsonObject]:
+    """A line's kind and payload. The first versions wrote items bare."""
+    if "payload" not in line:
+        return "response_item" if "type" in line else "session_meta" if "id" in line else "", line
+    payload = as_dict(line["payload"])
+    return as_text(payload.get("type") if line["type"] == "event_msg" else line["type"]), payload
+
+
+def _item(payload: JsonObject) -> JsonObject:
+    return without(payload, "internal_chat_message_metadata_passthrough")
+
+
+def _from_model(item: JsonObject) -> bool:
+    kind = as_text(item.get("type"))
+    return item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+
+
+def _usage(info: Json) -> Usage | None:
+    counts = {key: as_count(value) for key, value in as_dict(dig(info, "last_token_usage")).items()}
+    if not counts.get("input_tokens"):
+        return None
+    return Usage(
+        counts["input_tokens"],
+        counts.get("output_tokens"),
+        cache_read=counts.get("cached_input_tokens") or 0,
+        cache_write=counts.get("cache_write_input_tokens") or 0,
+        reasoning=counts.get("reasoning_output_tokens") or 0,
+    )
+
+
+def _steps(document: Document, builder: Builder) -> list[Record]:
+    """The entries in order, with each run of the model's items as one response that knows its usage."""
+    steps: list[Record] = []
+    turns: list[list[_Response | JsonObject]] = [[]]
+    response, total = None, None
+    for record in document.records:
+        with document.report.guard(record.place):
+            kind, payload = _entry(record.value)
+            if kind == "token_count":
+                # The event is repeated, so it counts only when the running total moves.
+                info = payload.get("info")
+                if _usage(info) and info.get("total_token_usage", info) != total:
+                    total, response = info.get("total_token_usage", info), None
+                    turns[-1].append(info)
+            elif kind == "response_item" and _from_model(payload):
+                if response is None:
+                    response = _Response(as_time(record.value.get("timestamp")))
+                    turns[-1].append(response)
+                    steps.append(Record(response, record.place))
+                response.items.append(_item(payload))
+            elif payload.get("type") not in ("ghost_snapshot", "other"):
+                steps.append(Record((kind, payload), record.place))
+                if kind in ("response_item", "compacted", "task_started", "task_complete", "turn_aborted"):
+                    response = None
+                if kind in ("user_message", "task_started"):
+                    turns.append([])
+    for turn in filter(None, turns):
+        # Older versions write each count ahead of its response.
+        ahead = isinstance(turn[0], dict) and isinstance(turn[-1], _Response)
+        response = None
+        for step in reversed(turn) if ahead else turn:
+            if isinstance(step, _Response):
+                response = step
+            elif response and response.info is None:
+                response.info = step
+            else:
+                builder.notes[_UNSEEN_CALLS] = None
+    return steps
+
+
+class _Rollout:
+    def __init__(self) -> None:
+        self.builder = Builder()
+        self.track = self.builder.main
+        self.meta: JsonObject = {}
+        self.request: JsonObject = {}
+        self.gaps: tuple[str, ...] = (NO_TOOLS,)
+        self.ancestor = self.turn = self.title = ""
+        self.in_copy = False
+        self.before_prompts: list[list[Span]] = []
+
+    def add(self, step: _Response | tuple[str, JsonObject]) -> None:
+        match step:
+            case _Response():
+                self._respond(step)
+            case "session_meta", meta:
+                # A fork's own line comes first, then those copied from its ancestors.
+                self.ancestor = as_text(meta.get("forked_from_id") or meta.get("id"))
+                if not self.meta:
+                    self.meta, self.in_copy = meta, bool(meta.get("forked_from_id"))
+                    if prompt := dig(meta, "base_instructions", "text") or meta.get("base_instructions"):
+                        self.request = {"instructions": as_text(prompt)}
+            case "turn_context" | "task_started", context:
+                self._start_turn(context)
+            case "response_item", item:
+                self._hear(_item(item))
+            case "compacted", compaction:
+                self._compact(compaction)
+            case "thread_rolled_back", {"num_turns": int(turns)} if turns > 0 and self.before_prompts:
+                sessions.rewind(self.track, self.before_prompts[-turns:][0])
+                del self.before_prompts[-turns:]
+            case "turn_aborted", {"reason": reason}:
+                self.track.event("interrupt", f"The turn was cut short: {as_text(reason)}.")
+            case "error" | "stream_error", {"message": error}:
+                self.track.decide(_API, self.request, None, error=as_text(error), **self._fields())
+            case "thread_name_updated", {"thread_name": str(title)}:
+                self.title = title
+
+    def _start_turn(self, context: JsonObject) -> None:
+        self.turn = as_text(context.get("turn_id")) or self.turn
+        # These ids begin with their time, so a turn with a later id than the fork's is its own.
+        if self.in_copy and len(self.turn) == 36 and self.turn > as_text(self.meta.get("id")):
+            self.track.event("fork", f"Forked from session {self.meta['forked_from_id']}. Earlier turns are copies.")
+            self.in_copy = False
+        if model := as_name(context.get("model")):
+            effort = as_name(context.get("effort"))
+            settings = {"reasoning": {"effort": effort}} if effort else {}
+            if (request := {**without(self.request, "reasoning"), "model": model, **settings}) != self.request:
+                self.request = request
+
+    def _fields(self) -> JsonObject:
+        gaps = self.gaps + (NO_SYSTEM,) * ("instructions" not in self.request)
+        return {"model": self.request.get("model"), "gaps": gaps}
+
+    def _respond(self, response: _Response) -> None:
+        # The log has no response ids. This one is the same in every file that the response is copied into.
+        said = [(item.get("call_id"), item.get("content")) for item in response.items]
+        name = digest(to_json([self.ancestor, self.turn, dig(response.info, "total_token_usage"), said]))
+        reply = Reply(response.items, _usage(response.info), id=f"derived-{name}")
+        self.track.decide(_API, self.request, reply, started_at=response.started_at, **self._fields())
+
+    def _hear(self, item: JsonObject) -> None:
+        message = wire.decode(_API, item)
+        if message.role == "user" and not _INJECTED.match(message.text):
+            self.before_prompts.append(list(self.track.context))
+        elif message.role != "tool":
+            instructions = message.text.startswith(("# AGENTS.md", "<user_instructions>"))
+            message = replace(message, origin="project instructions" if instructions else "Codex")
+        self.track.append(message)
+
+    def _compact(self, compaction: JsonObject) -> None:
+        messages, track = self.builder.messages, self.track
+        known = {(messages[i].role, repr(messages[i].parts)): i for i in indexes(track.context)}
+        history = [_item(item) for item in as_list(compaction.get("replacement_history"))]
+        if not history:
+            history = [{"type": "message", "role": "user", "content": as_text(compaction.get("message"))}]
+            self.gaps = (NO_TOOLS, _SUMMARY_ONLY)
+        decoded = [wire.decode(_API, item, origin="compaction summary") for item in history]
+        places = [known.pop((message.role, repr(message.parts)), None) for message in decoded]
+        kept = spans(place for place in places if place is not None)
+        track.event("compaction", "The conversation was replaced by a summary.", kept)
+        track.context = spans([track.append(m) if i is None else i for m, i in zip(decoded, places, strict=True)])
+
+    def finish(self) -> Transcript:
+        meta, spawn = self.meta, as_dict(dig(self.meta, "source", "subagent", "thread_spawn"))
+        metadata = {
+            **{key: meta.get(key) for key in ("cwd", "originator", "cli_version", "model_provider", "forked_from_id")},
+            "git_branch": dig(meta, "git", "branch"),
+            "root_session": meta.get("session_id"),
+            "parent_session": as_name(spawn.get("parent_thread_id") or meta.get("parent_thread_id")),
+            "agent": spawn.get("agent_nickname") or meta.get("agent_nickname") or spawn.get("agent_role"),
+        }
+        return self.builder.finish(
+            "codex",
+            source_id=as_name(meta.get("id")),
+            session=as_name(meta.get("id")),
+            title=self.title or None,
+            metadata={key: value for key, value in metadata.items() if value},
+            notes=[sessions.PARENT_MISSING] * bool(metadata["parent_session"]),
+        )
+
+
+def _read(document: Document) -> Iterator[Transcript]:
+    rollout = _Rollout()
+    for step in _steps(document, rollout.builder):
+        with document.report.guard(step.place):
+            rollout.add(step.value)
+    if rollout.builder.messages:
+        yield rollout.finish()
+
+
+def _elder(part: Transcript) -> str | None:
+    return as_name(part.metadata.get("parent_session") or part.metadata.get("forked_from_id"))
+
+
+def _without_copies(part: Transcript, elder: Transcript) -> Transcript:
+    """Turns copied from `elder` stay as context. They are decisions only where they were made."""
+    copied = {decision.response_id for decision in elder.decisions if decision.response_id}
+    own, numbering = [d for d in part.decisions if d.response_id not in copied], Builder()
+    if len(own) == len(part.decisions):
+        return part
+    return replace(
+        part,
+        decisions=tuple(replace(d, step=numbering.next_step(d.error is not None)) for d in own),
+        notes=(*part.notes, f"Its first turns are copied from session {elder.session}, and are counted there."),
+    )
+
+
+def _join(parts: list[Transcript]) -> list[Transcript]:
+    # Session ids begin with their time, which puts parents first.
+    parts = sorted(sessions.longest_of_each(parts), key=lambda part: part.session or "")
+    logged = {part.session: part for part in parts if part.session}
+    joined: list[Transcript] = []
+    homes: dict[str | None, int] = {}
+    for part in sorted(parts, key=lambda part: _elder(part) in logged):
+        if elder := logged.get(_elder(part) or ""):
+            part = _without_copies(part, elder)
+        if (parent := part.metadata.get("parent_session")) and parent in homes:
+            home, name = homes[parent], as_text(part.metadata.get("agent")) or "sub-agent"
+            joined[home] = sessions.adopt(joined[home], part, part.session or "", name)
+        else:
+            home = len(joined)
+            joined.append(part)
+        homes[part.session] = home
+    return joined
+
+
+def _family(part: Transcript) -> str:
+    root = part.metadata.get("root_session")
+    return as_text(root if root and root != part.session else _elder(part) or part.session)
+
+
+def _recognises(value: Json) -> bool:
+    match value:
+        case {"type": "session_meta" | "response_item", "payload": dict()} | {"record_type": "state"}:
+            return True
+    return False
+
+
+SOURCE = Source(
+    "codex",
+    recognises=_recognises,
+    read=_read,
+    omits="Codex logs no tool definitions, and encrypts reasoning. Run it through `studio record` to capture the tools.",
+    family=Family(key=_family, join=_join),
+)
