@@ -13,6 +13,11 @@ _PATHS: dict[str, Api] = {
     r":(stream)?generateContent$": "gemini",
     r"/converse(-stream)?$": "bedrock",
 }
+_NO_REPLY_PATHS = re.compile(
+    r"(count[_-]?tokens|input_tokens|embed\w*|moderations|compact|speech|batches|runs|threads|items|cachedContents)$",
+    re.IGNORECASE,
+)
+_MAX_PATH_CHARS = 500
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use", "image")
 _RESPONSES_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _RESPONSES_ITEMS = (
@@ -24,14 +29,30 @@ _RESPONSES_ITEMS = (
 )
 
 
+def path_of(url: str) -> str:
+    return unquote(url.partition("?")[0].partition("#")[0]).rstrip("/")
+
+
 def api_of_url(url: str) -> Api | None:
-    path = unquote(url).partition("?")[0].rstrip("/")
+    path = path_of(url)[-_MAX_PATH_CHARS:]
     return next((api for pattern, api in _PATHS.items() if re.search(pattern, path, re.IGNORECASE)), None)
+
+
+def api_of_call(url: str, request: JsonObject, response: Json) -> Api | None:
+    """None for a request that asks no model for a reply. A gateway can use any address."""
+    shown, answered = api_of_request(request), api_of_response(response)
+    if addressed := api_of_url(url):
+        if shown or answered or ("model" in request and addressed != "anthropic"):
+            return answered or addressed
+        return None
+    if not shown or _NO_REPLY_PATHS.search(path_of(url)) or {"data", "results"} & as_dict(response).keys():
+        return None
+    return answered or shown
 
 
 def model_of_url(url: str) -> str | None:
     """Gemini and Bedrock name the model only in the address."""
-    match = re.search(r"/models/([^/:?]+):|/model/(.+)/(?:converse|invoke)", unquote(url))
+    match = re.search(r"/models/([^/:?]+):|/model/(.+)/(?:converse|invoke)", path_of(url)[-_MAX_PATH_CHARS:])
     return (match[1] or match[2]) if match else None
 
 

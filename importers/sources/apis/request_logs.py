@@ -1,47 +1,132 @@
-"""Logs with one request and its response per record."""
+"""Logs of requests and responses: both in one record, or each on a line of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice, pairwise
+from typing import Literal
 
-from importers.conversations import Conversations, Exchange
-from importers.document import Document, Source
-from importers.values import as_count, as_dict, as_text, as_time, dig, parsed, without
-from importers.wire.detect import api_of_request, api_of_response, api_of_url, model_of_url
-from storage.model import Json, StudioError, Transcript
+from importers.conversations import Conversation, Conversations, Exchange
+from importers.document import Document, FileReport, Record, Source
+from importers.sources.apis.http_calls import HttpCall, OtherRequests
+from importers.sources.apis.log_records import BODY, REQUEST, RESPONSE, call_in, first, spelled
+from importers.sources.apis.rows import bare_reply, scope_of, with_later_row
+from importers.values import as_dict, as_name, as_text, without
+from importers.wire.detect import api_of_request, api_of_response, is_message
+from storage.model import Json, JsonObject, StudioError, Transcript
 
-
-def _body(side: Json) -> Json:
-    return parsed(side["body"] if "body" in as_dict(side) else side)
-
-
-def _exchange(record: Json) -> Exchange | None:
-    request, response = _body(dig(record, "request")), _body(dig(record, "response"))
-    if not isinstance(request, dict):
-        return None
-    url = as_text(record.get("url") or dig(record, "request", "url"))
-    api = api_of_url(url) or api_of_response(response) or api_of_request(request)
-    if api is None:
-        return None
-    return Exchange(
-        api,
-        request,
-        response,
-        status=as_count(record.get("status") or record.get("status_code") or dig(record, "response", "status_code")),
-        error=as_text(dig(record, "error", "message") or record.get("error") or None) or None,
-        model=model_of_url(url),
-        started_at=as_time(record.get("timestamp") or dig(response, "created") or dig(response, "created_at")),
-        # An address can carry a key in its query.
-        metadata=without(record, "request", "response", "url", "status", "status_code", "error"),
-    )
+FORMAT = "request-log"
+PAIRED_BY_POSITION = "Several requests were open and the log has no ids, so this reply was paired by position."
+_KIND = ("type", "event", "direction", "kind", "phase")
+_CALL_ID = ("requestid", "callid", "correlationid", "reqid", "id")
+_RECORDS_TO_TELL_ORDER = 20
 
 
-def _read(document: Document) -> Iterator[Transcript]:
-    conversations = Conversations()
-    for record in document.records:
+def _half(value: Json) -> tuple[Literal["request", "response"], JsonObject] | None:
+    """A record that may hold one side of a call, spelled as part of a whole record."""
+    fields = spelled(value)
+    has_request, has_response = first(fields, REQUEST) is not None, first(fields, RESPONSE) is not None
+    if has_request or has_response:
+        whole = (has_request and (has_response or {"error", "status", "statuscode"} & fields.keys())) or (
+            not has_request and (api_of_request(value) or call_in(value))
+        )
+        return None if whole else ("request" if has_request else "response", value)
+    if is_response(value):
+        return "response", {"response": value}
+    kind = as_text(first(fields, _KIND)).lower()
+    side: Literal["request", "response"]
+    for side, words in (("response", ("response", "error")), ("request", ("request",))):
+        if kind.endswith(words):
+            body = next((key for key in value if first(spelled({key: True}), BODY)), None)
+            labels = {key: item for key, item in value.items() if first(spelled({key: True}), _KIND + _CALL_ID)}
+            if body is None:
+                return side, {side: without(value, *labels)} if side == "request" else value
+            return side, {**without(value, body, *labels), side: value[body]}
+    return ("request", {"request": value}) if api_of_request(as_dict(value)) and not call_in(value) else None
+
+
+def _whole_records(records: Iterable[Record]) -> Iterator[tuple[Record, tuple[str, ...]]]:
+    """Pairs the lines that hold one side each, by their id or else by position."""
+    waiting: dict[str | None, list[Record]] = {}
+    for record in records:
+        if not isinstance(record.value, dict) or (half := _half(record.value)) is None:
+            yield record, ()
+            continue
+        side, fields = half
+        is_body = fields.get(side) is record.value
+        call_id = None if is_body else as_name(first(spelled(record.value), _CALL_ID))
+        if side == "request":
+            waiting.setdefault(call_id, []).append(Record(fields, record.place))
+        elif requests := waiting.get(call_id) or waiting.get(None):
+            gaps = (PAIRED_BY_POSITION,) if len(requests) > 1 else ()
+            request = requests.pop()
+            yield Record({**fields, **request.value}, request.place), gaps
+        else:
+            yield Record(fields, record.place), ()
+    yield from ((record, ()) for requests in waiting.values() for record in requests)
+
+
+def _call(record: Json) -> HttpCall | None:
+    reply_alone = first(spelled(record), RESPONSE)
+    return call_in(record) or (HttpCall("", None, reply_alone) if api_of_response(reply_alone) else None)
+
+
+def _exchanges(document: Document) -> Iterator[tuple[str, Exchange]]:
+    others = OtherRequests()
+    for record, gaps in _whole_records(document.records):
         with document.report.guard(record.place):
-            if (exchange := _exchange(record.value)) is None:
-                raise StudioError("Skipped: it has no `request` to a known model API. Remove it from the log.")
-            conversations.add(exchange)
-    return conversations.transcripts("request-log")
+            if (call := _call(record.value)) is None:
+                raise StudioError("Skipped: it holds no request. Remove it, or put the body under `request`.")
+            if exchange := call.exchange(scope=scope_of(call.metadata), gaps=gaps):
+                if call.status is None and not exchange.error:
+                    exchange = replace(exchange, reply=bare_reply(exchange.api, exchange.response))
+                yield record.place, replace(exchange, model=exchange.model or as_name(call.metadata.get("modelId")))
+            elif call.url or isinstance(call.request, dict):
+                call.refuse_if_damaged()
+                others.add(call.url)
+            else:
+                raise StudioError("Skipped: its request is cut off or not valid JSON. Log the whole body.")
+    others.note(document.report)
 
 
-SOURCE = Source("request-log", recognises=lambda value: _exchange(value) is not None, read=_read)
+def _oldest_first(
+    exchanges: Iterator[tuple[str, Exchange]], conversations: Conversations, report: FileReport
+) -> Iterable[tuple[str, Exchange]]:
+    """A database export often starts with the newest call."""
+    head = list(islice(exchanges, _RECORDS_TO_TELL_ORDER))
+    times = [exchange.started_at or 0 for _, exchange in head]
+    falling = len(times) > 1 and all(times) and times[0] > times[-1] and all(a >= b for a, b in pairwise(times))
+    if not falling:
+        return chain(head, exchanges)
+    report.note("The log runs from the newest call to the oldest, so it was read backwards.")
+    return reversed([(place, conversations.compact(exchange)) for place, exchange in chain(head, exchanges)])
+
+
+def read(document: Document) -> Iterator[Transcript]:
+    conversations, report = Conversations(), document.report
+    report.format = FORMAT
+    fields: dict[Conversation, JsonObject] = {}
+    for place, exchange in _oldest_first(_exchanges(document), conversations, report):
+        with report.guard(place):
+            conversation = conversations.add(exchange)
+            fields[conversation] = with_later_row(fields.get(conversation, {}), exchange.metadata)
+    for conversation, named in fields.items():
+        yield conversation.finish(FORMAT, **named)
+
+
+def is_response(value: Json) -> bool:
+    return api_of_response(value) is not None and api_of_request(without(value, "input")) is None
+
+
+def _recognises(value: Json) -> bool:
+    if not isinstance(value, dict) or is_message(value):
+        return False
+    side, record = _half(value) or (None, value)
+    if record.get("request") is value:  # a bare body is read as a message list
+        return False
+    if record.get("response") is value:
+        return bool({"usage", "usageMetadata", "object", "model", "stopReason"} & value.keys())
+    call = call_in(record) if side != "response" else None
+    return call is not None and call.exchange() is not None
+
+
+SOURCE = Source(FORMAT, _recognises, read)
