@@ -1,5 +1,81 @@
-"""Exports."""
+"""Exports, and the request body of one decision."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
+from storage.model import StudioError
+from studio import figures
+from studio.cli.common import Db, Project, open_library, print_json, warn
+from studio.export.formats import SUFFIXES, Format, Table
+
 app = typer.Typer()
+
+AlwaysJson = Annotated[bool, typer.Option("--json", hidden=True)]
+
+
+@app.command()
+def context(
+    transcript_id: Annotated[str, typer.Argument(metavar="ID")],
+    step: Annotated[str, typer.Argument(metavar="N", help="A decision's number, or a failed call's step, such as f1.")],
+    api: Annotated[
+        Literal["openai-chat", "openai-responses", "anthropic"] | None, typer.Option(help="Translate it to this API.")
+    ] = None,
+    project: Project = "default",
+    db: Db = None,
+    as_json: AlwaysJson = False,
+) -> None:
+    """Print the request body of a decision, as JSON."""
+    run = open_library(db).open(transcript_id).run
+    decision = run.step(step)
+    request = run.request(decision)
+    for gap in run.gaps(decision):
+        warn(gap)
+    print_json(request)
+
+
+@app.command()
+def export(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="[default: the whole project]")] = None,
+    format: Annotated[Format | None, typer.Option(help="[default: as --output is named, else bundle]")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "--out", "-o", metavar="FILE", help="[default: standard output]")
+    ] = None,
+    table: Annotated[Table, typer.Option(help="The table, for csv and parquet.")] = "transcripts",
+    failed_calls: Annotated[bool, typer.Option("--failed-calls", help="In requests, add calls with no reply.")] = False,
+    keep_keys: Annotated[bool, typer.Option("--keep-keys", help="Do not mask text that looks like a key.")] = False,
+    project: Project = "default",
+    db: Db = None,
+    as_json: AlwaysJson = False,
+) -> None:
+    """Export transcripts. Every format but requests masks text that looks like a key."""
+    from storage import listing, transcripts
+    from studio.export import formats
+    from studio.export.masking import Masker
+
+    named = (name for name, suffix in SUFFIXES.items() if output and output.suffix == suffix and name != "requests")
+    format = format or next(named, "bundle")
+    if format == "parquet" and not output and sys.stdout.isatty():
+        raise typer.BadParameter("Parquet is not text. Give --output FILE.")
+    library = open_library(db)
+    if ids:
+        ids = [transcripts.row(library.db, id).id for id in dict.fromkeys(ids)]
+    elif not (ids := listing.ids(library.db, listing.Filter(project, replays=format == "bundle"))):
+        raise StudioError(f"The project {project} has no transcripts. Import some, or name another with --project.")
+    if output and output.exists() and output.samefile(library.db.path):
+        raise StudioError(f"{output} is the studio's database. Export to another file.")
+    masker = None if keep_keys else Masker()
+    chunks = formats.export(library, ids, format, masker, table=table, failed_calls=failed_calls)
+    if output:
+        try:
+            with output.open("wb") as file:
+                file.writelines(chunks)
+        except OSError as error:
+            raise StudioError(f"{output}: {error.strerror}. Check the path.") from None
+        warn(f"Wrote {figures.count(len(ids), 'transcript')} to {output} as {format}.")
+    else:
+        sys.stdout.buffer.writelines(chunks)
+    if masker and masker.notice:
+        warn(masker.notice)

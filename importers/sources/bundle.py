@@ -1,0 +1,105 @@
+"""The studio's own bundle: one whole transcript per line. It holds records only, never a setting."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, fields, replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+from importers import wire
+from importers.builder import Builder
+from importers.credentials import masked
+from importers.document import Document, Source
+from importers.values import as_dict, without
+from storage.model import Decision, Json, JsonObject, StudioError, Transcript, to_json
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+MARK = "replay_studio_bundle"
+VERSION = 1
+
+
+def to_record(transcript: Transcript) -> JsonObject:
+    """Requests repeat their tools and prompt, so their values are positions in `bodies`."""
+    bodies: list[Json] = []
+    by_text: dict[str, int] = {}
+    by_address: dict[int, int] = {}
+
+    def position(value: Json) -> int:
+        if id(value) not in by_address:
+            by_address[id(value)] = by_text.setdefault(to_json(value), len(bodies))
+            if by_address[id(value)] == len(bodies):
+                bodies.append(value)
+        return by_address[id(value)]
+
+    decisions = [
+        {field.name: getattr(decision, field.name) for field in fields(Decision)}
+        | {
+            "request": {key: position(value) for key, value in decision.request.items()},
+            "usage": decision.usage and asdict(decision.usage),
+            "resent": list(decision.resent.items()),
+        }
+        for decision in transcript.decisions
+    ]
+    return asdict(replace(transcript, messages=(), decisions=(), origin=None)) | {
+        "messages": [{"api": m.api, "thread": m.thread, "origin": m.origin, "raw": m.raw} for m in transcript.messages],
+        "decisions": decisions,
+        "bodies": bodies,
+    }
+
+
+@cache
+def _validator() -> "TypeAdapter[Transcript]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Transcript)
+
+
+def from_record(record: JsonObject) -> Transcript:
+    """A bundle comes from someone else, so its types and positions are checked and its credentials masked."""
+    bodies, clean = record["bodies"], Builder().clean
+    decisions = [
+        decision
+        | {
+            "request": clean({key: bodies[at] for key, at in decision["request"].items()}),
+            "response": masked(decision["response"]),
+            "resent": dict(decision["resent"]),
+        }
+        for decision in record["decisions"]
+    ]
+    checked = _validator().validate_python(
+        record | {"messages": (), "decisions": decisions, "metadata": masked(record["metadata"]), "origin": None}
+    )
+    messages = tuple(wire.decode(m["api"], m["raw"], int(m["thread"]), str(m["origin"])) for m in record["messages"])
+    transcript = replace(checked, messages=messages)
+    if not _holds_together(transcript):
+        raise StudioError("Skipped: it names steps, messages or threads that it does not hold. Export it again.")
+    return transcript
+
+
+def _holds_together(transcript: Transcript) -> bool:
+    decisions, events, size, numbering = transcript.decisions, transcript.events, len(transcript.messages), Builder()
+    spans = [span for decision in decisions for span in (*decision.context, decision.reply)]
+    spans += [span for event in events for span in (*event.dropped, (event.before, event.before))]
+    spans += [(index, index + 1) for decision in decisions for index in decision.resent]
+    threads = [0, *(m.thread for m in transcript.messages), *(d.thread for d in decisions), *(e.thread for e in events)]
+    return (
+        all(0 <= start <= stop <= size for start, stop in spans)
+        and all(0 <= thread < len(transcript.threads) for thread in threads)
+        and all(thread.parent is None or 0 <= thread.parent < at for at, thread in enumerate(transcript.threads))
+        and all(decision.step == numbering.next_step(decision.error is not None) for decision in decisions)
+    )
+
+
+def _read(document: Document) -> Iterator[Transcript]:
+    def convert(line: JsonObject) -> Iterator[Transcript]:
+        if line[MARK] != VERSION:
+            raise StudioError("Skipped: a newer Replay Studio wrote this bundle. Upgrade, and import it again.")
+        transcript = from_record(line["transcript"])
+        document.report.carried.append(without(line, MARK, "transcript"))
+        yield transcript
+
+    return document.each(convert)
+
+
+SOURCE = Source("bundle", recognises=lambda value: MARK in as_dict(value), read=_read)

@@ -1,0 +1,73 @@
+"""Masks anything that looks like a key in what is exported for other people."""
+
+import re
+
+from storage.model import Json
+from studio import figures
+
+MASK = "[masked key]"
+
+# A key starts a word, which in JSON inside a string can also be after an escape such as \n.
+_START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
+_PREFIXED = (
+    r"[sr]k[-_](?=[\w-]{0,80}[A-Z\d])[\w-]{20,}",
+    r"(?:gh[pousr]|github_pat|hf|gsk|npm|r8|lsv2|whsec|shpat)_(?=\w{0,80}[A-Z\d])\w{20,}",
+    r"(?:xox[abeprs]|xapp|glpat|xai|pplx|tvly|nvapi|pypi)-(?=[\w-]{0,80}[A-Z\d])[\w-]{20,}",
+    r"(?:AKIA|ASIA)[A-Z\d]{16}\b",
+    r"AIza[\w-]{30,}",
+    r"ya29\.[\w-]{20,}",
+    r"SG\.[\w-]{16,}\.[\w-]{16,}",
+    r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*",
+)
+_NAME = (
+    r"(?i:(?:api|access|secret|private|account|subscription)[-_ ]?key|(?:api|access|auth|refresh|session|bot)[-_]?token"
+    r"|secret|passw(?:or)?d)|_TOKEN|_KEY"
+)
+# A digit and a letter tell a value from the name of a variable that holds one.
+_VALUE = r"(?=[\w+/~!@#%^*-]{0,80}\d)(?=[\w+/~!@#%^*-]{0,80}[A-Za-z])[\w+/~!@#%^*-][\w+/~!@#%^*.-]{11,}=*"
+_KEYS = [
+    re.compile(rf"(){_START}(?:{'|'.join(_PREFIXED)})", re.ASCII),
+    re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----)(?:[\w+/=\s:,]|\\[nr]|-(?!-)){40,}", re.ASCII),
+    re.compile(rf"((?:[Bb]earer|Basic) +){_VALUE}", re.ASCII),
+    re.compile(rf"""((?:{_NAME})\\*["']? ?(?:[:=]| is) *\\*["']?){_VALUE}""", re.ASCII),
+    re.compile(r"""(://[^\s/:@"'\\]{0,100}:)[^\s/@"'\\${<]{3,200}(?=@)"""),
+]
+_SECRET_FIELD = re.compile(rf"(?:{_NAME})$")
+_SECRET_VALUE = re.compile(_VALUE, re.ASCII)
+
+
+class Masker:
+    """Counts what it masks, so that an export can say so."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def text(self, text: str) -> str:
+        for pattern in _KEYS if len(text) >= 12 else ():
+            text, found = pattern.subn(rf"\1{MASK}", text)
+            self.count += found
+        return text
+
+    def json(self, value: Json) -> Json:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list | tuple):
+            return [self.json(item) for item in value]
+        if isinstance(value, dict):
+            return {self.json(key): self._field(key, item) for key, item in value.items()}
+        return value
+
+    def _field(self, key: object, value: Json) -> Json:
+        if isinstance(value, str) and _SECRET_FIELD.search(str(key)) and _SECRET_VALUE.fullmatch(value):
+            self.count += 1
+            return MASK
+        return self.json(value)
+
+    @property
+    def notice(self) -> str:
+        """Empty if nothing was masked."""
+        return f"Text that looks like a key was masked in {figures.count(self.count, 'place')}." if self.count else ""
+
+
+def mask(text: str) -> str:
+    return Masker().text(text)

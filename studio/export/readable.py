@@ -1,0 +1,181 @@
+"""A transcript laid out for reading, from which the HTML and the Markdown exports are both written."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+import jinja2
+
+from storage.model import Decision, Finding, Media, Message, Reasoning, Text, ToolCall, Unknown, indexes, to_json
+from studio import figures
+from studio.analysis.effects import failed
+from studio.analysis.run import Setup
+from studio.export.masking import Masker
+from studio.export.spreadsheet import encodable
+from studio.library import Library, Opened
+
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_COSTLIEST = 5
+
+
+@dataclass
+class Block:
+    kind: str  # text, reasoning, call, result, error, tool, or other
+    text: str
+    name: str = ""  # the tool's
+    note: str = ""
+    image: str = ""  # a data address
+    anchor: str = ""
+
+
+@dataclass
+class Entry:
+    kind: str  # a role, or "event"
+    heading: str
+    blocks: list[Block]
+    thread: int = 0
+    facts: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    anchor: str = ""
+
+
+class Page:
+    def __init__(self, library: Library, opened: Opened) -> None:
+        self.row, self.run, self.costs = opened.row, opened.run, opened.analysis.costs
+        self.findings = library.findings(opened)
+        self.unchecked = opened.analysis.unchecked
+        self.threads = self.run.transcript.threads
+        calls = self.run.transcript.decisions
+        self.notes = list(dict.fromkeys([*self.run.transcript.notes, *(g for d in calls for g in self.run.gaps(d))]))
+        carried = sorted(self.costs.results, key=lambda result: -result.carried_tokens)
+        self.costliest = [result for result in carried[:_COSTLIEST] if result.carried_tokens]
+        self.facts = [
+            *filter(None, [self.row.model]),
+            figures.count(self.row.decisions, "decision"),
+            f"{figures.input_tokens(self.row)} tokens in",
+            figures.cost(self.row),
+            " and ".join(dict.fromkeys(map(self.run.fidelity, calls))) or "no model calls",
+        ]
+        self._results = {(c.message_index, c.part): c for c in self.costs.results}
+        self._findings_at: dict[int | None, list[Finding]] = defaultdict(list)
+        for finding in self.findings:
+            for number in finding.decisions:
+                self._findings_at[number].append(finding)
+
+    def entries(self) -> Iterator[Entry]:
+        run, transcript = self.run, self.run.transcript
+        before: dict[int, list[Entry]] = defaultdict(list)
+        for event in transcript.events:
+            dropped = sum(stop - start for start, stop in event.dropped)
+            facts = [f"{figures.count(dropped, 'message')} left the context"] * bool(dropped)
+            before[event.before].append(Entry("event", event.kind, [Block("text", event.text)], event.thread, facts))
+        first = {message.thread: index for index, message in reversed(list(enumerate(run.messages)))}
+        setups: dict[int, Setup] = {}
+        for decision in transcript.decisions:
+            earlier, setup = setups.get(decision.thread), run.setup(decision)
+            place = decision.reply[0] if earlier else min(first.get(decision.thread, 0), decision.reply[0])
+            before[place] += _setup_changes(earlier, setup, decision.thread)
+            before[decision.reply[0]].append(self._decision(decision))
+            setups[decision.thread] = setup
+        replies = set(indexes(decision.reply for decision in transcript.decisions))
+        for index, message in enumerate(run.messages):
+            yield from before[index]
+            if index not in replies:
+                blocks = self._blocks(index, message)
+                heading = "tool result" if message.role == "tool" else message.role
+                yield Entry(message.role, heading, blocks, message.thread, [message.origin] * bool(message.origin))
+        yield from before[len(run.messages)]
+
+    def _decision(self, decision: Decision) -> Entry:
+        run, cost = self.run, self.costs.decisions[self.run.positions[decision]]
+        reported = decision.usage.input if decision.usage else None
+        facts = [f"~{cost.estimate:,} in" if reported is None else f"{reported:,} in", run.fidelity(decision)]
+        if (model := run.model(decision)) and model != self.row.model:
+            facts.insert(0, model)
+        if decision.error is not None:
+            return Entry("event", "call without a reply", [Block("error", decision.error)], decision.thread, facts)
+        facts.insert(-1, figures.dollars(cost.cost_usd, estimated=reported is None))
+        blocks = [block for index in range(*decision.reply) for block in self._blocks(index, run.messages[index])]
+        found = self._findings_at[decision.number]
+        return Entry("assistant", f"decision {decision.number}", blocks, decision.thread, facts, found, decision.step)
+
+    def _blocks(self, index: int, message: Message) -> list[Block]:
+        blocks = []
+        for position, part in enumerate(message.parts):
+            if isinstance(part, Text):
+                blocks.append(Block("text", part.text))
+            elif isinstance(part, Reasoning):
+                blocks.append(Block("reasoning", part.text, note="the full text is sealed" * part.sealed))
+            elif isinstance(part, ToolCall):
+                blocks.append(Block("call", part.arguments, part.name))
+            elif isinstance(part, Media | Unknown):
+                blocks.append(_attachment(part))
+            else:
+                cost, note = self._results.get((index, position)), ""
+                if cost:
+                    note = f"~{figures.count(cost.tokens, 'token')} × {figures.count(cost.rereads, 'reread')}"
+                    note += f" = {figures.dollars(cost.cost_usd, estimated=True)}" if cost.cost_usd else ""
+                kind, name = "error" if failed(part) else "result", cost.tool if cost else part.name
+                blocks += [Block(kind, part.text, name, note, anchor=f"m{index}-{position}")]
+                blocks += map(_attachment, part.attachments)
+        return blocks
+
+
+def _setup_changes(earlier: Setup | None, setup: Setup, thread: int) -> Iterator[Entry]:
+    supplied = ["supplied by a user, not from the log"]
+    if setup.system != (earlier and earlier.system):
+        blocks = [Block("text", setup.system or "(removed)")]
+        yield Entry("system", "system prompt", blocks, thread, supplied * setup.system_supplied)
+    if setup.tools != (earlier.tools if earlier else ()):
+        blocks = [Block("tool", f"{t.description}\n{to_json(t.parameters)}".strip(), t.name) for t in setup.tools]
+        yield Entry("tools", figures.count(len(blocks), "tool"), blocks, thread, supplied * setup.tools_supplied)
+
+
+def _attachment(part: Media | Unknown) -> Block:
+    if isinstance(part, Unknown):
+        return Block("other", to_json(part.raw), part.kind)
+    drawable = part.mime in _IMAGE_TYPES and _BASE64.fullmatch(part.data or "")
+    image = f"data:{part.mime};base64,{part.data}" if drawable else ""
+    return Block("other", part.url or "(not shown)", part.mime, image=image)
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def code_span(text: str) -> str:
+    """Markdown shows a code span, like a fenced block, as it is."""
+    flat = " ".join(text.split())
+    fence = _fence(flat, 1)
+    return "" if not flat else f"`{flat}`" if fence == "`" else f"{fence} {flat} {fence}"
+
+
+def code_block(text: str) -> str:
+    return f"{_fence(text, 3)}\n{text}\n{_fence(text, 3)}"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("studio.export"),
+        autoescape=jinja2.select_autoescape(["html"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"span": code_span, "fenced": code_block, "dollars": figures.dollars, "n": "{:,}".format}
+    return templates
+
+
+def render(template: str, library: Library, ids: Iterable[str], masker: Masker | None) -> Iterator[bytes]:
+    """Templates pass all of a transcript's text through `shown`."""
+
+    def shown(text: str) -> str:
+        return _CONTROL.sub(lambda match: repr(match[0])[1:-1], encodable(masker.text(text) if masker else text))
+
+    pages = (Page(library, opened) for opened in library.each(ids))
+    return map(str.encode, _templates().get_template(template).generate(pages=pages, shown=shown, masker=masker))
