@@ -1,38 +1,90 @@
 """How each transcript used its tools, kept so that measures across transcripts need no bodies."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select
 
 from storage.database import Database, insert_all
-from storage.tables.tool_use import ToolUseRow
+from storage.search import one_of
+from storage.tables.columns import storable
+from storage.tables.tool_use import SubjectRow, ToolUseRow
 from storage.tables.transcripts import TranscriptRow
 
+Kind: TypeAlias = Literal["tool", "prompt", "list", "path", "unchecked"]
 
-@dataclass(frozen=True, slots=True)
-class ToolProfile:
-    calls: Mapping[str, int]
+_INSERT_USE = "INSERT INTO tool_uses VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+
+
+class Subject(NamedTuple):
+    """A version of a tool, of the system prompt or of the tool list; a path of calls; or rules that could not check.
+
+    Definitions and prompts are known by their hash. Their text stays with the transcripts.
+    """
+
+    kind: Kind
+    version: str  # empty for a tool whose definition is not in the log
+    name: str = ""
+    detail: str = ""  # JSON: the members of a list, the steps of a path, or the rules
+
+
+@dataclass(slots=True)
+class Use:
+    decisions: int = 0
+    calls: int = 0
+    errors: int = 0
+    checked: int = 0  # calls whose arguments could be checked
+    invalid: int = 0
+    carried_tokens: int = 0
+    carried_usd: float | None = 0.0  # None without a price
+    sizes: list[int] = field(default_factory=list)
+
+
+ToolProfile: TypeAlias = Mapping[Subject, Use]
 
 
 def replace(session: Session, profiles: Sequence[tuple[int, ToolProfile]]) -> None:
     """Writes the profile of each transcript, named by its `pk`, in place of any earlier one."""
-    session.exec(delete(ToolUseRow).where(col(ToolUseRow.transcript).in_([pk for pk, _ in profiles])))
-    rows = [
-        {"transcript": pk, "tool": tool, "calls": calls}
-        for pk, profile in profiles
-        for tool, calls in profile.calls.items()
-    ]
-    insert_all(session, ToolUseRow, rows)
+    pks = one_of(pk for pk, _ in profiles)
+    session.exec(delete(ToolUseRow).where(col(ToolUseRow.transcript).in_(pks)))
+    owners = select(TranscriptRow.pk, TranscriptRow.project, TranscriptRow.origin_id)
+    scopes = {
+        pk: (project, bool(origin))
+        for pk, project, origin in session.exec(owners.where(col(TranscriptRow.pk).in_(pks)))
+    }
+    for scope in set(scopes.values()):
+        inside = [(pk, profile) for pk, profile in profiles if scopes[pk] == scope]
+        keys = _subject_keys(session, *scope, {subject for _, profile in inside for subject in profile})
+        rows = {(keys[subject], pk): _columns(use) for pk, profile in inside for subject, use in profile.items()}
+        if rows:
+            session.connection().exec_driver_sql(_INSERT_USE, [key + columns for key, columns in rows.items()])
+
+
+def _columns(use: Use) -> tuple[object, ...]:
+    sizes = ",".join(map(str, use.sizes)) or None
+    return use.decisions, use.calls, use.errors, use.checked, use.invalid, use.carried_tokens, use.carried_usd, sizes
+
+
+def _subject_keys(session: Session, project: str, replay: bool, subjects: set[Subject]) -> dict[Subject, int]:
+    insert_all(session, SubjectRow, [{"project": project, "replay": replay, **s._asdict()} for s in subjects])
+    query = (
+        select(SubjectRow.kind, SubjectRow.version, SubjectRow.name, SubjectRow.pk)
+        .filter_by(project=project, replay=replay)
+        .where(col(SubjectRow.kind).in_({subject.kind for subject in subjects}))
+        .where(col(SubjectRow.version).in_(one_of({subject.version for subject in subjects})))
+    )
+    stored = {(kind, version, name): pk for kind, version, name, pk in session.exec(query)}
+    return {subject: stored[subject.kind, subject.version, storable(subject.name)] for subject in subjects}
 
 
 def calls_tool(tool: str) -> ColumnElement[bool]:
     """A condition on `TranscriptRow`."""
-    return col(TranscriptRow.pk).in_(select(ToolUseRow.transcript).where(ToolUseRow.tool == tool))
+    versions = select(SubjectRow.pk).filter_by(kind="tool", name=tool)
+    return col(TranscriptRow.pk).in_(select(ToolUseRow.transcript).where(col(ToolUseRow.subject).in_(versions)))
 
 
 def called_tools(db: Database, project: str) -> list[str]:
     with db.read() as session:
-        query = select(ToolUseRow.tool).distinct().join(TranscriptRow).where(TranscriptRow.project == project)
-        return sorted(session.exec(query))
+        return sorted(session.exec(select(SubjectRow.name).distinct().filter_by(project=project, kind="tool")))

@@ -1,11 +1,105 @@
 """Reduces a run to what the measures across transcripts need."""
 
-from collections import Counter
+import json
+from collections import defaultdict
+from functools import lru_cache
+from itertools import groupby
 
-from storage.model import Analysis
-from storage.tool_use import ToolProfile
-from studio.analysis.run import Run
+from storage.model import Analysis, Decision, ToolSpec, digest, to_json
+from storage.tool_use import Subject, ToolProfile, Use
+from studio.analysis.costs import estimator_for
+from studio.analysis.effects import failed, tool_effect
+from studio.analysis.estimates import Estimator
+from studio.analysis.health.prompts import prompt_version, system_prompt
+from studio.analysis.run import Action, Run, Setup
+from studio.analysis.schemas import Checker, checker
+
+_MAX_PATH_STEPS = 30
 
 
 def tool_profile(run: Run, analysis: Analysis) -> ToolProfile:
-    return ToolProfile(Counter(action.call.name for action in run.actions if action.decision))
+    uses: dict[Subject, Use] = defaultdict(Use)
+    settings = _count_decisions(run, uses)
+    costs = {(cost.message_index, cost.part): cost for cost in analysis.costs.results}
+    for action in run.actions:
+        if not action.decision:
+            continue
+        setup, prompt = settings[action.decision]
+        spec, answer = setup.by_name.get(action.call.name), action.answer
+        valid, error = _is_valid(action, spec), bool(answer and failed(answer.result))
+        own = uses[Subject("tool", spec.version if spec else "", action.call.name)]
+        for use in (own, prompt) if prompt else (own,):
+            use.calls += 1
+            use.errors += error
+            use.checked += valid is not None
+            use.invalid += valid is False
+            if answer:
+                cost = costs[answer.message, answer.part]
+                use.sizes.append(cost.tokens)
+                use.carried_tokens += cost.carried_tokens
+                priced = use.carried_usd is not None and cost.cost_usd is not None
+                use.carried_usd = (use.carried_usd or 0) + (cost.cost_usd or 0) if priced else None
+    if run.decisions:
+        steps = path(run)
+        uses[Subject("path", digest(to_json(steps))[:16], detail=to_json([len(steps), steps[:_MAX_PATH_STEPS]]))] = (
+            Use()
+        )
+    if analysis.unchecked:
+        rules = to_json(sorted(analysis.unchecked))
+        uses[Subject("unchecked", digest(rules)[:16], detail=rules)] = Use()
+    return uses
+
+
+def _count_decisions(run: Run, uses: dict[Subject, Use]) -> dict[Decision, tuple[Setup, Use | None]]:
+    """Counts each decision under its tool list and its prompt. Returns its setup and the prompt's tally."""
+    known: dict[tuple[Setup, int], tuple[Use | None, Use | None]] = {}
+    lists: dict[Setup, Use | None] = {}
+    settings = {}
+    for decision in run.decisions:
+        setup = run.setup(decision)
+        start = decision.context[0][0] if decision.context else -1
+        key = (setup, start if start >= 0 and run.messages[start].role == "system" else -1)
+        if key not in known:
+            if setup not in lists:
+                tools = tuple([(tool.name, tool.version, tool.definition) for tool in setup.tools])
+                lists[setup] = uses[_tool_list(tools, estimator_for(run))] if tools else None
+            text = system_prompt(run, decision)
+            known[key] = (lists[setup], uses[Subject("prompt", prompt_version(text))] if text else None)
+        offered, prompt = known[key]
+        if offered:
+            offered.decisions += 1
+        if prompt:
+            prompt.decisions += 1
+        settings[decision] = (setup, prompt)
+    return settings
+
+
+@lru_cache(maxsize=256)
+def _tool_list(tools: tuple[tuple[str, str, str], ...], counter: Estimator) -> Subject:
+    members = to_json([[name, version, counter.text(definition)] for name, version, definition in tools])
+    return Subject("list", digest(members)[:16], detail=members)
+
+
+def _is_valid(action: Action, spec: ToolSpec | None) -> bool | None:
+    """None where there is nothing to check the arguments against."""
+    if action.call.freeform or (spec and spec.kind != "function"):
+        return None
+    if not isinstance(action.arguments, dict):
+        return False if spec else None
+    check = _checker(spec.definition) if spec else None
+    return not check(action.arguments) if check else None
+
+
+@lru_cache(maxsize=1024)
+def _checker(definition: str) -> Checker | None:
+    return checker(json.loads(definition)["parameters"])
+
+
+def path(run: Run) -> list[str]:
+    """The main thread's calls. Repeats, thinking and the order within a parallel batch make no difference."""
+    calls = [
+        (action.decision.reply, action.call.name)
+        for action in run.actions
+        if action.decision and not action.thread and tool_effect(action.call.name) != "none"
+    ]
+    return [name for name, _ in groupby([name for _, name in sorted(calls)])]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from importers.values import as_dict, dig
 from studio.analysis.effects import is_shell
-from studio.analysis.lint.subject import Hit, Subject, Tool
+from studio.analysis.lint.subject import Hit, Subject
 from studio.analysis.lint.wording import clipped, listed, meaning
 
 _MANY_ROWS, _ENOUGH_TRANSCRIPTS, _WORTH_SAYING, _MAX_TEMPERATURE = 100, 10, 0.05, 0.2
@@ -16,12 +16,13 @@ _PAGING = re.compile(
 )
 _BOUNDED = re.compile(
     r"\b(?:at most|up to|top|first|only|max(?:imum)?(?: of)?|no more than|latest|last|the) "
-    r"(?:\d+|one|two|three|five|ten|twenty)\b|pagina|cursor|truncat|\blimit|\bcapped|\b(?:single|best match|exactly one)",
+    r"(?:\d+|one|two|three|five|ten|twenty)\b|pagina|cursor|truncat|\blimit|\bcapped"
+    r"|\b(?:single|best match|exactly one)",
     re.IGNORECASE,
 )
 _EVERYTHING = re.compile(r"\b(?:all|every|entire|complete|full)\b", re.IGNORECASE)
 _GROWING = meaning(
-    "order customer record row log event message email transaction ticket invoice document product entry payment contact"
+    "order customer record row log event message email transaction ticket invoice document product entry payment"
 )
 
 _DESTROYS = {"delete", "destroy", "drop", "purge", "wipe", "erase", "terminate", "cancel", "remove", "uninstall"}

@@ -8,7 +8,8 @@ from importers.document import FileReport
 from importers.files import InputFile
 from importers.values import as_dict
 from importers.wire import WIRES
-from storage.model import NO_SYSTEM, SEVERITIES, Api, Decision, JsonObject, Supplied, ToolSpec, indexes
+from storage.model import SEVERITIES, Api, JsonObject, Supplied, ToolSpec
+from studio.analysis.health.prompts import system_prompt
 from studio.analysis.lint import LintFinding, lint
 from studio.analysis.lint.evidence import Evidence
 from studio.analysis.run import Run
@@ -27,17 +28,6 @@ class Target:
     @property
     def key(self) -> tuple[str, ...]:
         return tuple(tool.version for tool in self.tools)
-
-
-def system_prompt(run: Run, decision: Decision) -> str | None:
-    """The prompt outside the history and the system messages that open it, or None if the log lacks it."""
-    texts = [run.setup(decision).system]
-    for index in indexes(decision.context):
-        if run.messages[index].role != "system":
-            break
-        texts.append(run.messages[index].text)
-    known = decision.recorded and NO_SYSTEM not in decision.gaps
-    return "\n\n".join(filter(None, texts)) or ("" if known else None)
 
 
 def targets_in(run: Run) -> Iterator[Target]:
