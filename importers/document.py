@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from storage.model import Json, StudioError, ToolSpec, Transcript
+from storage.model import Json, JsonObject, StudioError, ToolSpec, Transcript
 
 Status: TypeAlias = Literal["imported", "unchanged", "partial", "refused", "tools"]
 
@@ -33,6 +33,7 @@ class FileReport:
     failed_calls: int = 0
     stored: int = 0  # transcripts that were added or changed
     tools: list[ToolSpec] = field(default_factory=list)
+    carried: list[JsonObject] = field(default_factory=list)  # a bundle's extra records, one per transcript
     transcript_ids: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     problem_count: int = 0

@@ -24,7 +24,7 @@ class Found:
     transcript: Transcript
     location: str
     position: int  # in its file, from 1
-    reports: tuple[FileReport, ...]  # of every file that it came from
+    reports: tuple[FileReport, ...]  # of its own file, then of those that were read with it
 
 
 def read(files: Iterable[InputFile], reports: list[FileReport]) -> Iterator[Found]:
@@ -48,12 +48,13 @@ def read(files: Iterable[InputFile], reports: list[FileReport]) -> Iterator[Foun
             for offset, *_ in members:
                 parked.seek(offset)
                 parts.append(pickle.load(parked))
-            _, location, position, report = members[0]
-            member_reports = tuple({id(member[3]): member[3] for member in members}.values())
-            with report.guard(None):
+            origins = {part.session: member for part, member in zip(parts, members, strict=True)}
+            member_reports = {id(member[3]): member[3] for member in members}
+            with members[0][3].guard(None):
                 parts = list(family.join(parts))
             for transcript in parts:
-                yield Found(transcript, location, position, member_reports)
+                _, location, position, own = origins.get(transcript.session, members[0])
+                yield Found(transcript, location, position, tuple(({id(own): own} | member_reports).values()))
 
 
 def read_tools(file: InputFile) -> tuple[ToolSpec, ...]:

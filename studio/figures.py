@@ -21,7 +21,7 @@ def dollars(amount: float | None, *, estimated: bool = False) -> str:
         return "no price"
     if 0 < amount < 0.00005:
         return "<$0.0001"
-    return f"{'~' if estimated else ''}${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+    return f"{'~' if estimated else ''}${amount:,.{4 if 0 < amount < 0.01 else 3 if 0 < amount < 1 else 2}f}"
 
 
 def input_tokens(row: "TranscriptRow") -> str:

@@ -41,6 +41,11 @@ def import_files(
     for batch in _batches(_arrivals(reading.read(files, reports), project)):
         _store(library, analyst, batch, supplied)
         on_progress(reports)
+    for report in filter(lambda report: report.carried, reports):
+        from studio.export import bundle
+
+        with report.guard(None):
+            bundle.restore(library, project, report)
     return reports
 
 
@@ -148,10 +153,9 @@ def _grew(earlier: Transcript, *, into: Transcript) -> bool:
     live = bool(earlier.session)
     if sizes[0] > sizes[1] or (sizes[0] == sizes[1] and not (live and _chars(earlier) < _chars(into))):
         return False
-    # A live session may have been caught in the middle of its last reply.
-    settled = earlier.messages[:-1] if live else earlier.messages
-    later = Counter(to_json(message.raw) for message in into.messages)
-    return not Counter(to_json(message.raw) for message in settled) - later
+    # By parts, because a reply that was still being written gains more. Its last part may have been unfinished.
+    before, after = ([repr(part) for m in transcript.messages for part in m.parts] for transcript in (earlier, into))
+    return not Counter(before[:-1] if live else before) - Counter(after)
 
 
 def _chars(transcript: Transcript) -> int:

@@ -1,9 +1,10 @@
 """The log formats. The first source that recognises a file reads it, so the loosest come last."""
 
 from importers.document import Source
-from importers.sources import agents, apis, dumps, evaluations, tool_definitions, tracers
+from importers.sources import agents, apis, bundle, dumps, evaluations, tool_definitions, tracers
 
 SOURCES: list[Source] = [
+    bundle.SOURCE,
     *agents.SOURCES,
     *tracers.SOURCES,
     *evaluations.SOURCES,

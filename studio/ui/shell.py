@@ -30,7 +30,7 @@ def _project_switcher() -> None:
 
     def switch() -> None:
         use_project(st.session_state["project_choice"].strip() or listing.DEFAULT_PROJECT)
-        st.query_params.clear()
+        st.query_params.from_dict({})
         st.session_state.pop("last_opened", None)
 
     projects = listing.projects(library().db)

@@ -19,6 +19,7 @@ from storage.model import (
     indexes,
 )
 from studio import figures
+from studio.analysis.effects import failed
 from studio.library import Opened
 from studio.ui import palette
 
@@ -77,8 +78,6 @@ def preview(text: str) -> str:
 
 def _rows(opened: Opened) -> Iterator[JsonObject]:
     """Keys: `step` (its link), `kind`, `text`, `m` (message index), `call` (its decision's step), and extras."""
-    from studio.analysis.effects import failed
-
     run, transcript = opened.run, opened.run.transcript
     costs = {(cost.message_index, cost.part): cost for cost in opened.analysis.costs.results}
     heaviest = max([cost.carried_tokens for cost in costs.values()], default=0) or 1

@@ -31,7 +31,8 @@ def library() -> "Library":
 def _warm_up() -> None:
     with suppress(StudioError):  # the page explains it
         library()
-    import_module("pandas")
+    for name in ("studio.ui.views.transcripts", "studio.ui.views.debugger", "studio.web.outline", "studio.web.detail"):
+        import_module(name)
 
 
 @asynccontextmanager

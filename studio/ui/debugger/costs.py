@@ -30,7 +30,7 @@ def costs(opened: Opened) -> None:
         st.markdown("**Carried tokens, by tool**")
         st.altair_chart(_by_tool(results), height=210)
     st.markdown("**Every tool result**")
-    st.caption("A result is paid for again by every later decision that reads it. Sizes are estimates.")
+    st.caption("A result is paid for again by every later decision that reads it. Tokens and costs are estimates.")
     _table(opened, results)
 
 
@@ -87,15 +87,15 @@ def _table(opened: Opened, results: pd.DataFrame) -> None:
             "tool": column.ButtonColumn("Tool (click to open)", type="tertiary", alignment="left", key="opened_result"),
             "decision": column.NumberColumn("Decision"),
             "message": column.NumberColumn("Message"),
-            "tokens": column.NumberColumn("Tokens", format="~%,d"),
+            "tokens": column.NumberColumn("Tokens", format="%,d"),
             "rereads": column.NumberColumn("Rereads"),
             "carried": column.ProgressColumn(
                 "Carried tokens",
-                format="~%,d",
+                format="%,d",
                 max_value=int(results["carried"].max()) or 1,
                 color=palette.CONTEXT["results"],
             ),
-            "cost": column.NumberColumn("Cost", format="~$%.4f") if results["cost"].notna().any() else None,
+            "cost": column.NumberColumn("Cost", format="$%.4f") if results["cost"].notna().any() else None,
         },
     )
     if click := st.session_state.get("opened_result"):

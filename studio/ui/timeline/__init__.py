@@ -15,7 +15,12 @@ export default mount;
 _STYLE = Path(__file__).with_name("viewer.css").read_text("utf-8")
 
 
-def timeline(data: JsonObject, key: str, on_events: Callable[[], None]) -> None:
+def timeline(data: JsonObject | None, key: str, on_events: Callable[[], None]) -> None:
     """Events arrive in `st.session_state[key]["outbox"]`."""
     component = st.components.v2.component("timeline", css=_STYLE, js=_LOADER)
     component(key=key, data=data, on_outbox_change=on_events)
+
+
+def preload() -> None:
+    """Loads the scripts and draws nothing, so that the first transcript opens as fast as the next."""
+    timeline(None, "preload", lambda: None)

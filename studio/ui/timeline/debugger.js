@@ -133,6 +133,7 @@ class Debugger {
 }
 
 export default function mount({ data, parentElement, setStateValue }) {
+  if (!data) return;
   if (!mounted.has(parentElement)) mounted.set(parentElement, new Debugger(parentElement));
   mounted.get(parentElement).update(data, setStateValue);
 }

@@ -1,22 +1,21 @@
 """The list: import, search, filter, sort, and act on what is listed."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import streamlit as st
 
 from storage import findings, listing, tool_use
 from storage.listing import ANY_FINDING, SORTS, UNKNOWN_OUTCOME
-from storage.model import SEVERITIES, Supplied
-from storage.tables.transcripts import FindingRow, TranscriptRow
+from storage.model import Supplied
 from studio import background, figures
-from studio.ui import links, list_filter, palette
+from studio.ui import links, list_filter
 from studio.ui.session import library, project
 from studio.ui.text import literal
+from studio.ui.timeline import preload
 from studio.ui.transcripts import importing
 from studio.ui.transcripts.actions import actions
+from studio.ui.transcripts.table import table
 
-_PAGE_ROWS = 200
 _SORT_NAMES = {
     "imported": "Import order",
     "findings": "Most findings",
@@ -30,9 +29,6 @@ _SORT_NAMES = {
 
 
 def page() -> None:
-    # First, so that opening a transcript does not wait for the list to be drawn again.
-    if click := st.session_state.get("opened_row"):
-        links.go("debugger", t=st.session_state["shown_ids"][click["row"]])
     db = library().db
     with st.container():  # always there, so that what follows keeps its place and its state
         if notice := st.session_state.pop("list_notice", None):
@@ -48,20 +44,23 @@ def page() -> None:
     params = {name: st.query_params[name] for name in list_filter.PARAMS if name in st.query_params}
     ids = st.session_state["listed_ids"] = listing.ids(db, *list_filter.from_params(params))
     bar = st.container(horizontal=True, vertical_alignment="center")
-    chosen = _table(ids) if ids else []
+    selecting = st.session_state.get("selecting", False)
+    chosen = table(ids, selecting) if ids else []
     if not ids:
         st.info("No transcript matches. Clear a filter, or search for fewer words.")
     with bar:
         among = f" in {literal(links.selected(params['set'])[0])}" if "set" in params else ""
-        picked = f"{len(chosen):,} selected of " if chosen else ""
+        picked = f"{len(chosen):,} selected of " if selecting else ""
         st.markdown(f"**{picked}{figures.count(len(ids), 'transcript')}**{among}", width="content")
         if params.keys() - {"sort"}:
-            st.button("Clear filters", type="tertiary", icon=":material/close:", on_click=st.query_params.clear)
+            links.link("Clear filters", "transcripts", icon=":material/close:")
         st.space("stretch")
-        if ids:
-            actions(chosen or ids)
+        st.toggle("Select", key="selecting")
+        if targets := chosen if selecting else ids:
+            actions(targets)
         if st.button("Import", type="primary", icon=":material/upload:"):
             importing.dialog()
+    preload()
 
 
 def _welcome() -> None:
@@ -86,6 +85,7 @@ def _bound(name: str) -> tuple[str, Callable[[], None]]:
     key = f"filter_{name}"
 
     def write() -> None:
+        st.session_state["page"] = 1
         if value := st.session_state[key]:
             st.query_params[name] = str(value)
         else:
@@ -142,59 +142,3 @@ def _filters() -> None:
             _text("min_cost", "Costs at least, in dollars")
             _text("field", "Metadata", placeholder="key=value")
             _text("task", "Task")
-
-
-def _finding_labels(found: list[FindingRow]) -> list[str]:
-    kinds = Counter((SEVERITIES.index(finding.severity), finding.rule) for finding in found)  # type: ignore[arg-type]
-    return [f"{palette.SYMBOL[SEVERITIES[rank]]} {rule}" for rank, rule in sorted(kinds)]
-
-
-def _table(ids: list[str]) -> list[str]:
-    """Draws a page of the list, and returns the ids that are ticked."""
-    import pandas as pd
-
-    db, table = library().db, st.container()
-    pages = -(-len(ids) // _PAGE_ROWS)
-    number = st.pagination(pages, key=f"page_of_{pages}_{ids[0]}") if pages > 1 else 1
-    shown = st.session_state["shown_ids"] = ids[(number - 1) * _PAGE_ROWS : number * _PAGE_ROWS]
-    by_id = {row.id: row for row in listing.rows(db, listing.Filter(project(), ids=tuple(shown), replays=True))}
-    rows: list[TranscriptRow] = [by_id[name] for name in shown if name in by_id]
-    st.session_state["shown_ids"] = shown = [row.id for row in rows]
-    found = findings.active(db, project(), [row.pk for row in rows])
-    labels = [_finding_labels(found[row.pk]) for row in rows]
-    frame = pd.DataFrame(
-        {
-            "Transcript": [row.title for row in rows],
-            "Outcome": [[f"{palette.SYMBOL[row.outcome]} {row.outcome}"] if row.outcome else [] for row in rows],
-            "Findings": labels,
-            "Decisions": [row.decisions for row in rows],
-            "Tokens in": [figures.input_tokens(row) for row in rows],
-            "Cost": [figures.cost(row) for row in rows],
-            "Model": [row.model or "" for row in rows],
-            "Source id": [row.source_id for row in rows],
-        }
-    )
-    column, chips = st.column_config, sorted({label for row in labels for label in row})
-    tints = {palette.SYMBOL[severity]: palette.BADGE[severity] for severity in SEVERITIES}
-    event = table.dataframe(
-        frame,
-        key=f"table_{hash(tuple(shown))}",
-        hide_index=True,
-        row_height=30,
-        height=min(38 + 30 * len(rows), 2000),
-        on_select="rerun",
-        alt="Transcripts",
-        column_config={
-            "Transcript": column.ButtonColumn(width=400, type="tertiary", alignment="left", key="opened_row"),
-            "Outcome": column.MultiselectColumn(width=85, options=["✓ passed", "✕ failed"], color=["green", "red"]),
-            "Findings": column.MultiselectColumn(
-                width=290, options=chips, color=[tints[chip[0]] for chip in chips] or None
-            ),
-            "Decisions": column.NumberColumn(width=75),
-            "Tokens in": column.TextColumn(width=75, alignment="right", help="~ marks an estimate"),
-            "Cost": column.TextColumn(width=75, alignment="right"),
-            "Model": column.TextColumn(width=110),
-            "Source id": column.TextColumn(width=80),
-        },
-    )
-    return [shown[row] for row in event.selection.rows]

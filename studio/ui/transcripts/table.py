@@ -1,0 +1,63 @@
+"""The list's rows. Each is one link, laid out as a table by shell.css, so it opens by key or in a new tab."""
+
+from collections.abc import Iterable
+
+import streamlit as st
+
+from storage import findings, listing
+from storage.model import SEVERITIES
+from storage.tables.transcripts import FindingRow, TranscriptRow
+from studio import figures
+from studio.ui import links, palette
+from studio.ui.session import library, project
+from studio.ui.text import literal
+
+_PAGE_ROWS = 50
+_SHOWN_RULES = 2
+_HEADINGS = ("Transcript", "Outcome", "Findings", "Decisions", "Tokens in", "Cost", "Model", "Id in its file")
+
+
+def _cells(cells: Iterable[str]) -> str:
+    return " ".join(f"**{cell or '–'}**" for cell in cells)
+
+
+def _badge(kind: str, text: str) -> str:
+    return f":{palette.BADGE[kind]}-badge[{palette.SYMBOL[kind]} {literal(text)}]"
+
+
+def _findings(found: list[FindingRow]) -> str:
+    rules: dict[str, str] = {}
+    for severity in SEVERITIES:
+        rules |= {f.rule: severity for f in found if f.severity == severity and f.rule not in rules}
+    badges = [_badge(severity, rule) for rule, severity in rules.items()]
+    return " ".join(badges[:_SHOWN_RULES] + [f"+{len(badges) - _SHOWN_RULES}"] * (len(badges) > _SHOWN_RULES))
+
+
+def _label(row: TranscriptRow, found: list[FindingRow]) -> str:
+    outcome = _badge(row.outcome, row.outcome) if row.outcome else ""
+    texts = (f"{row.decisions:,}", figures.input_tokens(row), figures.cost(row), row.model or "", row.source_id)
+    return _cells([literal(row.title), outcome, _findings(found), *(literal(text[:80]) for text in texts)])
+
+
+def table(ids: list[str], selecting: bool) -> list[str]:
+    """Draws a page of the list, and returns the ids that are ticked on any page."""
+    db, body, debugger = library().db, st.container(key="rows", gap=None), links.page("debugger")
+    pages = -(-len(ids) // _PAGE_ROWS)
+    number = st.pagination(pages, key="page", bind="query-params") if pages > 1 else 1
+    shown = ids[(number - 1) * _PAGE_ROWS : number * _PAGE_ROWS]
+    rows = {row.id: row for row in listing.rows(db, listing.Filter(project(), ids=tuple(shown), replays=True))}
+    found = findings.active(db, project(), [row.pk for row in rows.values()])
+    ticked: set[str] = st.session_state.setdefault("ticked", set())
+    if not selecting:
+        ticked.clear()
+
+    body.markdown(_cells(_HEADINGS))
+    for row in filter(None, map(rows.get, shown)):
+        label = _label(row, found[row.pk])
+        if not selecting:
+            body.page_link(debugger, label=label, icon="", query_params=links.query(t=row.id), width="stretch")
+        elif body.checkbox(label, row.id in ticked, key=f"tick_{row.id}", width="stretch"):
+            ticked.add(row.id)
+        else:
+            ticked.discard(row.id)
+    return [name for name in ids if name in ticked] if ticked else []
