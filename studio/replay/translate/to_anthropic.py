@@ -1,0 +1,94 @@
+"""Writes messages for Anthropic Messages."""
+
+from importers.values import as_dict, as_list, dig, parsed, without
+from storage.model import Json, JsonObject, Media, Part, Text, ToolCall, ToolResult
+from studio.replay.translate.blocks import content_of, is_image, only, patched_content, result_content, with_text
+from studio.replay.translate.working import Turn, Working
+
+
+def native(raw: Json, exact: bool) -> Json:
+    """The message as this API takes it, or None if it has to be written afresh."""
+    role, content = dig(raw, "role"), dig(raw, "content")
+    if role not in ("user", "assistant", *["system"] * exact) or not isinstance(content, str | list):
+        return None
+    if not all(_well_formed(block, role) for block in as_list(content)):
+        return None
+    if exact:
+        return raw
+    blocks = [{key: value for key, value in block.items() if value is not None} for block in as_list(content)]
+    # A reply can be logged with cache markers from each of the requests that repeated it.
+    return only(raw, ("role", "content")) | {"content": [without(b, "cache_control") for b in blocks] or content}
+
+
+def _well_formed(block: Json, role: str) -> bool:
+    match dig(block, "type"):
+        case "tool_use":
+            return isinstance(block.get("input"), dict)
+        case "tool_result":
+            content = block.get("content")
+            return isinstance(content, str | None) or (
+                isinstance(content, list) and all(_well_formed(inner, role) and not _blank(inner) for inner in content)
+            )
+        case "text":
+            return isinstance(block.get("text"), str) and not (role == "user" and block.get("citations"))
+        case "document" | "image":
+            return role == "user" and isinstance(block.get("source"), dict)
+        case kind:
+            return isinstance(kind, str)
+
+
+def _blank(block: JsonObject) -> bool:
+    return block["type"] == "text" and not block["text"].strip()
+
+
+def write(work: Working) -> list[Json]:
+    messages: list[JsonObject] = []
+    as_logged = False
+    for turn in work.turns:
+        message = turn.raw if turn.untouched else _written(turn) if turn.raw is None else _patched(turn)
+        follows_logged, as_logged = as_logged, work.exact and turn.raw is not None
+        # The API joins neighbours of one role too; servers that copy it want the results in one message.
+        if messages and messages[-1]["role"] == message["role"] and not (as_logged and follows_logged):
+            messages[-1] = messages[-1] | {"content": _as_blocks(messages[-1]) + _as_blocks(message)}
+        else:
+            messages.append(message)
+    return list(messages)
+
+
+def _as_blocks(message: JsonObject) -> list[Json]:
+    content = message["content"]
+    return content if isinstance(content, list) else [{"type": "text", "text": content}]
+
+
+def _written(turn: Turn) -> JsonObject:
+    return {"role": "assistant" if turn.role == "assistant" else "user", "content": list(map(_block, turn.kept))}
+
+
+def _block(part: Part) -> JsonObject:
+    if isinstance(part, ToolCall):
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": as_dict(parsed(part.arguments))}
+    if isinstance(part, ToolResult):
+        content = content_of([Text(part.text if part.text.strip() else ""), *part.attachments], _block)
+        flag = {"is_error": True} if part.is_error else {}
+        return {"type": "tool_result", "tool_use_id": part.call_id, "content": content, **flag}
+    if isinstance(part, Media):
+        source = {"type": "base64", "media_type": part.mime, "data": part.data}
+        kind = "image" if is_image(part) else "document"
+        return {"type": kind, "source": source if part.data else {"type": "url", "url": part.url}}
+    assert isinstance(part, Text)
+    return {"type": "text", "text": part.text}
+
+
+def _patched(turn: Turn) -> JsonObject:
+    return {**turn.raw, "content": patched_content(turn.raw["content"], turn.pairs(), _patched_block)}
+
+
+def _patched_block(block: Json, old: Part, new: Part) -> Json:
+    if isinstance(new, ToolCall):
+        return block | {"id": new.id, "name": new.name}
+    if isinstance(old, ToolResult) and isinstance(new, ToolResult):
+        content = result_content(block.get("content"), old, new, "text")
+        changed = {"content": content} if content != block.get("content") else {}
+        flag = {"is_error": new.is_error} if new.is_error != old.is_error else {}
+        return block | {"tool_use_id": new.call_id} | changed | flag
+    return with_text(block, new.text) if isinstance(new, Text) else block
