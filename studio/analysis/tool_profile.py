@@ -3,14 +3,14 @@
 import json
 from collections import defaultdict
 from functools import lru_cache
-from itertools import groupby
 
 from storage.model import Analysis, Decision, ToolSpec, digest, to_json
 from storage.tool_use import Subject, ToolProfile, Use
 from studio.analysis.costs import estimator_for
-from studio.analysis.effects import failed, tool_effect
+from studio.analysis.effects import failed
 from studio.analysis.estimates import Estimator
 from studio.analysis.health.prompts import prompt_version, system_prompt
+from studio.analysis.health.sequences import path
 from studio.analysis.run import Action, Run, Setup
 from studio.analysis.schemas import Checker, checker
 
@@ -93,13 +93,3 @@ def _is_valid(action: Action, spec: ToolSpec | None) -> bool | None:
 @lru_cache(maxsize=1024)
 def _checker(definition: str) -> Checker | None:
     return checker(json.loads(definition)["parameters"])
-
-
-def path(run: Run) -> list[str]:
-    """The main thread's calls. Repeats, thinking and the order within a parallel batch make no difference."""
-    calls = [
-        (action.decision.reply, action.call.name)
-        for action in run.actions
-        if action.decision and not action.thread and tool_effect(action.call.name) != "none"
-    ]
-    return [name for name, _ in groupby([name for _, name in sorted(calls)])]

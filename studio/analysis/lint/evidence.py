@@ -159,7 +159,7 @@ def leaves(value: Json, path: str = "") -> Iterator[tuple[str, Json]]:
         yield path, value
 
 
-def _fruitless(result: ToolResult) -> bool:
+def fruitless(result: ToolResult) -> bool:
     return failed(result) or (len(result.text) < 200 and bool(_NOTHING.fullmatch(result.text.strip())))
 
 
@@ -167,7 +167,7 @@ def _switched(first: Action, second: Action) -> bool:
     if first.call.name == second.call.name or first.decision is second.decision or first.thread != second.thread:
         return False
     values = [sorted(map(to_json, as_dict(action.arguments).values())) for action in (first, second)]
-    return bool(values[0] and values[0] == values[1] and first.answer and _fruitless(first.answer.result))
+    return bool(values[0] and values[0] == values[1] and first.answer and fruitless(first.answer.result))
 
 
 def _meant_for(run: Run, action: Action) -> str | None:

@@ -1,0 +1,172 @@
+"""Totals across a project's transcripts. Replay branches are never counted.
+
+Each total comes with the transcripts behind it, as a set of their `pk`, so that any figure can be opened.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from sqlalchemy import ColumnElement, select
+from sqlmodel import case, col, func
+
+from storage import findings
+from storage.database import Database
+from storage.model import Json, Severity
+from storage.search import one_of
+from storage.tables.tool_use import SubjectRow, ToolUseRow
+from storage.tables.transcripts import DismissalRow, FindingRow, MuteRow, TranscriptRow
+from storage.tool_use import Kind
+
+Runs: TypeAlias = frozenset[int]
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Of one subject, or of several added up."""
+
+    name: str = ""
+    version: str = ""
+    runs: Runs = frozenset()
+    error_runs: Runs = frozenset()
+    invalid_runs: Runs = frozenset()
+    sizes: tuple[int, ...] = ()  # of every result, in rising order
+    carried_usd: float | None = None  # None unless every transcript has a price
+    decisions: int = 0
+    calls: int = 0
+    errors: int = 0
+    checked: int = 0
+    invalid: int = 0
+    carried_tokens: int = 0
+
+
+class Used(NamedTuple):
+    detail: Json
+    runs: Runs
+    decisions: int
+
+
+class Found(NamedTuple):
+    rule: str
+    tool: str
+    severity: Severity
+    runs: Runs
+
+
+class Length(NamedTuple):
+    pk: int
+    decisions: int
+    tokens: int
+    cost_usd: float | None
+    seconds: float | None
+    usage_complete: bool
+
+
+def _counted(project: str) -> list[ColumnElement[bool]]:
+    return [col(TranscriptRow.project) == project, col(TranscriptRow.origin_id).is_(None)]
+
+
+def _all(db: Database, query: Any) -> list[Any]:
+    with db.read() as session:
+        return list(session.connection().execute(query))
+
+
+def _numbers(joined: str | None) -> list[int]:
+    return list(json.loads(f"[{joined or ''}]"))
+
+
+def _runs(joined: str | None) -> Runs:
+    return frozenset(_numbers(joined))
+
+
+def state(db: Database, project: str) -> str:
+    """Differs after an import, a deletion, a new analysis, or a change to what is dismissed or muted."""
+    row = TranscriptRow
+    latest = select(col(row.id)).filter_by(project=project).order_by(col(row.pk).desc()).limit(1)
+    sums = select(func.count(), func.total(row.pk), func.total(row.revision), func.total(row.carried_tokens))
+    silenced = (
+        select(col(DismissalRow.transcript), col(DismissalRow.key)),
+        select(col(MuteRow.rule), col(MuteRow.tool)).filter_by(project=project),
+    )
+    return repr([_all(db, query) for query in (latest, sums.where(col(row.project) == project), *silenced)])
+
+
+def outcomes(db: Database, project: str) -> tuple[Runs, Runs, Runs]:
+    """All runs, those that failed, and those that passed."""
+    pks, outcome = func.group_concat(TranscriptRow.pk), col(TranscriptRow.outcome)
+    query = select(pks, pks.filter(outcome == "failed"), pks.filter(outcome == "passed")).where(*_counted(project))
+    [(every, failed, passed)] = _all(db, query)
+    return _runs(every), _runs(failed), _runs(passed)
+
+
+def _per_subject(db: Database, project: str, kind: Kind, *measures: Any, limit: int | None = None) -> list[Any]:
+    """Rows of name, version, detail, transcripts and the measures. With a limit, those in most transcripts."""
+    subjects = select(col(SubjectRow.pk)).filter_by(project=project, replay=False, kind=kind)
+    grouped = (
+        select(col(ToolUseRow.subject), func.group_concat(ToolUseRow.transcript), *measures)
+        .where(col(ToolUseRow.subject).in_(subjects))
+        .group_by(col(ToolUseRow.subject))
+    )
+    if limit:
+        grouped = grouped.order_by(func.count().desc(), func.max(ToolUseRow.transcript).desc()).limit(limit)
+    totals = grouped.subquery()
+    named = select(col(SubjectRow.name), col(SubjectRow.version), col(SubjectRow.detail), *list(totals.c)[1:])
+    return _all(db, named.join_from(totals, SubjectRow, totals.c.subject == SubjectRow.pk))
+
+
+def totals(db: Database, project: str, kind: Kind, limit: int | None = None) -> list[Totals]:
+    """For each version of a tool, or of the system prompt."""
+    use, pks = ToolUseRow, func.group_concat(ToolUseRow.transcript)
+    counts = (use.decisions, use.calls, use.errors, use.checked, use.invalid, use.carried_tokens)
+    rows = _per_subject(
+        db,
+        project,
+        kind,
+        pks.filter(col(use.errors) > 0),
+        pks.filter(col(use.invalid) > 0),
+        func.group_concat(use.sizes),
+        case((func.count() == func.count(col(use.carried_usd)), func.total(use.carried_usd))),
+        *map(func.sum, counts),
+        limit=limit,
+    )
+    return [
+        Totals(name, version, _runs(runs), _runs(erred), _runs(invalid), tuple(sorted(_numbers(sizes))), usd, *sums)
+        for name, version, _, runs, erred, invalid, sizes, usd, *sums in rows
+    ]
+
+
+def used(db: Database, project: str, kind: Kind, limit: int | None = None) -> list[Used]:
+    """For each tool list, path, or set of rules that could not check."""
+    rows = _per_subject(db, project, kind, func.sum(ToolUseRow.decisions), limit=limit)
+    return [Used(json.loads(detail), _runs(runs), decisions) for _, _, detail, runs, decisions in rows]
+
+
+def subjects(db: Database, project: str, kind: Kind) -> int:
+    query = select(func.count()).select_from(SubjectRow).filter_by(project=project, replay=False, kind=kind)
+    return int(_all(db, query)[0][0])
+
+
+def found(db: Database, project: str) -> list[Found]:
+    """Findings that are neither dismissed nor muted. The runs may be of any project, so narrow them to this one."""
+    keys = (col(FindingRow.rule), col(FindingRow.tool), col(FindingRow.severity))
+    query = select(*keys, func.group_concat(FindingRow.transcript)).where(findings.is_active(project)).group_by(*keys)
+    return [Found(rule, tool, severity, _runs(runs)) for rule, tool, severity, runs in _all(db, query)]
+
+
+def lengths(db: Database, project: str) -> list[Length]:
+    """Tokens are input and output as reported, or else as estimated."""
+    row = TranscriptRow
+    reported = func.ifnull(row.gross_input_tokens, 0) + func.ifnull(row.gross_output_tokens, 0)
+    estimated = col(row.input_tokens_estimated) + col(row.output_tokens_estimated)
+    tokens = case((col(row.usage_complete), reported), else_=estimated)
+    query = select(
+        col(row.pk), col(row.decisions), tokens, col(row.gross_cost_usd), col(row.seconds), col(row.usage_complete)
+    )
+    return list(map(Length._make, _all(db, query.where(*_counted(project), col(row.decisions) > 0))))
+
+
+def ids(db: Database, pks: Iterable[int]) -> list[str]:
+    """In import order."""
+    query = select(col(TranscriptRow.id)).where(col(TranscriptRow.pk).in_(one_of(pks))).order_by(col(TranscriptRow.pk))
+    return [transcript_id for (transcript_id,) in _all(db, query)]

@@ -1,0 +1,147 @@
+"""The health of each tool, and which to fix first."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from math import ceil
+from typing import TypeVar
+
+from storage.tool_measures import Found, Runs, Totals, Used
+
+INVALID_ALERT = 0.02
+
+_Number = TypeVar("_Number", int, float)
+
+
+def percentile(ordered: Sequence[_Number], percent: int) -> _Number | None:
+    """By nearest rank, so it is a value that occurred."""
+    return ordered[ceil(len(ordered) * percent / 100) - 1] if ordered else None
+
+
+def rate(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def union(sets: Iterable[Runs]) -> Runs:
+    return frozenset[int]().union(*sets)
+
+
+def added(versions: Sequence[Totals]) -> Totals:
+    if len(versions) == 1:
+        return versions[0]
+    prices = [version.carried_usd for version in versions]
+    counts = ("decisions", "calls", "errors", "checked", "invalid", "carried_tokens")
+    return Totals(
+        runs=union(version.runs for version in versions),
+        error_runs=union(version.error_runs for version in versions),
+        invalid_runs=union(version.invalid_runs for version in versions),
+        sizes=tuple(sorted(chain.from_iterable(version.sizes for version in versions))),
+        carried_usd=None if None in prices or not prices else sum(filter(None, prices), 0.0),
+        **{name: sum(getattr(version, name) for version in versions) for name in counts},
+    )
+
+
+@dataclass
+class Version:
+    name: str  # the hash of the definition; empty where the log has none
+    totals: Totals = field(default_factory=Totals)
+    tokens: int | None = None  # of the definition
+    lists: list[Used] = field(default_factory=list)  # the tool lists that offer it
+
+    @cached_property
+    def runs(self) -> Runs:
+        """Those that offered or called it."""
+        if len(self.lists) == 1 and self.name:
+            return self.lists[0].runs
+        return union([self.totals.runs, *(offer.runs for offer in self.lists)])
+
+
+@dataclass
+class ToolHealth:
+    name: str
+    versions: list[Version]  # in the order of their first import
+    findings: list[Found]
+
+    @cached_property
+    def totals(self) -> Totals:
+        return added([version.totals for version in self.versions])
+
+    @property
+    def offered(self) -> Runs:
+        return union(version.runs for version in self.versions)
+
+    @property
+    def definition_tokens(self) -> int:
+        """What sending the definition with every decision has cost."""
+        return sum((v.tokens or 0) * offer.decisions for v in self.versions for offer in v.lists)
+
+    def with_rule(self, rule: str) -> Runs:
+        return union(found.runs for found in self.findings if found.rule == rule)
+
+    @cached_property
+    def trouble(self) -> Runs:
+        """Runs in which it returned an error, or has a warning or an error as a finding."""
+        return union([self.totals.error_runs, *(found.runs for found in self.findings if found.severity != "note")])
+
+
+@dataclass
+class Health:
+    runs: Runs
+    failed: Runs
+    passed: Runs
+    tools: dict[str, ToolHealth]  # most called first
+    lists: list[Used]  # newest first
+    findings: list[Found]
+
+    def with_rules(self, *rules: str) -> Runs:
+        return union(found.runs for found in self.findings if found.rule in rules)
+
+    @cached_property
+    def troubled(self) -> list[ToolHealth]:
+        """Likeliest to be worth fixing first: by failed runs, beyond the number that passing runs would predict."""
+
+        def weight(tool: ToolHealth) -> tuple[float, int]:
+            expected = len(tool.trouble & self.passed) * len(self.failed) / (len(self.passed) or 1)
+            return len(tool.trouble & self.failed) - expected, len(tool.trouble)
+
+        return sorted((tool for tool in self.tools.values() if tool.trouble), key=weight, reverse=True)
+
+    @cached_property
+    def unexplained(self) -> Runs:
+        """Failed runs in which no tool had any trouble."""
+        return self.failed - union(tool.trouble for tool in self.troubled)
+
+    def current_lists(self) -> list[Used]:
+        """Each tool's newest list, which leaves out lists whose tools have all been seen since."""
+        seen: set[str] = set()
+        current = []
+        for offer in self.lists:
+            if not (names := {name for name, *_ in offer.detail}) <= seen:
+                current.append(offer)
+                seen |= names
+        return current
+
+
+def health(outcomes: tuple[Runs, Runs, Runs], called: list[Totals], lists: list[Used], findings: list[Found]) -> Health:
+    versions: dict[str, dict[str, Version]] = defaultdict(dict)
+    for totals in called:
+        versions[totals.name][totals.version] = Version(totals.version, totals)
+    for offer in lists:
+        for name, version, tokens in offer.detail:
+            entry = versions[name].setdefault(version, Version(version))
+            entry.tokens = tokens
+            entry.lists.append(offer)
+    own = [found._replace(runs=runs) for found in findings if (runs := found.runs & outcomes[0])]
+    by_tool = defaultdict(list)
+    for found in sorted(own, key=lambda found: -len(found.runs)):
+        by_tool[found.tool].append(found)
+    tools = [ToolHealth(name, _in_order(list(each.values())), by_tool[name]) for name, each in versions.items()]
+    tools.sort(key=lambda tool: (-tool.totals.calls, tool.name))
+    newest_first = sorted(lists, key=lambda offer: -max(offer.runs))
+    return Health(*outcomes, {tool.name: tool for tool in tools}, newest_first, own)
+
+
+def _in_order(versions: list[Version]) -> list[Version]:
+    return sorted(versions, key=lambda version: min(version.runs)) if len(versions) > 1 else versions

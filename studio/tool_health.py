@@ -1,0 +1,156 @@
+"""Tool health for a project: totals from the database, and evidence from a sample of its transcripts."""
+
+import json
+import random
+from dataclasses import dataclass
+from difflib import unified_diff
+from functools import cached_property
+
+from storage import tool_measures
+from storage.model import Decision, StudioError
+from storage.tables.columns import storable
+from storage.tool_measures import Runs, Totals, Used
+from studio.analysis.effects import failed
+from studio.analysis.health.ceilings import MEASURES, Ceiling, Measure, ceiling
+from studio.analysis.health.checklist import Item, checklist
+from studio.analysis.health.measures import Health, Version, health, union
+from studio.analysis.health.prompts import prompt_version, system_prompt
+from studio.analysis.health.sequences import Sequences
+from studio.analysis.lint import LintFinding
+from studio.analysis.lint.evidence import Evidence
+from studio.analysis.lint.targets import Target, lint_all, targets_in
+from studio.analysis.lint.wording import things
+from studio.analysis.run import Run
+from studio.library import Library
+
+SAMPLE_TRANSCRIPTS, SAMPLE_MESSAGES = 200, 8000
+MAX_LISTS, MAX_PROMPTS, MAX_PATHS = 20, 50, 15
+
+
+@dataclass
+class Sample:
+    """Drawn at random, with a fixed seed, from the runs that had the newest tool definitions."""
+
+    population: int
+    evidence: Evidence
+    sequences: Sequences
+
+
+class Report:
+    """One state of a project. Each part is worked out when first asked for; make a new report when `state` changes."""
+
+    def __init__(self, library: Library, project: str) -> None:
+        self.library, self.db, self.project = library, library.db, project
+
+    @cached_property
+    def health(self) -> Health:
+        db, project = self.db, self.project
+        called, lists = tool_measures.totals(db, project, "tool"), tool_measures.used(db, project, "list")
+        return health(tool_measures.outcomes(db, project), called, lists, tool_measures.found(db, project))
+
+    @cached_property
+    def prompts(self) -> list[Version]:
+        """The most used, in the order of their first import."""
+        used = tool_measures.totals(self.db, self.project, "prompt", MAX_PROMPTS)
+        return [Version(totals.version, totals) for totals in sorted(used, key=_first_run)]
+
+    @cached_property
+    def paths(self) -> list[Used]:
+        return sorted(tool_measures.used(self.db, self.project, "path", MAX_PATHS), key=lambda used: -len(used.runs))
+
+    @cached_property
+    def ceilings(self) -> dict[Measure, Ceiling | None]:
+        lengths = tool_measures.lengths(self.db, self.project)
+        return {measure: ceiling(measure, lengths, self.health.failed, self.health.passed) for measure in MEASURES}
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        """The newest definition of each tool, in the list and with the prompt that it came with."""
+        targets = []
+        for offer in self.health.current_lists()[:MAX_LISTS]:
+            wanted = tuple(version for _, version, _ in offer.detail)
+            targets += [target for target in targets_in(self._newest(offer.runs)) if target.key == wanted][-1:]
+        return targets
+
+    @cached_property
+    def static_lint(self) -> list[LintFinding]:
+        return lint_all(self.targets, Evidence())
+
+    @cached_property
+    def lint(self) -> list[LintFinding]:
+        return lint_all(self.targets, self.sample.evidence)
+
+    @cached_property
+    def sample(self) -> Sample:
+        pks = sorted(union(offer.runs for offer in self.health.current_lists()) or self.health.runs)
+        sample, messages = Sample(len(pks), Evidence(), Sequences()), 0
+        draw, writes = random.Random(0), self.library.analyst(self.project).settings.writes
+        ids = tool_measures.ids(self.db, draw.sample(pks, min(len(pks), SAMPLE_TRANSCRIPTS)))
+        draw.shuffle(ids)
+        for transcript_id in ids:
+            run = Run(self.library.stored(transcript_id)[1])
+            sample.evidence.add(transcript_id, run)
+            sample.sequences.add(transcript_id, run, writes)
+            if (messages := messages + len(run.messages)) > SAMPLE_MESSAGES:
+                break
+        return sample
+
+    @cached_property
+    def checklist(self) -> list[Item]:
+        unchecked = tool_measures.used(self.db, self.project, "unchecked")
+        has_prompt = any(target.system is not None for target in self.targets)
+        return list(checklist(self.health, self.lint, has_prompt, unchecked))
+
+    def definition(self, tool: str, version: Version) -> str:
+        """As indented JSON, read from the newest transcript that has it."""
+        specs = (spec for target in targets_in(self._newest(version.runs)) for spec in target.tools)
+        found = next((spec for spec in specs if (storable(spec.name), spec.version) == (tool, version.name)), None)
+        return json.dumps(json.loads(found.definition), indent=2, ensure_ascii=False) if found else ""
+
+    def prompt(self, version: Version) -> str:
+        run = self._newest(version.runs)
+        texts = (system_prompt(run, decision) for decision in run.decisions)
+        return next((text for text in texts if text and prompt_version(text) == version.name), "")
+
+    def tool_at_fault(self, finding: LintFinding) -> str | None:
+        """Of the tools that it names, the one whose description says least of what its name does."""
+        specs = {spec.name: spec for target in self.targets for spec in target.tools}
+        named = [specs[name] for name in finding.tools if name in specs]
+        worst = max(named, key=lambda spec: len(things(spec.name) - things(spec.description)), default=None)
+        return storable(worst.name) if worst else None
+
+    def place_to_edit(self, tool: str) -> tuple[str, Decision]:
+        """The transcript and decision that show the tool's fault best, from its newest version."""
+        own = self.health.tools[tool]
+        newest, failures = max(own.versions, key=lambda version: max(version.runs)).runs, self.health.failed
+        flagged = [found.runs for found in own.findings if found.severity != "note"]
+        pools = [pool & newest for pool in (*flagged, own.totals.error_runs, own.totals.runs, newest)]
+        pool = next(filter(None, pools))
+        opened = self.library.open(self._id(max(pool & failures or pool)))
+        run = opened.run
+        findings = [f for f in self.library.findings(opened) if storable(f.tool or "") == tool and f.severity != "note"]
+        calls = [action for action in run.actions if storable(action.call.name) == tool]
+        decisions = [
+            *(run.step(number) for finding in findings for number in finding.decisions),
+            *(action.decision for action in calls if action.answer and failed(action.answer.result)),
+            *(action.decision for action in calls),
+            *(d for d in run.decisions if tool in run.setup(d).by_name),
+            run.decisions[0],
+        ]
+        return opened.row.id, next(filter(None, decisions))
+
+    def _id(self, pk: int) -> str:
+        if ids := tool_measures.ids(self.db, [pk]):
+            return ids[0]
+        raise StudioError("A transcript was deleted while this page was open. Reload the page.")
+
+    def _newest(self, runs: Runs) -> Run:
+        return Run(self.library.stored(self._id(max(runs)))[1])
+
+
+def _first_run(totals: Totals) -> int:
+    return min(totals.runs)
+
+
+def diff(before: str, after: str) -> str:
+    return "\n".join(list(unified_diff(before.splitlines(), after.splitlines(), lineterm=""))[2:])

@@ -1,0 +1,84 @@
+"""Suggested ceilings on a run, and what each would have stopped."""
+
+import altair as alt
+import pandas as pd
+import streamlit as st
+
+from studio import figures
+from studio.analysis.health.ceilings import ENOUGH_RUNS, Bar, Ceiling
+from studio.analysis.health.measures import Health
+from studio.tool_health import Report
+from studio.ui import palette
+from studio.ui.tools.jumps import runs_link
+
+_TITLES = {"decisions": "Steps", "tokens": "Tokens", "cost_usd": "Cost", "seconds": "Wall clock"}
+_UNITS = {"decisions": "decisions", "tokens": "tokens in and out", "cost_usd": "US dollars", "seconds": "seconds"}
+_MISSING = {"cost_usd": "The model has no price. Add one in Settings.", "seconds": "The logs have no times."}
+_COLOURS = {**palette.OUTCOME, "unknown": palette.SEVERITY["note"]}
+
+
+def ceilings(report: Report) -> None:
+    health = report.health
+    if health.failed == health.runs:
+        st.info("Every run failed, so there is no successful run to take a ceiling from. Import some that passed.")
+        return
+    basis = "passed" if health.passed else "are not marked as failed (none is marked as passed)"
+    st.caption(
+        f"Each ceiling is the 95th percentile of the runs that {basis}. Set all three: steps, tokens or cost, and wall "
+        "clock. When a run reaches one, have it stop and say what it has learned."
+    )
+    for column, (measure, ceiling) in zip(st.columns(4, border=True), report.ceilings.items(), strict=True):
+        with column:
+            st.metric(_TITLES[measure], _written(ceiling) if ceiling else "unknown")
+            if ceiling:
+                _effect(ceiling, health)
+            else:
+                st.caption(_MISSING.get(measure, "No successful run has a decision."))
+
+
+def _written(ceiling: Ceiling) -> str:
+    if ceiling.measure == "cost_usd":
+        return figures.dollars(ceiling.value, estimated=ceiling.estimated)
+    if ceiling.measure == "seconds":
+        return f"{ceiling.value:,.1f} s"
+    return f"{'~' * ceiling.estimated}{ceiling.value:,}"
+
+
+def _effect(ceiling: Ceiling, health: Health) -> None:
+    key, stopped = ceiling.measure, ceiling.stopped
+    about = f"runs past {_written(ceiling)} ({_UNITS[key]})"
+    with st.container(gap=None):
+        runs_link(f"Would have stopped {figures.count(len(stopped), 'run')}", stopped, about, key)
+        with st.container(horizontal=True):
+            for outcome, runs in (("failed", health.failed), ("passed", health.passed)):
+                if runs:
+                    hit = stopped & runs
+                    runs_link(f"{len(hit):,} {outcome}", hit, f"{outcome} {about}", f"{key}-{outcome}")
+    st.altair_chart(_chart(ceiling), height=260)
+    few = " That is too few to trust." * (len(ceiling.basis) < ENOUGH_RUNS)
+    st.caption(f"From {figures.count(len(ceiling.basis), 'run')}.{few} The last bar holds all that is beyond it.")
+
+
+def _chart(ceiling: Ceiling) -> alt.LayerChart:
+    frame = pd.DataFrame(ceiling.bars, columns=Bar._fields)
+    outcomes = [outcome for outcome in _COLOURS if outcome in set(frame["outcome"])]
+    unit = _UNITS[ceiling.measure]
+    axis = alt.Axis(format="~s" if ceiling.value >= 1000 else "~g", tickCount=4)
+    bars = (
+        alt.Chart(frame)
+        .mark_bar(orient="vertical")
+        .encode(
+            x=alt.X("start:Q", bin="binned", title=unit, axis=axis),
+            x2="stop:Q",
+            y=alt.Y("runs:Q", title="runs", stack=True, axis=alt.Axis(tickMinStep=1, format="~s")),
+            color=alt.Color(
+                "outcome:N",
+                scale=alt.Scale(domain=outcomes, range=[_COLOURS[outcome] for outcome in outcomes]),
+                legend=alt.Legend(orient="bottom", title=None),
+            ),
+            tooltip=["outcome:N", "runs:Q", alt.Tooltip("stop:Q", title=f"{unit}, up to", format=",.3~r")],
+        )
+    )
+    line = alt.Chart(pd.DataFrame({"at": [ceiling.value]})).mark_rule(color=palette.ACCENT, size=2, strokeDash=[4, 3])
+    chart: alt.LayerChart = (bars + line.encode(x="at:Q")).properties(description=f"Runs by {unit}, with the ceiling")
+    return chart

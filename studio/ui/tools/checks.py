@@ -1,0 +1,81 @@
+"""Lint with evidence from the transcripts, and the checklist."""
+
+from itertools import groupby
+
+import streamlit as st
+
+from studio.analysis.lint import LintFinding
+from studio.analysis.lint.catalogue import RULES
+from studio.figures import count
+from studio.tool_health import MAX_LISTS, Report
+from studio.ui import links, palette
+from studio.ui.text import literal
+from studio.ui.tools.jumps import edit_button, runs_link
+
+_SHOWN_PER_RULE = 10
+_STATUS = {
+    "problem": ":red-badge[✕ problem]",
+    "worth a look": ":orange-badge[▲ worth a look]",
+    "nothing found": ":green-badge[✓ nothing found]",
+    "not checked": ":gray-badge[– not checked]",
+}
+
+
+def worded(finding: LintFinding) -> str:
+    return f"{_badge(finding)} **{finding.rule}** {literal(finding.message)}"
+
+
+def _badge(finding: LintFinding) -> str:
+    return f":{palette.BADGE[finding.severity]}-badge[{palette.SYMBOL[finding.severity]} {finding.severity}]"
+
+
+def sampled(report: Report) -> str:
+    """Says what the evidence rests on, and waits for it."""
+    with st.spinner("Reading transcripts for evidence"):
+        read, population = report.sample.evidence.transcripts, report.sample.population
+    share = f"all {count(read, 'run')}" if read == population else f"a random {read:,} of the {population:,} runs"
+    return f"Evidence is from {share}{' with the newest definitions' * bool(report.health.lists)}."
+
+
+def lint(report: Report) -> None:
+    if not report.targets:
+        st.info("The logs have no tool definitions to lint. Attach the tool list to the transcripts.")
+        links.link("Go to Transcripts", "transcripts", icon=":material/list:")
+        return
+    lists = len(report.health.current_lists())
+    limited = f" The newest {MAX_LISTS} of {lists:,} tool lists were checked." * (lists > MAX_LISTS)
+    st.caption(f"{sampled(report)}{limited} To gate CI, run `studio lint FILE --fail-on warning`.")
+    if not report.lint:
+        st.success("Lint found nothing in these definitions.")
+    order = list(dict.fromkeys(finding.rule for finding in report.lint))
+    for rule, group in groupby(sorted(report.lint, key=lambda f: order.index(f.rule)), lambda finding: finding.rule):
+        findings = list(group)
+        with st.container(border=True, gap="xsmall"):
+            st.markdown(f"**{rule}** · {RULES[rule].why}")
+            for at, finding in enumerate(findings[:_SHOWN_PER_RULE]):
+                _finding(report, finding, f"{rule}-{at}")
+            if rest := findings[_SHOWN_PER_RULE:]:
+                st.expander(f"{len(rest):,} more").markdown("\n\n".join(map(worded, rest)))
+
+
+def _finding(report: Report, finding: LintFinding, key: str) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(f"{_badge(finding)} {literal(finding.message)}")
+        if runs := finding.transcripts:
+            runs_link(count(len(runs), "run"), runs, f"evidence for {finding.rule}", f"runs-{key}")
+        if tool := report.tool_at_fault(finding):
+            edit_button(report, tool, f"edit-{key}")
+
+
+def checklist(report: Report) -> None:
+    st.caption(f"Before you ship. “Nothing found” covers only what these logs can show. {sampled(report)}")
+    order = list(_STATUS)
+    with st.container(gap="xsmall"):
+        for at, item in enumerate(sorted(report.checklist, key=lambda item: order.index(item.status))):
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.markdown(_STATUS[item.status], width=130)
+                st.markdown(f"**{item.question}**", width=380)
+                if item.runs:
+                    runs_link(literal(item.evidence), item.runs, item.evidence, f"item-{at}")
+                else:
+                    st.markdown(literal(item.evidence))

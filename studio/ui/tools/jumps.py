@@ -1,0 +1,65 @@
+"""Ways from a figure to the transcripts behind it, and to the editor."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+import pandas as pd
+import streamlit as st
+
+from storage import tool_measures
+from studio.tool_health import Report
+from studio.ui import links
+from studio.ui.session import library
+from studio.ui.text import plain
+
+Transcripts: TypeAlias = Collection[int] | Collection[str]  # by `pk` or by id
+_ROW_PIXELS = 28
+
+
+class Cell(NamedTuple):
+    value: object
+    runs: Transcripts = ()
+    about: str = ""  # what the list calls them
+
+
+def show(runs: Transcripts, about: str) -> NoReturn:
+    ids = [run for run in runs if isinstance(run, str)]
+    ids = ids or tool_measures.ids(library().db, map(int, runs))
+    links.go("transcripts", set=links.selection(ids, about))
+
+
+def runs_link(label: str, runs: Transcripts, about: str, key: str) -> None:
+    """`label` is Markdown."""
+    if st.button(f":primary[{label}]" if runs else label, key=key, type="tertiary", disabled=not runs):
+        show(runs, about)
+
+
+def edit_button(report: Report, tool: str, key: str, *, primary: bool = False) -> None:
+    if st.button("Edit & replay", key=key, icon=":material/edit:", type="primary" if primary else "secondary"):
+        transcript_id, decision = report.place_to_edit(tool)
+        links.go("debugger", t=transcript_id, step=decision.step, view="edit", tool=tool)
+
+
+def table(rows: Sequence[Mapping[str, Cell]], columns: Mapping[str, Any], key: str, alt: str) -> Cell | None:
+    """A click on a figure opens its transcripts. A click on any other cell returns that cell."""
+    values = [
+        {name: plain(c.value) if isinstance(c.value, str) else c.value for name, c in row.items()} for row in rows
+    ]
+    event = st.dataframe(
+        pd.DataFrame(values, columns=list(columns)),
+        column_config=dict(columns),
+        hide_index=True,
+        row_height=_ROW_PIXELS,
+        height=38 + _ROW_PIXELS * min(len(rows), 20),
+        placeholder="–",
+        alt=alt,
+        key=key,
+        on_select="rerun",
+        selection_mode="single-cell",
+    )
+    for row, name in event["selection"].get("cells", ()):
+        if row < len(rows):
+            if (cell := rows[row][name]).runs:
+                show(cell.runs, cell.about)
+            return cell
+    return None

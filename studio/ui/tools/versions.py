@@ -1,0 +1,92 @@
+"""One tool, or the system prompt: its versions side by side, and what changed between them."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from storage import tool_measures
+from storage.tool_measures import Runs
+from studio.analysis.health.measures import Version
+from studio.figures import count
+from studio.tool_health import Report, diff
+from studio.ui import palette
+from studio.ui.text import plain
+from studio.ui.tools import checks, measures
+from studio.ui.tools.jumps import Cell, edit_button, runs_link, table
+
+_TABLED, _CHARTED = 50, 8
+
+
+def tool(report: Report) -> None:
+    health = report.health
+    if not health.tools:
+        st.info("These transcripts offer and call no tools.")
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        name = st.selectbox(
+            "Tool", list(health.tools), key="tool", bind="query-params", label_visibility="collapsed", width=360
+        )
+        own = health.tools[name]
+        edit_button(report, name, "edit", primary=True)
+        for at, found in enumerate(own.findings):
+            label = f"{palette.SYMBOL[found.severity]} {found.rule} in {count(len(found.runs), 'run')}"
+            runs_link(label, found.runs, f"runs with {found.rule} in {name}", f"rule-{at}")
+    _versions(report, name, own.versions, len(own.versions), own.with_rule("loop"))
+    for finding in report.static_lint:
+        if name in finding.tools:
+            st.markdown(checks.worded(finding))
+    if defined := [version for version in own.versions if version.name]:
+        _texts(name, defined, lambda version: report.definition(name, version), "json")
+    else:
+        st.caption("Its definition is not in the logs. Attach the tool list in Transcripts.")
+
+
+def prompt(report: Report) -> None:
+    if not report.prompts:
+        st.info("These logs have no system prompt. Attach one in Transcripts, or import again with --system.")
+        return
+    total = tool_measures.subjects(report.db, report.project, "prompt")
+    _versions(report, "the system prompt", report.prompts, total, report.health.with_rules("loop"))
+    _texts("", report.prompts, report.prompt, None)
+
+
+def _label(version: Version) -> str:
+    return version.name or "not in the log"
+
+
+def _versions(report: Report, subject: str, versions: list[Version], total: int, loops: Runs) -> None:
+    shown = versions[-_TABLED:]
+    rows = []
+    for version in shown:
+        about = f"{subject}, version {_label(version)}"
+        figures = measures.cells(version.totals, about, report.health.failed, loops & version.totals.runs)
+        rows.append({"version": Cell(_label(version), version.runs, f"runs that were given {about}"), **figures})
+    columns = {"version": st.column_config.TextColumn("Version", help="A hash of the text"), **measures.COLUMNS}
+    table(rows, columns, f"versions-{subject}", "Measures of each version")
+    part = f"{len(shown):,} of {total:,} versions, in" if total > len(shown) else "In"
+    caution = " Versions met different requests, so only a replay shows what an edit did." * (total > 1)
+    st.caption(f"{part} the order of first import. Click a figure for its transcripts.{caution}")
+    if len(shown) > 1:
+        named = {_label(version): version.totals for version in shown[-_CHARTED:]}
+        left, right = st.columns(2, gap="large")
+        with left:
+            measures.error_chart(named)
+        with right:
+            measures.size_chart(named)
+
+
+def _texts(key: str, versions: list[Version], text: Callable[[Version], str], language: str | None) -> None:
+    by_name = {version.name: version for version in versions}
+    names = list(by_name)
+    after = names[-1]
+    if len(names) > 1:
+        with st.container(horizontal=True):
+            before = st.selectbox("Changes from", names, len(names) - 2, key=f"before-{key}", width=180)
+            after = st.selectbox("to", names, len(names) - 1, key=f"after-{key}", width=180)
+        if changes := diff(text(by_name[before]), text(by_name[after])):
+            st.code(plain(changes), "diff", wrap_lines=True)
+        else:
+            st.caption("No line differs.")
+    tokens = by_name[after].tokens
+    st.markdown(f"**Version {after}**" + (f" · ~{tokens:,} tokens with every decision" if tokens else ""))
+    st.code(plain(text(by_name[after])), language, wrap_lines=True)

@@ -1,0 +1,43 @@
+"""Tools: what to fix first, and the health of each tool and version across a project."""
+
+import streamlit as st
+
+from storage import tool_measures
+from studio import background, figures
+from studio.tool_health import Report
+from studio.ui import links
+from studio.ui.session import library, project
+from studio.ui.tools import ceilings, checks, overview, paths, versions
+
+_TABS = {
+    "Overview": overview.overview,
+    "Tool": versions.tool,
+    "Prompt": versions.prompt,
+    "Lint": checks.lint,
+    "Ceilings": ceilings.ceilings,
+    "Paths": paths.paths,
+    "Checklist": checks.checklist,
+}
+
+
+@st.cache_resource(max_entries=2, show_spinner=False)
+def _report(database: str, name: str, state: str) -> Report:
+    return Report(library(), name)
+
+
+def page() -> None:
+    db = library().db
+    with st.container():  # always there, so that the tabs keep their place
+        if waiting := background.refresh(library(), project()):
+            st.caption(f"{figures.count(waiting, 'transcript')} are being analysed again, so figures may change.")
+    report = _report(str(db.path), project(), tool_measures.state(db, project()))
+    if not report.health.runs:
+        st.subheader("No tools to measure yet")
+        st.write("Import transcripts to see which tools fail, what they cost and what to fix first.")
+        links.link("Import transcripts, or load the samples", "transcripts", icon=":material/upload:")
+        st.caption("To check a tool list with no transcripts, run `studio lint tools.json`.")
+        return
+    for tab, draw in zip(st.tabs(list(_TABS), key="view", bind="query-params"), _TABS.values(), strict=True):
+        if tab.open:
+            with tab:
+                draw(report)
