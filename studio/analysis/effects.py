@@ -1,0 +1,188 @@
+"""What a call did: whether it failed, and whether it changes anything."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from types import MappingProxyType
+from typing import Literal, TypeAlias
+
+from importers.values import as_dict, dig, parsed
+from storage.model import Json, ToolResult, ToolSpec
+from studio.analysis import shell
+from studio.analysis.vocabulary import word_set, words
+
+# "unknown" is for tools that give no sign either way. "none" is for thinking and waiting.
+Effect: TypeAlias = Literal["write", "read", "none", "unknown"]
+
+NO_OVERRIDES: Mapping[str, bool] = MappingProxyType({})
+_EDGE_CHARS, _MAX_JSON_CHARS = 300, 20_000
+
+_OPENS_AS_FAILURE = re.compile(
+    r"""[\s<\[("'*❌⚠️]{0,20}(?:(?:observation|output|result):\s{0,5})?(?:
+      (?:(?:tool|mcp|api|http|validation|internal|server|unexpected|execution|input)[ _]){0,2}(?:use_)?
+        (?:error|exception|failure|fatal)\b(?![ _-](?:count|rate|log|handl|code\w|budget|report)|["'],|\.\w)
+    | [\w.]{1,60}(?:Error|Exception)\s?[:(] | traceback\ \(most
+    | an?\ (?:\w{1,20}\ )?(?:error|exception)\ (?:has\ )?occ
+    | failed(?:\ to\b|:|\.?\s{0,5}$) | (?:unable\ to|could\ not|couldn't|cannot)\ \w | invalid\ \w
+    | (?:[\w-]{1,30}\ ){1,3}(?:failed|timed\ out)(?::|\.|$|\ (?:with|after|because|due)\b)(?<!\d\ failed:)
+    | (?:permission|access)\ denied | forbidden\b | unauthori[sz]ed\b | not\ authori[sz]ed | (?:denied|refused|rejected):
+    | rate.limit(?:ed|\ exceeded|\ reached) | too\ many\ requests | time(?:d\ )?out\b(?:[:.]|$|\ after|\ while)
+    | (?:service\ (?:temporarily\ )?unavailable|connection\ (?:refused|reset))
+    | (?:HTTP(?:/[\d.]{1,3})?|status(?:\ code)?):?\ [45]\d\d\b
+    | [45]\d\d:?\ (?:bad\ |unauth|forbid|not\ |too\ many|internal|service\ un|gateway|conflict|unproc|\w{6}\ err)
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_EXIT_CODE = re.compile(r"(?:exit(?:ed with)?[ _](?:code|status)|<returncode>)[:= ]{0,3}(-?\d{1,4})\b", re.IGNORECASE)
+_FAILURE_HINT = re.compile(r'"(?:errors?|is_?[eE]rror|ok|success|status|status_?[cC]ode|exit_?[cC]ode|returncode)"')
+_NO_ERROR = (None, False, "", 0, [], {}, "none", "None", "null", "ok")
+
+
+def failed(result: ToolResult) -> bool:
+    """By the format's flag, or else by how the result reads. Many frameworks never set the flag."""
+    return result.is_error or _reads_as_failure(result.text, flagged=result.is_error is not None)
+
+
+def _reads_as_failure(text: str, flagged: bool) -> bool:
+    if text[:1] == "{" and text[-2:].rstrip()[-1:] == "}":
+        if len(text) > _MAX_JSON_CHARS or not _FAILURE_HINT.search(text):
+            return False
+        if '"status"' in text and not re.search(r'(?i)err|fail|false|code|"status": ?"?[45]|denied|time', text):
+            return False
+        return _reports_failure(as_dict(parsed(text)))
+    if text[:2] == "[{":
+        return False
+    if exit_code(text) is not None:
+        return exit_code(text) != 0
+    # Against an explicit "no error", only a short text is believed: a long one is content that opens like an error.
+    return not (flagged and len(text) > 2 * _EDGE_CHARS) and bool(_OPENS_AS_FAILURE.match(text[:_EDGE_CHARS]))
+
+
+def exit_code(text: str) -> int | None:
+    found = _EXIT_CODE.search(text[:120]) or _EXIT_CODE.search(text[-60:])
+    return int(found[1]) if found else None
+
+
+def _reports_failure(body: dict[str, Json]) -> bool:
+    codes = [body.get(key) for key in ("exit_code", "exitCode", "returncode")] + [dig(body, "metadata", "exit_code")]
+    status = body.get("status", body.get("status_code", body.get("statusCode")))
+    # A record whose own status is "failed" was read successfully.
+    is_record = any(key == "id" or key.endswith(("_id", "Id")) for key in body if not key.startswith(("req", "trace")))
+    return (
+        any(body.get(key) not in _NO_ERROR for key in ("error", "isError", "is_error"))
+        or (isinstance(body.get("errors"), list) and bool(body["errors"]) and not body.get("data") and len(body) < 4)
+        or body.get("ok") is False
+        or body.get("success") is False
+        or any(type(code) is int and code != 0 for code in codes)
+        or (type(status) is int and 400 <= status < 600)
+        or (str(status).lower() in ("error", "failed", "failure", "denied", "timeout") and not is_record)
+    )
+
+
+_VERBS: dict[str, Effect] = {
+    **dict.fromkeys(
+        word_set(
+            """get list search find read fetch look lookup query view show describe check count calculate calc
+            compute retrieve inspect browse grep glob ls cat status info details track validate verify preview
+            estimate convert translate summarize summarise analyze analyse compare poll peek scan ping whoami
+            health test tests lint quote forecast weather screenshot snapshot explain diff is has resolve
+            download export load"""
+        ),
+        "read",
+    ),
+    **dict.fromkeys(
+        word_set(
+            """create add insert update edit modify change set put patch write save store delete remove drop clear
+            purge cancel book reserve hold buy purchase pay charge refund transfer withdraw deposit send post
+            publish reply notify submit approve reject assign move rename copy upload deploy restart reboot
+            start stop kill terminate install apply merge commit push revert rollback reset replace append
+            exchange return place schedule reschedule register subscribe unsubscribe invite grant revoke enable
+            disable lock unlock close archive restore mark issue escalate provision rotate increment toggle turn
+            click press type fill upsert destroy erase wipe forward confirm renew activate deactivate suspend
+            resume scale trigger enroll dispatch mkdir"""
+        ),
+        "write",
+    ),
+    **dict.fromkeys(("think", "thinking", "sequentialthinking", "reflect", "sleep", "wait", "pause", "todo"), "none"),
+}
+# Verbs only at the start of a name: elsewhere they are what is read, as in `order_status`.
+_LEADING_WRITES = word_set("order email text message page file log record open make comment credit print")
+_SHELL_WORDS = word_set("bash shell sh zsh terminal powershell cmd command commands exec")
+_SQL_READ = re.compile(r"\s{0,50}(?:select|show|describe|explain|pragma)\b", re.IGNORECASE)
+_SQL_WRITE = re.compile(
+    r"\s{0,50}(?:insert into|update \S+ set|delete from|(?:drop|alter|create) table)", re.IGNORECASE
+)
+
+
+def is_shell(name: str) -> bool:
+    return not _SHELL_WORDS.isdisjoint(words(name.rpartition("__")[2]))
+
+
+@lru_cache(maxsize=4096)
+def _by_wording(name: str, description: str) -> Effect:
+    named = words(name.rpartition("__")[2].rpartition(".")[2]) or words(name)
+    verbs = [_VERBS[word] for word in named if word in _VERBS]
+    if "plan" in named and "update" in named:
+        return "none"
+    if verbs and named[0] not in _VERBS and named[-1] in ("status", "info", "details", "list", "search"):
+        return "read"
+    if named[-1:] in (("status",), ("info",), ("details",)) and named[0] in ("return", "transfer", "refund", "issue"):
+        return "read"
+    if verbs:
+        return "write" if verbs[0] == "read" and {"or", "and"} & {*named} and "write" in verbs else verbs[0]
+    opening = next(iter(words(description)), "")
+    forms = (opening, opening.removesuffix("s"), opening.removesuffix("es"))
+    if "return" in forms:
+        return "read"
+    if described := next((_VERBS[form] for form in forms if form in _VERBS), None):
+        return described
+    return "write" if _LEADING_WRITES.intersection((*named[:1], *forms[:1])) and len(named) > 1 else "unknown"
+
+
+def _declared(name: str, tool: ToolSpec | None, overrides: Mapping[str, bool]) -> Effect | None:
+    if name in overrides:
+        return "write" if overrides[name] else "read"
+    hints = as_dict(dig(tool.raw, "annotations")) if tool else {}
+    if hints.get("readOnlyHint") is True:
+        return "read"
+    return "write" if hints.get("readOnlyHint") is False or hints.get("destructiveHint") is True else None
+
+
+def tool_effect(name: str, tool: ToolSpec | None = None, overrides: Mapping[str, bool] = NO_OVERRIDES) -> Effect:
+    """From the project's setting, then MCP annotations, then the verb of the name or of the description."""
+    return _declared(name, tool, overrides) or _by_wording(name, tool.description[:40] if tool else "")
+
+
+def call_effect(
+    name: str, arguments: Json, tool: ToolSpec | None = None, overrides: Mapping[str, bool] = NO_OVERRIDES
+) -> Effect:
+    """As `tool_effect`, but a shell command, an SQL statement or a mode argument speaks for itself."""
+    declared = _declared(name, tool, overrides)
+    if declared and (declared == "read" or name in overrides):
+        return declared
+    if is_shell(name) and (command := shell.command_of(arguments)) is not None:
+        if {program[0] for program in shell.programs(command)} == {"sleep"}:
+            return "none"
+        return "write" if shell.changes_things(command) else "read"
+    fields = as_dict(arguments)
+    for key in ("command", "action", "operation", "method", "sql", "query", "statement"):
+        if isinstance(value := fields.get(key), str):
+            if _SQL_WRITE.match(value) and "search" not in name:
+                return "write"
+            if _SQL_READ.match(value):
+                return "read"
+            if key != "query" and value.isidentifier() and (effect := _by_wording(value[:60], "")) != "unknown":
+                return effect
+    return declared or _by_wording(name, tool.description[:40] if tool else "")
+
+
+def tool_writes(name: str, tool: ToolSpec | None = None, overrides: Mapping[str, bool] = NO_OVERRIDES) -> bool:
+    """Whether any call of it may write. `overrides` is `AnalysisSettings.writes`."""
+    effect = tool_effect(name, tool, overrides)
+    return effect == "write" or (effect == "unknown" and is_shell(name))
+
+
+def call_writes(
+    name: str, arguments: Json, tool: ToolSpec | None = None, overrides: Mapping[str, bool] = NO_OVERRIDES
+) -> bool:
+    return call_effect(name, arguments, tool, overrides) == "write"
