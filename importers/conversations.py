@@ -14,13 +14,14 @@ from importers.builder import Builder, Track, spans
 from importers.continuation import History, Turn, Waiting
 from importers.credentials import masked
 from importers.values import as_dict, as_name, as_text, dig
-from importers.wire.common import Reply
+from importers.wire.common import Reply, with_cache
 from importers.wire.openai_responses import conversation_id
 from storage.model import Api, Decision, Event, Json, JsonObject, Span, Transcript, digest, indexes, to_json
 
 HISTORY_ON_SERVER = "Earlier turns were held on the provider's server and are not in the log."
 CONVERSATION_ON_SERVER = "The provider's server may have held earlier turns that are not in the log."
 PROMPT_ON_SERVER = "The request names a prompt or content that is stored with the provider and is not in the log."
+CACHE_ADDED = "The log reports more cached tokens than input tokens, so they were counted on top of the input."
 NO_REQUEST = "The log holds this reply but not its request."
 
 
@@ -102,6 +103,9 @@ class Conversations:
             earlier = list(indexes(latest.context))[latest.inherited :] if latest and latest.error else []
         resent = self._align(track, earlier, history, held, exact=exchange.recorded and not exchange.gaps)
 
+        if reply and reply.usage and (usage := with_cache(reply.usage)).input != reply.usage.input:
+            reply = replace(reply, usage=usage)
+            track.builder.notes[CACHE_ADDED] = None
         conversation.latest = decision = track.decide(
             api,
             request,

@@ -1,7 +1,7 @@
 """What the modules for the provider APIs have in common."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeAlias
 
 from importers.values import as_text
@@ -46,6 +46,15 @@ class Wire(Protocol):
         """A whole request that lacked a system prompt, with this one."""
 
     def with_tools(self, request: JsonObject, specs: Iterable[ToolSpec]) -> JsonObject: ...
+
+
+def with_cache(usage: Usage) -> Usage:
+    """Some gateways leave the cache out of the input count. Where it exceeds that count, they must have."""
+    written = max(usage.cache_write, usage.cache_write_1h)
+    cached = usage.cache_read + written
+    if usage.input is None or (cached <= usage.input and written == usage.cache_write):
+        return usage
+    return replace(usage, input=usage.input + cached * (cached > usage.input), cache_write=written)
 
 
 def role_of(name: Json) -> Role:

@@ -94,7 +94,7 @@ def usage(raw: Json) -> Usage | None:
         return None
     thoughts = counts.get("thoughtsTokenCount") or 0
     return Usage(
-        counts["promptTokenCount"],
+        (counts["promptTokenCount"] or 0) + (counts.get("toolUsePromptTokenCount") or 0),
         (counts.get("candidatesTokenCount") or 0) + thoughts,
         cache_read=counts.get("cachedContentTokenCount") or 0,
         reasoning=thoughts,

@@ -93,13 +93,15 @@ def usage(raw: Json) -> Usage | None:
     if not as_dict(raw):
         return None
     details = as_dict(raw.get("prompt_tokens_details"))
-    return Usage(
-        as_count(raw.get("prompt_tokens")),
-        as_count(raw.get("completion_tokens")),
-        cache_read=as_count(details.get("cached_tokens") or raw.get("prompt_cache_hit_tokens")) or 0,
-        cache_write=as_count(details.get("cache_write_tokens") or raw.get("cache_creation_input_tokens")) or 0,
-        reasoning=as_count(dig(raw, "completion_tokens_details", "reasoning_tokens")) or 0,
-    )
+    prompt, output = as_count(raw.get("prompt_tokens")), as_count(raw.get("completion_tokens"))
+    reasoning = as_count(dig(raw, "completion_tokens_details", "reasoning_tokens")) or 0
+    if prompt and output is not None and raw.get("total_tokens") == prompt + output + reasoning:
+        output += reasoning  # xAI counts it apart
+    read = details.get("cached_tokens") or raw.get("prompt_cache_hit_tokens") or raw.get("cache_read_input_tokens")
+    written = details.get("cache_write_tokens") or raw.get("cache_creation_input_tokens")
+    durations = details.get("cache_creation_token_details") or raw.get("cache_creation")
+    written_1h = as_count(dig(durations, "ephemeral_1h_input_tokens")) or 0
+    return Usage(prompt, output, as_count(read) or 0, as_count(written) or 0, written_1h, reasoning)
 
 
 def system(request: JsonObject) -> str | None:

@@ -47,7 +47,10 @@ def decode(raw: Json) -> Decoded:
     if (tool := kind.removesuffix("_call")) in _BUILTIN_TOOLS:
         action = item.get("action") or item.get("operation") or without(item, "type", "id", "call_id", "status")
         return "assistant", (ToolCall(call_id, tool, as_text(action)),)
-    from_client = not item or kind in ("mcp_approval_response", "item_reference")
+    if "role" in item:  # such as tools added by the developer
+        return role_of(item["role"]), (unknown(raw),)
+    ran_by_client = kind == "tool_search_output" and item.get("execution") == "client"
+    from_client = not item or ran_by_client or kind in ("mcp_approval_response", "item_reference")
     return "user" if from_client else "assistant", (unknown(raw),)
 
 

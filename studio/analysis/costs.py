@@ -6,13 +6,18 @@ Contexts are ranges, so running totals make this linear however often a message 
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import accumulate
 
+from importers.wire.common import with_cache
 from storage.model import Costs, Decision, DecisionCost, ResultCost, Span, Usage
-from studio.analysis import prices
+from studio.analysis import calibration, prices
 from studio.analysis.estimates import Estimator, estimator
 from studio.analysis.prices import Rates
 from studio.analysis.run import Run, Setup
+
+# In a log without gaps, a shortfall up to this size is the estimate's own error.
+_TOLERANCE, _TOLERATED_TOKENS = 0.15, 100
 
 
 def _within(totals: list[int], context: Iterable[Span]) -> int:
@@ -72,40 +77,42 @@ def estimator_for(run: Run) -> Estimator:
 
 
 def costs(run: Run, own_prices: Mapping[str, Rates]) -> Costs:
-    counter = estimator_for(run)
-    ledger = _Ledger([counter.message(message) for message in run.messages])
+    counter, transcript = estimator_for(run), run.transcript
+    estimated = [counter.message(message) for message in run.messages]
+    estimated_ends = [0, *accumulate(estimated)]
+    fixed = _fixed_parts(run, counter)
+    factor = calibration.factor(run, estimated_ends, fixed, counter.own_tokenizer)
+    ledger = _Ledger(estimated if factor == 1 else [round(size * factor) for size in estimated])
     system_ends, result_ends = (
-        [
-            0,
-            *accumulate([size * (m.role == role) for m, size in zip(run.messages, ledger.sizes, strict=True)]),
-        ]
+        [0, *accumulate([size * (m.role == role) for m, size in zip(run.messages, ledger.sizes, strict=True)])]
         for role in ("system", "tool")
     )
-    setups: dict[Setup, tuple[int, int]] = {}
-    decisions = []
-    for decision in run.transcript.decisions:
-        if (setup := run.setup(decision)) not in setups:
-            setups[setup] = (counter.text(setup.system or ""), counter.tools(setup.tools))
-        prompt, tools = setups[setup]
-        history = _within(ledger.ends, decision.context)
-        system, results = _within(system_ends, decision.context), _within(result_ends, decision.context)
-        estimate, output = prompt + tools + history, _within(ledger.ends, [decision.reply])
-        usage = _usage(decision, estimate, output)
-        rates = prices.rates(run.model(decision), usage.input or 0, decision.started_at, own_prices)
-        if decision.error is None:
-            ledger.read(decision.context, rates.input_bands(usage) if rates else None)
-        unlogged = max(0, (usage.input or 0) - estimate) if run.gaps(decision) else 0
-        cost = rates.cost(usage) if rates and decision.error is None else None
-        conversation = history - system - results
-        decisions.append(DecisionCost(prompt + system, tools, conversation, results, unlogged, estimate, output, cost))
 
-    paid = [cost.cost_usd for d, cost in zip(run.transcript.decisions, decisions, strict=True) if d.error is None]
-    total = None if None in paid or not paid else sum(filter(None, paid), 0.0)
+    decisions: list[DecisionCost] = []
+    usages: dict[Decision, Usage] = {}
+    for decision in transcript.decisions:
+        context, (prompt, tools) = decision.context, fixed[decision]
+        estimate = counter.per_request + prompt + tools + _within(estimated_ends, context)
+        prompt, tools = round(prompt * factor), round(tools * factor)
+        history = counter.per_request + _within(ledger.ends, context)
+        system, results = _within(system_ends, context), _within(result_ends, context)
+        explained, output = prompt + tools + history, _within(ledger.ends, [decision.reply])
+        usage = _usage(decision.usage, explained, output)
+        unlogged = (usage.input or 0) - explained
+        if unlogged <= 0 or (unlogged <= _TOLERANCE * explained + _TOLERATED_TOKENS and not run.gaps(decision)):
+            unlogged = 0
+        if decision.error is None:
+            usages[decision] = usage
+        conversation = history - system - results
+        decisions.append(DecisionCost(prompt + system, tools, conversation, results, unlogged, estimate, output, None))
+
+    paid, total = _bill(run, usages, own_prices, ledger)
+    decisions = [_priced(cost, paid.get(d)) for d, cost in zip(transcript.decisions, decisions, strict=True)]
     totals, result_costs = ledger.totals(), []
     for answer in run.answers:
-        tokens, (rereads, dollars) = counter.text(answer.result.text), totals[answer.message]
+        tokens, (rereads, dollars) = round(counter.result(answer.result) * factor), totals[answer.message]
         if dollars is not None and (rereads or total is not None):
-            dollars = round(dollars * tokens / ledger.sizes[answer.message], 10)
+            dollars = round(dollars * tokens / (ledger.sizes[answer.message] or 1), 10)
         else:
             dollars = None
         number = answer.action.decision.number if answer.action and answer.action.decision else None
@@ -113,6 +120,58 @@ def costs(run: Run, own_prices: Mapping[str, Rates]) -> Costs:
     return Costs(tuple(ledger.sizes), tuple(decisions), tuple(result_costs), total)
 
 
-def _usage(decision: Decision, estimate: int, output: int) -> Usage:
+def _priced(c: DecisionCost, dollars: float | None) -> DecisionCost:
+    return DecisionCost(c.system, c.tools, c.conversation, c.results, c.unlogged, c.estimate, c.output, dollars)
+
+
+def _fixed_parts(run: Run, counter: Estimator) -> dict[Decision, tuple[int, int]]:
+    """Each call's tokens outside its history: the system prompt, and the tools."""
+    by_setup: dict[Setup, tuple[int, int]] = {}
+    fixed = {}
+    for decision in run.transcript.decisions:
+        if (setup := run.setup(decision)) not in by_setup:
+            prompt = counter.per_message + counter.text(setup.system) if setup.system else 0
+            by_setup[setup] = (prompt, counter.tools(setup.tools) + counter.settings(decision.request))
+        prompt, tools = by_setup[setup]
+        # Tools go into the system message, or need one of their own.
+        if tools and not prompt and not any(run.messages[start].role == "system" for start, _ in decision.context[:1]):
+            tools += counter.per_message
+        fixed[decision] = (prompt, tools)
+    return fixed
+
+
+def _usage(reported: Usage | None, input_tokens: int, output_tokens: int) -> Usage:
     """What to price: reported usage where there is any, otherwise the estimate."""
-    return decision.usage if decision.usage and decision.usage.input is not None else Usage(estimate, output)
+    if reported is None:
+        return Usage(input_tokens, output_tokens)
+    if reported.input is None:
+        reported = replace(reported, input=max(input_tokens, reported.cache_read + reported.cache_write))
+    return with_cache(replace(reported, output=output_tokens) if reported.output is None else reported)
+
+
+def _bill(
+    run: Run, usages: Mapping[Decision, Usage], own_prices: Mapping[str, Rates], ledger: _Ledger
+) -> tuple[dict[Decision, float], float | None]:
+    """What each priced decision cost, and the whole run. Charges the messages that each one read."""
+    whole = run.transcript.usage
+    whole = with_cache(whole) if whole and whole.input else None
+    all_input = sum([usage.input or 0 for usage in usages.values()]) or 1
+    in_batch = run.transcript.format.endswith("-batch")
+    paid, total = {}, 0.0
+    for decision, usage in usages.items():
+        terms = prices.BATCH if in_batch else prices.terms_of(decision)
+        rates = prices.rates(run.model(decision), usage.input or 0, decision.started_at, own_prices, terms)
+        if rates is None:
+            ledger.read(decision.context, None)
+            continue
+        bands = rates.input_bands(usage)
+        paid[decision] = share = rates.cost(usage)
+        if whole:  # the run's own total is the truth; its calls share it by their size
+            weight = (usage.input or 0) / all_input
+            share = rates.cost(whole) * weight
+            if decision.usage is None:
+                rate = sum([tokens * rate for tokens, rate in rates.input_bands(whole)]) / (whole.input or 1)
+                paid[decision], bands = share, [(round((whole.input or 0) * weight), rate)]
+        ledger.read(decision.context, bands)
+        total += share
+    return paid, total if paid and len(paid) == len(usages) else None

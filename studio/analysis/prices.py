@@ -4,14 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from storage.model import Usage
+from importers.values import as_text, dig
+from importers.wire.common import with_cache
+from storage.model import Decision, Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 _DAY = 86_400
+
+Terms: TypeAlias = tuple[tuple[str, str], ...]  # what selects a price besides the model, such as a service tier
+BATCH: Terms = (("processing", "batch"),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +31,7 @@ class Rates:
 
     def input_bands(self, usage: Usage) -> list[tuple[int, float]]:
         """The input from its start, as (tokens, dollars each). What is cached is always a prefix."""
+        usage = with_cache(usage)
         fresh = (usage.input or 0) - usage.cache_read - usage.cache_write
         bands = [
             (usage.cache_read, self.cache_read),
@@ -42,7 +48,7 @@ class Rates:
 
 
 @lru_cache(maxsize=1024)
-def _listed(model: str, day: int | None) -> "PriceCalculation | None":
+def _listed(model: str, day: int | None, terms: Terms = ()) -> "PriceCalculation | None":
     import genai_prices
 
     when = None if day is None else datetime.fromtimestamp((day + 0.5) * _DAY, UTC)
@@ -52,7 +58,11 @@ def _listed(model: str, day: int | None) -> "PriceCalculation | None":
     for reference, provider in attempts if len(model) < 300 else ():
         try:
             return genai_prices.calc_price(
-                genai_prices.Usage(), reference, provider_id=provider, genai_request_timestamp=when
+                genai_prices.Usage(),
+                reference,
+                provider_id=provider,
+                genai_request_timestamp=when,
+                price_context=dict(terms),
             )
         except LookupError:
             continue
@@ -60,9 +70,11 @@ def _listed(model: str, day: int | None) -> "PriceCalculation | None":
 
 
 @lru_cache(maxsize=1024)
-def _tiers(model: str, day: int | None) -> list[tuple[int, Rates]]:
+def _tiers(model: str, day: int | None, terms: Terms) -> list[tuple[int, Rates]]:
     """Rates by the input size above which they apply, dearest first. A tier reprices the whole request."""
-    listed = _listed(model, day)
+    listed = _listed(model, day, terms)
+    if terms and listed and (standard := _listed(model, day)) and listed.model_price == standard.model_price:
+        listed = _listed(model, None, terms)  # the snapshot dates batch and tier prices from when it checked them
     names = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
     prices = [vars(listed.model_price).get(f"{name}_mtok") for name in names] if listed else [None]
     if prices[0] is None:
@@ -78,12 +90,26 @@ def _tiers(model: str, day: int | None) -> list[tuple[int, Rates]]:
     return tiers
 
 
-def rates(model: str | None, input_tokens: int, when: float | None, own: Mapping[str, Rates]) -> Rates | None:
+def rates(
+    model: str | None, input_tokens: int, when: float | None, own: Mapping[str, Rates], terms: Terms = ()
+) -> Rates | None:
     """None for a model with no known price. `own` holds the user's prices, which come first."""
     if not model or model in own:
         return own.get(model or "")
-    tiers = _tiers(model, None if when is None else int(when // _DAY))
+    tiers = _tiers(model, None if when is None else int(when // _DAY), terms)
     return next((found for start, found in tiers if input_tokens > start), None)
+
+
+def terms_of(decision: Decision) -> Terms:
+    """The response says which tier served the call; the request only asks for one."""
+    if not (response := decision.response):
+        return ()
+    tier = as_text(dig(response, "service_tier") or dig(response, "usage", "service_tier"))
+    if tier == "batch":
+        return BATCH
+    if dig(response, "usage", "speed") == "fast":
+        return (("speed", "fast"),)
+    return () if tier in ("", "auto", "default", "standard", "on_demand") else (("service_tier", tier),)
 
 
 def context_window(model: str | None) -> int | None:
