@@ -1,0 +1,18 @@
+"""The table of named edit sets."""
+
+from typing import Any
+
+from sqlalchemy import JSON
+from sqlmodel import Field, SQLModel
+
+from storage.tables.columns import UserText
+
+
+class EditSetRow(SQLModel, table=True):
+    __tablename__ = "edit_sets"
+
+    project: str = Field(primary_key=True, sa_type=UserText)
+    name: str = Field(primary_key=True, sa_type=UserText)
+    # An edited prompt or message is mostly the transcript's own text, so it goes when that transcript does.
+    transcript_id: str = Field(foreign_key="transcripts.id", ondelete="CASCADE", index=True)
+    edits: dict[str, Any] = Field(sa_type=JSON)
