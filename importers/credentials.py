@@ -1,5 +1,7 @@
 """Masks credentials that sit inside a body: the one exception to storing a log exactly."""
 
+from functools import lru_cache
+
 from storage.model import Json
 
 MASK = "[masked on import]"
@@ -29,10 +31,15 @@ def masked(value: Json) -> Json:
     return value
 
 
+@lru_cache(maxsize=4096)
+def _is_secret(key: str) -> bool:
+    return key.lower().replace("-", "_").rpartition(".")[2] in _SECRET_KEYS
+
+
 def _masked_field(key: str, value: Json) -> Json:
     if not value or key in _MODEL_TEXT_KEYS:
         return value
-    if key.lower().replace("-", "_").rpartition(".")[2] in _SECRET_KEYS:
+    if _is_secret(str(key)):
         hidden = dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
         return value if hidden == value else hidden
-    return masked(value)
+    return masked(value) if isinstance(value, (dict, list)) else value

@@ -194,13 +194,18 @@ class Event:
     dropped: tuple[Span, ...] = ()  # messages that left the context here
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Supplied:
     """What the user attached because the log lacks it. It never overrides the log."""
 
     tools: tuple[ToolSpec, ...] = ()
     system: str | None = None
     model: str | None = None
+
+    @cached_property
+    def text(self) -> str:
+        tools = [(t.name, t.description, t.parameters, t.strict, t.kind, t.raw) for t in self.tools]
+        return to_json([tools, self.system, self.model])
 
     def over(self, earlier: "Supplied") -> "Supplied":
         return Supplied(self.tools or earlier.tools, self.system or earlier.system, self.model or earlier.model)

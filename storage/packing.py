@@ -11,7 +11,7 @@ of leading ranges kept, then the ranges added.
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, astuple, dataclass, fields
-from functools import cached_property
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -66,28 +66,39 @@ def decompress(content: bytes) -> str:
     return zstandard.decompress(content).decode("utf-8", "surrogatepass")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Packed:
     logged: str
     logged_shared: Mapping[str, str]
     digest: str  # of what the log said; attaching tools does not change it
-    supplied: Supplied
-
-    @cached_property
-    def _supplied(self) -> "_Bodies":
-        supplied, bodies = self.supplied, _Bodies()
-        tools = ",".join([f"[{tool.definition},{to_json(tool.strict)}]" for tool in supplied.tools])
-        bodies.add_text(f"[[{tools}],{to_json(supplied.system)},{to_json(supplied.model)}]")
-        return bodies
+    supplied: str
 
     @property
     def text(self) -> str:
-        return f"{self.logged}\n{self._supplied.lines[0]}"
+        return f"{self.logged}\n{_pack_supplied(self.supplied).lines[0]}"
 
     @property
     def shared(self) -> Mapping[str, str]:
         """Digest -> JSON."""
-        return {**self.logged_shared, **self._supplied.shared}
+        return {**self.logged_shared, **_pack_supplied(self.supplied).shared}
+
+    @property
+    def chars(self) -> int:
+        return len(self.logged) + sum(map(len, self.logged_shared.values()))
+
+
+# Thousands of transcripts are supplied the same tools, so both directions are cached.
+@lru_cache(maxsize=1)
+def _pack_supplied(text: str) -> "_Bodies":
+    bodies = _Bodies()
+    bodies.add_text(text)
+    return bodies
+
+
+@lru_cache(maxsize=1)
+def _unpack_supplied(text: str) -> Supplied:
+    tools, system, model = json.loads(text)
+    return Supplied(tuple(ToolSpec(*fields) for fields in tools), system, model)
 
 
 class _Bodies:
@@ -145,7 +156,7 @@ def pack(transcript: Transcript) -> Packed:
         "\n".join([f"[{logged},{to_json(described)}]", *bodies.lines]),
         bodies.shared,
         content_digest,
-        transcript.supplied,
+        transcript.supplied.text,
     )
 
 
@@ -156,7 +167,8 @@ def _spans(pairs: list[list[int]]) -> tuple[Span, ...]:
 def unpack(text: str, shared: Mapping[str, str], decode: Decode) -> Transcript:
     first, *lines = text.split("\n")
     (messages, calls, metadata), described = json.loads(first)
-    bodies = json.loads(f"[{','.join([shared[line[1:]] if line[0] == '@' else line for line in lines])}]")
+    *logged, supplied = [shared[line[1:]] if line[0] == "@" else line for line in lines]
+    bodies = json.loads(f"[{','.join(logged)}]")
 
     def by_key(stored: Json) -> Json:
         return {key: bodies[at] for key, at in stored.items()} if isinstance(stored, dict) else bodies[stored]
@@ -179,7 +191,6 @@ def unpack(text: str, shared: Mapping[str, str], decode: Decode) -> Transcript:
                 **details,
             )
         )
-    tools, system, model = bodies[-1]
     described["notes"] = tuple(described["notes"])
     return Transcript(
         messages=tuple([decode(api, bodies[at], thread, origin) for at, api, thread, origin in messages]),
@@ -189,7 +200,7 @@ def unpack(text: str, shared: Mapping[str, str], decode: Decode) -> Transcript:
         metadata=bodies[metadata],
         usage=described["usage"] and Usage(*described["usage"]),
         origin=described["origin"] and Origin(*described["origin"]),
-        supplied=Supplied(tuple(ToolSpec(**tool, strict=strict) for tool, strict in tools), system, model),
+        supplied=_unpack_supplied(supplied),
         **{name: described[name] for name in _DESCRIPTIVE},
     )
 

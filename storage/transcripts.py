@@ -1,142 +1,76 @@
 """Stores, loads and deletes whole transcripts. Each is written in one transaction, so none is ever half there."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from sqlmodel import Session, col, delete, exists, func, or_, select, update
 from zstandard import ZstdError
 
 from storage import billing, search, tool_use
 from storage.database import Database, insert_all
+from storage.entries import OWNED_TABLES, Entry
 from storage.model import Analysis, Message, StudioError, Transcript
-from storage.packing import Decode, Packed, compress, decompress, pack_analysis, unpack, unpack_analysis
+from storage.packing import Decode, compress, decompress, unpack, unpack_analysis
 from storage.search import one_of
-from storage.summary import summarise
 from storage.tables.transcripts import (
     BodyRow,
     BodyUseRow,
     DocumentRow,
-    FindingRow,
     ResponseRow,
     TranscriptRow,
 )
-from storage.tool_use import ToolProfile
 
 
 class NotFound(StudioError):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Identity:
-    id: str
-    project: str
-    digest: str
-    lineage: str
-    file: str
-    source_id: str
-
-    @classmethod
-    def of(cls, row: TranscriptRow) -> "Identity":
-        return cls(row.id, row.project, row.digest, row.lineage, row.file, row.source_id)
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A transcript that is ready to be written."""
-
-    identity: Identity
-    transcript: Transcript
-    packed: Packed
-    title: str
-    analysis: Analysis
-    profile: ToolProfile
-    stamp: str
-    replaces: int | None = None  # the stored revision, which it overwrites only if that is still there
-
-
 def save(db: Database, entries: Sequence[Entry]) -> set[str]:
     """Returns the ids written. What another process has stored, changed or deleted meanwhile is left alone."""
     if not entries:
         return set()
-    shared = {bytes.fromhex(name): text for entry in entries for name, text in entry.packed.shared.items()}
+    shared = {name: text for entry in entries for name, text in entry.shared.items()}
     with db.read() as session:
-        bodies = {name: compress(shared[name]) for name in _missing_bodies(session, shared)}
-    prepared = [_Rows(entry) for entry in entries]
+        compressed = {name: compress(shared[name]) for name in _missing_bodies(session, shared)}
 
     with db.write() as session:
-        known = select(TranscriptRow.id, TranscriptRow.pk, TranscriptRow.revision)
-        ids = [entry.identity.id for entry in entries]
-        stored = {id: (pk, revision) for id, pk, revision in session.exec(known.where(col(TranscriptRow.id).in_(ids)))}
-        last_pk = session.exec(select(func.max(TranscriptRow.pk))).one() or 0
-        written: dict[int, _Rows] = {}
-        fresh, released = [], []
-        for rows in prepared:
-            pk, revision = stored.get(rows.entry.identity.id, (None, None))
-            if revision != rows.entry.replaces:
-                continue
-            if pk is None:
-                last_pk = pk = last_pk + 1
-                fresh.append({"pk": pk, **rows.summary})
-            else:
-                released += _clear(session, pk)
-                session.exec(update(TranscriptRow).where(col(TranscriptRow.pk) == pk).values(rows.summary))
-            stored[rows.entry.identity.id] = (pk, rows.summary["revision"])
-            written[pk] = rows
-        insert_all(session, TranscriptRow, fresh)
-        accepted = session.exec(select(TranscriptRow.pk).where(col(TranscriptRow.pk).in_(written)))
-        written = {pk: written[pk] for pk in sorted(accepted)}
-
-        for table in (DocumentRow, BodyUseRow, FindingRow, ResponseRow):
+        written, released = _write_summaries(session, entries)
+        for table in OWNED_TABLES:
             insert_all(
-                session,
-                table,
-                [{"transcript": pk, **row} for pk, r in written.items() for row in r.of[table]],
+                session, table, [{"transcript": pk, **row} for pk, e in written.items() for row in e.rows[table]]
             )
-        used = {use["digest"] for rows in written.values() for use in rows.of[BodyUseRow]}
-        missing = _missing_bodies(session, used)
-        insert_all(
-            session,
-            BodyRow,
-            [{"digest": n, "content": bodies.get(n) or compress(shared[n])} for n in missing],
-        )
+        missing = _missing_bodies(session, {name for entry in written.values() for name in entry.shared})
+        bodies = [{"digest": name, "content": compressed.get(name) or compress(shared[name])} for name in missing]
+        insert_all(session, BodyRow, bodies)
         _drop_unused_bodies(session, released)
-        search.add(session, [(pk, rows.words) for pk, rows in written.items()])
-        tool_use.replace(session, [(pk, rows.entry.profile) for pk, rows in written.items()])
-        billing.rebill(session, billing.sharing_with(session, written))
-    return {rows.entry.identity.id for rows in written.values()}
+        search.add(session, [(pk, entry.words) for pk, entry in written.items()])
+        tool_use.replace(session, [(pk, entry.profile) for pk, entry in written.items()])
+        if billed := [pk for pk, entry in written.items() if entry.rows[ResponseRow]]:
+            billing.rebill(session, billing.sharing_with(session, billed))
+    return {entry.identity.id for entry in written.values()}
 
 
-class _Rows:
-    """Everything that can be worked out before the write lock is taken."""
-
-    def __init__(self, entry: Entry) -> None:
-        transcript, analysis, identity = entry.transcript, entry.analysis, entry.identity
-        self.entry = entry
-        self.words = search.indexed_words(transcript)
-        self.summary = {name: getattr(identity, name) for name in Identity.__slots__}
-        self.summary |= {"title": entry.title, "stamp": entry.stamp, **summarise(transcript, analysis.costs)}
-        self.summary["revision"] = 0 if entry.replaces is None else entry.replaces + 1
-        self.of: dict[Any, list[dict[str, Any]]] = {
-            DocumentRow: [{"content": compress(entry.packed.text), "analysis": pack_analysis(analysis)}],
-            BodyUseRow: [{"digest": bytes.fromhex(name)} for name in entry.packed.shared],
-            ResponseRow: list(billing.responses(identity.project, transcript, analysis.costs)),
-            FindingRow: [
-                {
-                    "position": position,
-                    "key": finding.key,
-                    "rule": finding.rule,
-                    "severity": finding.severity,
-                    "tool": finding.tool or "",
-                    "decision": min(finding.decisions, default=None),
-                    "repeats": finding.repeats,
-                    "wasted_tokens": finding.wasted_tokens,
-                    "wasted_usd": finding.wasted_usd,
-                }
-                for position, finding in enumerate(analysis.findings)
-            ],
-        }
+def _write_summaries(session: Session, entries: Sequence[Entry]) -> tuple[dict[int, Entry], list[bytes]]:
+    """Returns the entries that got a row, by its `pk`, and the bodies that replaced ones had used."""
+    row = TranscriptRow
+    known = select(row.id, row.pk, row.revision).where(col(row.id).in_(one_of(e.identity.id for e in entries)))
+    stored = {name: (pk, revision) for name, pk, revision in session.exec(known)}
+    last_pk = session.exec(select(func.max(row.pk))).one() or 0
+    written, fresh, released = {}, [], []
+    for entry in entries:
+        pk, revision = stored.get(entry.identity.id, (None, -1))
+        if entry.identity.revision != revision + 1:
+            continue
+        if pk is None:
+            last_pk = pk = last_pk + 1
+            fresh.append({"pk": pk, **entry.summary})
+        else:
+            released += _clear(session, pk)
+            session.exec(update(row).where(col(row.pk) == pk).values(entry.summary))
+        stored[entry.identity.id] = (pk, -2)  # a second entry for it was made without knowing of this one
+        written[pk] = entry
+    insert_all(session, row, fresh)
+    accepted = session.exec(select(row.pk).where(col(row.pk).in_(one_of(written))))
+    return {pk: written[pk] for pk in sorted(accepted)}, released
 
 
 def _missing_bodies(session: Session, names: Iterable[bytes]) -> set[bytes]:
@@ -152,7 +86,7 @@ def _clear(session: Session, pk: int) -> list[bytes]:
     undecoded = _load(session, pk, lambda api, raw, thread, origin: Message(api, raw, "user", ()))
     search.remove(session, pk, search.indexed_words(undecoded))
     bodies = list(session.exec(select(BodyUseRow.digest).where(BodyUseRow.transcript == pk)))
-    for table in (DocumentRow, BodyUseRow, FindingRow, ResponseRow):
+    for table in OWNED_TABLES:
         session.exec(delete(table).where(col(table.transcript) == pk))
     return bodies
 

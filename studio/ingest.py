@@ -1,31 +1,34 @@
 """Read, analyse, store: one path for uploads, the command line, the recorder and replays."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 
-from importers import reading
+from importers import reading, wire
 from importers.document import FileReport
 from importers.files import InputFile
 from importers.reading import Found
 from storage import transcripts
+from storage.entries import Entry, Identity
 from storage.listing import DEFAULT_PROJECT
 from storage.model import StudioError, Supplied, Transcript, digest, to_json
-from storage.packing import Packed, pack
+from storage.packing import Packed, pack, unpack
 from storage.tables.transcripts import TranscriptRow
-from storage.transcripts import Entry, Identity
 from studio.library import Analyst, Library
 
-_BATCH_TRANSCRIPTS = 200
-_BATCH_CHARS = 8 * 2**20
+_BATCH_TRANSCRIPTS = 64
+_BATCH_CHARS = 2 * 2**20
+_WAITING_BATCHES = 8
 NOTHING_SUPPLIED = Supplied()
 
 
 @dataclass(frozen=True, slots=True)
 class _Arrival:
-    found: Found
-    packed: Packed
     identity: Identity
+    transcript: Transcript
+    packed: Packed
+    reports: tuple[FileReport, ...]
 
 
 def import_files(
@@ -34,13 +37,18 @@ def import_files(
     project: str = DEFAULT_PROJECT,
     supplied: Supplied = NOTHING_SUPPLIED,
     on_progress: Callable[[list[FileReport]], None] = lambda reports: None,
+    helper: Executor | None = None,
 ) -> list[FileReport]:
-    """Importing again adds nothing, so an import that was interrupted is finished by repeating it."""
+    """Importing again adds nothing, so an import that was interrupted is finished by repeating it.
+
+    `helper` is another process that shares the analysis.
+    """
     reports: list[FileReport] = []
-    analyst = library.analyst(project)
+    pipeline = _Pipeline(library, project, supplied, helper)
     for batch in _batches(_arrivals(reading.read(files, reports), project)):
-        _store(library, analyst, batch, supplied)
+        pipeline.add(batch)
         on_progress(reports)
+    pipeline.write(leaving=0)
     for report in filter(lambda report: report.carried, reports):
         from studio.export import bundle
 
@@ -52,9 +60,8 @@ def import_files(
 def store(library: Library, transcript: Transcript, project: str, file: str) -> str:
     """Stores a transcript that came from no file, and returns its id. One with a `session` can grow."""
     report = FileReport(file, transcript.format)
-    batch = list(_arrivals([Found(transcript, file, 1, (report,))], project))
-    if batch:
-        _store(library, library.analyst(project), batch, NOTHING_SUPPLIED)
+    pipeline = _Pipeline(library, project, NOTHING_SUPPLIED, None)
+    pipeline.add(list(_arrivals([Found(transcript, file, 1, (report,))], project)))
     if report.problems:
         raise StudioError(report.problems[0])
     return report.transcript_ids[0]
@@ -75,89 +82,100 @@ def _arrivals(founds: Iterable[Found], project: str) -> Iterator[_Arrival]:
             kin = [transcript.format, transcript.session] if transcript.session else [location, found.position]
             lineage = digest(to_json([project, *kin]))[:16]
             identity = Identity(digest(f"{project}\n{name}")[:12], project, name, lineage, report.path, source_id)
-            yield _Arrival(found, packed, identity)
+            yield _Arrival(identity, transcript, packed, found.reports)
 
 
 def _batches(arrivals: Iterable[_Arrival]) -> Iterator[list[_Arrival]]:
-    batch: list[_Arrival] = []
+    batch: dict[str, _Arrival] = {}
     chars = 0
     for arrival in arrivals:
         # Two states of one session must meet in the database, to be recognised as one.
-        session = arrival.found.transcript.session
-        if session and any(other.identity.lineage == arrival.identity.lineage for other in batch):
-            yield batch
-            batch, chars = [], 0
-        batch.append(arrival)
-        chars += len(arrival.packed.logged) + sum(map(len, arrival.packed.logged_shared.values()))
-        if len(batch) == _BATCH_TRANSCRIPTS or chars > _BATCH_CHARS:
-            yield batch
-            batch, chars = [], 0
+        if arrival.identity.lineage in batch or len(batch) == _BATCH_TRANSCRIPTS or chars > _BATCH_CHARS:
+            yield list(batch.values())
+            batch, chars = {}, 0
+        batch[arrival.identity.lineage] = arrival
+        chars += arrival.packed.chars
     if batch:
-        yield batch
+        yield list(batch.values())
 
 
-def _store(library: Library, analyst: Analyst, batch: list[_Arrival], supplied: Supplied) -> None:
-    identities = [arrival.identity for arrival in batch]
-    rows = transcripts.related(
-        library.db, identities[0].project, [i.digest for i in identities], [i.lineage for i in identities]
-    )
-    by_digest = {row.digest: row for row in rows}
-    entries: list[tuple[_Arrival, Entry]] = []
-    for arrival in batch:
-        kin = [row for row in rows if row.lineage == arrival.identity.lineage]
-        with arrival.found.reports[0].guard(f"transcript {arrival.found.position:,}"):
-            outcome = _entry(library, analyst, arrival, by_digest.get(arrival.identity.digest), kin, supplied)
-            if isinstance(outcome, Entry):
-                entries.append((arrival, outcome))
-            for report in arrival.found.reports:
-                report.transcript_ids.append(outcome.identity.id if isinstance(outcome, Entry) else outcome)
-    written = transcripts.save(library.db, [entry for _, entry in entries])
-    for arrival, entry in entries:
-        for report in arrival.found.reports if entry.identity.id in written else ():
-            report.stored += 1
-        written.discard(entry.identity.id)
+class _Pipeline:
+    """Batches are analysed here or, when it is free, by the helper, and are written in the order that they came."""
+
+    def __init__(self, library: Library, project: str, supplied: Supplied, helper: Executor | None) -> None:
+        self.library, self.project, self.supplied, self.helper = library, project, supplied, helper
+        self.analyst = library.analyst(project)
+        self.waiting: deque[tuple[list[tuple[Identity, tuple[FileReport, ...]]], Future[list[Entry]]]] = deque()
+
+    def add(self, batch: list[_Arrival]) -> None:
+        digests, lineages = [a.identity.digest for a in batch], {a.identity.lineage for a in batch}
+        if any(identity.lineage in lineages for members, _ in self.waiting for identity, _ in members):
+            self.write(leaving=0)
+        rows = transcripts.related(self.library.db, self.project, digests, list(lineages))
+        work = list(filter(None, (self._settle(arrival, rows) for arrival in batch)))
+
+        idle = sum(not future.done() for _, future in self.waiting) < 3
+        # Sending one huge transcript would double its memory and save nothing.
+        if self.helper and idle and sum(arrival.packed.chars for arrival in work) < 4 * _BATCH_CHARS:
+            future = self.helper.submit(_analyse_packed, self.analyst, [(a.identity, a.packed) for a in work])
+        else:
+            future = Future()
+            future.set_result([self.analyst.entry(a.identity, a.transcript, a.packed) for a in work])
+        self.waiting.append(([(arrival.identity, arrival.reports) for arrival in work], future))
+        self.write(leaving=_WAITING_BATCHES)
+
+    def write(self, leaving: int) -> None:
+        """Writes the batches that are ready, and waits until at most `leaving` are not."""
+        members, entries = [], []
+        while self.waiting and (self.waiting[0][1].done() or len(self.waiting) > leaving):
+            batch, future = self.waiting.popleft()
+            members += batch
+            entries += future.result()
+        written = transcripts.save(self.library.db, entries)
+        for identity, reports in members:
+            for report in reports if identity.id in written else ():
+                report.stored += 1
+            written.discard(identity.id)
+
+    def _settle(self, arrival: _Arrival, rows: list[TranscriptRow]) -> _Arrival | None:
+        """Decides which transcript this is. None if the stored one already says it all."""
+        identity, transcript, packed = arrival.identity, arrival.transcript, arrival.packed
+        supplied, changed = self.supplied.over(transcript.supplied), True
+        same = [row for row in rows if row.digest == identity.digest]
+        for row in same or [row for row in rows if row.lineage == identity.lineage]:
+            if same and supplied == NOTHING_SUPPLIED:
+                identity, changed = Identity.after(row), False
+                break
+            row, earlier = self.library.stored(row.id)
+            if same or _grew(transcript, into=earlier):
+                identity, supplied = Identity.after(row), supplied.over(earlier.supplied)
+                transcript, packed, changed = earlier, pack(earlier), supplied != earlier.supplied
+                break
+            if _grew(earlier, into=transcript):
+                identity, supplied = (
+                    replace(identity, id=row.id, revision=row.revision + 1),
+                    supplied.over(earlier.supplied),
+                )
+                break
+        for report in arrival.reports:
+            report.transcript_ids.append(identity.id)
+        if not changed:
+            return None
+        supplied = self.supplied if supplied == self.supplied else supplied  # shares what is cached on it
+        transcript, packed = replace(transcript, supplied=supplied), replace(packed, supplied=supplied.text)
+        return _Arrival(identity, transcript, packed, arrival.reports)
 
 
-def _entry(
-    library: Library,
-    analyst: Analyst,
-    arrival: _Arrival,
-    same: TranscriptRow | None,
-    kin: list[TranscriptRow],
-    supplied: Supplied,
-) -> Entry | str:
-    """What to write, or the id of the stored transcript if that already says it all."""
-    transcript, identity, revision = arrival.found.transcript, arrival.identity, None
-    wanted = supplied.over(transcript.supplied)
-    if same and wanted == NOTHING_SUPPLIED:
-        return same.id
-    for row in [same] if same else kin:
-        row, earlier = library.stored(row.id)
-        if same or _grew(transcript, into=earlier):
-            wanted = wanted.over(earlier.supplied)
-            return row.id if wanted == earlier.supplied else analyst.again(row, replace(earlier, supplied=wanted))
-        if _grew(earlier, into=transcript):
-            identity, revision, wanted = (
-                replace(identity, id=row.id),
-                row.revision,
-                wanted.over(earlier.supplied),
-            )
-            break
-    transcript, packed = replace(transcript, supplied=wanted), replace(arrival.packed, supplied=wanted)
-    return analyst.entry(identity, transcript, packed, revision)
+def _analyse_packed(analyst: Analyst, work: list[tuple[Identity, Packed]]) -> list[Entry]:
+    return [analyst.entry(identity, unpack(p.text, p.shared, wire.decode), p) for identity, p in work]
 
 
 def _grew(earlier: Transcript, *, into: Transcript) -> bool:
     """Whether `into` is `earlier` and more. Anything else is kept as a transcript of its own."""
     sizes = [(len(transcript.messages), len(transcript.decisions)) for transcript in (earlier, into)]
     live = bool(earlier.session)
-    if sizes[0] > sizes[1] or (sizes[0] == sizes[1] and not (live and _chars(earlier) < _chars(into))):
+    if sizes[0] > sizes[1] or (sizes[0] == sizes[1] and not (live and pack(earlier).chars < pack(into).chars)):
         return False
     # By parts, because a reply that was still being written gains more. Its last part may have been unfinished.
     before, after = ([repr(part) for m in transcript.messages for part in m.parts] for transcript in (earlier, into))
     return not Counter(before[:-1] if live else before) - Counter(after)
-
-
-def _chars(transcript: Transcript) -> int:
-    packed = pack(transcript)
-    return len(packed.logged) + sum(map(len, packed.logged_shared.values()))

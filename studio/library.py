@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from importers import wire
-from storage import findings, listing, settings, transcripts
+from storage import entries, findings, listing, settings, transcripts
 from storage.database import Database
+from storage.entries import Entry, Identity
 from storage.model import Analysis, Finding, Supplied, Transcript, digest, to_json
 from storage.packing import Packed, pack
 from storage.tables.transcripts import TranscriptRow
-from storage.transcripts import Entry, Identity
 from studio.analysis.prices import Rates
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
@@ -47,26 +47,18 @@ class Analyst:
     settings: AnalysisSettings
     stamp: str
 
-    def entry(self, identity: Identity, transcript: Transcript, packed: Packed, replaces: int | None) -> Entry:
+    def entry(self, identity: Identity, transcript: Transcript, packed: Packed) -> Entry:
         # Imported here so that reading stored results does not load the rules.
         from studio.analysis.analyse import analyse
         from studio.analysis.tool_profile import tool_profile
 
         run = Run(transcript)
         analysis = analyse(run, self.settings)
-        return Entry(
-            identity,
-            transcript,
-            packed,
-            run.title,
-            analysis,
-            tool_profile(run, analysis),
-            self.stamp,
-            replaces,
-        )
+        profile = tool_profile(run, analysis)
+        return entries.entry(identity, transcript, packed, analysis, profile, title=run.title, stamp=self.stamp)
 
     def again(self, row: TranscriptRow, transcript: Transcript) -> Entry:
-        return self.entry(Identity.of(row), transcript, pack(transcript), row.revision)
+        return self.entry(Identity.after(row), transcript, pack(transcript))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +107,9 @@ class Library:
 
     def _load(self, transcript_id: str, analyst: Analyst) -> Opened:
         row, transcript, analysis = transcripts.load(self.db, transcript_id, wire.decode, analyst.stamp)
-        if analysis is None:
-            entry = analyst.again(row, transcript)
-            transcripts.save(self.db, [entry])
-            row, analysis = transcripts.row(self.db, transcript_id), entry.analysis
+        while analysis is None:
+            transcripts.save(self.db, [analyst.again(row, transcript)])
+            row, transcript, analysis = transcripts.load(self.db, transcript_id, wire.decode, analyst.stamp)
         return Opened(row, Run(transcript), analysis)
 
     def stored(self, transcript_id: str) -> tuple[TranscriptRow, Transcript]:

@@ -44,7 +44,7 @@ def import_(
 ) -> None:
     """Import transcripts. Importing twice adds nothing."""
     from importers.files import from_paths
-    from studio.ingest import import_files
+    from studio.helper import collect_rarely, helper_for
 
     def progress(reports: "list[FileReport]") -> None:
         if sys.stderr.isatty():
@@ -54,8 +54,13 @@ def import_(
                 file=sys.stderr,
             )
 
-    supplied = read_supplied(tools, system, model)
-    reports = import_files(open_library(db), from_paths(paths), project, supplied, progress)
+    collect_rarely()
+    files = list(from_paths(paths))
+    with helper_for(sum(file.size for file in files)) as helper:
+        from studio.ingest import import_files  # while the helper starts
+
+        supplied = read_supplied(tools, system, model)
+        reports = import_files(open_library(db), files, project, supplied, progress, helper)
     if as_json:
         keys = (
             "path",

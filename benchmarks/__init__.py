@@ -1,0 +1,1 @@
+"""Speed and memory, measured. `python -m benchmarks --help` lists the parts."""

@@ -1,0 +1,50 @@
+"""A second process for a large import. Only the command line uses it: spawning needs a guarded main module."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+
+_WORTH_IT_FROM_BYTES = 8 * 2**20
+
+
+def collect_rarely() -> None:
+    """An import makes millions of objects and few cycles, and the default pace spends a tenth of it looking."""
+    gc.set_threshold(200_000, 10, 10)
+
+
+@contextmanager
+def helper_for(input_bytes: int) -> Iterator[Executor | None]:
+    if input_bytes < _WORTH_IT_FROM_BYTES or (os.cpu_count() or 1) < 2:
+        yield None
+        return
+    sys.setswitchinterval(0.0005)  # the threads that feed the helper wait this long for every read
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start)
+    try:
+        pool.submit(_warm_up)
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start() -> None:
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    collect_rarely()
+
+
+def _warm_up() -> None:
+    import studio.ingest  # noqa: F401
+    from studio.analysis.tokens import encoding
+
+    encoding()
