@@ -5,36 +5,65 @@ import zipfile
 from collections.abc import Iterator
 from typing import IO
 
-from importers.containers import json_values
+from importers.containers import csv_rows, eval_archive, json_values
 from importers.containers.text import as_text_stream
 from importers.document import FileReport, Record
 from storage.model import StudioError
 
 _HEAD_CHARS = 65_536
-_JSON_LINE = re.compile(r'^\s*[\[{]\s*(["\[{]|$)', re.MULTILINE)
+_JSON_LINE = re.compile(r'^[ \t]*[\[{]\s*(["\[{]|$)', re.MULTILINE)
 _YAML_START = re.compile(r"(\s*#.*\n)*\s*(---|%YAML|- \w+:|[\w-]+:\s)")
+_JSON_IN_CELL = re.compile(r"""(^|[,;\t|] ?)"[\[{][\s\[{]{0,99}(""|')|\t\[\{["']""", re.MULTILINE)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\udc80-\udcff\ue000-\uf8ff]")
+_WORKBOOK = "xl/workbook.xml"
+_NOT_TEXT = "It is a binary file, or its text is damaged. Bring a JSON, JSON Lines, CSV or Parquet log."
 
 
 def is_one_log(archive: zipfile.ZipFile) -> bool:
-    """Whether a zip is itself a log, as opposed to a folder of logs."""
-    return False
+    """Whether a zip is itself one document, as opposed to a folder of logs."""
+    names = set(archive.namelist())
+    return _WORKBOOK in names or eval_archive.holds_log(names)
 
 
 def records(stream: IO[bytes], report: FileReport) -> Iterator[Record]:
+    magic = stream.read(4)
+    stream.seek(0)
+    if magic == b"PAR1":
+        from importers.containers import parquet_rows
+
+        yield from parquet_rows.records(stream)
+    elif magic == b"PK\x03\x04":
+        if _WORKBOOK in zipfile.ZipFile(stream).namelist():
+            raise StudioError("It is an Excel workbook. Save the sheet as CSV UTF-8 and import that.")
+        yield from eval_archive.records(stream, report)
+    else:
+        yield from _text_records(stream, report)
+
+
+def _text_records(stream: IO[bytes], report: FileReport) -> Iterator[Record]:
     text = as_text_stream(stream)
-    head = text.read(_HEAD_CHARS)
+    try:
+        head = text.read(_HEAD_CHARS)
+    except UnicodeDecodeError:  # its first bytes only looked like UTF-16
+        raise StudioError(_NOT_TEXT) from None
     text.seek(0)
     if not head.strip() and len(head) < _HEAD_CHARS:
         raise StudioError("The file is empty. Check that the log was written, and export it again.")
     if head.lstrip()[:1] in ("", "[", "{"):
         yield from json_values.records(text, report)
-    elif (position := head.find("\0")) >= 0:
-        raise StudioError(f"It is a binary file (a NUL at character {position:,}). Bring a JSON or JSON Lines log.")
+    elif len(_CONTROL.findall(head[:1024])) > len(head[:1024]) / 20:
+        raise StudioError(_NOT_TEXT)
+    elif _JSON_IN_CELL.search(head) and (table := csv_rows.layout(head)) and table.holds_json:
+        yield from csv_rows.records(text, table, report)
     elif _YAML_START.match(head) and not re.search(r'^\{"', head, re.MULTILINE):
         from importers.containers import yaml_values
 
         yield from yaml_values.records(text, report)
     elif _JSON_LINE.search(head):
         yield from json_values.records(text, report)
+    elif "\0" in head:
+        raise StudioError(_NOT_TEXT)
+    elif table := csv_rows.layout(head):
+        yield from csv_rows.records(text, table, report)
     else:
-        raise StudioError("Line 1 is plain text, not JSON. Bring the agent's messages as JSON or JSON Lines.")
+        raise StudioError("Line 1 is plain text, not JSON. Bring the agent's messages as JSON, JSON Lines or CSV.")

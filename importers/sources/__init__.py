@@ -10,5 +10,6 @@ SOURCES: list[Source] = [
     *evaluations.SOURCES,
     *dumps.SOURCES,
     *apis.SOURCES,
+    *dumps.FALLBACKS,
     tool_definitions.SOURCE,
 ]

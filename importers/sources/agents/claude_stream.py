@@ -29,7 +29,7 @@ def _total(result: JsonObject) -> Usage | None:
 def _transcript(session: str | None, records: list[Record], report: FileReport) -> Transcript:
     lines = [record.value for record in records]
     responses = claude_lines.responses(lines)
-    result = next((line for line in reversed(lines) if line.get("type") == "result"), {})
+    result: JsonObject = next((line for line in reversed(lines) if line.get("type") == "result"), {})
     total = _total(result)
     builder = Builder()
     tracks: dict[str | None, Track] = {None: builder.main}

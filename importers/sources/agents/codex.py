@@ -67,7 +67,7 @@ def _steps(document: Document, builder: Builder) -> list[Record]:
             kind, payload = _entry(record.value)
             if kind == "token_count":
                 # The event is repeated, so it counts only when the running total moves.
-                info = payload.get("info")
+                info = as_dict(payload.get("info"))
                 if _usage(info) and info.get("total_token_usage", info) != total:
                     total, response = info.get("total_token_usage", info), None
                     turns[-1].append(info)
@@ -260,6 +260,6 @@ SOURCE = Source(
     "codex",
     recognises=_recognises,
     read=_read,
-    omits="Codex logs no tool definitions, and encrypts reasoning. Run it through `studio record` to capture the tools.",
+    omits="Codex logs no tool definitions, and encrypts reasoning. Run it through `studio record` to get the tools.",
     family=Family(key=_family, join=_join),
 )

@@ -133,7 +133,7 @@ def _transcript(records: list[Record], document: Document) -> Iterator[Transcrip
             match record.value:
                 case {"$rewindTo": name}:
                     chat.rewind(as_text(name))
-                case {"$set": {**changes}}:
+                case {"$set": dict(changes)}:
                     header |= without(changes, "messages")
                     if "messages" in changes:
                         chat.replace_history(changes["messages"])

@@ -1,10 +1,14 @@
 """LangChain and LangGraph messages, as `dumpd`, `messages_to_dict` and `model_dump` write them."""
 
 from importers import neutral
+from importers.builder import Builder
+from importers.document import Document, Record, Source
+from importers.sources.apis.rows import row_fields
+from importers.sources.lists import ItemList
 from importers.values import as_count, as_dict, as_list, as_name, as_text, dig
 from importers.wire import anthropic_messages, openai_chat
 from importers.wire.common import Reply
-from storage.model import Json, JsonObject, Usage
+from storage.model import Json, JsonObject, StudioError, Transcript, Usage
 
 _ROLES = {
     "human": "user",
@@ -137,3 +141,33 @@ def _older_usage(about: JsonObject) -> Usage | None:
     if "input_tokens" in as_dict(about.get("usage")):
         return anthropic_messages.usage(about["usage"])
     return openai_chat.usage(about.get("token_usage"))
+
+
+def transcript(messages: list[Record], row: JsonObject, document: Document) -> Transcript:
+    builder = Builder()
+    for message in messages:
+        with document.report.guard(message.place):
+            if reply := to_reply(message.value):
+                builder.main.decide(neutral.API, {}, reply)
+            elif chat := to_chat(message.value):
+                builder.main.add(neutral.API, chat)
+            elif "role" in as_dict(message.value):  # a graph's input is often written this way
+                builder.main.history(neutral.API, {}, [message.value])
+            else:
+                raise StudioError("Skipped: it is not a LangChain message. Write messages with `dumpd`.")
+    return builder.finish("langchain", metadata=row, **row_fields(row))
+
+
+def is_surely_message(value: Json) -> bool:
+    """Other logs also have lines with a `type` of `system` or `tool`."""
+    return is_message(value) and ("lc" in value or value["type"] in ("human", "ai", "HumanMessage", "AIMessage"))
+
+
+_MESSAGES = ItemList(is_surely_message, "messages")
+
+SOURCE = Source(
+    "langchain",
+    recognises=_MESSAGES.recognises,
+    read=lambda document: _MESSAGES.read(document, transcript),
+    omits="A LangChain message list has no tool definitions, and often no system prompt.",
+)

@@ -1,0 +1,59 @@
+"""Parquet: one object per row."""
+
+import base64
+from collections.abc import Iterator
+from datetime import date, time
+from typing import IO
+
+import pyarrow
+from pyarrow import parquet
+
+from importers.containers.cells import structure
+from importers.document import Record
+from importers.files import too_large_unpacked, unpacked_limit, unreadable
+from importers.values import MAX_DEPTH
+from storage.model import Json, StudioError
+
+_BATCH_ROWS = 16
+
+
+def records(stream: IO[bytes]) -> Iterator[Record]:
+    limit = unpacked_limit(stream.seek(0, 2))
+    number = unpacked = 0
+    try:
+        table = parquet.ParquetFile(stream)
+        if sum(table.metadata.row_group(i).total_byte_size for i in range(table.num_row_groups)) > limit:
+            raise too_large_unpacked(limit)
+        for batch in table.iter_batches(_BATCH_ROWS, use_threads=False):
+            # A value that repeats is stored once, so the declared size is not the whole story.
+            if (unpacked := unpacked + batch.nbytes + 64 * batch.num_rows) > limit:
+                raise too_large_unpacked(limit)
+            for row in batch.to_pylist(maps_as_pydicts="lossy"):
+                number += 1
+                cells = {column: _plain(cell, MAX_DEPTH) for column, cell in row.items()}
+                yield Record(
+                    {k: structure(v) if isinstance(v, str) else v for k, v in cells.items()}, f"row {number:,}"
+                )
+    except (pyarrow.ArrowException, ValueError, OverflowError) as error:
+        raise StudioError(unreadable(error)) from None
+
+
+def _plain(value: object, depth: int) -> Json:
+    if not depth:
+        raise StudioError(f"It is nested more than {MAX_DEPTH} levels deep. Flatten it or store it as a string.")
+    match value:
+        case dict():
+            # Parquet gives every object in a column the keys of all the others, as nulls.
+            return {str(key): _plain(item, depth - 1) for key, item in value.items() if item is not None}
+        case list() | tuple():
+            return [_plain(item, depth - 1) for item in value]
+        case bytes():
+            try:
+                return value.decode()
+            except UnicodeDecodeError:
+                return base64.b64encode(value).decode()
+        case date() | time():
+            return value.isoformat()
+        case None | str() | int() | float():
+            return value
+    return str(value)

@@ -1,0 +1,62 @@
+"""Tables and logs with one message per row, and a column that says which conversation it belongs to."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from operator import itemgetter
+
+from importers.document import Document, Record, Source
+from importers.sources.dumps import nested
+from importers.values import as_dict, as_name, as_text, without
+from storage.model import Json, JsonObject, StudioError, Transcript
+
+_CONVERSATION_KEYS = ("conversation_id", "thread_id", "session_id", "chat_id", "run_id", "trace_id")
+_MESSAGE_KEYS = ("role", "content", "parts", "name", "tool_calls", "tool_call_id", "function_call")
+_ORDER_KEYS = ("turn", "turn_index", "message_index", "position", "seq")
+
+
+def _fields(value: Json) -> JsonObject:
+    return {str(key).lower().replace(" ", "_"): item for key, item in as_dict(value).items()}
+
+
+def _conversation(row: JsonObject) -> str | None:
+    return next(filter(None, (as_name(row.get(key)) for key in _CONVERSATION_KEYS)), None)
+
+
+def _message(row: JsonObject) -> JsonObject:
+    message = {key: row[key] for key in _MESSAGE_KEYS if row.get(key) is not None}
+    # A table's reader has parsed whatever looked like JSON, but only a list of blocks is structure here.
+    content = row.get("content")
+    blocks = isinstance(content, list) and content and all("type" in as_dict(block) for block in content)
+    return message if blocks or "parts" in message else {**message, "content": as_text(content)}
+
+
+def _read(document: Document) -> Iterator[Transcript]:
+    conversations: dict[str, list[Record]] = defaultdict(list)
+    for record in document.records:
+        with document.report.guard(record.place):
+            row = _fields(record.value)
+            if not (name := _conversation(row)) or not row.get("role"):
+                raise StudioError("Skipped: it has no role, or no conversation id. Fill them in.")
+            conversations[name].append(Record(row, record.place))
+
+    def joined(records: list[Record]) -> Record:
+        rows = [record.value for record in records]
+        for key in _ORDER_KEYS:
+            if all(type(row.get(key)) is int for row in rows):
+                rows.sort(key=itemgetter(key))
+                break
+        # What the rows agree on describes the conversation.
+        given = {key: item for row in rows for key, item in without(row, *_MESSAGE_KEYS).items() if item is not None}
+        shared = {key: item for key, item in given.items() if all(row.get(key) in (None, item) for row in rows)}
+        return Record({**shared, "messages": list(map(_message, rows))}, records[0].place)
+
+    yield from nested.SOURCE.read(Document(map(joined, conversations.values()), document.report))
+    document.report.format = SOURCE.name
+
+
+def _recognises(value: Json) -> bool:
+    row = _fields(value)
+    return isinstance(row.get("role"), str) and "content" in row and _conversation(row) is not None
+
+
+SOURCE = Source("message-rows", recognises=_recognises, read=_read)

@@ -1,0 +1,113 @@
+"""Pydantic AI message histories, as `all_messages_json()` writes them."""
+
+from importers import neutral
+from importers.builder import Builder, Track, spans
+from importers.document import Document, Record, Source
+from importers.sources.apis.rows import row_fields
+from importers.sources.lists import ItemList
+from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig
+from importers.wire.common import Reply
+from storage.model import Json, JsonObject, Transcript, Usage, indexes
+
+_INSTRUCTIONS = "agent instructions"
+_RETRY = "Pydantic AI adds a request to try again to each validation error, in words that it does not log."
+
+
+def _block(item: Json) -> Json:
+    match item:
+        case str():
+            return neutral.text(item)
+        case {"kind": "binary", "data": str(data)}:  # in URL-safe base64
+            return neutral.media(item.get("media_type"), data=data.replace("-", "+").replace("_", "/"))
+        case {"kind": str(kind), "url": url}:
+            return neutral.media(kind.removesuffix("-url"), url=url)
+    return {"type": as_text(dig(item, "part_kind") or dig(item, "kind")), **as_dict(item)}
+
+
+def _usage(raw: Json) -> Usage | None:
+    counts = {key: as_count(value) for key, value in as_dict(raw).items()}
+    if not (tokens := counts.get("input_tokens") or counts.get("request_tokens")):
+        return None
+    return Usage(
+        tokens,
+        counts.get("output_tokens") or counts.get("response_tokens") or 0,
+        cache_read=counts.get("cache_read_tokens") or as_count(dig(raw, "details", "cached_tokens")) or 0,
+        cache_write=counts.get("cache_write_tokens") or 0,
+        reasoning=as_count(dig(raw, "details", "reasoning_tokens")) or 0,
+    )
+
+
+def _reply(response: JsonObject) -> Reply:
+    blocks, calls, thoughts = [], [], []
+    for part in response["parts"]:
+        match part["part_kind"]:
+            case "tool-call":
+                calls.append(neutral.call(part.get("tool_call_id"), part["tool_name"], part.get("args")))
+            case "thinking":
+                thoughts.append(as_text(part.get("content")))
+            case "text" | "file":
+                blocks.append(_block(part["content"]))
+            case _:
+                blocks.append(_block(part))
+    return Reply(
+        [neutral.assistant(blocks, calls, "\n".join(thoughts))],
+        _usage(response.get("usage")),
+        as_name(response.get("model_name")),
+        as_name(response.get("provider_response_id") or response.get("vendor_id")),
+        as_name(dig(response, "provider_details", "finish_reason") or response.get("finish_reason")),
+    )
+
+
+def _instruct(track: Track, instructions: Json) -> None:
+    """Only the latest request's instructions are sent, ahead of the history."""
+    messages = track.builder.messages
+    current = [index for index in indexes(track.context[:1]) if messages[index].origin == _INSTRUCTIONS][:1]
+    if instructions and instructions not in [messages[index].text for index in current]:
+        history = [index for index in indexes(track.context) if index not in current]
+        new = track.add(neutral.API, neutral.message("system", instructions), origin=_INSTRUCTIONS)
+        track.context = spans([new, *history])
+
+
+def _add_request(track: Track, request: JsonObject) -> None:
+    _instruct(track, request.get("instructions"))
+    for part in request["parts"]:
+        kind, content = part["part_kind"], part.get("content")
+        if part.get("tool_name"):
+            failed = kind == "retry-prompt" or part.get("outcome") in ("failed", "denied")
+            result = neutral.result(part.get("tool_call_id"), as_text(content), part["tool_name"], failed or None)
+            track.add(neutral.API, result)
+        elif kind == "retry-prompt":
+            track.add(neutral.API, neutral.message("user", as_text(content)), origin="Pydantic AI")
+        else:
+            said = list(map(_block, content)) if isinstance(content, list) else content
+            track.add(neutral.API, neutral.message("system" if kind == "system-prompt" else "user", said))
+
+
+def transcript(messages: list[Record], row: JsonObject, document: Document) -> Transcript:
+    builder = Builder()
+    gaps: tuple[str, ...] = ()
+    for record in messages:
+        with document.report.guard(record.place):
+            message = record.value
+            if message["kind"] == "response":
+                began = as_time(message.get("timestamp"))
+                builder.main.decide(neutral.API, {}, _reply(message), started_at=began, gaps=gaps)
+            else:
+                _add_request(builder.main, message)
+                gaps = (_RETRY,) if any(part["part_kind"] == "retry-prompt" for part in message["parts"]) else gaps
+    return builder.finish("pydantic-ai", metadata=row, **row_fields(row))
+
+
+def is_message(value: Json) -> bool:
+    parts = as_list(dig(value, "parts"))
+    return dig(value, "kind") in ("request", "response") and any(dig(part, "part_kind") for part in parts)
+
+
+_MESSAGES = ItemList(is_message, "messages")
+
+SOURCE = Source(
+    "pydantic-ai",
+    recognises=_MESSAGES.recognises,
+    read=lambda document: _MESSAGES.read(document, transcript),
+    omits="A Pydantic AI history has no tool definitions.",
+)
