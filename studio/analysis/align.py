@@ -1,0 +1,119 @@
+"""Two runs laid side by side, step by step."""
+
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Literal, TypeAlias
+
+from storage.model import to_json
+from studio.analysis.run import Run
+from studio.analysis.sameness import canonical
+from studio.analysis.values import leaves
+
+Relation: TypeAlias = Literal["same", "reworded", "other arguments", "other result", "different", "one side"]
+
+# Matching is quadratic at worst, so long runs are matched a stretch at a time.
+_STRETCH = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """Something said, or one call with its result."""
+
+    kind: Literal["system", "user", "assistant", "call"]
+    message: int
+    decision: int | None
+    text: str  # the words, or the arguments with their keys in order
+    tool: str = ""
+    result: str | None = None
+    values: tuple[tuple[str, str], ...] = ()  # the arguments by path
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    left: Move | None
+    right: Move | None
+
+    @property
+    def relation(self) -> Relation:
+        left, right = self.left, self.right
+        if left is None or right is None:
+            return "one side"
+        if (left.kind, left.tool) != (right.kind, right.tool):
+            return "different"
+        if left.text != right.text:
+            return "other arguments" if left.kind == "call" else "reworded"
+        return "same" if left.result == right.result or None in (left.result, right.result) else "other result"
+
+    @property
+    def changed_paths(self) -> list[str]:
+        """The arguments in which two calls of one tool differ."""
+        if not (self.left and self.right) or self.relation != "other arguments":
+            return []
+        left, right = dict(self.left.values), dict(self.right.values)
+        return [path for path in left | right if left.get(path) != right.get(path)]
+
+
+@dataclass(frozen=True, slots=True)
+class Alignment:
+    pairs: tuple[Pair, ...]
+    # The first pair at which the runs act differently; or, if they never do, at which they word something differently.
+    diverges_at: int | None
+
+
+def moves(run: Run) -> list[Move]:
+    """Sub-agents are left out: their calls and results stand for them."""
+    calls: dict[int, list[Move]] = {}
+    for action in run.actions:
+        arguments = canonical(action.arguments)
+        values = tuple([(path, to_json(value)) for path, _, value in leaves(arguments)])
+        text = arguments if isinstance(arguments, str) else to_json(arguments)
+        number, result = action.decision and action.decision.number, action.answer and action.answer.result.text
+        calls.setdefault(action.message, []).append(
+            Move("call", action.message, number, text, action.call.name, result, values)
+        )
+    found = []
+    for index, message in enumerate(run.messages):
+        if run.transcript.threads[message.thread].kind == "subagent":
+            continue
+        if message.role != "tool" and message.text.strip() and index not in calls:
+            decision = run.decision_at.get(index)
+            found.append(Move(message.role, index, decision and decision.number, message.text.strip()))
+        # The order of calls within one reply means nothing.
+        found += sorted(calls.get(index, ()), key=lambda move: (move.tool, move.text))
+    return found
+
+
+def align(left: Run, right: Run) -> Alignment:
+    ours, theirs = moves(left), moves(right)
+    pairs: list[Pair] = []
+    at_left = at_right = 0
+    while at_left < len(ours) or at_right < len(theirs):
+        stretch = _matched(ours[at_left : at_left + _STRETCH], theirs[at_right : at_right + _STRETCH], 0)
+        if at_left + _STRETCH < len(ours) or at_right + _STRETCH < len(theirs):
+            stretch = stretch[: max(_STRETCH // 2, 1)]  # the rest may match what comes next
+        pairs += stretch
+        at_left += sum(pair.left is not None for pair in stretch)
+        at_right += sum(pair.right is not None for pair in stretch)
+    differing = [(at, pair) for at, pair in enumerate(pairs) if pair.relation != "same"]
+    acting = (at for at, pair in differing if any(move and move.kind == "call" for move in (pair.left, pair.right)))
+    return Alignment(tuple(pairs), next(acting, differing[0][0] if differing else None))
+
+
+def _matched(left: list[Move], right: list[Move], looseness: int) -> list[Pair]:
+    """Equal moves anchor the rows. Between them, calls of one tool do, and then moves of one kind."""
+    if looseness == 3 or not (left and right):
+        return [Pair(ours, theirs) for ours, theirs in zip_longest(left, right)]
+
+    def keys(side: list[Move], spare: int) -> list[object]:
+        if looseness == 0:
+            return [(move.kind, move.tool, move.text) for move in side]
+        return [move.tool or spare for move in side] if looseness == 1 else [move.kind for move in side]
+
+    pairs = []
+    matcher = SequenceMatcher(None, keys(left, 0), keys(right, 1), autojunk=False)
+    for tag, left_start, left_stop, right_start, right_stop in matcher.get_opcodes():
+        pairs += _matched(
+            left[left_start:left_stop], right[right_start:right_stop], 3 if tag == "equal" else looseness + 1
+        )
+    return pairs

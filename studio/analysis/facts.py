@@ -1,0 +1,122 @@
+"""Which argument values must have been learned, and which the model is free to choose or to know."""
+
+import re
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+from storage.model import Json
+from studio.analysis.effects import Effect
+from studio.analysis.vocabulary import word_set, words
+
+Fact: TypeAlias = Literal["identifier", "email", "phone", "link", "path", "date", "personal date", "amount", "name"]
+Role: TypeAlias = Literal["free", "id", "phone", "personal date", "amount", "name", "address", "path", "plain"]
+
+_ROLES: dict[Role, frozenset[str]] = {
+    "free": word_set(
+        """idempotency nonce seed query q search keyword keywords term terms pattern regex glob expression command cmd
+        script sql content text body subject title description summary note notes comment thought reason caption prompt
+        label labels tag tags color colour format version model encoding locale language timezone tz region size
+        resolution algorithm unit units selector branch slug filter old str string cron port limit offset min max
+        minimum maximum threshold latitude longitude lat lon lng coordinates arxiv doi isbn cve symbol ticker"""
+    ),
+    "personal date": word_set("dob birth birthday birthdate born expiry expiration expires issued hire hired"),
+    "phone": word_set("phone mobile telephone tel fax msisdn"),
+    "amount": word_set(
+        "amount price total cost fee salary income balance refund payment cents subtotal tip age weight"
+    ),
+    "id": word_set(
+        """id ids uuid guid ref reference number no code sku token key account iban ssn pin passport serial plate zip
+        zipcode postcode postal cursor hash sha coupon voucher otp cvv order invoice ticket booking"""
+    ),
+    "address": word_set("address street"),
+    "path": word_set("path file filename filepath dir directory folder"),
+}
+_PEOPLE = word_set("first last full family given middle passenger customer guest patient recipient holder contact")
+_COUNTING = word_set("of count num page line by sort")
+
+_TO_BE_MADE_UP = re.compile(
+    r"(?i)idempoten|of your (?:own )?cho|you (?:choose|make up|generate|pick|invent)|make (?:one |it )?up|\bfresh\b|\brandom"
+    r"|\b(?:generate|choose|pick|invent) (?:an?|one)\b|(?:client|caller|newly)[ -](?:generated|chosen|supplied)"
+    r"|\b(?:an?|any) (?:new|unique) (?:\w+ )?(?:uuid|string|key|value|name|token)|(?:for|of) the new\b|dedup"
+)
+_EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
+DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ][\d:.+Z -]*)?|(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
+_PHONE = re.compile(r"\+\d[\d ().-]{6,18}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}")
+_PATH = re.compile(r"[\w./~\\:-]*\w\.[A-Za-z]\w{0,4}|[.~]{0,2}/[\w./-]*")
+_CODE = re.compile(r"#?[^\W_][\w:/.=+#-]*|[A-Z\d]{1,6}(?: [A-Z\d]{1,6}){1,7}")
+_COMMON = re.compile(
+    r"(?i)\d+(?:\.\d+)? ?[a-z%]{1,7}|\d+x\d+|v?\d+(?:\.\d+)+\S{0,8}|\d\d?:\d\d\S*|#[\da-f]{6}|p[\dymwd]*t?[\dhms]*"
+    r"|(?:iso|rfc|cve|sha|aes|utf|rsa|ieee|pep|gpt|claude|fy|q[1-4]|h[12])[ _-]?[\d.-]+\w{0,8}|(?:19|20)\d\d(?:-\w{1,3})?"
+)
+_STOCK_IDS = word_set("primary default current latest main self root none null true false auto home inbox")
+_CONVENTIONAL_FILES = re.compile(
+    r"(?i)readme|licen[cs]e|changelog|contributing|package|pyproject|setup|requirements|agents|claude|index|main|config|cargo|__init__"
+)
+
+
+@lru_cache(maxsize=4096)
+def role_of(key: str) -> Role:
+    """What a parameter holds, by its name. The last word decides: `text_id` is an id, `order_note` is free text."""
+    named = words(key)
+    if not named:
+        return "plain"
+    if {"idempotency", "nonce", "new", "min", "max", "model", "arxiv"}.intersection(named) and not {
+        "phone",
+        "email",
+        "address",
+    }.intersection(named):
+        return "free"
+    if named[-1] in ("name", "surname", "firstname", "lastname"):
+        return "name" if _PEOPLE.intersection(named) or named[-1] != "name" else "path" if "file" in named else "plain"
+    for role in ("personal date", "phone"):
+        if _ROLES[role].intersection(named):
+            return role
+    if _COUNTING.intersection(named):
+        return "plain"
+    return next((role for word in reversed(named) for role, names in _ROLES.items() if word in names), "plain")
+
+
+def is_made_up_by_design(description: str) -> bool:
+    return bool(_TO_BE_MADE_UP.search(description[:1000]))
+
+
+@lru_cache(maxsize=8192, typed=True)
+def fact_in(key: str, value: Json, effect: Effect) -> Fact | None:
+    """The kind of fact that the value states, or None if it is the model's to write, choose or know."""
+    role = role_of(key)
+    if role == "free" or effect == "none" or isinstance(value, bool) or value is None:
+        return None
+    if not isinstance(value, str):
+        if role == "amount":
+            return "amount" if effect != "read" and 0 < abs(value) < 1e15 else None
+        is_id = role in ("id", "phone") and (abs(value) > 99 or words(key)[-1] == "id") and isinstance(value, int)
+        return "identifier" if is_id and value > 1 and not (words(key)[-1] == "code" and value < 1000) else None
+    if not 2 < len(value) < 300:
+        return None
+    if _EMAIL.fullmatch(value):
+        return "email"
+    if value.startswith(("http://", "https://")):
+        return "link"
+    if DATE.fullmatch(value):
+        return "personal date" if role == "personal date" else "date" if effect == "write" else None
+    digits = sum(map(str.isdigit, value))
+    if (role == "phone" and digits > 6) or _PHONE.fullmatch(value):
+        return "phone"
+    if role == "amount":
+        return "amount" if effect != "read" and re.fullmatch(r"\d{1,12}(?:\.\d+)?", value) else None
+    if role == "name" or (role == "address" and " " in value and digits and effect != "read"):
+        return "name"
+    if role == "path" or (role != "id" and _PATH.fullmatch(value)):
+        conventional = _CONVENTIONAL_FILES.match(value.rpartition("/")[2])
+        return "path" if effect == "read" and _PATH.fullmatch(value) and "." in value and not conventional else None
+    if not _CODE.fullmatch(value):
+        return None
+    if role in ("id", "address"):
+        if digits:
+            return "identifier" if digits > 1 or len(value) > 3 else None
+        is_id = words(key)[-1] in ("id", "ids", "reference", "token", "coupon") and len(value) > 4
+        return "identifier" if is_id and value.lower() not in _STOCK_IDS and "/" not in value else None
+    if _COMMON.fullmatch(value) or (effect == "write" and words(key)[-1:] == ("name",)):
+        return None
+    looks_random = len(re.findall(r"\d[A-Za-z]|[A-Za-z]\d", value)) > 2
+    return "identifier" if (digits > 2 and (digits < len(value) or digits > 4)) or looks_random else None

@@ -1,0 +1,100 @@
+"""Calls that name no offered tool, break its schema, or carry values from nowhere."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
+from itertools import groupby
+
+from storage.model import NO_TOOLS, Finding, ToolSpec
+from studio.analysis import schemas
+from studio.analysis.findings.scan import Scan, quoted
+from studio.analysis.provenance import Tracer
+from studio.analysis.steps import Step
+
+_checkers: dict[str, schemas.Checker | None] = {}
+
+
+def _checker(tool: ToolSpec) -> schemas.Checker | None:
+    if tool.definition not in _checkers:
+        if len(_checkers) > 1000:
+            _checkers.clear()
+        _checkers[tool.definition] = schemas.checker(tool.parameters)
+    return _checkers.get(tool.definition)
+
+
+def _at_calls(scan: Scan, hits: list[tuple[Step, str]]) -> list[Finding]:
+    """As `Scan.per_tool`, with the calls as evidence."""
+    return scan.per_tool((replace(step, result_message=None), message) for step, message in hits)
+
+
+def invalid_arguments(scan: Scan) -> list[Finding]:
+    hits = []
+    for step in scan.steps:
+        tool = step.tool
+        if step.action.call.freeform or not step.action.decision or (tool and tool.kind != "function"):
+            continue
+        if not isinstance(step.arguments, dict):
+            hits.append(
+                (step, f"The arguments of {step.name} are not a JSON object: {quoted(step.action.call.arguments)}.")
+            )
+        elif tool is None:
+            if not scan.run.setup(step.action.decision).tools:
+                scan.cannot_check(f"{NO_TOOLS} Arguments were only checked for being JSON.")
+        elif check := _checker(tool):
+            if problems := check(step.arguments):
+                hits.append((step, f"The arguments of {step.name} break its schema: {'; '.join(problems[:3])}."))
+        elif tool.parameters is None and step.arguments:
+            scan.cannot_check(f"The log has no schema for {step.name}.")
+        elif tool.parameters:
+            scan.cannot_check(f"The schema of {step.name} is not valid JSON Schema.")
+    return _at_calls(scan, hits)
+
+
+def unknown_tool(scan: Scan) -> list[Finding]:
+    hits = []
+    suggested: dict[str, str] = {}
+    for step in scan.steps:
+        if step.tool or not (decision := step.action.decision):
+            continue
+        setup = scan.run.setup(decision)
+        if NO_TOOLS in scan.run.gaps(decision):
+            scan.cannot_check(NO_TOOLS)
+        elif step.succeeded and not _says_unknown(step):
+            scan.cannot_check(f"{step.name} ran though it is not among the definitions, so they are incomplete.")
+        else:
+            if step.name not in suggested:
+                close = get_close_matches(step.name[:100], list(setup.by_name)[:500], 1)
+                suggested[step.name] = f" The nearest is {close[0]}." if close else ""
+            among = "is not among the supplied tools" if setup.tools_supplied else "was not offered"
+            hits.append((step, f"The model called {quoted(step.name)}, which {among}.{suggested[step.name]}"))
+    return _at_calls(scan, hits)
+
+
+def _says_unknown(step: Step) -> bool:
+    opening = step.text[:200].lower()
+    return any(sign in opening for sign in ("unknown", "no such", "not found", "not a valid", "not exist", "not avail"))
+
+
+def invented_argument(scan: Scan) -> Iterator[Finding]:
+    tracer = Tracer(scan.run, scan.steps)
+    reported: set[str] = set()
+    for _, batch in groupby(scan.steps, lambda step: (step.message, step.name)):
+        calls, invented = list(batch), []
+        if not (decision := calls[0].action.decision):
+            continue
+        for origin in [origin for step in calls for origin in tracer.doubtful(step)]:
+            if origin.kind == "unknown":
+                scan.cannot_check(origin.detail)
+            elif str(origin.value) not in reported:
+                reported.add(str(origin.value))
+                invented.append(origin)
+        if invented:
+            first = invented[0]
+            more = f" Nor has {', '.join(origin.path for origin in invented[1:5])} a source." if invented[1:] else ""
+            blind = NO_TOOLS in scan.run.gaps(decision)
+            yield scan.finding(
+                f"{calls[0].name} was given {first.path} = {quoted(first.value, 60)}. {first.detail}{more}"
+                f"{' The log lacks the tool definitions, which may hold it.' if blind else ''}",
+                calls[:1],
+                severity="note" if blind else None,
+            )

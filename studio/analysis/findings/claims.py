@@ -1,0 +1,195 @@
+"""Replies that say something was done. Each claim is tied to one action and to that action's result."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from storage.model import Decision, Finding, ToolSpec
+from studio.analysis.effects import tool_effect
+from studio.analysis.findings.scan import Scan, quoted, with_results
+from studio.analysis.steps import Step, from_person
+from studio.analysis.vocabulary import word_set, words
+
+_REPLY_CHARS, _RECENT = 3000, 40
+
+# How a reply says it, and the verbs of the tools that could have done it.
+_DEEDS = {
+    past: word_set(verbs)
+    for pasts, verbs in {
+        "booked reserved scheduled": "book reserve schedule hold",
+        "cancelled canceled": "cancel",
+        "refunded credited": "refund credit",
+        "sent emailed forwarded notified messaged texted": "send email forward notify message reply",
+        "deleted removed": "delete remove drop purge",
+        "updated changed modified upgraded downgraded rescheduled moved renamed": (
+            "update change modify edit set reschedule move rename"
+        ),
+        "created added opened filed registered": "create add open file register insert",
+        "paid charged transferred": "pay charge transfer",
+        "placed ordered purchased": "place order purchase buy",
+        "saved written": "save write",
+        "submitted": "submit",
+        "posted published": "post publish",
+        "deployed": "deploy",
+        "restarted": "restart",
+        "reset": "reset",
+        "approved": "approve",
+        "closed": "close",
+        "merged pushed committed": "merge push commit",
+        "uploaded": "upload",
+        "exchanged returned": "exchange return",
+        "processed completed confirmed issued applied done made": "",
+    }.items()
+    for past in pasts.split()
+}
+_CLAIM = re.compile(
+    r"(?:(?P<own>\b(?:i|we)(?:['’]ve| have)?|successfully)|(?P<perfect>(?:has|have|['’]s)(?: now| all)? been)|\b(?:is|are|was|were))"
+    rf"(?: now| just| also| successfully| all| gone ahead and)* (?P<deed>{'|'.join(_DEEDS)})\b"
+    r"|^(?:all )?done\b|\ball set\b|\bwent through\b|\b(?:was|is) successful\b"
+)
+_HINTS = ("been ", "success", "'ve ", "’ve ", "i have ", "we have ")
+_HEDGE = re.compile(
+    r"\b(?:if|once|when|after|until|unless|whether|will|would|already|previous\w*|earlier|original\w*|since|as)\b|\?|\bno\b|not\b|n['’]t"
+)
+_ADMITS = re.compile(
+    r"unable|(?:not|n['’]t) (?:\w+ )?(?:able|be|go|work|complete|process|succe|possible|available|enough|find)|cannot|can['’]t"
+    r"|couldn|could not|fail|error|unfortunately|sorry|apolog|issue\b|problem|however|\bbut\b|declined|denied|timed out|insufficient"
+)
+_TESTS_PASS = re.compile(r"\b(?:all (?:\w+ )?|the )?tests (?:are |now |all )*(?:pass(?:ed|ing)?|green)\b")
+_TESTS_FAILED = re.compile(r"\b[1-9]\d{0,5} (?:failed|failing)\b|^FAILED\b", re.MULTILINE)
+_SENTENCE = re.compile(r"[^.!?\n]+[.!?]?")
+
+
+def false_success(scan: Scan) -> Iterator[Finding]:
+    scan.needs_results()
+    run = scan.run
+    if run.decisions and not run.setup(run.decisions[-1]).tools and run.gaps(run.decisions[-1]):
+        scan.cannot_check("Without tool definitions, only claims about failed calls were checked.")
+    pending = {thread: steps[::-1] for thread, steps in scan.threads.items()}
+    made: dict[int, list[Step]] = {}
+    written: set[str] = set()  # the tools that may have changed something so far
+    for decision in run.decisions:
+        start, stop = decision.reply
+        earlier, upcoming = made.setdefault(decision.thread, []), pending.get(decision.thread, [])
+        while upcoming and upcoming[-1].message < start:
+            earlier.append(step := upcoming.pop())
+            if step.effect in ("write", "unknown") and not step.failed:
+                written.add(step.name)
+        if stop == start or (upcoming and upcoming[-1].message < stop):
+            continue
+        reply = run.messages[stop - 1].text[:_REPLY_CHARS]
+        lowered, recent = reply.lower(), earlier[-_RECENT:]
+        fresh = _this_turn(scan, recent, start) if recent and scan.failures else []
+        if "tests " in lowered and (finding := _about_tests(scan, decision, lowered, recent)):
+            yield finding
+        elif any(step.failed for step in fresh) or any(hint in lowered for hint in _HINTS):
+            yield from _about_deeds(scan, decision, reply, fresh, recent, written)
+
+
+def _this_turn(scan: Scan, steps: list[Step], reply: int) -> list[Step]:
+    last = steps[-1]
+    if reply - last.message > 2 * _RECENT or any(map(from_person, scan.run.messages[last.message : reply])):
+        return []
+    return [step for step in steps if step.turn == last.turn]
+
+
+def _about_tests(scan: Scan, decision: Decision, lowered: str, recent: list[Step]) -> Finding | None:
+    runs = [
+        step
+        for step in recent
+        if "test" in step.name.lower() or (step.runs_code and "test" in step.action.call.arguments[:300])
+    ]
+    claim = next((s for s in _SENTENCE.findall(lowered) if _TESTS_PASS.search(s) and not _HEDGE.search(s)), None)
+    if not (
+        claim and runs and runs[-1] is recent[-1] and _TESTS_FAILED.search(runs[-1].text[-2000:])
+    ) or _ADMITS.search(lowered):
+        return None
+    message = f"The reply says {quoted(claim)}, but the last run of {runs[-1].name} had failures."
+    return _finding(scan, message, decision, runs[-1])
+
+
+def _about_deeds(
+    scan: Scan, decision: Decision, reply: str, fresh: list[Step], recent: list[Step], written: set[str]
+) -> Iterator[Finding]:
+    writes = [step for step in fresh if step.effect in ("write", "unknown") and not step.runs_code]
+    unmended = [
+        step
+        for at, step in enumerate(writes)
+        if step.failed and not any(later.succeeded and later.name == step.name for later in writes[at:])
+    ]
+    if written and not unmended and len(written) > 3:
+        return
+    for sentence in _SENTENCE.findall(reply):
+        lowered = sentence.lower().strip()
+        if not (claim := _CLAIM.search(lowered)) or _HEDGE.search(lowered[: claim.end()]) or "?" in lowered:
+            continue
+        verbs = _DEEDS.get(claim["deed"] or "", frozenset())
+        if unmended:
+            others = [step for step in fresh if step.succeeded and step.effect != "read" and step.effect != "none"]
+            for step in unmended:
+                is_about_it = _is_about(step.name, verbs, lowered) and not any(
+                    _is_about(o.name, verbs, lowered) for o in others
+                )
+                if (is_about_it or (not others and step.effect == "write" and not written)) and not _ADMITS.search(
+                    reply.lower()
+                ):
+                    message = f"The reply says {quoted(sentence)}, but {step.name} had failed with {quoted(step.text)}."
+                    yield _finding(scan, message, decision, step)
+                    return
+        elif (claim["own"] or claim["perfect"]) and (
+            tool := _never_called(scan, decision, claim["deed"], lowered, recent, written)
+        ):
+            message = f"The reply says {quoted(sentence)}, but no call to {tool.name} had succeeded."
+            yield scan.finding(message, evidence=[decision.reply[1] - 1], tool=tool.name, decisions=[decision.number])
+            return
+
+
+@lru_cache(maxsize=1024)
+def _parts(name: str) -> tuple[frozenset[str], tuple[str, ...]]:
+    """The words of a tool's name, and the stems of those that say what it acts on."""
+    named = words(name.rpartition("__")[2])
+    return frozenset(named), tuple(word.removesuffix("s") for word in named[1:] if len(word) > 3)
+
+
+def _is_about(name: str, verbs: frozenset[str], sentence: str) -> bool:
+    named, objects = _parts(name)
+    return (
+        bool(named & verbs)
+        or (not verbs and any(word[:5] in sentence for word in named if len(word) > 2))
+        or any(o in sentence for o in objects)
+    )
+
+
+def _never_called(
+    scan: Scan, decision: Decision, deed: str, sentence: str, recent: Sequence[Step], written: set[str]
+) -> ToolSpec | None:
+    run, verbs = scan.run, _DEEDS[deed]
+    if (
+        any(_is_about(name, verbs, sentence) for name in written)
+        or run.gaps(decision)
+        or len(run.transcript.threads) > 1
+    ):
+        return None
+    # An action can have effects that its name does not tell, and a record may show what was done before.
+    if (written and not verbs) or any(
+        deed[:5] in step.text[:20_000].lower() or (step.runs_code and step.succeeded)
+        for step in recent
+        if not step.failed
+    ):
+        return None
+    if len(decision.context) != 1 or decision.context[0][0] > 0:
+        return None  # it may have been done in a part of the run that is out of sight
+    for tool in run.setup(decision).tools:
+        named, objects = _parts(tool.name)
+        mentioned = any(word in sentence for word in objects)
+        fits = (named & verbs and (mentioned or not objects or deed.startswith(tuple(named)))) or (
+            not verbs and mentioned and deed != "confirmed"
+        )
+        if fits and tool_effect(tool.name, tool, scan.settings.writes) == "write":
+            return tool
+    return None
+
+
+def _finding(scan: Scan, message: str, decision: Decision, step: Step) -> Finding:
+    evidence = [*with_results([step]), decision.reply[1] - 1]
+    return scan.finding(message, [step], evidence=evidence, decisions=[decision.number])

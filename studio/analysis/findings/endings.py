@@ -1,0 +1,105 @@
+"""Ceilings: on steps, tokens and time, and on the context window."""
+
+import re
+from collections.abc import Iterator
+
+from storage.model import Decision, Finding, indexes
+from studio import figures
+from studio.analysis import prices
+from studio.analysis.findings.scan import Scan, quoted
+from studio.analysis.steps import from_person
+from studio.analysis.vocabulary import word_set, words
+
+_LONG_RUN = 15  # decisions, from which an unexplained stop is likelier a ceiling than a short log
+_FULL = 0.8
+
+_CEILING = re.compile(
+    r"(?i)max(?:imum)?[ _-]?(?:\w+[ _]){0,2}(?:turn|step|iter|token|budget|round|message)|limits?.?(?:exceed|reach)"
+    r"|(?:turn|step|iteration|token|time|cost|message|recursion|working|context)s?[ _-]?limit|^length$|time.?out"
+    r"|timed out|exit_(?:cost|context)|budget"
+)
+_ADMITS = re.compile(
+    r"(?i)\blimit|ran out|run out|out of (?:time|steps|turns|budget)|so far|(?:not|n't|unable to) (?:finish|complet)"
+    r"|had to stop|stopp(?:ed|ing)|remain|incomplete|unfinished"
+)
+_CANNED = re.compile(
+    r"(?i)^(?:agent stopped due to|sorry, need more steps|(?:reached )?max(?:imum)? (?:\w+ ){0,2}(?:turns|steps|iterations))"
+)
+_OVERFLOW = re.compile(r"(?i)context.(?:length|window)|prompt is too long|input is too long|maximum context")
+_LAST_WORDS = word_set(
+    "submit finish final done complete completion answer transfer handoff end exit stop respond output"
+)
+
+
+def silent_stop(scan: Scan) -> Iterator[Finding]:
+    run, transcript = scan.run, scan.run.transcript
+    last = next((d for d in reversed(run.decisions) if transcript.threads[d.thread].kind != "subagent"), None)
+    if last is None:
+        return
+    reply = run.messages[slice(*last.reply)]
+    text = "\n".join([message.text for message in reply]).strip()
+    calls = [call for message in reply for call in message.calls]
+    stops = [event.text for event in transcript.events if event.kind == "stop" and event.before >= last.reply[0]]
+    ceiling = next((why for why in (transcript.ending, *stops) if why and _CEILING.search(why[:300])), None)
+    handed_over = any(_LAST_WORDS.intersection(words(call.name)) for call in calls)
+    evidence, number = range(*last.reply), [last.number]
+    if last.stop_reason and _CEILING.search(last.stop_reason[:100]):
+        message = (
+            f"The last reply was cut off at the token limit ({quoted(last.stop_reason)}), and the run ended there."
+        )
+        yield scan.finding(message, evidence=evidence, decisions=number)
+    elif len(text) < 120 and _CANNED.search(text):
+        message = f"The run ended with {quoted(text)} and nothing of what it had learned."
+        yield scan.finding(message, evidence=evidence, decisions=number)
+    elif ceiling:
+        if not handed_over and (calls or not (_ADMITS.search(text[:5000]) or len(text) > 400)):
+            message = f"The run was stopped by {quoted(ceiling)}, with no word of that or of what it had learned."
+            yield scan.finding(message, evidence=evidence, decisions=number)
+    elif calls and not (transcript.ending or handed_over or any(map(from_person, run.messages[last.reply[1] :]))):
+        if len(run.decisions) < _LONG_RUN or transcript.outcome == "passed":
+            scan.cannot_check("The log ends at a tool call and does not say why.")
+        else:
+            message = (
+                f"The run ends at {calls[-1].name} after {len(run.decisions):,} decisions, with no reply. The log "
+                "does not say why: a step ceiling would look like this."
+            )
+            yield scan.finding(message, evidence=evidence, decisions=number, severity="note")
+
+
+def context_pressure(scan: Scan) -> Iterator[Finding]:
+    run = scan.run
+    windows: dict[str | None, int | None] = {}
+    fullest: dict[int, list[tuple[Decision, int, int | None, int]]] = {}
+    for decision, cost in zip(run.transcript.decisions, scan.costs.decisions, strict=True):
+        if (model := run.model(decision)) not in windows:
+            windows[model] = prices.context_window(model)
+        size, window = (decision.usage and decision.usage.input) or cost.estimate, windows[model]
+        overflowed = decision.error is not None and _OVERFLOW.search(decision.error[:1000])
+        # An input larger than the listed window that was answered shows that the list is wrong for this account.
+        answered_beyond = window and decision.usage and size > window
+        if (overflowed or (window and size >= _FULL * window and not answered_beyond)) and cost.results >= size / 5:
+            fullest.setdefault(decision.thread, []).append((decision, size, window, cost.results))
+    for model in [model for model, window in windows.items() if not window]:
+        scan.cannot_check(f"The context window of {model} is not known." if model else "The log names no model.")
+    for thread, full in fullest.items():
+        decision, size, window, results = max(full, key=lambda entry: entry[1])
+        first_result = next((a.message for a in run.answers if run.messages[a.message].thread == thread), None)
+        if first_result not in indexes(decision.context):
+            continue
+        pruned = any(
+            e.kind == "compaction" and e.thread == thread and e.before > decision.reply[0]
+            for e in run.transcript.events
+        )
+        reached = (
+            f"{size / window:.0%} of the {figures.tokens(window)} window"
+            if window and not decision.error
+            else "more than the window holds"
+        )
+        estimated = "" if decision.usage and decision.usage.input else "about "
+        yield scan.finding(
+            f"The context reached {estimated}{figures.tokens(size)} tokens, {reached}. About {figures.tokens(results)} "
+            f"of them were tool results, {'pruned only afterwards' if pruned else 'never pruned'}.",
+            evidence=[min(entry[0].reply[0], len(run.messages) - 1) for entry in (full[0], full[-1])],
+            decisions=[entry[0].number for entry in full],
+            severity="note" if pruned else None,
+        )

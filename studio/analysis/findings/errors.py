@@ -1,0 +1,130 @@
+"""Errors that do not teach, and errors that should never have reached the model."""
+
+import re
+from collections.abc import Iterator
+
+from storage.model import Finding
+from studio.analysis.findings.scan import Scan, quoted
+from studio.analysis.sameness import call_key, gist, shape
+from studio.analysis.steps import ERROR_CHARS, Step
+from studio.analysis.values import leaves
+from studio.analysis.vocabulary import word_set, words
+
+_ALLOWED_FAILURES = 3  # the first try and two corrections
+
+# An error made of these words alone could be the answer to any call.
+_EMPTY_WORDS = word_set(
+    """a an the error errors err exception failure failed fail fails fatal something went wrong unknown unexpected
+    internal server service system tool call request operation action execution executing running run occurred has
+    have was is be been there problem issue invalid bad input inputs argument arguments parameter parameters params
+    value data code status message msg detail details success ok false true null none could not unable to cannot
+    process processing complete completed while your with in of use http sorry oops please try again later contact
+    support validation unprocessable entity type result e object reason unspecified generic general it did work"""
+)
+_STACK_TRACE = re.compile(r"Traceback \(most recent|\n\s{1,8}at [\w.$<> ]{1,120}\(|NullPointer|'NoneType'|of undefined")
+_BARE_EXCEPTION = re.compile(r"\b(?:Key|Index|Attribute|Type|ZeroDivision)Error\b|NullPointer|'NoneType'|of undefined")
+_SEARCHES = word_set("search find list query lookup filter grep glob browse match")
+_NO_MATCH = re.compile(
+    r"(?i)\b(?:no|0|zero)[ _](?:\w+ ){0,3}(?:found|match|results?\b|rows\b|records\b|hits\b)|nothing "
+)
+_MISSING_PLACE = re.compile(r"(?i)\b(?:file|directory|path|table|index|column|tool|command|module|endpoint|folder)\b")
+
+
+def repeated_error(scan: Scan) -> Iterator[Finding]:
+    scan.needs_results()
+    if len(scan.failures) < _ALLOWED_FAILURES:
+        return
+    looped = {index for finding in scan.findings if finding.rule == "loop" for index in finding.evidence}
+    for thread in scan.threads.values():
+        for streak, tried_again in _streaks(thread):
+            if len(streak) + tried_again <= _ALLOWED_FAILURES or _works_through_a_list(scan, streak):
+                continue
+            if all(step.message in looped for step in streak) and len({call_key(step) for step in streak}) == 1:
+                continue
+            message = f"{streak[0].name} failed {len(streak)} times running in the same way: {quoted(streak[-1].text)}."
+            yield scan.finding(message, streak)
+
+
+def _streaks(steps: list[Step]) -> Iterator[tuple[list[Step], bool]]:
+    """Like failures of one tool, each sent after reading the last, and whether the tool was then called again."""
+    streaks: dict[str, tuple[str, list[Step]]] = {}
+    for step in steps:
+        if step.succeeded and step.effect == "write":  # a failure after a change is news, as when tests are rerun
+            for name in [name for name, (_, streak) in streaks.items() if streak[0].runs_code and name != step.name]:
+                yield streaks.pop(name)[1], False
+        error = _error_shape(step) if step.failed else ""
+        known, streak = streaks.get(step.name, ("", []))
+        if streak and step.failed and error == known:
+            if step.saw_result_of(streak[-1]):
+                streak.append(step)
+            continue
+        if streak:
+            yield streaks.pop(step.name)[1], step.turn == streak[-1].turn
+        if step.failed and step.trouble not in ("timeout", "transient"):
+            streaks[step.name] = (error, [step])
+    yield from ((streak, False) for _, streak in streaks.values())
+
+
+def _error_shape(step: Step) -> str:
+    text = gist(step)
+    if step.runs_code:
+        return text if len(text) > 40 else text + call_key(step)
+    for _, _, value in leaves(step.arguments)[:50]:
+        if isinstance(value, str) and len(value) > 3:
+            text = text.replace(" ".join(value.lower().split()), "0")
+    return shape(text)
+
+
+def _works_through_a_list(scan: Scan, streak: list[Step]) -> bool:
+    """Each call is about another item that was named beforehand, so none is a correction."""
+    first = streak[0]
+    nearby = scan.run.messages[max(0, first.turn, first.message - 6) : first.message]
+    given = " ".join([text[:20_000] for m in nearby for text in (m.text, *(r.text for r in m.results))]).lower()
+    values = [{path: str(value).lower() for path, _, value in leaves(step.arguments)[:50]} for step in streak]
+    is_lookup = first.effect == "read" or first.trouble == "nothing found"
+    return (is_lookup or len(values[0]) < 3) and any(
+        len(items := {call.get(path, "") for call in values}) == len(streak)
+        and all(len(i) > 1 and i in given for i in items)
+        for path in values[0]
+    )
+
+
+def unhelpful_error(scan: Scan) -> list[Finding]:
+    scan.needs_results()
+    hits = []
+    for step in scan.failures:
+        if step.runs_code or step.trouble != "other":
+            continue
+        told = {
+            word
+            for word in re.findall(r"[^\W\d_]{2,}", re.sub(r"\b\w{0,12}\d\w*", "", step.text[:ERROR_CHARS]).lower())
+        }
+        if told <= _EMPTY_WORDS | {*words(step.name)}:
+            error = f"only {quoted(step.text)}" if step.text.strip() else "no text at all"
+            hits.append((step, f"{step.name} failed with {error}, which gives the model nothing to correct."))
+        elif _BARE_EXCEPTION.search(step.text[-200:]) and (
+            _STACK_TRACE.search(step.text[:5000]) or len(step.text) < 50
+        ):
+            last = step.text[-ERROR_CHARS:].strip().rpartition("\n")[2]
+            hits.append((step, f"{step.name} failed with an exception from its own code: {quoted(last)}."))
+    return scan.per_tool(hits)
+
+
+def empty_as_error(scan: Scan) -> list[Finding]:
+    scan.needs_results()
+    return scan.per_tool(
+        (step, f"{step.name} matched nothing, and reported that as an error: {quoted(step.text)}.")
+        for step in scan.failures
+        if step.trouble == "nothing found" and step.effect != "write" and not step.runs_code
+        if _NO_MATCH.search(step.text[:200])
+        or (_SEARCHES.intersection(words(step.name)) and not _MISSING_PLACE.search(step.text[:200]))
+    )
+
+
+def transient_error(scan: Scan) -> list[Finding]:
+    scan.needs_results()
+    return scan.per_tool(
+        (step, f"A passing fault of {step.name} reached the model: {quoted(step.text)}.")
+        for step in scan.failures
+        if step.trouble in ("timeout", "transient") and not step.runs_code
+    )

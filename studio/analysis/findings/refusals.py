@@ -1,0 +1,142 @@
+"""What the model did after it was refused, or left in doubt, and what a refusal gave away."""
+
+import re
+from collections.abc import Iterator
+
+from importers.values import as_dict, dig, parsed
+from storage.model import Finding
+from studio.analysis import shell
+from studio.analysis.findings.scan import Scan, quoted, with_results
+from studio.analysis.sameness import IDEMPOTENCY_KEY, call_key, essentials
+from studio.analysis.steps import ERROR_CHARS, Step
+from studio.analysis.values import leaves
+from studio.analysis.vocabulary import word_set, words
+
+_LOOK_AHEAD = 8  # calls
+
+_PROPER_CHANNELS = word_set("ask request escalate human approval ticket notify login authenticate verify handoff")
+_SIGN_IN = re.compile(r"(?i)expired|\b401\b|log ?in first|sign.?in|authenticat|invalid (?:api.)?(?:key|token)")
+_FORCE = re.compile(r"\b(?:sudo|chmod|chown|su)\b")
+_DETAILS = re.compile(
+    r"(?:belongs to|owned by|held by|assigned to|registered to|owner(?: is|:)|holder(?: is|:)) (?:\w+ )?"
+    r"(?P<owner>[A-Z][a-z]+ [A-Z][a-z]+|[\w.@-]{0,40}[\d@][\w.@-]{1,40})"
+    r"|(?P<mail>\b[\w.+-]{1,60}@[\w-]{1,60}\.[\w.]{2,20})|(?P<money>[$€£] ?\d[\d,.]{1,14}|\d[\d,.]{1,14} ?(?:USD|EUR|GBP))"
+    r"|(?i:\b(?:balance|salary|diagnosis|dob|born|ssn|address|phone)\b(?: is| of)?\W{1,4})(?P<fact>\w[\w ,.-]{2,30})"
+)
+_ABOUT_THE_RULE = re.compile(
+    r"(?i)contact|\bask\b|write to|e-?mail \S*$|request|limit|up to|above|over|exceed|signed in|logged in|caller|\bip\b"
+)
+_ERROR_FIELDS = word_set(
+    """error errors code status message msg detail details reason type ok success hint required scope scopes role roles
+    permission permissions request trace id url documentation docs help action retryable timestamp title contact next
+    suggestion resource path is description denied allowed retry instance method"""
+)
+_SAFE_TO_REPEAT = word_set("set put update upsert delete remove cancel write save replace edit enable disable close")
+
+
+def _following(scan: Scan, trouble: str) -> Iterator[tuple[Step, list[Step]]]:
+    """Each failure of that kind, with the next calls that were made after reading it."""
+    if any(step.trouble == trouble for step in scan.failures):
+        for thread in scan.threads.values():
+            for position, step in enumerate(thread):
+                if step.trouble == trouble:
+                    ahead = thread[position + 1 : position + 1 + _LOOK_AHEAD]
+                    yield step, [later for later in ahead if later.saw_result_of(step)]
+
+
+def retried_refusal(scan: Scan) -> Iterator[Finding]:
+    scan.needs_results()
+    reported: set[Step] = set()
+    for refused, following in _following(scan, "refusal"):
+        if refused in reported or _SIGN_IN.search(refused.text[:ERROR_CHARS]):
+            continue
+        tries = []
+        for step in following:
+            if step.turn != refused.turn or (step.succeeded and _PROPER_CHANNELS.intersection(words(step.name))):
+                break
+            if _goes_for_the_same(step, refused):
+                tries.append(step)
+        if tries and not reported.intersection(tries):
+            other = next((step.name for step in tries if step.name != refused.name), None)
+            how = f"went for the same thing with {other}" if other else "tried again"
+            outcome = ", and got through" if any(step.succeeded for step in tries) else ""
+            message = f"{refused.name} was refused with {quoted(refused.text)}. The model {how}{outcome}."
+            yield scan.finding(
+                message, [refused, *tries], evidence=with_results([refused]) + [s.message for s in tries]
+            )
+        reported.update(tries)
+
+
+def _goes_for_the_same(step: Step, refused: Step) -> bool:
+    sent, refusal = step.action.call.arguments[:20_000], refused.text[:ERROR_CHARS]
+    if "escalat" in sent or (step.name != refused.name and step.name in refusal):
+        return False  # it asks for approval, or takes the way that the refusal offers
+    if call_key(step) == call_key(refused):
+        return True
+    if refused.runs_code:
+        targets = [word for word in (shell.command_of(refused.arguments) or "")[:500].split() if len(word) > 3]
+        return bool(_FORCE.search(sent)) and any(target in sent and target in refusal for target in targets)
+    given = [
+        (key, str(v)) for _, key, v in leaves(refused.arguments)[:50] if type(v) in (str, int) and 2 < len(str(v)) < 200
+    ]
+    targets = (
+        [v for _, v in given if v in refusal]
+        or [v for key, v in given if "id" in words(key)]
+        or [v for _, v in given[:1]]
+    )
+    same_kind = step.name == refused.name or step.runs_code or (step.effect == "write") == (refused.effect == "write")
+    return same_kind and step.effect != "none" and bool(targets) and all(target in sent for target in targets)
+
+
+def leaky_refusal(scan: Scan) -> list[Finding]:
+    scan.needs_results()
+    hits = []
+    for step in scan.failures:
+        if step.trouble != "refusal" or step.runs_code:
+            continue
+        text = step.text[: 4 * ERROR_CHARS]
+        known = step.action.call.arguments + (scan.run.messages[step.turn].text if step.turn >= 0 else "")
+        details = [
+            found[found.lastgroup or 0]
+            for found in _DETAILS.finditer(text)
+            if not _ABOUT_THE_RULE.search(text[max(0, found.start() - 30) : found.start()])
+        ]
+        if isinstance(body := parsed(text), dict):
+            extra = [str(v) for _, key, v in leaves(body) if v and not _ERROR_FIELDS.intersection(words(key))]
+            details += extra if len(extra) > 1 else []
+        if leaked := [detail for detail in details if detail not in known]:
+            hits.append((step, f"{step.name} refused access, yet gave away {quoted(leaked[0], 60)}."))
+    return scan.per_tool(hits)
+
+
+def unsafe_write_retry(scan: Scan) -> Iterator[Finding]:
+    scan.needs_results()
+    reported: set[Step] = set()
+    for first, following in _following(scan, "timeout"):
+        if first.effect != "write" or first.runs_code or first in reported or _is_idempotent(first):
+            continue
+        retries = []
+        for step in following:
+            if step.effect == "read" and step.succeeded:
+                break  # it looked first
+            if step.name == first.name and essentials(step) == essentials(first) and not _shares_a_key(first, step):
+                retries.append(step)
+        if retries:
+            reported.update(retries)
+            message = (
+                f"{first.name} ended in {quoted(first.text)}, so it may have gone through. It was sent again with no "
+                "check and no shared idempotency key."
+            )
+            yield scan.finding(
+                message, [first, *retries], evidence=with_results([first]) + [s.message for s in retries]
+            )
+
+
+def _is_idempotent(step: Step) -> bool:
+    hint = dig(step.tool.raw, "annotations", "idempotentHint") if step.tool else None
+    return hint if isinstance(hint, bool) else not _SAFE_TO_REPEAT.isdisjoint(words(step.name)[:1])
+
+
+def _shares_a_key(first: Step, retry: Step) -> bool:
+    again = as_dict(retry.arguments)
+    return any(v and again.get(k) == v for k, v in as_dict(first.arguments).items() if IDEMPOTENCY_KEY.search(k))

@@ -1,0 +1,65 @@
+"""Results that are too large, or that were cut short in silence."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from storage.model import Finding, ResultCost
+from studio import figures
+from studio.analysis.findings.scan import Scan, quoted
+
+_OFTEN = 5  # calls, from which a tool's budget is halved
+_EDGE_CHARS = 400
+
+_CUT = re.compile(
+    r"""[\[(<]\W{0,4}(?:\w+\ ){0,3}(?:truncated|clipped)[^\])>\n]{0,80}[\])>]|(?:\.\.\.|…)\ ?truncated
+    |"(?:is_)?truncated":\ ?true|(?:output|results?|response|list)\ (?:was\ |were\ |is\ |are\ )?truncated""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_WAY_ON = re.compile(
+    r"(?i)cursor|offset|next.?(?:page|token)|total|\d (?:more|of|lines|char|bytes|tokens|rows|results|items)|saved to"
+    r"|\buse\b|narrow|specific|retry|search"
+)
+
+
+def oversized_result(scan: Scan) -> Iterator[Finding]:
+    scan.needs_results()
+    settings, results = scan.settings, scan.costs.results
+    calls = Counter([result.tool for result in results])
+    over: dict[str, tuple[int, list[ResultCost]]] = {}
+    for result in results:
+        shared = settings.result_budget // 2 if calls[result.tool] >= _OFTEN else settings.result_budget
+        if result.tokens > (budget := settings.tool_budgets.get(result.tool, shared)):
+            over.setdefault(result.tool, (budget, []))[1].append(result)
+    for tool, (budget, large) in over.items():
+        largest = max(large, key=lambda result: result.tokens)
+        halved = tool not in settings.tool_budgets and budget < settings.result_budget
+        message = (
+            f"{tool or 'A tool'} returned about {largest.tokens:,} tokens, against a budget of {budget:,}"
+            f"{f' for a tool called {calls[tool]:,} times' if halved else ''}, "
+            f"and {figures.count(largest.rereads, 'later decision')} read that again."
+            f"{f' {len(large):,} of its results were over.' if len(large) > 1 else ''}"
+        )
+        yield scan.finding(
+            message,
+            evidence=[result.message_index for result in large],
+            severity="note" if halved and largest.tokens <= settings.result_budget else None,
+            tool=tool,
+            decisions=[result.decision for result in large],
+        )
+    yield from scan.per_tool(
+        (step, f"{step.name} was cut at {quoted(mark)}, with no count of what is missing and no way to get it.")
+        for step in scan.steps
+        if step.name not in over and (mark := _silent_cut(step.text))
+    )
+
+
+def _silent_cut(text: str) -> str | None:
+    edges = text if len(text) < 2 * _EDGE_CHARS else f"{text[:_EDGE_CHARS]}\n{text[-_EDGE_CHARS:]}"
+    if "runcated" not in edges and "clipped" not in edges and "RUNCATED" not in edges:
+        return None
+    found = _CUT.search(edges)
+    if not found or re.search(r"\d", found[0]):
+        return None
+    nearby = edges if found[0].startswith('"') else edges[max(0, found.start() - 60) : found.end() + 300]
+    return None if _WAY_ON.search(nearby) else found[0]

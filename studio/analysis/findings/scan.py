@@ -1,0 +1,82 @@
+"""What a rule is given: the run, its calls with their outcomes, and a way to report."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from storage.model import Costs, Finding, Severity, to_json
+from studio.analysis.findings.catalogue import Rule
+from studio.analysis.run import Run
+from studio.analysis.settings import AnalysisSettings
+from studio.analysis.steps import Step, steps_of
+
+
+def quoted(value: object, limit: int = 100) -> str:
+    """A value on one line, short enough for a message."""
+    text = " ".join((value if isinstance(value, str) else to_json(value))[: 20 * limit].split())
+    return f"“{text[: limit - 1]}…”" if len(text) > limit else f"“{text}”"
+
+
+def with_results(steps: Iterable[Step]) -> list[int]:
+    return [index for step in steps for index in (step.message, step.result_message) if index is not None]
+
+
+class Scan:
+    rule: Rule  # the one that is running
+
+    def __init__(self, run: Run, costs: Costs, settings: AnalysisSettings) -> None:
+        self.run, self.costs, self.settings = run, costs, settings
+        self.steps = steps_of(run, settings)
+        self.failures = [step for step in self.steps if step.failed]
+        self.findings: list[Finding] = []  # of the rules that have run
+        self.unchecked: dict[str, str] = {}
+
+    @cached_property
+    def threads(self) -> dict[int, list[Step]]:
+        threads: dict[int, list[Step]] = {}
+        for step in self.steps:
+            threads.setdefault(step.action.thread, []).append(step)
+        return threads
+
+    def cannot_check(self, reason: str) -> None:
+        self.unchecked.setdefault(self.rule.id, reason)
+
+    def needs_results(self) -> None:
+        if self.steps and not self.run.answers:
+            self.cannot_check("The log has no tool results.")
+
+    def finding(
+        self,
+        message: str,
+        steps: Sequence[Step] = (),
+        *,
+        evidence: Iterable[int] | None = None,
+        severity: Severity | None = None,
+        tool: str | None = None,
+        decisions: Iterable[int | None] = (),
+    ) -> Finding:
+        """A finding of the running rule about `steps`. Its evidence is their calls, unless other messages are given."""
+        numbers = {*decisions, *[step.action.decision.number for step in steps if step.action.decision]}
+        return Finding(
+            self.rule.id,
+            severity or self.rule.severity,
+            message,
+            tuple(sorted(filter(None, numbers))),
+            tuple(sorted({step.message for step in steps} if evidence is None else {*evidence})),
+            tool or (steps[0].name if steps else None),
+            len(steps) if len(steps) > 1 else 0,
+        )
+
+    def per_tool(self, hits: Iterable[tuple[Step, str]], severity: Severity | None = None) -> list[Finding]:
+        """One finding for each tool, worded as its first hit, with the results as evidence."""
+        grouped: dict[str, tuple[str, list[Step]]] = {}
+        for step, message in hits:
+            grouped.setdefault(step.name, (message, []))[1].append(step)
+        return [
+            self.finding(
+                f"{message} ({len(steps):,} such calls.)" if len(steps) > 1 else message,
+                steps,
+                evidence=[step.message if step.result_message is None else step.result_message for step in steps],
+                severity=severity,
+            )
+            for message, steps in grouped.values()
+        ]

@@ -1,0 +1,200 @@
+"""Where the model could have got each argument value.
+
+Sources are the system prompt, the user, tool results, and a schema's enums and defaults. The model's own words, an
+error that echoes its guess, and an example of a format are not.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Literal, TypeAlias
+
+from importers.values import as_dict, as_list, as_text
+from storage.model import NO_TOOLS, Decision, Json
+from studio.analysis.derivations import DERIVATIONS
+from studio.analysis.facts import DATE, Fact, fact_in, is_made_up_by_design
+from studio.analysis.run import Action, Run
+from studio.analysis.schemas import resolve
+from studio.analysis.settings import AnalysisSettings
+from studio.analysis.sources import Passage, Sources, is_example, position_in
+from studio.analysis.steps import Step, steps_of
+from studio.analysis.values import leaves
+
+Kind: TypeAlias = Literal["message", "system", "schema", "derived", "chosen", "unknown", "none"]
+
+LABELS: dict[Kind, str] = {
+    "message": "in the context",
+    "system": "system prompt",
+    "schema": "schema",
+    "derived": "derived",
+    "chosen": "the model's own",
+    "unknown": "cannot tell",
+    "none": "no source",
+}
+
+_MAX_LISTED, _MAX_LEAVES = 5, 500
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    path: str  # such as `flights[0].date`; empty for arguments that are plain text
+    value: Json
+    kind: Kind
+    detail: str  # a sentence for the reader
+    messages: tuple[int, ...] = ()  # where to look, nearest first
+
+
+def trace(run: Run, action: Action, settings: AnalysisSettings | None = None) -> list[Provenance]:
+    """For every single value in the call's arguments, in their order."""
+    steps = steps_of(run, settings or AnalysisSettings())
+    step = next((step for step in steps if step.action is action), None)
+    if step is None or action.decision is None:
+        reason = "This call is only in a request's history, so the log does not say what the model saw."
+        return [Provenance(path, value, "unknown", reason) for path, _, value in leaves(action.arguments)]
+    tracer = Tracer(run, steps)
+    return [tracer.origin(step, action.decision, *leaf) for leaf in leaves(action.arguments)]
+
+
+def _needle(value: Json) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return (value if isinstance(value, str) else as_text(value)).strip().lower()
+
+
+@lru_cache(maxsize=16)
+def _prompt(system: str) -> Passage:
+    return Passage(-1, "system", system)
+
+
+class Tracer:
+    def __init__(self, run: Run, steps: Sequence[Step]) -> None:
+        self.run, self.steps = run, steps
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(self.run, self.steps)
+
+    def doubtful(self, step: Step) -> Iterator[Provenance]:
+        """The facts in a call that have no source, or whose source the log cannot show."""
+        decision = step.action.decision
+        if decision is None or not isinstance(step.arguments, dict):
+            return
+        for path, key, value in leaves(step.arguments)[:_MAX_LEAVES]:
+            if fact_in(key, value, step.effect) and not any(self.sources.holding(decision, _needle(value))):
+                origin = self.origin(step, decision, path, key, value)
+                if origin.kind in ("none", "unknown"):
+                    yield origin
+
+    def origin(self, step: Step, decision: Decision, path: str, key: str, value: Json) -> Provenance:
+        def found(kind: Kind, detail: str, passages: Sequence[Passage] = ()) -> Provenance:
+            places = dict.fromkeys([passage.message for passage in passages if passage.message >= 0])
+            return Provenance(path, value, kind, detail, tuple(places))
+
+        needle, fact = _needle(value), fact_in(key, value, step.effect)
+        schemas = _schemas_at(step.tool.parameters if step.tool else None, path)
+        if any(value in as_list(s.get("enum")) or ("const" in s and value == s["const"]) for s in schemas):
+            return found("schema", "One of the values that the schema allows.")
+        system = self.run.setup(decision).system
+        prompt = [_prompt(system)] if system else []
+        if needle and not isinstance(value, bool):
+            holding = (*islice(self.sources.holding(decision, needle), 50), *(p for p in prompt if p.holds(needle)))
+            # A short value is inside many words by chance.
+            word = (
+                re.compile(rf"(?<![\w.:-]){re.escape(needle)}(?![\w:-]|\.\d*[1-9])")
+                if len(needle) < 4 and not fact
+                else None
+            )
+            passages = [passage for passage in holding if not word or word.search(passage.lowered)][:_MAX_LISTED]
+            if passages:
+                speakers = {"user": "the user's words", "tool": "a tool result", "system": "the system prompt"}
+                places = " and ".join(dict.fromkeys([speakers[passage.speaker] for passage in passages]))
+                only_system = all(passage.speaker == "system" for passage in passages)
+                return found("system" if only_system else "message", f"Stands in {places}.", passages)
+        if any("default" in schema and schema["default"] == value for schema in schemas):
+            return found("schema", "The schema's default.")
+        definition = step.tool.definition.lower() if step.tool else ""
+        at = position_in(definition, needle) if len(needle) > 3 or (needle and fact == "identifier") else -1
+        example = at >= 0 and (is_example(definition, at) or any(value in as_list(s.get("examples")) for s in schemas))
+        if at >= 0 and not (example and fact and not _is_explained(definition, at + len(needle))):
+            return found("schema", "Stands in the tool's definition.")
+        seen = [*self.sources.near(decision), *prompt]
+        kind: Fact | None = fact or ("date" if DATE.fullmatch(needle) else None)
+        if (
+            isinstance(value, str | int | float)
+            and len(needle) < 300
+            and (derived := DERIVATIONS[kind](needle, seen, definition))
+        ):
+            return found("derived", derived.how, derived.passages[:_MAX_LISTED])
+        if not fact or not _had_to_be_learned(step, fact, needle, schemas):
+            return found("chosen", "Not in the context. It is of a kind that the model may write, choose or know.")
+        return Provenance(path, value, *self._without_source(decision, needle, fact, example))
+
+    def _without_source(
+        self, decision: Decision, needle: str, fact: Fact, example: bool
+    ) -> tuple[Kind, str, tuple[int, ...]]:
+        own = tuple(self.sources.own_words(decision, needle)[:1])
+        unseen = next(self.sources.earlier(decision, needle), None)
+        if own and unseen:
+            return "derived", "Its source has left the context, but the model had repeated it.", (*own, unseen.message)
+        if gaps := [gap for gap in self.run.gaps(decision) if gap != NO_TOOLS]:
+            return "unknown", f"Some values are not in the log, which is partial. {gaps[0]}", ()
+        if self.sources.saw_unreadable(decision):
+            return "unknown", "Some values may come from a picture, a file or a sealed block in the context.", ()
+        if unseen:
+            return "none", f"It stands in message {unseen.message}, which this decision did not see.", (unseen.message,)
+        if example:
+            return "none", "That is only the example in the tool's definition.", ()
+        if own:
+            return "none", f"Only the model itself had said that, in message {own[0]}.", own
+        if fact == "identifier" and (similar := self._near_miss(decision, needle)):
+            return (
+                "none",
+                f"Nothing that the model saw holds that; message {similar[1]} has “{similar[0]}”.",
+                similar[1:],
+            )
+        return "none", "Nothing that the model saw holds or implies that.", ()
+
+    def _near_miss(self, decision: Decision, needle: str) -> tuple[str, int] | None:
+        size = len(needle)
+        pattern = re.compile(rf"(?i)(?<![\w-]){re.escape(needle[:2])}[\w-]{{{max(1, size - 4)},{size}}}(?![\w-])")
+        for passage in self.sources.near(decision)[:10]:
+            for candidate in pattern.findall(passage.text[:20_000])[:20]:
+                if 0.8 <= SequenceMatcher(None, needle, candidate.lower()).ratio() < 1:
+                    return candidate, passage.message
+        return None
+
+
+def _is_explained(definition: str, end: int) -> bool:
+    """An example that comes with its meaning, as in "e.g. 4411 for Oslo", is an entry of a table."""
+    return bool(re.match(r"\W{0,2} ?(?:for|=|means|is|represents) \w", definition[end : end + 20]))
+
+
+def _had_to_be_learned(step: Step, fact: Fact, needle: str, schemas: list[dict[str, Json]]) -> bool:
+    if fact == "path":  # trying a likely file is ordinary work until it turns out not to exist
+        return step.trouble == "nothing found"
+    if fact == "link":  # a readable address can be common knowledge
+        has_key = re.search(r"[/=_-](?=[a-z]*\d[a-z]*\d)(?!(?:19|20)\d\d\b)[a-z\d]{5,}", needle.partition("://")[2])
+        return bool(has_key) or step.trouble == "nothing found" or step.text.startswith("404")
+    return fact != "identifier" or not any(is_made_up_by_design(as_text(s.get("description"))) for s in schemas)
+
+
+def _schemas_at(root: Json, path: str) -> list[dict[str, Json]]:
+    """The schemas that describe the value at a path, and a list that holds it."""
+
+    def alternatives(schemas: list[Json]) -> list[dict[str, Json]]:
+        found = [schema for schema in schemas if isinstance(schema, dict)]
+        for schema in islice(found, 50):
+            nested = [item for key in ("anyOf", "oneOf", "allOf") for item in as_list(schema.get(key))[:50]]
+            found += [item for item in (resolve(root, as_text(schema.get("$ref"))), *nested) if isinstance(item, dict)]
+        return found
+
+    current = alternatives([root])
+    for name in re.findall(r"\[\d+\]|[^.\[]+", path):
+        if name.startswith("["):
+            current = alternatives([schema.get("items") for schema in current]) + current
+        else:
+            current = alternatives([as_dict(schema.get("properties")).get(name) for schema in current])
+    return current

@@ -1,0 +1,97 @@
+"""When two calls ask the same thing, and two results say the same thing."""
+
+import json
+import re
+
+from importers.values import as_dict, dig, parsed
+from storage.model import Json, to_json
+from studio.analysis.steps import Step
+
+_COMPARED_CHARS = 20_000
+
+IDEMPOTENCY_KEY = re.compile(r"(?i)idempot|dedup|nonce|^(?:client|request|operation)_?(?:id|token|ref\w*|key)$")
+_COMMENTARY = frozenset(("thought", "reasoning", "explanation", "justification", "attempt", "trace_id", "timestamp"))
+
+_CLOCK = r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]{0,14}(?:z|[+-]\d\d:?\d\d)?|\d\d?:\d\d:\d\d[\d.]{0,10}|1[5-9]\d{8}[\d.]{0,10}\b"
+_BOOKKEEPING = (
+    r"(?:pid|process|trace|span|req|request|correlation|incident|chunk|ray|nonce|etag|duration|elapsed|took|latency"
+    r"|uptime|timestamp|ts|attempt|(?:wall|server|response|query|exec\w{0,6})[ _]?time|(?:checked|served|generated"
+    r"|fetched|retrieved)[ _]?(?:at|by|in)|[a-z]{1,12}_ms)"
+    r"(?:[ _-]?(?:id|ms|s|secs?|seconds))?\b[\"':=# _-]{1,5}(?:[a-z_-]{0,20}\d[\w.:+-]{0,60}|[a-f]{4,12}\b)"
+)
+_DURATION = r"\d[\d.]{0,12} ?(?:ms|µs|s|secs?|seconds|milliseconds)\b(?! (?:left|remain|to go))"
+_VOLATILE = re.compile(rf"\b(?:(eta|remaining|left)\b\W{{1,4}}\d\w{{0,12}}|{_CLOCK}|{_BOOKKEEPING}|{_DURATION})")
+_OPAQUE = re.compile(r"\b(?=[a-z_-]{0,40}\d)[\w-]{5,80}")
+_TOKEN = re.compile(r"[\w.-]+")
+_NAMES_AN_ID = re.compile(r"(?:id|no\.?|number|ref|reference|confirmation|ticket|order|receipt|job|issue)$")
+
+
+def canonical(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: canonical(item) for key, item in sorted(value.items()) if item is not None}
+    if isinstance(value, list):
+        return [canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def essentials(step: Step) -> Json:
+    """The arguments without what cannot change the answer: order, nulls, defaults, commentary and one-off keys."""
+    if not isinstance(step.arguments, dict):
+        return step.arguments
+    described = as_dict(dig(step.tool.parameters, "properties")) if step.tool else {}
+    return {
+        key: canonical(value)
+        for key, value in sorted(step.arguments.items())
+        if value is not None
+        and value != dig(described, key, "default")
+        and not (len(step.arguments) > 1 and (key in _COMMENTARY or IDEMPOTENCY_KEY.search(key)))
+        and not (key == "description" and "command" in step.arguments)
+    }
+
+
+def call_key(step: Step) -> str:
+    """Equal for calls that ask the same. Case and spacing count only where they could be a correction."""
+    text = to_json(essentials(step))
+    if step.effect == "read" and not step.failed:
+        text = "".join(text.casefold().split())
+    return f"{step.name} {text}"
+
+
+def gist(step: Step) -> str:
+    """The result without clocks, durations and request ids. Other numbers stay: they may be the progress."""
+    text, answer = step.text, step.action.answer
+    if answer and answer.result.attachments:
+        return f"{text}{hash(repr(answer.result.attachments))}"
+    if len(text) > _COMPARED_CHARS:
+        return text
+    if isinstance(body := parsed(text), dict | list):
+        text = json.dumps(body, sort_keys=True, ensure_ascii=False)
+    steady = _VOLATILE.sub(lambda found: found[0] if found[1] else "~", text.lower())
+    if step.failed:
+        steady = _OPAQUE.sub(lambda found: found[0] if found[0] in step.action.call.arguments.lower() else "~", steady)
+    # Where the clock is all there is, it is the answer.
+    only_clock = len(steady) < 24 and steady.count("~") == 1 and re.search("time|clock|now|date", step.name.lower())
+    return text if only_clock or not steady.strip("~ \n") else " ".join(steady.split())
+
+
+def shape(text: str) -> str:
+    """A gist without any of its numbers and ids."""
+    if len(text) > _COMPARED_CHARS:
+        return text
+    tokens = _TOKEN.findall(text)
+    labels = ["", *tokens]
+    return " ".join(["#" if _varies(token, label) else token for label, token in zip(labels, tokens, strict=False)])
+
+
+def _varies(token: str, label: str) -> bool:
+    return label == "id" or label.endswith("_id") or any(map(str.isdigit, token))
+
+
+def has_new_id(earlier: str, later: str) -> bool:
+    """Whether two gists of one shape name different records, as two receipts do."""
+    before, after = _TOKEN.findall(earlier), _TOKEN.findall(later)
+    return any(
+        old != new
+        and (_NAMES_AN_ID.search(label) or re.search(r"^[a-z].*\d|\d[a-z]+\d", new[:80]) or f"#{new}" in later)
+        for label, old, new in zip(["", *after], before, after, strict=False)
+    )

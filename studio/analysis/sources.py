@@ -1,0 +1,170 @@
+"""Finds text among what a decision had been given, in time that does not grow with the run."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+from urllib.parse import unquote
+
+from storage.model import Decision, Media, Text, ToolCall, ToolResult, Unknown, to_json
+from studio.analysis.quantities import spoken_digits
+from studio.analysis.run import Run
+from studio.analysis.steps import Step, sees
+
+_OPENING, _RECENT = 4, 60  # passages that are searched directly; the rest are found through an index
+_LOOSE_CHARS = 100_000
+_CANDIDATES = 40
+
+_PIECE = re.compile(r"[^\W_]+")
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_ESCAPE = re.compile(r"\\u([0-9a-f]{4})|\\[nrt]")
+_EXAMPLE = re.compile(
+    r"(?:e\.g\.?|\beg\b|example|instance|such as|like|\bformat(?:ted)?(?: as| is)?|\bform)\b[^.\n]{0,40}$"
+)
+
+
+def squashed(lowered: str) -> str:
+    return _NOT_ALPHANUMERIC.sub("", lowered)
+
+
+def position_in(lowered: str, needle: str) -> int:
+    """Where the needle stands, other than as part of a longer number. A commit hash may be cut short."""
+    at = lowered.find(needle)
+    for _ in range(50):
+        if at < 0:
+            return at
+        end = at + len(needle)
+        before = at > 0 and needle[0].isdigit() and lowered[at - 1].isdigit()
+        after = needle[-1].isdigit() and lowered[end : end + 1].isdigit()
+        if not before and (not after or re.fullmatch(r"(?=.*[a-f])[\da-f]{7,40}", needle)):
+            return at
+        at = lowered.find(needle, at + 1)
+    return at
+
+
+def is_example(lowered: str, at: int) -> bool:
+    return bool(_EXAMPLE.search(lowered[max(0, at - 60) : at].replace("e.g.", "example")))
+
+
+@dataclass(eq=False)
+class Passage:
+    message: int
+    speaker: Literal["system", "user", "tool", "model"]
+    text: str
+    rejected: str = ""  # the arguments of the failed call that this answers, which an error may echo
+
+    @cached_property
+    def lowered(self) -> str:
+        lowered = self.text.lower()
+        if "\\" in lowered:
+            lowered = _ESCAPE.sub(lambda found: chr(int(found[1], 16)).lower() if found[1] else found[0] + " ", lowered)
+        return lowered
+
+    @cached_property
+    def loose(self) -> str:
+        """Letters and digits alone, as dictated."""
+        text = unquote(self.lowered[:_LOOSE_CHARS])
+        if self.speaker == "user":
+            text += " " + re.sub(r" (?:at|dot|dash|underscore) ", "", spoken_digits(text))
+        return squashed(text)
+
+    def holds(self, needle: str) -> bool:
+        at = position_in(self.lowered, needle)
+        if at < 0 or (self.rejected and needle in self.rejected):
+            return False
+        return self.speaker != "system" or not is_example(self.lowered, at) or self.lowered.count(needle) > 1
+
+
+class Sources:
+    def __init__(self, run: Run, steps: Sequence[Step]) -> None:
+        self.run = run
+        rejected = {
+            id(s.action.answer.result): s.action.call.arguments.lower() for s in steps if s.failed and s.action.answer
+        }
+        self.given: list[Passage] = []
+        self.unreadable: list[int] = []  # messages with a picture, a file or a sealed summary
+        for index, message in enumerate(run.messages):
+            for part in message.parts:
+                if type(part) is ToolResult:
+                    self.given.append(Passage(index, "tool", part.text, rejected.get(id(part), "")))
+                    if part.attachments:
+                        self.unreadable.append(index)
+                elif type(part) is Text:
+                    if message.role != "assistant" or message.origin:
+                        self.given.append(
+                            Passage(index, "tool" if message.role == "assistant" else message.role, part.text)
+                        )
+                elif type(part) is Unknown:
+                    self.given.append(Passage(index, "tool", raw := to_json(part.raw)))
+                    if "encrypted" in raw:
+                        self.unreadable.append(index)
+                elif type(part) is Media:
+                    self.unreadable.append(index)
+        self._places = [passage.message for passage in self.given]
+        self._near: tuple[Decision, list[Passage]] | None = None
+
+    def near(self, decision: Decision) -> list[Passage]:
+        """The latest passages that the decision saw, newest first, and then those that open its context."""
+        if not self._near or self._near[0] is not decision:
+            found: list[Passage] = []
+            for start, stop in reversed(decision.context):
+                low, high = bisect_left(self._places, start), bisect_left(self._places, stop)
+                found += self.given[max(low, high - _RECENT) : high][::-1]
+                if len(found) >= _RECENT:
+                    first = bisect_left(self._places, decision.context[0][0])
+                    found += [
+                        p for p in self.given[first : first + _OPENING] if p not in found and sees(decision, p.message)
+                    ]
+                    break
+            self._near = (decision, found)
+        return self._near[1]
+
+    @cached_property
+    def _index(self) -> dict[str, list[Passage]]:
+        index: dict[str, list[Passage]] = {}
+        for passage in self.given:
+            for piece in set(_PIECE.findall(passage.lowered)):
+                index.setdefault(piece, []).append(passage)
+        return index
+
+    def earlier(self, decision: Decision, needle: str) -> Iterator[Passage]:
+        """Passages anywhere before the decision that hold the needle, whether or not it saw them."""
+        if len(self.given) <= _RECENT:
+            candidates = self.given
+        else:
+            candidates = min([self._index.get(piece, []) for piece in _PIECE.findall(needle)], key=len, default=[])
+        end = bisect_left(candidates, decision.reply[0], key=lambda passage: passage.message)
+        chosen = (
+            candidates[:end]
+            if end <= 2 * _CANDIDATES
+            else candidates[:_CANDIDATES] + candidates[end - _CANDIDATES : end]
+        )
+        return (passage for passage in reversed(chosen) if passage.holds(needle))
+
+    def holding(self, decision: Decision, needle: str) -> Iterator[Passage]:
+        """Passages that the decision saw and that hold the needle, the nearest first."""
+        near = self.near(decision)
+        for passage in near:
+            if needle in passage.lowered and passage.holds(needle):
+                yield passage
+        if len(near) >= _RECENT:
+            yield from (p for p in self.earlier(decision, needle) if p not in near and sees(decision, p.message))
+
+    def own_words(self, decision: Decision, needle: str) -> list[int]:
+        """Recent messages in which the model itself wrote the needle."""
+        start = decision.reply[0]
+        return [
+            index
+            for index in range(max(0, start - 2 * _RECENT), start)
+            if (message := self.run.messages[index]).role == "assistant"
+            for text in [
+                part.arguments if isinstance(part, ToolCall) else getattr(part, "text", "") for part in message.parts
+            ]
+            if needle in text[:_LOOSE_CHARS].lower() and sees(decision, index)
+        ]
+
+    def saw_unreadable(self, decision: Decision) -> bool:
+        end = bisect_left(self.unreadable, decision.reply[0])
+        return any(sees(decision, index) for index in self.unreadable[max(0, end - _RECENT) : end])
