@@ -8,7 +8,11 @@ from tests.logs import calls, exchanges, result, says, user
 
 NEEDLE = "zebra-quartz-needle"
 CHINESE = "我的行李丢失了"
-_WORDS = ["please", "change", "my", "booking", "to", "the", "earlier", "flight", "and", "refund", "difference", "on", "card", "thanks", "I", "need", "a", "window", "seat", "for", "both", "passengers", "your", "reservation", "is", "confirmed", "would", "you", "like", "insurance", "baggage", "allowance", "cabin", "total"]
+_VOCABULARY = (
+    "please change my booking to the earlier flight and refund difference on card thanks I need a window seat "
+    "for both passengers your reservation is confirmed would you like insurance baggage allowance cabin total"
+)
+_WORDS = _VOCABULARY.split()
 
 
 def synthetic_runs(count=200):

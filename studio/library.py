@@ -17,6 +17,7 @@ from storage.entries import Entry, Identity
 from storage.model import Analysis, Finding, Supplied, Transcript, digest, to_json
 from storage.packing import Packed, pack
 from storage.tables.transcripts import TranscriptRow
+from studio.analysis.findings.catalogue import own_rules
 from studio.analysis.prices import Rates
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
@@ -77,7 +78,10 @@ class Library:
     def analyst(self, project: str) -> Analyst:
         stored = settings.get(self.db, "analysis", project) or {}
         prices = {model: Rates(**rates) for model, rates in stored.get("prices", {}).items()}
-        return Analyst(AnalysisSettings(**{**stored, "prices": prices}), digest(_code_version() + to_json(stored))[:8])
+        return Analyst(
+            AnalysisSettings(**{**stored, "prices": prices}),
+            digest(_code_version() + to_json([stored, own_rules()]))[:8],
+        )
 
     def configure(self, project: str, chosen: AnalysisSettings) -> None:
         """Transcripts are analysed again as they are opened, or all at once by `refresh`."""

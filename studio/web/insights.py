@@ -1,12 +1,39 @@
 """What the timeline asks for only when it is looked at: where arguments came from, and the suspects."""
 
+from importers.values import as_text
+from storage import listing
 from storage.model import JsonObject
 from studio.library import Library, Opened
 
+_MAX_VALUES = 200
+_SHOWN_SUSPECTS = 5
 
-def provenance(opened: Opened, step: str) -> list[JsonObject]:
-    return []
+
+def provenance(library: Library, opened: Opened, step: str) -> list[JsonObject]:
+    from studio.analysis.provenance import trace
+
+    run, settings = opened.run, library.analyst(opened.row.project).settings
+    decision = run.step(step)
+    actions = [action for action in run.actions if action.decision is decision]
+    return [
+        {
+            "path": f"{action.call.name}: {found.path}" if len(actions) > 1 else found.path,
+            "value": as_text(found.value)[:200],
+            "verdict": found.detail,
+            "sourced": found.kind != "none",
+            "messages": found.messages[:3],
+        }
+        for action in actions[:20]
+        for found in trace(run, action, settings)[:_MAX_VALUES]
+    ]
 
 
 def suspects(library: Library, opened: Opened) -> list[JsonObject]:
-    return []
+    from studio.analysis.suspects import rank
+
+    row, passing = opened.row, None
+    if row.outcome != "passed":
+        passed = [other for other in listing.comparable(library.db, row) if other.outcome == "passed"]
+        passing = library.open(passed[0].id).run if passed else None
+    ranked = rank(opened.run, library.findings(opened), library.analyst(row.project).settings, passing)
+    return [{"message": suspect.message, "reasons": suspect.reasons} for suspect in ranked[:_SHOWN_SUSPECTS]]

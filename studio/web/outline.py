@@ -20,6 +20,7 @@ from storage.model import (
 )
 from studio import figures
 from studio.analysis.effects import failed
+from studio.analysis.findings.catalogue import RULES
 from studio.library import Opened
 from studio.ui import palette
 
@@ -61,8 +62,6 @@ def outline(opened: Opened, silenced: Mapping[str, str], *, blind: bool = False)
 
 
 def _finding(finding: Finding, silenced: str | None) -> JsonObject:
-    from studio.analysis.findings.catalogue import RULES
-
     rule = RULES.get(finding.rule)
     wasted = f"~{figures.tokens(finding.wasted_tokens)} tokens wasted" if finding.wasted_tokens else ""
     if wasted and finding.wasted_usd is not None:

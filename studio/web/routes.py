@@ -52,7 +52,7 @@ def viewer_payload(opened: "Opened", path: str, params: Mapping[str, str], *, bl
             case ["search"]:
                 return outline.search(opened, params["q"])
             case ["provenance", step] if not blind:
-                return insights.provenance(opened, step)
+                return insights.provenance(library(), opened, step)
             case ["suspects"] if not blind:
                 return insights.suspects(library(), opened)
     except (ValueError, LookupError):

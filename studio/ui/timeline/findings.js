@@ -10,7 +10,16 @@ export function badge(viewer, finding) {
   return h(`span.chip.${finding.severity}`, { title: finding.severity }, `${viewer.outline.symbols[finding.severity]} ${finding.rule}${repeats}`);
 }
 
-export function findingCard(viewer, finding) {
+/** The selected row's findings. Only one is unfolded, so that the step itself stays in view. */
+export function findingsHere(viewer) {
+  const { list, index } = viewer;
+  const here = [...new Set([...(list.badgesAt.get(index) ?? []), ...(list.findingsAt.get(index) ?? [])])];
+  const lead = here.find((finding) => finding.rule === "loop") ?? here[0];
+  const line = (finding) => fold([badge(viewer, finding), h("span.quiet.clip", null, finding.message)], () => findingCard(viewer, finding));
+  return lead && h(".here", null, findingCard(viewer, lead), here.filter((finding) => finding !== lead).slice(0, SHOWN_EVIDENCE).map(line));
+}
+
+function findingCard(viewer, finding) {
   const act = (label, action) => viewer.onFinding && button(label, () => viewer.onFinding(action, finding), { class: "link" });
   const evidence = finding.evidence
     .slice(0, SHOWN_EVIDENCE)
@@ -22,9 +31,8 @@ export function findingCard(viewer, finding) {
     `section.finding.${finding.severity}`,
     null,
     h("header", null, badge(viewer, finding), h("span.quiet.grow", null, finding.wasted), actions),
-    h("p", null, finding.message),
+    h("p", null, finding.message, evidence.length > 0 && h("span.quiet.evidence", null, " Messages ", evidence, finding.evidence.length > SHOWN_EVIDENCE && "…")),
     finding.fix && h("p.quiet", { title: finding.why }, h("b", null, "Fix: "), finding.fix),
-    evidence.length > 0 && h("p.quiet.evidence", null, "Evidence: messages", evidence, finding.evidence.length > SHOWN_EVIDENCE && "…"),
   );
 }
 

@@ -4,10 +4,8 @@ import { Api } from "./api.js";
 import { Chart } from "./chart.js";
 import { detail, detailPath } from "./detail.js";
 import { button, count, fill, h, isTyping, redraw, tabs } from "./dom.js";
-import { findingCard, overview } from "./findings.js";
+import { findingsHere, overview } from "./findings.js";
 import { Rows } from "./rows.js";
-
-const SHOWN_CARDS = 3;
 
 /**
  * Append `viewer.node` where viewer.css applies, then `await viewer.open(base)`.
@@ -165,8 +163,7 @@ export class Viewer {
     try {
       const data = path && (await this.load(path));
       if (showing !== this.#showing) return;
-      const findings = this.blind ? [] : (this.list.findingsAt.get(this.index) ?? []);
-      content = [findings.slice(0, SHOWN_CARDS).map((finding) => findingCard(this, finding)), detail(this, row, data)];
+      content = [!this.blind && findingsHere(this), detail(this, row, data)];
     } catch (error) {
       content = h("p.problem", { role: "alert" }, error.message);
     }
