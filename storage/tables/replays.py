@@ -18,6 +18,8 @@ class ExperimentRow(SQLModel, table=True):
     fingerprint: str = Field(index=True)  # equal for experiments that send the same requests
     created_at: float
     design: dict[str, Any] = Field(sa_type=JSON)
+    destination: str = Field(sa_type=UserText)
+    version: str  # of the tools, system prompt and model that it sends
     changes: list[str] = Field(sa_type=JSON)
     max_cost: float
     max_tokens: int
