@@ -2,9 +2,12 @@
 
 import json
 import random
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import unified_diff
 from functools import cached_property
+from heapq import nlargest
+from statistics import mode
 
 from storage import tool_measures
 from storage.model import Decision, StudioError
@@ -24,7 +27,8 @@ from studio.analysis.run import Run
 from studio.library import Library
 
 SAMPLE_TRANSCRIPTS, SAMPLE_MESSAGES = 200, 8000
-MAX_LISTS, MAX_PROMPTS, MAX_PATHS = 20, 50, 15
+MAX_LISTS, MAX_PROMPTS, MAX_PATHS = 20, 50, 10
+_ERROR_TRANSCRIPTS, _ERROR_MESSAGES = 8, 500
 
 
 @dataclass
@@ -41,6 +45,7 @@ class Report:
 
     def __init__(self, library: Library, project: str) -> None:
         self.library, self.db, self.project = library, library.db, project
+        self._errors: dict[str, str] = {}
 
     @cached_property
     def health(self) -> Health:
@@ -83,16 +88,13 @@ class Report:
     @cached_property
     def sample(self) -> Sample:
         pks = sorted(union(offer.runs for offer in self.health.current_lists()) or self.health.runs)
-        sample, messages = Sample(len(pks), Evidence(), Sequences()), 0
+        sample = Sample(len(pks), Evidence(), Sequences())
         draw, writes = random.Random(0), self.library.analyst(self.project).settings.writes
         ids = tool_measures.ids(self.db, draw.sample(pks, min(len(pks), SAMPLE_TRANSCRIPTS)))
         draw.shuffle(ids)
-        for transcript_id in ids:
-            run = Run(self.library.stored(transcript_id)[1])
+        for transcript_id, run in self._read(ids, SAMPLE_MESSAGES):
             sample.evidence.add(transcript_id, run)
             sample.sequences.add(transcript_id, run, writes)
-            if (messages := messages + len(run.messages)) > SAMPLE_MESSAGES:
-                break
         return sample
 
     @cached_property
@@ -111,6 +113,16 @@ class Report:
         run = self._newest(version.runs)
         texts = (system_prompt(run, decision) for decision in run.decisions)
         return next((text for text in texts if text and prompt_version(text) == version.name), "")
+
+    def typical_error(self, tool: str) -> str:
+        """The commonest kind of error in a few of the newest runs that had one."""
+        if tool not in self._errors:
+            ids = tool_measures.ids(self.db, nlargest(_ERROR_TRANSCRIPTS, self.health.tools[tool].totals.error_runs))
+            answers = [answer for _, run in self._read(ids, _ERROR_MESSAGES) for answer in run.answers]
+            errors = [a.result.text[:400] for a in answers if storable(a.tool) == tool and failed(a.result)]
+            kinds = [tuple(word for word in error.split()[:6] if word.isalpha()) for error in errors]
+            self._errors[tool] = errors[kinds.index(mode(kinds))] if errors else ""
+        return self._errors[tool]
 
     def tool_at_fault(self, finding: LintFinding) -> str | None:
         """Of the tools that it names, the one whose description says least of what its name does."""
@@ -138,6 +150,13 @@ class Report:
             run.decisions[0],
         ]
         return opened.row.id, next(filter(None, decisions))
+
+    def _read(self, ids: list[str], messages: int) -> Iterator[tuple[str, Run]]:
+        """Stops once that many messages are read, so that long transcripts cannot make a page slow."""
+        for transcript_id in ids:
+            yield transcript_id, (run := Run(self.library.stored(transcript_id)[1]))
+            if (messages := messages - len(run.messages)) < 0:
+                return
 
     def _id(self, pk: int) -> str:
         if ids := tool_measures.ids(self.db, [pk]):

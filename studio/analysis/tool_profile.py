@@ -5,6 +5,7 @@ from collections import defaultdict
 from functools import lru_cache
 
 from storage.model import Analysis, Decision, ToolSpec, digest, to_json
+from storage.tables.columns import storable
 from storage.tool_use import Subject, ToolProfile, Use
 from studio.analysis.costs import estimator_for
 from studio.analysis.effects import failed
@@ -76,7 +77,7 @@ def _count_decisions(run: Run, uses: dict[Subject, Use]) -> dict[Decision, tuple
 
 @lru_cache(maxsize=256)
 def _tool_list(tools: tuple[tuple[str, str, str], ...], counter: Estimator) -> Subject:
-    members = to_json([[name, version, counter.text(definition)] for name, version, definition in tools])
+    members = to_json([[storable(name), version, counter.text(definition)] for name, version, definition in tools])
     return Subject("list", digest(members)[:16], detail=members)
 
 

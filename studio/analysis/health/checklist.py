@@ -73,7 +73,7 @@ def checklist(health: Health, lint: Sequence[LintFinding], has_prompt: bool, unc
         rates = listed(f"{tool.name} {tool.totals.invalid / tool.totals.checked:.1%}" for tool in over)
         yield Item(question, "problem", f"{rates}.", union(tool.totals.invalid_runs for tool in over))
     elif calls.checked:
-        evidence = f"{calls.invalid:,} invalid in {count(calls.checked, 'checked call')}, of {calls.calls:,}."
+        evidence = f"{calls.checked:,} of {count(calls.calls, 'call')} could be checked; {calls.invalid:,} invalid."
         yield Item(question, "nothing found", evidence, calls.invalid_runs)
     else:
         yield Item(question, "not checked", "No call has a schema to be checked against.")

@@ -100,11 +100,12 @@ class Health:
 
     @cached_property
     def troubled(self) -> list[ToolHealth]:
-        """Likeliest to be worth fixing first: by failed runs, beyond the number that passing runs would predict."""
+        """By failed runs with trouble, discounted by how often passed runs had it too."""
 
         def weight(tool: ToolHealth) -> tuple[float, int]:
-            expected = len(tool.trouble & self.passed) * len(self.failed) / (len(self.passed) or 1)
-            return len(tool.trouble & self.failed) - expected, len(tool.trouble)
+            failing = rate(len(tool.trouble & self.failed), len(self.failed)) or 0
+            passing = rate(len(tool.trouble & self.passed), len(self.passed)) or 0
+            return failing and failing * failing / (failing + passing), len(tool.trouble)
 
         return sorted((tool for tool in self.tools.values() if tool.trouble), key=weight, reverse=True)
 

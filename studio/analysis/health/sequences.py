@@ -71,7 +71,7 @@ def _needlessly_serial(run: Run, writes: Mapping[str, bool]) -> Iterator[tuple[s
     """Reads in consecutive decisions, where the first succeeded and the second took nothing from its result."""
     batches = {d: list(actions) for d, actions in groupby(run.actions, lambda action: action.decision) if d}
     known: set[str] = set()
-    read = 0
+    read, joined = 0, None
     for earlier, later in pairwise(decision for decision in run.decisions if not decision.thread):
         first, second = batches.get(earlier, []), batches.get(later, [])
         spoken = any(message.role == "user" for message in run.messages[earlier.reply[1] : later.reply[0]])
@@ -79,13 +79,16 @@ def _needlessly_serial(run: Run, writes: Mapping[str, bool]) -> Iterator[tuple[s
             continue
         if not all(action.answer and not fruitless(action.answer.result) for action in first):
             continue
-        for message in run.messages[read : earlier.reply[1]]:
-            texts = [message.text, *(r.text for r in message.results), *(call.arguments for call in message.calls)]
-            known |= tokens(" ".join(texts))
-        read = earlier.reply[1]
+        # To join a batch, a call must not depend on any call in it.
+        if earlier is not joined:
+            for message in run.messages[read : earlier.reply[1]]:
+                texts = [message.text, *(r.text for r in message.results), *(call.arguments for call in message.calls)]
+                known |= tokens(" ".join(texts))
+            read = earlier.reply[1]
         needed = tokens(" ".join(as_text(value) for action in second for _, value in leaves(action.arguments)))
-        repeated = {(a.call.name, a.call.arguments) for a in first} & {(a.call.name, a.call.arguments) for a in second}
-        if needed <= known and not repeated:
+        repeated = {action.call.arguments + action.call.name for action in first}
+        if needed <= known and repeated.isdisjoint(action.call.arguments + action.call.name for action in second):
+            joined = later
             yield first[-1].call.name, second[0].call.name
 
 

@@ -63,7 +63,7 @@ def _chart(ceiling: Ceiling) -> alt.LayerChart:
     frame = pd.DataFrame(ceiling.bars, columns=Bar._fields)
     outcomes = [outcome for outcome in _COLOURS if outcome in set(frame["outcome"])]
     unit = _UNITS[ceiling.measure]
-    axis = alt.Axis(format="~s" if ceiling.value >= 1000 else "~g", tickCount=4)
+    axis = alt.Axis(format="~s" if ceiling.value >= 1000 else ",", tickCount=4)
     bars = (
         alt.Chart(frame)
         .mark_bar(orient="vertical")
@@ -74,7 +74,7 @@ def _chart(ceiling: Ceiling) -> alt.LayerChart:
             color=alt.Color(
                 "outcome:N",
                 scale=alt.Scale(domain=outcomes, range=[_COLOURS[outcome] for outcome in outcomes]),
-                legend=alt.Legend(orient="bottom", title=None),
+                legend=alt.Legend(orient="top", title=None),
             ),
             tooltip=["outcome:N", "runs:Q", alt.Tooltip("stop:Q", title=f"{unit}, up to", format=",.3~r")],
         )

@@ -59,12 +59,13 @@ def lint(report: Report) -> None:
 
 
 def _finding(report: Report, finding: LintFinding, key: str) -> None:
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(f"{_badge(finding)} {literal(finding.message)}")
+    text, actions = st.columns([5, 1.1])
+    text.markdown(f"{_badge(finding)} {literal(finding.message)}")
+    with actions.container(horizontal=True, horizontal_alignment="right"):
         if runs := finding.transcripts:
             runs_link(count(len(runs), "run"), runs, f"evidence for {finding.rule}", f"runs-{key}")
         if tool := report.tool_at_fault(finding):
-            edit_button(report, tool, f"edit-{key}")
+            edit_button(report, tool, f"edit-{key}", "tertiary")
 
 
 def checklist(report: Report) -> None:
@@ -78,4 +79,4 @@ def checklist(report: Report) -> None:
                 if item.runs:
                     runs_link(literal(item.evidence), item.runs, item.evidence, f"item-{at}")
                 else:
-                    st.markdown(literal(item.evidence))
+                    st.container().markdown(literal(item.evidence))

@@ -1,14 +1,16 @@
 """Ways from a figure to the transcripts behind it, and to the editor."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import pandas as pd
 import streamlit as st
 
 from storage import tool_measures
+from storage.tool_measures import Found
+from studio.figures import count
 from studio.tool_health import Report
-from studio.ui import links
+from studio.ui import links, palette
 from studio.ui.session import library
 from studio.ui.text import plain
 
@@ -30,12 +32,21 @@ def show(runs: Transcripts, about: str) -> NoReturn:
 
 def runs_link(label: str, runs: Transcripts, about: str, key: str) -> None:
     """`label` is Markdown."""
-    if st.button(f":primary[{label}]" if runs else label, key=key, type="tertiary", disabled=not runs):
+    if not runs:
+        st.markdown(label, width="content")
+    elif st.button(f":primary[{label}]", key=key, type="tertiary"):
         show(runs, about)
 
 
-def edit_button(report: Report, tool: str, key: str, *, primary: bool = False) -> None:
-    if st.button("Edit & replay", key=key, icon=":material/edit:", type="primary" if primary else "secondary"):
+def finding_link(found: Found, key: str) -> None:
+    label = f"{palette.SYMBOL[found.severity]} {found.rule} in {count(len(found.runs), 'run')}"
+    runs_link(label, found.runs, f"runs with {found.rule} in {found.tool}", f"{key}-{found.rule}-{found.severity}")
+
+
+def edit_button(
+    report: Report, tool: str, key: str, kind: Literal["primary", "secondary", "tertiary"] = "secondary"
+) -> None:
+    if st.button("Edit & replay", key=key, icon=":material/edit:", type=kind):
         transcript_id, decision = report.place_to_edit(tool)
         links.go("debugger", t=transcript_id, step=decision.step, view="edit", tool=tool)
 
@@ -50,7 +61,7 @@ def table(rows: Sequence[Mapping[str, Cell]], columns: Mapping[str, Any], key: s
         column_config=dict(columns),
         hide_index=True,
         row_height=_ROW_PIXELS,
-        height=38 + _ROW_PIXELS * min(len(rows), 20),
+        height="content" if len(rows) <= 20 else 21 * _ROW_PIXELS,
         placeholder="–",
         alt=alt,
         key=key,

@@ -27,7 +27,7 @@ COLUMNS = {
     "p50": _number("Result p50", format="~%,d", help="Tokens in the median result, estimated"),
     "p95": _number("Result p95", format="~%,d", help="Tokens in a result at the 95th percentile, estimated"),
     "carried": _number("Carried tokens", format="~%,d", help="Each result's tokens × the decisions that read it"),
-    "cost": _number("Carried cost", format="~$%.2f", help="Empty if any of the runs has no price"),
+    "cost": _number("Carried cost", format="~$%.4f", help="Empty if any of the runs has no price"),
 }
 
 
@@ -75,19 +75,19 @@ def bars(
         .mark_bar(cornerRadiusEnd=2)
         .encode(
             x=alt.X(
-                "value:Q", title=unit, axis=alt.Axis(format="~s" if frame["value"].max() >= 1000 else "~g", tickCount=5)
+                "value:Q", title=unit, axis=alt.Axis(format="~s" if frame["value"].max() >= 1000 else ",", tickCount=5)
             ),
             y=alt.Y("name:N", title=None, sort=None, axis=alt.Axis(labelLimit=190, labelOverlap=False)),
             color=alt.Color(
                 "series:N",
                 scale=alt.Scale(domain=list(colours), range=list(colours.values())),
-                legend=alt.Legend(orient="bottom", title=None),
+                legend=alt.Legend(orient="top", title=None),
             ),
             tooltip=["name:N", "series:N", alt.Tooltip("value:Q", title=unit, format=",.1~f")],
         )
     )
     grouped = chart.encode(yOffset=alt.YOffset("series:N", sort=list(colours)))
-    st.altair_chart(chart if stack else grouped, height=120 + 26 * frame["name"].nunique())
+    st.altair_chart(chart if stack else grouped, height=110 + 26 * frame["name"].nunique())
 
 
 def error_chart(named: Mapping[str, Totals]) -> None:

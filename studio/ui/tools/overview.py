@@ -4,15 +4,16 @@ from collections.abc import Callable
 from heapq import nlargest
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from studio.analysis.health.measures import INVALID_ALERT, Health, ToolHealth, percentile
-from studio.analysis.lint.wording import listed
+from studio.analysis.lint.wording import clipped, listed
 from studio.figures import count
 from studio.tool_health import Report
 from studio.ui import links, palette
 from studio.ui.text import literal
 from studio.ui.tools import measures
-from studio.ui.tools.jumps import Cell, edit_button, runs_link, table
+from studio.ui.tools.jumps import Cell, edit_button, finding_link, runs_link, table
 
 _SHOWN, _SHOWN_REASONS, _CHARTED, _TABLED = 3, 3, 8, 500
 
@@ -22,58 +23,65 @@ def overview(report: Report) -> None:
     if not health.tools:
         st.info("These transcripts offer and call no tools, so there is nothing to measure here. See Ceilings.")
         return
-    _fix_first(report)
+    with st.container(gap="xsmall"):
+        _fix_first(report)
     st.markdown("**Every tool**")
     _table(health)
     _charts(health)
 
 
+def _line() -> DeltaGenerator:
+    return st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
+
+
 def _fix_first(report: Report) -> None:
     health = report.health
-    with st.container(horizontal=True, vertical_alignment="center", gap="small"):
-        st.markdown("##### Fix first", width="content", anchors=False)
+    with _line():
+        st.markdown("**Fix first**, in", width="content")
         runs_link(count(len(health.runs), "run"), health.runs, "all runs", "all")
-        if health.failed or health.passed:
-            runs_link(f"{len(health.failed):,} failed", health.failed, "failed runs", "failed")
-            runs_link(f"{len(health.passed):,} passed", health.passed, "passed runs", "passed")
+        for outcome, runs in (("failed", health.failed), ("passed", health.passed)):
+            if runs:
+                runs_link(f"· {len(runs):,} {outcome}", runs, f"{outcome} runs", outcome)
     for rank, tool in enumerate(health.troubled[:_SHOWN], 1):
         _troubled(report, rank, tool)
     _worst_lint(report)
-    with st.container(horizontal=True, vertical_alignment="center", gap="small"):
-        if health.troubled and health.failed:
-            said = (
-                "Ranked by failed runs beyond what passed runs predict. That is a lead, not a cause: replay to test it."
-            )
-        elif health.troubled:
-            said = "Ranked by runs with an error or a finding, since no run is marked as failed."
-        else:
-            said = "No tool returned an error or has a warning. That does not mean that the runs were right."
-        st.caption(said, width="content")
-        if unexplained := health.unexplained:
-            label = f"{count(len(unexplained), 'failed run')} with no tool trouble: read them"
+    if unexplained := health.unexplained:
+        with _line():
+            label = f"{len(unexplained):,} of {count(len(health.failed), 'failed run')}"
             runs_link(label, unexplained, "failed runs with no tool trouble", "unexplained")
+            st.markdown("had no tool error or warning. No rule explains those: read them.", width="content")
+    if not health.troubled:
+        st.caption("No tool returned an error or has a warning. That does not mean that the runs were right.")
+    elif health.failed:
+        st.caption(
+            "Ranked by failed runs, less so where passed runs have the trouble too. Only a replay shows a cause."
+        )
+    else:
+        st.caption("Ranked by runs with an error or a warning, since no run is marked as failed.")
 
 
 def _troubled(report: Report, rank: int, tool: ToolHealth) -> None:
     health, totals, name = report.health, tool.totals, tool.name
     with st.container(border=True, horizontal=True, vertical_alignment="center", key=f"lead-{rank}"):
         with st.container(gap=None):
-            with st.container(horizontal=True, vertical_alignment="center", gap="small"):
+            with _line():
                 st.markdown(f"**{rank}. {literal(name)}** has trouble in", width="content")
-                groups = {"failed": health.failed, "passed": health.passed} if health.failed else {"all": health.runs}
-                for outcome, runs in groups.items():
-                    hit, kind = tool.trouble & runs, "runs" if outcome == "all" else f"{outcome} runs"
+                groups = {"failed runs": health.failed, "passed runs": health.passed}
+                for kind, runs in (groups if tool.trouble & health.failed else {"runs": health.runs}).items():
                     if runs:
-                        label = f"{len(hit):,} of {len(runs):,} {kind}"
-                        runs_link(label, hit, f"{kind} with trouble in {name}", f"{outcome}-{rank}")
-            with st.container(horizontal=True, vertical_alignment="center", gap="small"):
+                        label = (
+                            f"{'and ' * (kind == 'passed runs')}{len(tool.trouble & runs):,} of {len(runs):,} {kind}"
+                        )
+                        runs_link(label, tool.trouble & runs, f"{kind} with trouble in {name}", f"{kind}-{rank}")
+            with st.container(horizontal=True, gap="small"):
                 if totals.errors:
                     label = f"{palette.SYMBOL['error']} an error in {totals.errors:,} of {count(totals.calls, 'call')}"
                     runs_link(label, totals.error_runs, f"runs with an error from {name}", f"errors-{rank}")
-                for at, found in enumerate([f for f in tool.findings if f.severity != "note"][:_SHOWN_REASONS]):
-                    label = f"{palette.SYMBOL[found.severity]} {found.rule} in {count(len(found.runs), 'run')}"
-                    runs_link(label, found.runs, f"runs with {found.rule} in {name}", f"rule-{rank}-{at}")
-        edit_button(report, name, f"edit-{rank}", primary=rank == 1)
+                for found in [found for found in tool.findings if found.severity != "note"][:_SHOWN_REASONS]:
+                    finding_link(found, f"rule-{rank}")
+            if error := report.typical_error(name):
+                st.caption(f"Such as “{literal(clipped(error, 160))}”")
+        edit_button(report, name, f"edit-{rank}", "primary" if rank == 1 else "secondary")
 
 
 def _worst_lint(report: Report) -> None:
@@ -85,11 +93,12 @@ def _worst_lint(report: Report) -> None:
         return
     worst = serious[0]
     with st.container(border=True, horizontal=True, vertical_alignment="center", key="lead-lint"):
-        st.markdown(f"{palette.SYMBOL[worst.severity]} **{worst.rule}** {literal(worst.message)}")
-        if len(serious) > 1:
-            links.link(f":primary[{len(serious) - 1:,} more from lint]", "tools", view="Lint")
+        with st.container(gap=None):
+            st.markdown(f"**Lint: {worst.rule}.** {literal(worst.message)}")
+            if len(serious) > 1 and st.button(f":primary[{len(serious) - 1:,} more from lint]", type="tertiary"):
+                links.go("tools", view="Lint")
         if tool := report.tool_at_fault(worst):
-            edit_button(report, tool, "edit-lint", primary=not report.health.troubled)
+            edit_button(report, tool, "edit-lint", "secondary" if report.health.troubled else "primary")
 
 
 def _table(health: Health) -> None:
@@ -98,7 +107,7 @@ def _table(health: Health) -> None:
         {"tool": Cell(tool.name), **measures.cells(tool.totals, tool.name, health.failed, tool.with_rule("loop"))}
         for tool in tools[:_TABLED]
     ]
-    columns = {"tool": st.column_config.TextColumn("Tool", pinned=True), **measures.COLUMNS}
+    columns = {"tool": st.column_config.TextColumn("Tool"), **measures.COLUMNS}
     if (clicked := table(rows, columns, "tools", "Measures of each tool")) and clicked.value in health.tools:
         links.go("tools", view="Tool", tool=clicked.value)
     notes = ["Click a name for its versions, or a figure for its transcripts. Replays are not counted."]

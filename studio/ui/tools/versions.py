@@ -7,12 +7,10 @@ import streamlit as st
 from storage import tool_measures
 from storage.tool_measures import Runs
 from studio.analysis.health.measures import Version
-from studio.figures import count
 from studio.tool_health import Report, diff
-from studio.ui import palette
 from studio.ui.text import plain
 from studio.ui.tools import checks, measures
-from studio.ui.tools.jumps import Cell, edit_button, runs_link, table
+from studio.ui.tools.jumps import Cell, edit_button, finding_link, table
 
 _TABLED, _CHARTED = 50, 8
 
@@ -27,10 +25,9 @@ def tool(report: Report) -> None:
             "Tool", list(health.tools), key="tool", bind="query-params", label_visibility="collapsed", width=360
         )
         own = health.tools[name]
-        edit_button(report, name, "edit", primary=True)
-        for at, found in enumerate(own.findings):
-            label = f"{palette.SYMBOL[found.severity]} {found.rule} in {count(len(found.runs), 'run')}"
-            runs_link(label, found.runs, f"runs with {found.rule} in {name}", f"rule-{at}")
+        edit_button(report, name, "edit", "primary")
+        for found in own.findings:
+            finding_link(found, "rule")
     _versions(report, name, own.versions, len(own.versions), own.with_rule("loop"))
     for finding in report.static_lint:
         if name in finding.tools:

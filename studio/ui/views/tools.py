@@ -1,5 +1,7 @@
 """Tools: what to fix first, and the health of each tool and version across a project."""
 
+from pathlib import Path
+
 import streamlit as st
 
 from storage import tool_measures
@@ -9,6 +11,7 @@ from studio.ui import links
 from studio.ui.session import library, project
 from studio.ui.tools import ceilings, checks, overview, paths, versions
 
+_STYLE = Path(overview.__file__).with_name("tools.css")
 _TABS = {
     "Overview": overview.overview,
     "Tool": versions.tool,
@@ -37,7 +40,9 @@ def page() -> None:
         links.link("Import transcripts, or load the samples", "transcripts", icon=":material/upload:")
         st.caption("To check a tool list with no transcripts, run `studio lint tools.json`.")
         return
-    for tab, draw in zip(st.tabs(list(_TABS), key="view", bind="query-params"), _TABS.values(), strict=True):
+    st.html(_STYLE)
+    tabs = st.container(key="tools-page").tabs(list(_TABS), key="view", bind="query-params")
+    for tab, draw in zip(tabs, _TABS.values(), strict=True):
         if tab.open:
             with tab:
                 draw(report)
