@@ -1,0 +1,94 @@
+import json
+import zipfile
+
+from playwright.sync_api import expect
+
+from tests.logs import TOOLS, calls, conversation, lines, result, says, user
+
+LOOPING = [
+    user("Cancel order A7."),
+    *[turn for _ in range(4) for turn in (calls("cancel_order", order_id="A7"), result("Error: invalid request"))],
+    says("I could not cancel it."),
+]
+
+
+def rows(page):
+    return page.locator(".st-key-rows a")
+
+
+def test_from_the_empty_studio_to_a_loop_and_its_cause_in_two_clicks(server, page):
+    page.goto(server.url)
+    page.get_by_role("button", name="Load the samples").click()
+    expect(page.get_by_text("60 transcripts", exact=True)).to_be_visible()
+    rows(page).first.click()
+    expect(page.locator(".row.loop-first")).to_contain_text("loop ×")
+    expect(page.locator(".detail .finding").first).to_contain_text("Fix:")
+
+
+def test_upload_search_filter_and_delete(server, page, tmp_path):
+    with zipfile.ZipFile(tmp_path / "logs.zip", "w") as archive:
+        archive.writestr("runs.jsonl", lines([{"messages": LOOPING, "reward": 0}, {"messages": conversation()}]))
+    (tmp_path / "broken.json").write_text('{"messages": [')
+    page.goto(server.url)
+    page.locator("input[type=file]").first.set_input_files([tmp_path / "logs.zip", tmp_path / "broken.json"])
+    expect(page.get_by_test_id("stFileUploader").first).to_contain_text("broken.json")
+    expect(page.get_by_role("progressbar")).to_have_count(0)
+    page.get_by_role("button", name="Import").click()
+    expect(page.get_by_text("broken.json, line 1: The file is cut off")).to_be_visible()
+    expect(rows(page)).to_have_count(2)
+
+    page.get_by_placeholder("Search words").fill("order A100")
+    page.keyboard.press("Enter")
+    expect(rows(page)).to_have_count(1)
+    assert "search=order+A100" in page.url
+    page.goto(f"{server.url}/?rule=loop&outcome=failed")
+    expect(rows(page)).to_contain_text(["Cancel order A7."])
+
+    page.get_by_role("button", name="Delete").click()
+    page.get_by_role("button", name="Delete 1 transcript").click()
+    expect(page.get_by_text("Deleted 1 transcript.")).to_be_visible()
+    expect(rows(page)).to_contain_text(["Where is order A100?"])
+
+
+def test_keys_links_blind_mode_and_dismissing(server, page, load, library):
+    first, second = load([{"messages": LOOPING, "tools": TOOLS, "reward": 0}, {"messages": conversation()}])
+    pane = page.locator(".detail")
+
+    page.goto(f"{server.url}/debugger?t={first.row.id}&step=d3")
+    expect(pane).to_contain_text("New since decision 2")
+    page.keyboard.press("j")
+    expect(pane).to_contain_text("read by 2 later decisions")
+    page.keyboard.press("J")
+    expect(pane).to_contain_text("Decision 4")
+    page.reload()
+    expect(pane).to_contain_text("Decision 4")
+    page.get_by_role("tab", name="Raw request").click()
+    assert json.loads(pane.locator("pre.code").text_content())["messages"] == LOOPING[:7]
+
+    page.keyboard.press("b")
+    expect(page.locator(".row").last).to_contain_text("hidden")
+    for secret in ("could not cancel", "failed", "loop"):
+        expect(page.locator(".debugger")).not_to_contain_text(secret)
+    page.keyboard.press("b")
+
+    page.keyboard.press("/")
+    page.keyboard.type("could not")
+    expect(pane).to_contain_text("Decision 5")
+    page.keyboard.press("Escape")
+    page.keyboard.press("n")
+    pane.get_by_role("button", name="Dismiss").first.click()
+    expect(page.locator(".row.loop-first")).to_have_count(0)
+    assert "loop" not in [finding.rule for finding in library.findings(first)]
+
+    page.keyboard.press("]")
+    expect(page.locator("h1")).to_have_text("Where is order A100?")
+    page.get_by_role("tab", name="Costs").click()
+    expect(page.get_by_text("The costliest result came from get_order")).to_be_visible()
+    assert second.row.id in page.url
+
+
+def test_a_long_run_draws_only_the_rows_in_view(server, page, load):
+    [opened] = load([user("Go"), *[turn for n in range(2000) for turn in (calls("read", page=n), result(f"page {n}"))]])
+    page.goto(f"{server.url}/debugger?t={opened.row.id}&step=1500")
+    expect(page.locator(".detail")).to_contain_text("page 1498")
+    assert page.locator(".row").count() < 80
