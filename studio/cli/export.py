@@ -30,9 +30,14 @@ def context(
     """Print the request body of a decision, as JSON."""
     run = open_library(db).open(transcript_id).run
     decision = run.step(step)
-    request = run.request(decision)
-    for gap in run.gaps(decision):
-        warn(gap)
+    request, remarks = run.request(decision), list(run.gaps(decision))
+    if api and api != decision.api:
+        from studio.replay.plan import translated
+
+        request, changes = translated(run, decision, api)
+        remarks += changes
+    for remark in dict.fromkeys(remarks):
+        warn(remark)
     print_json(request)
 
 

@@ -1,0 +1,147 @@
+"""A span that describes a model call, as a request and a reply in one API's shape."""
+
+from dataclasses import dataclass, replace
+
+from importers import neutral, wire
+from importers.conversations import Exchange
+from importers.sources.tracers import dialects, payloads, spans
+from importers.sources.tracers.payloads import Answered, Asked
+from importers.sources.tracers.spans import Span
+from importers.values import as_dict, as_list, as_name, as_text, dig, parsed, without
+from importers.wire import WIRES
+from importers.wire.common import Reply
+from importers.wire.detect import api_of_messages, api_of_request
+from storage.model import Api, Json, JsonObject, Message, to_json
+
+DROPPED = "The tracer dropped or cut part of this call, as its limits on attributes do in long conversations."
+REDACTED = "The tracer redacted or shortened part of this call."
+ROLES_LOST = "The log lost the role and id of tool results, so they were paired with their calls by position."
+
+_REDACTION_MARKS = ("__REDACTED__", "redacted-by-litellm", "litellm_truncated", "<truncated due to size")
+_MODEL_KEYS = ("gen_ai.response.model", "llm.model_name", spans.MODEL, "mlflow.llm.model", "gen_ai.request.model")
+# A Responses reply repeats these from its request.
+_ECHOED = ("instructions", "tools", "tool_choice", "temperature", "previous_response_id", "conversation")
+
+
+@dataclass(eq=False)
+class Call:
+    span: Span
+    api: Api
+    settings: JsonObject  # the request without its history
+    history: list[Json]
+    reply: Reply | None
+    response: Json
+    model: str | None
+    verbatim: bool  # the span held the provider's own request
+    gaps: tuple[str, ...]
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(WIRES[self.api].tools(self.settings))
+
+    @property
+    def said(self) -> list[Message]:
+        return [wire.decode(self.api, raw) for raw in self.reply.messages] if self.reply else []
+
+    def exchange(self, *, recorded: bool) -> Exchange:
+        start, end = self.span.start, self.span.end
+        return Exchange(
+            self.api,
+            wire.join_request(self.api, self.settings, self.history),
+            self.response,
+            self.reply,
+            error=None if self.reply else self.span.error,
+            model=self.model,
+            started_at=start,
+            seconds=round(end - start, 6) if start and end and end >= start else None,
+            recorded=recorded,
+            gaps=self.gaps,
+        )
+
+
+def _shared_api(asked: Asked, answered: Answered | None) -> Api | None:
+    """The API in whose own shape both sides are, or None if they need rewriting."""
+    replies = answered.reply.messages if answered else []
+    if any(dialects.converted(raw) is not None for raw in [*asked.history, *replies]):
+        return None
+    answered_api = answered and answered.api
+    if answered_api == "openai-responses" and not any(dig(raw, "tool_calls") for raw in asked.history):
+        return answered_api
+    shown = (asked.body and api_of_request(asked.body)) or api_of_messages(asked.history + replies)
+    plain = all(isinstance(dig(raw, "content"), str) and len(raw) == 2 for raw in asked.history)
+    if answered_api == "anthropic" and shown == neutral.API and plain:
+        return None if any(raw.get("role") not in ("user", "assistant") for raw in asked.history) else answered_api
+    if answered_api:
+        return shown if shown == answered_api else None
+    fits = api_of_messages(replies) == shown or (shown == "anthropic" and not dig(replies, 0, "tool_calls"))
+    return shown if fits or not replies else None
+
+
+def _rewritten(raws: list[Json], api: Api | None = None) -> list[Json]:
+    raws = [neutral.message("user", raw) if isinstance(raw, str) else raw for raw in raws]
+    return [message for raw in raws for message in dialects.in_neutral_shape(raw, api)]
+
+
+def _request(span: Span, api: Api, asked: Asked, response: Json) -> JsonObject:
+    """Put together from wherever the span keeps settings, tools and a system prompt."""
+    provider = WIRES[api]
+    body = {**as_dict(asked.body.get("config")), **as_dict(asked.body.get("extra_body")), **asked.body}
+    echoed = {key: dig(response, key) for key in _ECHOED if api == "openai-responses" and dig(response, key)}
+    offered = payloads.settings(span) | echoed | {key: value for key, value in body.items() if value is not None}
+    request = {key: parsed(value) for key, value in offered.items() if key in provider.REQUEST_KEYS}
+    request |= {key: offered[key] for key in ("instructions", "system", "system_instruction") if key in request}
+    request = {**without(request, "tools", "functions"), provider.HISTORY: asked.history}
+
+    listed = as_list(parsed(offered.get("tools") or offered.get("functions"))) or asked.tools
+    listed = [parsed(tool) for tool in listed] or payloads.definitions(span)
+    specs = payloads.specs(listed)
+    native = provider.tools({"tools": listed})
+    wrapped = all(("function" in as_dict(tool)) == (api == neutral.API) for tool in listed)
+    if listed and wrapped and [spec for spec in native if spec.kind == "function" and spec in specs] == specs:
+        request["tools"] = listed
+    elif specs:
+        request = provider.with_tools(request, specs)
+
+    prompt = next(filter(None, (other.system(offered) for other in WIRES.values())), None) or payloads.system(span)
+    prompted = provider.system(request) or any(provider.decode(raw)[0] == "system" for raw in asked.history[:2])
+    return provider.with_system(request, prompt) if prompt and not prompted else request
+
+
+def model_call(span: Span) -> Call:
+    asked, answered = payloads.asked(span), payloads.answered(span)
+    reply, response = (answered.reply, answered.response) if answered else (None, None)
+    if span.error is not None and not (reply and reply.messages):
+        reply = None
+    shared = _shared_api(asked, answered)
+    api, gaps = shared or neutral.API, []
+    # SDK wrappers log the arguments of the call, and those always name the model.
+    named = {"model", "modelId"} & asked.body.keys()
+    verbatim = bool(shared and named and WIRES[api].HISTORY in asked.body and "config" not in asked.body)
+    if not shared:
+        asked.history = _rewritten(asked.history)
+        reply = reply and replace(reply, messages=_rewritten(reply.messages, answered and answered.api))
+    if api == neutral.API and not verbatim:
+        history, asked.history = asked.history, dialects.with_results_restored(asked.history)
+        gaps += [ROLES_LOST] * (history != asked.history)
+    if verbatim:
+        request = {key: value for key, value in asked.body.items() if value is not None}
+        request |= {} if isinstance(request[WIRES[api].HISTORY], str) else {WIRES[api].HISTORY: asked.history}
+    else:
+        request = _request(span, api, asked, response)
+
+    gaps += [DROPPED] * (span.dropped or asked.holes or payloads.is_cut(span))
+    text = to_json(request)
+    gaps += [REDACTED] * any(mark in text for mark in _REDACTION_MARKS)
+    usage, reason = spans.usage(span), parsed(span.first("gen_ai.response.finish_reasons", "llm.finish_reason"))
+    if reply is None and usage and span.error is None:
+        reply = Reply([])
+    if reply:
+        reply = replace(
+            reply,
+            usage=reply.usage or usage,
+            id=as_name(span.first("gen_ai.response.id")) or reply.id,
+            stop_reason=reply.stop_reason or as_text(dig(reason, 0) or reason) or None,
+        )
+    model = as_name(span.first(*_MODEL_KEYS) or request.get("model") or request.get("modelId"))
+    settings, history = wire.split_request(api, request)
+    return Call(span, api, settings, history, reply, response, model, verbatim, tuple(gaps))

@@ -1,0 +1,170 @@
+"""Frameworks' own message shapes, rewritten in the neutral one. A provider's message is left to `wire`."""
+
+from collections.abc import Iterable
+
+from importers import neutral, wire
+from importers.containers.cells import structure
+from importers.sources.dumps import langchain
+from importers.values import as_dict, as_list, as_text, dig, parsed, without
+from importers.wire.detect import api_of_messages, is_message
+from storage.model import Api, Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolResult, Unknown
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model")
+_ROLE_WORDS = {"human": "user", "ai": "assistant", "chatbot": "assistant"}
+_FRAMEWORK_BLOCKS = ("tool-call", "tool-result", "tool_call", "tool_call_response", "reasoning")
+_BLOCKS_IN_TEXT = ("text", "image", "image_url", "tool_use", "tool_result", "thinking", "input_text", "output_text")
+
+
+def converted(raw: Json) -> list[JsonObject] | None:
+    """None if `raw` is not in a framework's own shape."""
+    if chat := langchain.to_chat(raw):
+        return [chat]
+    message = as_dict(raw)
+    role = as_text(message.get("role")).lower()
+    role = _ROLE_WORDS.get(role, role)
+    if "additional_kwargs" in message or "args" in as_dict(dig(message, "tool_calls", 0)):
+        kind = {"assistant": "ai", "system": "system", "user": "human"}.get(role, "tool")
+        name = {} if role in _ROLES else {"name": message.get("role")}
+        chat = langchain.to_chat({"content": None, **name, **without(message, "role"), "type": kind})
+        return [chat] if chat else None
+    parts, content = as_list(message.get("parts")), as_list(message.get("content"))
+    if any(dig(part, "type") for part in parts) or any(dig(block, "type") in _FRAMEWORK_BLOCKS for block in content):
+        return from_parts(role, map(_part, parts or content))
+    if role in _ROLE_WORDS.values() and role != as_text(message.get("role")):
+        return [{**message, "role": role}]
+    return None
+
+
+def in_neutral_shape(raw: Json, api: Api | None = None) -> list[JsonObject]:
+    """Any message, for a call that mixes shapes."""
+    if (chat := converted(raw)) is not None:
+        return chat
+    api = api or api_of_messages([raw])
+    if api == neutral.API:
+        return [raw]
+    message = wire.decode(api, raw)
+    return from_parts(message.role, message.parts)
+
+
+def is_any_message(raw: Json) -> bool:
+    return is_message(raw) or langchain.is_message(raw)
+
+
+def from_parts(role: str, parts: Iterable[Part]) -> list[JsonObject]:
+    results, calls, thoughts, blocks = [], [], [], []
+    for part in parts:
+        if isinstance(part, ToolResult):
+            output = [neutral.text(part.text), *map(_block, part.attachments)] if part.attachments else part.text
+            results.append(neutral.result(part.call_id, output, part.name, part.is_error))
+        elif isinstance(part, ToolCall):
+            calls.append(neutral.call(part.id, part.name, part.arguments))
+        elif isinstance(part, Reasoning):
+            thoughts.append(part.text)
+        else:
+            blocks.append(_block(part))
+    said = blocks[0]["text"] if len(blocks) == 1 and dig(blocks, 0, "type") == "text" else blocks or ""
+    if role in ("assistant", "model") and (blocks or calls or not results):
+        return [neutral.assistant(said, calls, "\n".join(thoughts)), *results]
+    if results:
+        return [*results, neutral.message("user", said)] if blocks else results
+    return [neutral.message(role or "user", said)]
+
+
+def _block(part: Text | Media | Unknown) -> Json:
+    if isinstance(part, Media):
+        return neutral.media(part.mime, data=part.data, url=part.url)
+    return neutral.text(part.text) if isinstance(part, Text) else part.raw
+
+
+def _pick(fields: JsonObject, *keys: str) -> Json:
+    return next((fields[key] for key in keys if fields.get(key) is not None), None)
+
+
+def _arguments(value: Json) -> str:
+    """An emitter that calls `str` on parsed arguments writes Python, where the model wrote JSON."""
+    if isinstance(value, str) and value.startswith("{'") and repr(meant := structure(value)) == value:
+        return as_text(meant)
+    return as_text({} if value is None else value)
+
+
+def call_part(call: Json) -> ToolCall:
+    fields = {**as_dict(call), **as_dict(dig(call, "function"))}
+    call_id, name = _pick(fields, "id", "toolCallId"), _pick(fields, "name", "toolName", "tool.name")
+    arguments = _pick(fields, "arguments", "args", "input", "tool.args")
+    return ToolCall(as_text(call_id), as_text(name), _arguments(arguments))
+
+
+def _part(raw: Json) -> Part:
+    """A part as OpenTelemetry's GenAI conventions or the Vercel AI SDK write it."""
+    part = as_dict(raw)
+    kind = as_text(part.get("type")).replace("-", "_")
+    if kind == "text" or isinstance(raw, str):
+        return Text(as_text(_pick(part, "content", "text") if part else raw))
+    if kind in ("reasoning", "thinking"):
+        return Reasoning(as_text(_pick(part, "content", "text", "thinking")))
+    if kind in ("tool_call", "tool_use"):
+        return call_part(part)
+    if kind in ("tool_call_response", "tool_result"):
+        output, failed = _pick(part, "response", "result", "output", "content"), part.get("isError")
+        if "toolCallId" in part and as_dict(output).keys() == {"type", "value"}:
+            output, failed = output["value"], as_text(output["type"]).startswith("error")
+        call_id, name = _pick(part, "id", "toolCallId", "tool_use_id"), _pick(part, "name", "toolName")
+        return ToolResult(as_text(call_id), as_text(name), as_text(output), None if failed is None else bool(failed))
+    mime = as_text(_pick(part, "mime_type", "media_type", "mediaType", "modality") or "file")
+    if kind in ("blob", "binary") and isinstance(part.get("content"), str):
+        return Media(mime, data=part["content"])
+    if address := _pick(part, "uri", "url", "file_id"):
+        return Media(mime, url=as_text(address))
+    return Unknown(kind or "value", raw)
+
+
+def from_flattened(entry: Json, default_role: str) -> list[JsonObject]:
+    """A message of OpenInference or OpenLLMetry, or the attributes of a GenAI event."""
+    fields = as_dict(dig(entry, "message")) or as_dict(entry)
+    role = as_text(fields.get("role") or default_role).lower()
+    role = _ROLE_WORDS.get(role, role)
+    content, call_id = fields.get("content"), _pick(fields, "tool_call_id", "id")
+    blocks = as_list(parsed(content))
+    written_calls = as_list(parsed(fields.get("tool_calls"))) or list(filter(None, [fields.get("function_call")]))
+    if name := fields.get("function_call_name"):
+        written_calls.append({"name": name, "arguments": fields.get("function_call_arguments_json")})
+    calls = [call_part(dig(call, "tool_call") or call) for call in written_calls if call]
+
+    parts: list[Part] = []
+    if role not in ("tool", "function") and blocks and all(dig(b, "type") in _BLOCKS_IN_TEXT for b in blocks):
+        raw = {"role": role, "content": blocks}
+        parts += wire.decode(api_of_messages([raw]), raw).parts
+    elif content is not None:
+        parts.append(Text(as_text(content)))
+    for item in filter(None, as_list(fields.get("contents"))):
+        block = dig(item, "message_content") or item
+        if image := dig(block, "image", "image", "url") or dig(block, "image", "url"):
+            parts.append(Media("image", url=as_text(image)))
+        elif dig(block, "type") != "tool_use":
+            parts.append(_part({"type": "text", **as_dict(block)}))
+    if calls:
+        parts = [part for part in parts if not isinstance(part, ToolCall)]
+    elif role in ("tool", "function") or fields.get("tool_call_id"):
+        text = "\n".join(part.text for part in parts if isinstance(part, Text))
+        media = tuple(part for part in parts if isinstance(part, Media))
+        parts = [ToolResult(as_text(call_id), as_text(fields.get("name")), text, None, media)]
+    return from_parts(role, [*parts, *calls])
+
+
+def with_results_restored(history: list[JsonObject]) -> list[JsonObject]:
+    """Some integrations log a tool result under the tool's name, or as the assistant's, and drop its id."""
+    restored, unanswered = [], 0
+    for position, raw in enumerate(history):
+        role = as_text(dig(raw, "role"))
+        if calls := as_list(dig(raw, "tool_calls")):
+            unanswered = len(calls)
+        elif role in ("tool", "function"):
+            unanswered -= 1
+        elif unanswered > 0 and role.lower() not in _ROLES:
+            raw, unanswered = neutral.result(dig(raw, "tool_call_id"), dig(raw, "content"), role), unanswered - 1
+        elif unanswered > 0 and role == "assistant" and dig(history, position + 1, "role") != "tool":
+            raw, unanswered = neutral.result(dig(raw, "tool_call_id"), dig(raw, "content")), unanswered - 1
+        elif role != "assistant":
+            unanswered = 0
+        restored.append(raw)
+    return restored

@@ -1,0 +1,62 @@
+"""LiteLLM's standard logging payloads and spend logs. Its trace ids are per call, so histories join them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from importers.conversations import Conversations
+from importers.document import Document, Source
+from importers.sources.tracers import spans
+from importers.sources.tracers.calls import model_call
+from importers.sources.tracers.spans import Span
+from importers.values import as_dict, as_text, as_time, dig, parsed
+from storage.model import Json, JsonObject, StudioError, Transcript
+
+_REPLYING_CALLS = ("completion", "responses", "messages", "generate_content")
+_NO_CONTENT = "Skipped: it was logged without its messages. Turn on LiteLLM's message logging, and log it again."
+_NOTE = "LiteLLM logs a call as its client made it; what it sent to the provider is not in the log."
+
+
+def _payload(value: Json) -> JsonObject:
+    row = as_dict(dig(value, "standard_logging_object") or value)
+    return row if "call_type" in row and ("startTime" in row or "model_parameters" in row) else {}
+
+
+def _span(row: JsonObject) -> Span:
+    sent = as_dict(parsed(row.get("proxy_server_request")))
+    messages, settings = parsed(row.get("messages")), as_dict(row.get("model_parameters"))
+    attributes = {
+        spans.INPUT: messages or None,
+        "input.value": as_dict(sent.get("body")) or sent,
+        spans.OUTPUT: parsed(row.get("response")),
+        spans.MODEL: row.get("model"),
+        spans.SETTINGS: {"model": row.get("model"), **settings},
+        spans.USAGE: {key: row.get(key) for key in ("prompt_tokens", "completion_tokens")},
+    }
+    error = as_text(row.get("error_str") or "The call failed.") if row.get("status") == "failure" else None
+    start, end = as_time(row.get("startTime")), as_time(row.get("endTime"))
+    return Span("", "", None, "", start, end, attributes, error=error)
+
+
+def _read(document: Document) -> Iterator[Transcript]:
+    conversations, exchanges = Conversations(), []
+    for record in document.records:
+        with document.report.guard(record.place):
+            if not (row := _payload(record.value)):
+                raise StudioError("Skipped: it is not a LiteLLM log entry. Remove it from the log.")
+            if not any(kind in as_text(row["call_type"] or "completion") for kind in _REPLYING_CALLS):
+                document.report.note("Calls that ask for no reply, such as embeddings, were left out.")
+                continue
+            call = model_call(_span(row))
+            if not call.history:
+                raise StudioError(_NO_CONTENT)
+            about = {key: row[key] for key in ("model_group", "end_user", "request_tags", "session_id") if row.get(key)}
+            exchange = call.exchange(recorded=call.verbatim or "model_parameters" in row)
+            exchanges.append((conversations.compact(replace(exchange, metadata=about)), record.place))
+    # Entries are written when a call ends, and the proxy lists them newest first.
+    for exchange, place in sorted(exchanges, key=lambda entry: entry[0].started_at or 0):
+        with document.report.guard(place):
+            conversations.add(exchange)
+    return conversations.transcripts("litellm")
+
+
+SOURCE = Source("litellm", recognises=lambda value: bool(_payload(value)), read=_read, omits=_NOTE)

@@ -1,0 +1,35 @@
+"""MLflow traces: OpenTelemetry spans under `data`, with the trace's tags and assessments under `info`."""
+
+from collections.abc import Iterator
+
+from importers.document import Source
+from importers.sources.tracers import otel, traces
+from importers.sources.tracers.spans import Span
+from importers.values import as_dict, as_list, as_name, as_text, dig, parsed
+from storage.model import Json, StudioError
+
+
+def _trace(value: Json) -> Json:
+    """`search_traces` gives rows with the trace in a column."""
+    return as_dict(parsed(dig(value, "trace"))) or value
+
+
+def _recognises(value: Json) -> bool:
+    spans = as_list(dig(_trace(value), "data", "spans"))
+    return any("mlflow.spanType" in as_dict(dig(span, "attributes")) for span in spans)
+
+
+def _spans(value: Json) -> Iterator[Span]:
+    trace = _trace(value)
+    if not isinstance(dig(trace, "data", "spans"), list):
+        raise StudioError("Skipped: it holds no spans. Export the trace with `to_json()`.")
+    info = as_dict(trace.get("info"))
+    about = {key: tag for key, tag in as_dict(info.get("tags")).items() if not key.startswith("mlflow.")}
+    for assessment in as_list(info.get("assessments")):
+        about[as_text(dig(assessment, "assessment_name"))] = dig(assessment, "feedback", "value")
+    for span in otel.spans_in(trace["data"]):
+        span.trace, span.about_trace = as_name(info.get("trace_id") or info.get("request_id")) or span.trace, about
+        yield span
+
+
+SOURCE = Source("mlflow", _recognises, read=lambda document: traces.read(document, "mlflow", _spans))

@@ -1,0 +1,203 @@
+"""Finds a model call's messages and tools, wherever a span's vocabulary puts them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from importers import neutral
+from importers.sources.dumps import langchain
+from importers.sources.tracers import dialects
+from importers.sources.tracers.spans import INPUT, OUTPUT, SETTINGS, TOOLS, Span, usage_of
+from importers.values import as_dict, as_list, as_name, as_text, dig, parsed, without
+from importers.wire import WIRES, streams
+from importers.wire.common import Reply, function_spec
+from importers.wire.detect import api_of_response
+from storage.model import Api, Json, JsonObject, Text, ToolSpec
+
+INPUT_KEYS = (
+    *(INPUT, "input.value", "mlflow.spanInputs", "langfuse.observation.input", "traceloop.entity.input"),
+    *("request_data", "gen_ai.input.messages", "ai.prompt.messages", "gcp.vertex.agent.llm_request"),
+)
+OUTPUT_KEYS = (
+    *(OUTPUT, "output.value", "mlflow.spanOutputs", "langfuse.observation.output", "traceloop.entity.output"),
+    *("response_data", "gen_ai.output.messages", "gcp.vertex.agent.llm_response", "gen_ai.output"),
+)
+_SETTINGS_KEYS = (SETTINGS, "invocation_params", "llm.invocation_parameters", "langfuse.observation.model.parameters")
+_TOOLS_KEYS = (TOOLS, "gen_ai.tool.definitions", "mlflow.chat.tools", "ai.prompt.tools", "gen_ai.request.tools")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "schema")
+
+
+@dataclass
+class Asked:
+    history: list[Json] = field(default_factory=list)
+    body: JsonObject = field(default_factory=dict)  # the object that held the history, if there was one
+    tools: list[Json] = field(default_factory=list)  # definitions that were listed among the messages
+    rewritten: bool = False
+    holes: bool = False
+
+
+@dataclass
+class Answered:
+    reply: Reply
+    api: Api | None = None
+    response: Json = None  # the provider's own body, if the span has it
+
+
+def _values(span: Span, *keys: str) -> Iterator[Json]:
+    return (parsed(span.attributes[key]) for key in keys if span.attributes.get(key))
+
+
+def _is_definition(message: Json) -> bool:
+    """Langfuse lists the tools as messages."""
+    content = as_dict(dig(message, "content"))
+    defines = "function" in content or ("name" in content and any(key in content for key in _SCHEMA_KEYS))
+    return defines and message.get("role") == "tool" and not message.get("tool_call_id")
+
+
+def _asked_in(value: Json) -> Asked | None:
+    body = as_dict(dig(value, "kwargs")) if "args" in as_dict(value) else as_dict(value)
+    held = next((parsed(body[key]) for key in ("messages", "contents", "input") if body.get(key)), value)
+    if isinstance(dig(held, 0), list):  # LangChain logs a batch of one
+        held = held[0]
+    if isinstance(held, str) and "input" in body and "model" in body:
+        return Asked([held], body)
+    if isinstance(held, str) and "contents" in body:
+        return Asked([{"role": "user", "parts": [{"text": held}]}], body)
+    messages = as_list(held) or [held]
+    if not any(dialects.is_any_message(message) or dig(message, "parts") for message in messages[:5]):
+        return None
+    tools = [message["content"] for message in messages if _is_definition(message)]
+    return Asked([message for message in messages if not _is_definition(message)], {} if held is value else body, tools)
+
+
+def _events(span: Span) -> list[JsonObject]:
+    return span.events + [as_dict(event) for event in as_list(parsed(span.attributes.get("events")))]
+
+
+def _from_event(fields: JsonObject, role: str) -> list[Json]:
+    blocks = as_list(parsed(fields.get("content")))
+    if blocks and all(len(as_dict(block)) == 1 for block in blocks):
+        raw = {"role": "assistant" if role == "assistant" else "user", "content": blocks}
+        if {"text", "toolUse", "toolResult"} & {key for block in blocks for key in block}:
+            return [raw] if role != "system" else [*dialects.from_parts(role, WIRES["bedrock"].decode(raw)[1])]
+    return [*dialects.from_flattened(fields, role)]
+
+
+def _flattened_input(span: Span) -> Asked | None:
+    entries = span.listed("llm.input_messages") or span.listed("gen_ai.prompt")
+    history: list[Json] = [raw for entry in entries if entry for raw in dialects.from_flattened(entry, "user")]
+    for event in () if history else _events(span):
+        kind, _, ending = as_text(event.get("event.name")).removeprefix("gen_ai.").partition(".")
+        history += _from_event(event, kind) if ending == "message" else ()
+    return Asked(history, rewritten=True, holes=None in entries) if history else None
+
+
+def asked(span: Span) -> Asked:
+    """The richest account: a whole body or list first, then flattened attributes, then a bare prompt."""
+    flattened = _flattened_input(span)
+    found = next(filter(None, map(_asked_in, _values(span, *INPUT_KEYS, "gen_ai.prompt"))), None)
+    if found := found or flattened:
+        return found
+    for value in _values(span, *INPUT_KEYS, "gen_ai.prompt", "llm.prompts.0.prompt.text"):
+        prompt = dig(value, "prompts", 0) or dig(value, "prompt") or value
+        if isinstance(prompt, str) and not _is_cut_json(prompt):
+            return Asked([neutral.message("user", prompt)], rewritten=True)
+    return Asked()
+
+
+def _is_cut_json(value: Json) -> bool:
+    return isinstance(value, str) and value.replace(" ", "", 3).startswith(('{"', '[{"', '[[{"'))
+
+
+def is_cut(span: Span) -> bool:
+    """Whether a limit on the length of attributes has left JSON that does not parse."""
+    return any(map(_is_cut_json, _values(span, *INPUT_KEYS, *_TOOLS_KEYS)))
+
+
+def system(span: Span) -> str | None:
+    """For a system prompt that is kept apart from the messages."""
+    for value in _values(span, "gen_ai.system_instructions", "system_prompt"):
+        parts = as_list(value)
+        return "\n".join(as_text(dig(p, "content") or dig(p, "text") or p) for p in parts) or as_text(value)
+    opening = as_dict(dig(span.listed("llm.input_messages"), 0, "message"))
+    return as_text(opening.get("content")) if opening.get("role") == "system" else None
+
+
+def settings(span: Span) -> JsonObject:
+    prefix = "gen_ai.request."
+    found = {key.removeprefix(prefix): value for key, value in span.attributes.items() if key.startswith(prefix)}
+    for value in _values(span, *reversed(_SETTINGS_KEYS)):
+        found |= as_dict(value)
+    return {key: value for key, value in found.items() if value not in (None, "", [], "[]", {}, "{}")}
+
+
+def definitions(span: Span) -> list[Json]:
+    """The tools that the span's attributes offer."""
+    own = as_dict(parsed(span.attributes.get("model_request_parameters")))
+    found = (
+        next(filter(None, map(as_list, _values(span, *_TOOLS_KEYS))), None)
+        or [dig(entry, "tool", "json_schema") for entry in span.listed("llm.tools")]
+        or span.listed("llm.request.functions")
+        or as_list(own.get("function_tools")) + as_list(own.get("output_tools"))
+    )
+    return [parsed(entry) for entry in found if entry]
+
+
+def specs(entries: list[Json]) -> list[ToolSpec]:
+    """Definitions in any provider's or framework's shape."""
+    found = []
+    for entry in map(as_dict, entries):
+        fields = as_dict(entry.get("function")) or entry
+        if "toolSpec" in entry:
+            found += WIRES["bedrock"].tools({"toolConfig": {"tools": [entry]}})
+        elif fields.get("name"):
+            schema = next((parsed(fields[key]) for key in _SCHEMA_KEYS if fields.get(key)), None)
+            found.append(function_spec(fields, schema, entry))
+        else:
+            found += [spec for spec in WIRES["gemini"].tools({"tools": [entry]}) if spec.kind == "function"]
+    return found
+
+
+def _answered_in(value: Json) -> Answered | None:
+    if isinstance(value, list) and any(key in as_dict(dig(value, 0)) for key in ("choices", "candidates")):
+        value = streams.assemble(value)[0]
+    if dig(value, "content", "parts"):  # Google's agent kit keeps one candidate
+        value = {"candidates": [without(value, "usage_metadata")], "usage_metadata": value.get("usage_metadata")}
+    if (api := api_of_response(value)) and (reply := WIRES[api].reply(value)):
+        if not reply.usage or reply.usage.input is None:
+            reply = replace(reply, usage=usage_of(value.get("usage_metadata") or value.get("usage")))
+        return Answered(reply, api, value)
+    generation = dig(value, "generations", 0, 0) or dig(value, "generations", 0)
+    message = dig(generation, "message") or dig(value, "message") or dig(value, "output") or value
+    if reply := langchain.to_reply(message):
+        return Answered(reply, neutral.API)
+    if isinstance(dig(generation, "text"), str):
+        return Answered(Reply([neutral.assistant(generation["text"])]), neutral.API)
+    items = as_list(dig(message, "messages")) or as_list(message) or [message]
+    if all(map(dialects.is_any_message, items)):
+        # Further messages of the assistant are other choices, except among the items of a Responses reply.
+        items = items if any("type" in item for item in items) else items[:1]
+        return Answered(Reply(items, stop_reason=as_name(items[-1].get("finish_reason"))))
+    if all("toolName" in as_dict(item) or "tool.name" in as_dict(item) for item in items):
+        return Answered(Reply([*dialects.from_parts("assistant", map(dialects.call_part, items))]))
+    return None
+
+
+def answered(span: Span) -> Answered | None:
+    text, calls = span.attributes.get("ai.response.text"), as_list(parsed(span.attributes.get("ai.response.toolCalls")))
+    if text or calls:
+        parts = [Text(as_text(text))] * bool(text)
+        return Answered(Reply([*dialects.from_parts("assistant", [*parts, *map(dialects.call_part, calls)])]))
+    if found := next(filter(None, map(_answered_in, _values(span, *OUTPUT_KEYS, "gen_ai.completion"))), None):
+        return found
+    entries = list(filter(None, span.listed("llm.output_messages") or span.listed("gen_ai.completion")))
+    if messages := [raw for entry in entries for raw in dialects.from_flattened(entry, "assistant")]:
+        return Answered(Reply([*messages], stop_reason=as_name(dig(entries, -1, "finish_reason"))))
+    for event in _events(span):
+        if event.get("event.name") == "gen_ai.choice":
+            message = parsed(event.get("message"))
+            fields = message if isinstance(message, dict) else {"content": event.get("message")}
+            return Answered(Reply(_from_event(fields, "assistant"), stop_reason=as_name(event.get("finish_reason"))))
+    said = span.first(*OUTPUT_KEYS, "gen_ai.completion", "ai.response.object")
+    if not said or span.error is not None or _is_cut_json(parsed(said)):
+        return None
+    return Answered(Reply([neutral.assistant(as_text(said))]))

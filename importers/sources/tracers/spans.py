@@ -1,0 +1,140 @@
+"""The one notion of a span that every tracer is reduced to, and what its attributes mean."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from importers.values import MAX_DEPTH, as_count, as_dict, as_text, parsed
+from storage.model import Json, JsonObject, Usage
+
+Kind: TypeAlias = Literal["model", "tool", "agent", "other"]
+
+# Tracers that are not OpenTelemetry file their fields under these attributes.
+KIND, INPUT, OUTPUT, MODEL = "tracer.kind", "tracer.input", "tracer.output", "tracer.model"
+SETTINGS, TOOLS, USAGE, CALL_ID = "tracer.settings", "tracer.tools", "tracer.usage", "tracer.call_id"
+
+_KIND_KEYS = (
+    *(KIND, "openinference.span.kind", "mlflow.spanType", "langfuse.observation.type", "langsmith.span.kind"),
+    *("gen_ai.operation.name", "llm.request.type", "traceloop.span.kind", "ai.operationId"),
+)
+_KINDS: dict[Kind, re.Pattern[str]] = {
+    "model": re.compile(
+        r"llm|chat|chat_model|generation|generate_content|(text_)?completion|call_llm|response|ai\..*\.do(generate|stream)"
+    ),
+    "tool": re.compile(r"tool|execute_tool|function|ai\.toolcall"),
+    "agent": re.compile(r"agent|invoke_agent"),
+}
+_MODEL_MARKS = (
+    *("gen_ai.input.messages", "gen_ai.prompt", "gen_ai.prompt.0.content", "gen_ai.request.model"),
+    *("llm.input_messages.0.message.role", "llm.output_messages.0.message.role", "request_data"),
+)
+_NAMESPACE = re.compile(
+    r"llm(\.token_count.*|\.request)?|input|output|tool|session|user|openinference(\.span)?"
+    r"|gen_ai(\.(input|output|request|response|usage.*|tool|tool\.call|operation|agent|conversation))?"
+)
+_VALUE_KEYS = ("content", "json_schema", "arguments", "parameters", "input_schema", "text")
+
+
+@dataclass(eq=False, slots=True)
+class Span:
+    trace: str
+    id: str
+    parent: str | None = None
+    name: str = ""
+    start: float | None = None
+    end: float | None = None
+    attributes: JsonObject = field(default_factory=dict)
+    events: list[JsonObject] = field(default_factory=list)  # each one's attributes, with its `event.name`
+    error: str | None = None
+    dropped: bool = False  # the tracer threw attributes or events away
+    about_trace: JsonObject = field(default_factory=dict)
+    place: str = ""
+
+    def first(self, *keys: str) -> Json:
+        return next((value for key in keys if (value := self.attributes.get(key)) not in (None, "")), None)
+
+    @property
+    def kind(self) -> Kind:
+        declared = as_text(self.first(*_KIND_KEYS)).lower()
+        if declared:
+            return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(declared)), "other")
+        if self.first("gen_ai.tool.name", "tool.name"):
+            return "tool"
+        return "model" if self.first(*_MODEL_MARKS) and "embed" not in self.name.lower() else "other"
+
+    def listed(self, prefix: str) -> list[Json]:
+        """The list that is flattened as `prefix.0.a`, `prefix.0.b`, `prefix.1.a`. Lost entries are None."""
+        start = f"{prefix}."
+        flat = {key.removeprefix(start): value for key, value in self.attributes.items() if key.startswith(start)}
+        found = _expanded(flat or parsed(self.attributes.get(prefix)))
+        return found if isinstance(found, list) else []
+
+
+def _expanded(value: Json) -> Json:
+    if isinstance(value, list):
+        return [_expanded(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    groups: JsonObject = {}
+    for key, item in value.items():
+        head, dot, rest = key.partition(".")
+        if dot and head not in _VALUE_KEYS and rest.count(".") < MAX_DEPTH // 4:
+            groups[head] = {**groups[head], rest: item} if isinstance(groups.get(head), dict) else {rest: item}
+        elif item is not None:
+            groups[key] = item
+    fields = {key: item if key in _VALUE_KEYS else _expanded(item) for key, item in groups.items()}
+    numbered = {int(key): item for key, item in fields.items() if key.isdecimal() and len(key) < 10}
+    if not numbered:
+        return fields
+    return [*(numbered[index] for index in sorted(numbered)), *[None] * (max(numbered) >= len(numbered))]
+
+
+def flattened(attributes: JsonObject) -> JsonObject:
+    """Some stores nest the dotted names of attributes."""
+
+    def items(prefix: str, fields: JsonObject) -> Iterator[tuple[str, Json]]:
+        for key, value in fields.items():
+            if isinstance(value, dict) and _NAMESPACE.fullmatch(prefix + key):
+                yield from items(f"{prefix}{key}.", value)
+            elif value is not None:
+                yield prefix + key, value
+
+    return dict(items("", attributes))
+
+
+_USAGE_PREFIX = re.compile(r"(?:gen_ai\.usage|llm\.token_count|llm\.usage|ai\.usage)\.(.*)")
+
+
+def usage(span: Span) -> Usage | None:
+    """The emitter's own attributes come first: a tracer's figures are derived from them, not always rightly."""
+    emitted = {found[1]: value for key, value in span.attributes.items() if (found := _USAGE_PREFIX.match(key))}
+    derived = span.first(USAGE, "mlflow.chat.tokenUsage", "langfuse.observation.usage_details")
+    return usage_of(emitted) or usage_of(parsed(derived))
+
+
+def usage_of(fields: Json) -> Usage | None:
+    """Emitters disagree on whether input includes the cache, and output the reasoning. Their totals tell."""
+    counts = {
+        re.sub("[^a-z0-9]", "", f"{key}{inner}".lower()): count
+        for key, value in as_dict(fields).items()
+        for inner, item in (value.items() if isinstance(value, dict) else [("", value)])
+        if (count := as_count(item)) is not None
+    }
+
+    def largest(pattern: str) -> int:
+        return max((count for name, count in counts.items() if re.search(pattern, name)), default=0)
+
+    read, written = largest("^(input|prompt)(tokens)?$"), largest("^(output|completion)(tokens)?$")
+    cache_read, reasoning = largest("cacheread|cached"), largest("reasoning|thoughts")
+    hour = largest("1h")
+    cache_write = max(largest("cachewrite|cachecreation"), hour + largest("5m"))
+    cache = cache_read + cache_write
+    if not read + written + cache:
+        return None
+    spare = largest("^total(tokens)?$") - read - written
+    if cache > read or spare in (cache, cache + reasoning):
+        read, spare = read + cache, spare - cache
+    if reasoning > written or spare == reasoning:
+        written += reasoning
+    return Usage(read or None, written, cache_read, cache_write, hour, reasoning)
