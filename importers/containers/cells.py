@@ -11,6 +11,11 @@ _PYTHON_LITERAL = re.compile(r"[\[{][\s\[{]*'")
 _MAX_LITERAL_CHARS = 16 * 2**20  # parsing takes about a hundred times this in memory
 
 
+def is_verbatim(column: str) -> bool:
+    """A message's text stays as written, even where it is JSON or a number."""
+    return column.lower() == "content"
+
+
 def structure(cell: str) -> Json:
     """The list or object that a cell holds as JSON, or as pandas prints it. Any other text stays as it is."""
     text = cell.strip()

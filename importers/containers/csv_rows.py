@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
-from importers.containers.cells import structure
+from importers.containers.cells import is_verbatim, structure
 from importers.containers.json_values import MAX_RECORD_CHARS
 from importers.document import FileReport, Record
 from storage.model import Json, JsonObject, StudioError
@@ -95,9 +95,9 @@ def _row(cells: list[str], columns: list[str]) -> JsonObject:
         )
     if any(not cell.isascii() and _UNDECODED_BYTE.search(cell) for cell in cells):
         raise StudioError("Skipped: it holds bytes that are not UTF-8. Save the file as CSV UTF-8.")
-    row = {column: _value(cell) for column, cell in zip(columns, cells, strict=False)}
+    row = {name: cell if is_verbatim(name) else _value(cell) for name, cell in zip(columns, cells, strict=False)}
     for column, value in row.items():
-        if isinstance(value, str) and _MESSAGES.match(value):
+        if isinstance(value, str) and not is_verbatim(column) and _MESSAGES.match(value):
             raise StudioError(
                 f"Skipped: the messages in column `{column}` are cut off or not valid JSON. Export them again, "
                 "not by way of a spreadsheet, which cuts cells at 32,767 characters."

@@ -8,7 +8,7 @@ from typing import IO
 import pyarrow
 from pyarrow import parquet
 
-from importers.containers.cells import structure
+from importers.containers.cells import is_verbatim, structure
 from importers.document import Record
 from importers.files import too_large_unpacked, unpacked_limit, unreadable
 from importers.values import MAX_DEPTH
@@ -30,12 +30,14 @@ def records(stream: IO[bytes]) -> Iterator[Record]:
                 raise too_large_unpacked(limit)
             for row in batch.to_pylist(maps_as_pydicts="lossy"):
                 number += 1
-                cells = {column: _plain(cell, MAX_DEPTH) for column, cell in row.items()}
-                yield Record(
-                    {k: structure(v) if isinstance(v, str) else v for k, v in cells.items()}, f"row {number:,}"
-                )
+                yield Record({column: _cell(column, value) for column, value in row.items()}, f"row {number:,}")
     except (pyarrow.ArrowException, ValueError, OverflowError) as error:
         raise StudioError(unreadable(error)) from None
+
+
+def _cell(column: str, value: object) -> Json:
+    plain = _plain(value, MAX_DEPTH)
+    return structure(plain) if isinstance(plain, str) and not is_verbatim(column) else plain
 
 
 def _plain(value: object, depth: int) -> Json:

@@ -6,11 +6,15 @@ from operator import itemgetter
 
 from importers.document import Document, Record, Source
 from importers.sources.dumps import nested
-from importers.values import as_dict, as_name, as_text, without
+from importers.values import as_dict, as_list, as_name, parsed, without
 from storage.model import Json, JsonObject, StudioError, Transcript
 
 _CONVERSATION_KEYS = ("conversation_id", "thread_id", "session_id", "chat_id", "run_id", "trace_id")
-_MESSAGE_KEYS = ("role", "content", "parts", "name", "tool_calls", "tool_call_id", "function_call")
+_MESSAGE_KEYS = (
+    *("role", "content", "parts", "name", "reasoning_content", "refusal"),
+    *("tool_calls", "function_call", "tool_call_id", "is_error"),
+)
+_BLOCKS = ("text", "image", "image_url", "thinking", "tool_use", "tool_result")
 _ORDER_KEYS = ("turn", "turn_index", "message_index", "position", "seq")
 
 
@@ -24,10 +28,9 @@ def _conversation(row: JsonObject) -> str | None:
 
 def _message(row: JsonObject) -> JsonObject:
     message = {key: row[key] for key in _MESSAGE_KEYS if row.get(key) is not None}
-    # A table's reader has parsed whatever looked like JSON, but only a list of blocks is structure here.
-    content = row.get("content")
-    blocks = isinstance(content, list) and content and all("type" in as_dict(block) for block in content)
-    return message if blocks or "parts" in message else {**message, "content": as_text(content)}
+    blocks = as_list(parsed(row.get("content")))
+    is_blocks = blocks and all("type" in as_dict(block) for block in blocks) and blocks[0]["type"] in _BLOCKS
+    return {**message, "content": blocks} if is_blocks else message
 
 
 def _read(document: Document) -> Iterator[Transcript]:

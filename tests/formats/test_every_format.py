@@ -1,0 +1,92 @@
+"""One synthetic run, written in each format: a question, a call, its result and an answer."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from importers.files import from_bytes
+from studio.ingest import import_files
+from tests.formats.sessions import jsonl, rows, saw
+
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "formats"
+# file: format, reported input tokens, outcome, whether it defines the tool
+FORMATS = {
+    "claude-code.jsonl": ("claude-code", 200, None, False),
+    "claude-stream-json.jsonl": ("claude-stream-json", 200, None, False),
+    "codex.jsonl": ("codex", 200, None, False),
+    "gemini-cli.jsonl": ("gemini-cli", 200, None, False),
+    "inspect.json": ("inspect", 200, "passed", True),
+    "tau-bench.json": ("tau-bench", None, "passed", False),
+    "tau2-bench.json": ("tau2-bench", 200, "passed", False),
+    "atif.json": ("atif", 200, None, True),
+    "swe-agent.traj": ("swe-agent", 200, "failed", False),
+    "mini-swe-agent.json": ("mini-swe-agent", 200, "failed", False),
+    "openhands.json": ("openhands", 200, "passed", True),
+    "agentdojo.json": ("agentdojo", None, "passed", False),
+    "langchain.json": ("langchain", 200, None, False),
+    "pydantic-ai.json": ("pydantic-ai", 200, None, False),
+    "sharegpt.json": ("sharegpt", None, None, True),
+    "vercel-ai.json": ("vercel-ai", None, None, False),
+    "nested-messages.jsonl": ("openai-chat", None, "passed", False),
+    "messages-column.csv": ("openai-chat", None, "passed", False),
+    "message-rows.csv": ("openai-chat", None, None, False),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_tells_the_same_story(name, load, library):
+    format, tokens, outcome, defines_tool = FORMATS[name]
+    [run] = load((FIXTURES / name).read_bytes(), "no-hint")
+
+    [action], [answer], [row] = run.actions, run.answers, rows(library)
+    assert (action.call.name, action.arguments, answer.action) == ("get_weather", {"city": "Oslo"}, action)
+    assert "4 C, rain" in answer.result.text
+    assert saw(run, 2)[-3:] == ["Weather in Oslo?", "get_weather", answer.result.text]
+    assert run.messages[run.step(2).reply[0]].text == "It is 4 C."
+    assert (run.title, len(run.decisions)) == ("Weather in Oslo?", 2)
+    assert (row.format, row.input_tokens, row.outcome) == (format, tokens, outcome)
+    assert row.output_tokens == (tokens and 10)
+    assert bool(run.setup(run.step(1)).tools) == defines_tool
+
+
+@pytest.mark.parametrize("name", [name for name in FORMATS if name.endswith(".jsonl")])
+@pytest.mark.parametrize("bad", ['{"type": "user", "mess', "17"])
+def test_a_bad_line_is_reported_and_costs_no_other(name, bad, library):
+    lines = (FIXTURES / name).read_text().splitlines()
+    [report] = import_files(library, [from_bytes(name, "\n".join([lines[0], bad, *lines[1:]]).encode())])
+
+    assert (report.status, report.decisions, report.tool_results) == ("partial", 2, 1)
+    assert report.problems[0].startswith(f"{name}, line 2: ")
+
+
+@pytest.mark.parametrize(
+    ("lines", "format", "remedy"),
+    [
+        ([{"type": "thread.started", "thread_id": "t1"}, {"type": "turn.started"}], "codex-exec-json", "rollout-*t1"),
+        ([{"type": "start"}, {"type": "start-step"}], "vercel-ai-stream", "onFinish"),
+        ([{"type": "result", "subtype": "success", "num_turns": 2}], "claude-stream-json", "stream-json"),
+        ([{"eval": {"task": "t", "model": "m"}}], "inspect", "--log-samples"),
+    ],
+)
+def test_a_log_that_holds_no_decisions_says_what_to_bring(lines, format, remedy, library):
+    [report] = import_files(library, [from_bytes("log", jsonl(lines).encode())])
+
+    assert (report.status, report.format) == ("refused", format)
+    assert remedy in report.problems[0]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"type": "system", "content": "Disk full"},
+        {"from": "a@example.com", "value": 3},
+        {"history": [{"action": "login", "source": "user"}]},
+        {"users": [{"role": "admin", "name": "A"}]},
+        {"kind": "request", "parts": ["bolt"]},
+    ],
+)
+def test_other_json_is_not_taken_for_a_transcript(value, library):
+    [report] = import_files(library, [from_bytes("data.json", json.dumps(value).encode())])
+
+    assert (report.status, report.format) == ("refused", None)
