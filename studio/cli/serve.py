@@ -1,21 +1,90 @@
-"""Starts the page."""
+"""Starts the page, for this machine or for a team."""
 
 import os
+import runpy
+import socket
+import sys
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
-from studio.cli.common import Db
+from storage.model import StudioError
+from studio.cli.common import Db, Project, open_library, say, warn
 
 app = typer.Typer()
 
+_PORT = 8501
+_EVERY_ADDRESS = ("0.0.0.0", "::")
+_Pem = Annotated[Path | None, typer.Option(metavar="FILE", exists=True, dir_okay=False, help="For TLS, as PEM.")]
+
 
 @app.command()
-def serve(port: Annotated[int, typer.Option(metavar="N")] = 8501, db: Db = None) -> None:
-    """Open the studio in a browser."""
-    from streamlit.web.cli import main
+def serve(
+    share: Annotated[bool, typer.Option("--share", help="Open it to the network, for people with a link.")] = False,
+    host: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Listen on this address only.")] = None,
+    port: Annotated[int | None, typer.Option(metavar="N", min=1, max=65535, help=f"[default: {_PORT}]")] = None,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="The address to put in links.")] = None,
+    cert: _Pem = None,
+    key: _Pem = None,
+    project: Project = "default",
+    db: Db = None,
+) -> None:
+    """Serve the studio's page."""
+    from studio.web.access import SHARE_VARIABLE
+    from studio.web.guard import LOOPBACK_HOSTS
 
+    host = host or ("0.0.0.0" if share else "127.0.0.1")
+    if not share and (url or host not in LOOPBACK_HOSTS):
+        raise typer.BadParameter("add --share to let other machines in; they will need a link.")
+    if bool(cert) != bool(key):
+        raise typer.BadParameter("--cert and --key go together.")
     if db:
         os.environ["STUDIO_DB"] = str(db)
-    main(["run", str(Path(__file__).parents[1] / "app.py"), f"--server.port={port}"])
+    os.environ.pop(SHARE_VARIABLE, None)
+    options = {"server.address": host, "server.port": port, "server.sslCertFile": cert, "server.sslKeyFile": key}
+    if share:
+        port = port or _PORT
+        name = socket.gethostname() if host in _EVERY_ADDRESS else f"[{host}]" if ":" in host else host
+        os.environ[SHARE_VARIABLE] = url = _origin(url or f"{'https' if cert else 'http'}://{name}:{port}")
+        _check_free(host, port)
+        _print_links(project)
+        if url.startswith("http:") and host not in LOOPBACK_HOSTS:
+            warn("Without TLS, others on this network can read links and transcripts. Add --cert and --key.")
+        # Streamlit's welcome would ask a web service for this machine's public address.
+        options |= {"server.port": port, "server.headless": "true", "logger.hideWelcomeMessage": "true"}
+    flags = [f"--{option}={value}" for option, value in options.items() if value]
+    sys.argv = ["streamlit", "run", str(Path(__file__).parents[1] / "app.py"), *flags]
+    runpy.run_module("streamlit", run_name="__main__")
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.netloc or parts.path.strip("/") or parts.query:
+        raise typer.BadParameter("--url is a scheme and a host with no path, such as https://studio.example.com.")
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def _check_free(host: str, port: int) -> None:
+    """First, so that a second start does not replace the link of a studio that is running."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise StudioError(f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port.") from None
+
+
+def _print_links(project: str) -> None:
+    from storage import review, review_links
+    from studio.web.access import invite
+
+    db = open_library(None).db
+    say(f"Host (this link gives full control; keep it to yourself):\n  {invite(review_links.HOST)}")
+    for row in review.sessions(db, project):
+        say(f"Reviewers of {row.name}:")
+        linked = review_links.holders(db)
+        for person in review.load(db, row.id).reviewers.values():
+            earlier = "keeps the link given before" if person.id in linked else "link revoked"
+            say(f"  {person.name}: {earlier if person.invited else invite(person.id)}")
+    say("Each link is shown once. Make or revoke links under Settings, Sharing. Ctrl+C stops the studio.")
+    sys.stdout.flush()

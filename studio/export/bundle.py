@@ -39,7 +39,9 @@ def _dismiss(library: Library, project: str, keys: Mapping[str, Json]) -> None:
 
 
 def _carriers() -> list[Carrier]:
-    return [Carrier("dismissed", _dismissed, _dismiss)]
+    from studio.review import travel  # late, since it writes bundles too
+
+    return [Carrier("dismissed", _dismissed, _dismiss), Carrier("labels", travel.dump, travel.restore)]
 
 
 def lines(library: Library, ids: Sequence[str], masker: Masker | None) -> Iterator[bytes]:

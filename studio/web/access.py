@@ -1,14 +1,107 @@
-"""Who may reach what."""
+"""Who may reach what. Unshared, that is this machine. Shared, it is whoever holds a link, wherever they are."""
 
+import asyncio
+import os
+import re
+from collections.abc import Collection
+
+from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
+from starlette.requests import HTTPConnection
+from starlette.responses import RedirectResponse
 from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from studio.web.guard import Guard
+from studio.web.guard import Guard, refuse
+from studio.web.review_routes import DESK
+from studio.web.startup import library
+
+SHARE_VARIABLE = "STUDIO_SHARE_URL"
+_COOKIE = "studio_link_"
+_COOKIE_SECONDS = 30 * 24 * 3600
+_RECHECK_SECONDS = 1
+_NO_LINK = "This studio opens only with a personal link. Yours may have been revoked or replaced; ask the host for one."
+_REVIEWER_PATH = re.compile(r"/(?:timeline|read/(?P<reviewer>\w+))/[\w./-]*", re.ASCII)
+
+
+def shared_url() -> str | None:
+    """The address that the team uses, if the studio is shared."""
+    return os.environ.get(SHARE_VARIABLE) or None
+
+
+def desk_path(reviewer: str) -> str:
+    return f"/read/{reviewer}/"
+
+
+def invite(holder: str) -> str:
+    """A new link for the host or a reviewer, in place of their old one."""
+    from storage import review_links
+
+    return f"{shared_url()}/join/{review_links.issue(library().db, holder)}"
 
 
 def middleware() -> list[Middleware]:
-    return [Middleware(Guard)]
+    return [Middleware(Guard, hosts=None), Middleware(LinkGate)] if shared_url() else [Middleware(Guard)]
 
 
 def routes() -> list[BaseRoute]:
-    return []
+    return [DESK]
+
+
+async def _holders(tokens: Collection[str]) -> set[str]:
+    from storage import review_links
+
+    return await run_in_threadpool(review_links.holders, library().db, tokens) if tokens else set()
+
+
+class LinkGate:
+    """Asks the database on every request, so that a revocation by any process counts at once."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        from storage.review_links import HOST
+
+        if scope["type"] == "lifespan":
+            return await self.app(scope, receive, send)
+        path, is_http = scope["path"], scope["type"] == "http"
+        joining = is_http and path.startswith("/join/")
+        cookies = [value for name, value in HTTPConnection(scope).cookies.items() if name.startswith(_COOKIE)]
+        tokens = [path.removeprefix("/join/")] if joining else cookies
+        if not (holders := await _holders(tokens)):
+            return await refuse(scope, receive, send, 401, _NO_LINK)
+        if joining:
+            [holder] = holders
+            # The redirect takes the token out of the address bar. One cookie a link, as a person can hold several.
+            response = RedirectResponse(
+                "/" if holder == HOST else desk_path(holder), 303, {"Cache-Control": "no-store"}
+            )
+            secure = (shared_url() or "").startswith("https:")
+            response.set_cookie(_COOKIE + holder, tokens[0], _COOKIE_SECONDS, secure=secure, httponly=True)
+            return await response(scope, receive, send)
+        if HOST in holders:
+            return await (self.app(scope, receive, send) if is_http else self._socket(scope, receive, send, tokens))
+        own = _REVIEWER_PATH.fullmatch(path)
+        if is_http and own and own["reviewer"] in (None, *holders):
+            return await self.app(scope, receive, send)
+        return await refuse(scope, receive, send, 403, "Your link opens only your review. Follow it again to go there.")
+
+    async def _socket(self, scope: Scope, receive: Receive, send: Send, tokens: Collection[str]) -> None:
+        """A socket outlives the request that opened it, so its link is checked for as long as it is open."""
+        from storage.review_links import HOST
+
+        async def receive_while_admitted() -> Message:
+            arriving = asyncio.ensure_future(receive())
+            try:
+                while True:
+                    arrived, _ = await asyncio.wait([arriving], timeout=_RECHECK_SECONDS)
+                    if HOST not in await _holders(tokens):
+                        await send({"type": "websocket.close", "code": 1008})
+                        return {"type": "websocket.disconnect", "code": 1008}
+                    if arrived:
+                        return arriving.result()
+            finally:
+                arriving.cancel()
+
+        await self.app(scope, receive_while_admitted, send)

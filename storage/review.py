@@ -1,0 +1,249 @@
+"""Review sessions: who reads what, and what they said."""
+
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from sqlmodel import Session, case, col, delete, func, select, update
+
+from storage import findings, listing, review_causes
+from storage.database import Database, insert_all
+from storage.model import StudioError
+from storage.review_causes import Causes, folded
+from storage.search import one_of
+from storage.tables.review import (
+    AssignmentRow,
+    FixRow,
+    ItemRow,
+    Judgement,
+    LabelRow,
+    ResolutionRow,
+    ReviewerRow,
+    ReviewRow,
+)
+from storage.tables.transcripts import FindingRow, TranscriptRow
+from storage.transcripts import NotFound
+
+Seat: TypeAlias = tuple[str, str]  # a reviewer's id and a transcript's
+Dealer: TypeAlias = Callable[["Review"], set[Seat]]
+
+
+@dataclass(frozen=True)
+class Review:
+    """A session as it stood at one moment."""
+
+    row: ReviewRow
+    items: dict[str, ItemRow]  # by transcript, in reading order
+    reviewers: dict[str, ReviewerRow]
+    dealt: set[Seat]
+    labels: dict[Seat, LabelRow]  # unfinished ones too
+    resolutions: dict[str, ResolutionRow]
+    causes: Causes
+    fixes: dict[int, FixRow]
+
+    @cached_property
+    def answers(self) -> dict[str, list[LabelRow]]:
+        """The finished labels of each transcript that has any, in reading order."""
+        found = defaultdict(list)
+        for label in sorted(self.labels.values(), key=lambda label: self.reviewers[label.reviewer].position):
+            if label.state == "done":
+                found[label.transcript].append(label)
+        return {transcript: found[transcript] for transcript in self.items if transcript in found}
+
+    def is_done(self, seat: Seat) -> bool:
+        return seat in self.labels and self.labels[seat].state == "done"
+
+    def queue(self, reviewer: str) -> list[str]:
+        return [transcript for transcript in self.items if (reviewer, transcript) in self.dealt]
+
+    def reviewer_named(self, name: str) -> ReviewerRow | None:
+        return next((row for row in self.reviewers.values() if folded(row.name) == folded(name)), None)
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+def candidates(db: Database, wanted: listing.Filter) -> list[tuple[str, str | None, str | None]]:
+    """Id, outcome and the rule of the gravest finding, for each transcript that the filter admits."""
+    gravity = case((col(FindingRow.severity) == "error", 0), else_=1)
+    gravest = (
+        select(FindingRow.rule)
+        .where(FindingRow.transcript == TranscriptRow.pk, FindingRow.severity != "note")
+        .where(findings.is_active(wanted.project))
+        .order_by(gravity, col(FindingRow.position))
+        .limit(1)
+    )
+    with db.read() as session:
+        query = select(TranscriptRow.id, TranscriptRow.outcome, gravest.scalar_subquery())
+        return list(session.exec(query.where(*listing.conditions(session, wanted))))
+
+
+def sessions(db: Database, project: str | None = None) -> list[ReviewRow]:
+    """Newest first; of every project if none is named."""
+    query = select(ReviewRow).order_by(col(ReviewRow.created_at).desc())
+    with db.read() as session:
+        return list(session.exec(query if project is None else query.filter_by(project=project)))
+
+
+def holding(db: Database, transcripts: Iterable[str]) -> list[Review]:
+    query = select(ItemRow.review).distinct().where(col(ItemRow.transcript).in_(one_of(transcripts)))
+    with db.read() as session:
+        return [_load(session, review_id) for review_id in session.exec(query).all()]
+
+
+def find(db: Database, project: str, name: str) -> Review:
+    known = sessions(db, project)
+    if found := next((row for row in known if folded(row.name) == folded(name)), None):
+        return load(db, found.id)
+    names = ", ".join(row.name for row in known[:10]) or "none; `studio review create` makes one"
+    raise NotFound(f"The project {project!r} has no review session {name!r}. It has: {names}.")
+
+
+def load(db: Database, review_id: str) -> Review:
+    with db.read() as session:
+        return _load(session, review_id)
+
+
+def _load(session: Session, review_id: str) -> Review:
+    if not (row := session.get(ReviewRow, review_id)):
+        raise NotFound("This review session has been deleted.")
+    items = session.exec(select(ItemRow).filter_by(review=row.id).order_by(col(ItemRow.position)))
+    people = session.exec(select(ReviewerRow).filter_by(review=row.id).order_by(col(ReviewerRow.position)))
+    reviewers = {reviewer.id: reviewer for reviewer in people}
+    seats = select(AssignmentRow.reviewer, AssignmentRow.transcript).where(col(AssignmentRow.reviewer).in_(reviewers))
+    labels = session.exec(select(LabelRow).where(col(LabelRow.reviewer).in_(reviewers)))
+    return Review(
+        row,
+        {item.transcript: item for item in items},
+        reviewers,
+        {(reviewer, transcript) for reviewer, transcript in session.exec(seats)},
+        {(label.reviewer, label.transcript): label for label in labels},
+        {found.transcript: found for found in session.exec(select(ResolutionRow).filter_by(review=row.id))},
+        review_causes.read(session, row.project),
+        {fix.cause: fix for fix in session.exec(select(FixRow).filter_by(review=row.id))},
+    )
+
+
+def create(db: Database, row: ReviewRow, items: Sequence[ItemRow], names: Iterable[str], deal: Dealer) -> Review:
+    with db.write() as session:
+        taken = session.exec(select(ReviewRow.name).filter_by(project=row.project))
+        if folded(row.name) in map(folded, taken):
+            raise StudioError(f"There is already a review session {row.name!r}. Choose another name.")
+        session.add(row)
+        session.flush()
+        insert_all(session, ItemRow, [item.model_dump() for item in items])
+        return _regroup(session, row.id, dict.fromkeys(names, False), deal)
+
+
+def extend(db: Database, items: Iterable[ItemRow]) -> None:
+    with db.write() as session:
+        insert_all(session, ItemRow, [item.model_dump() for item in items])
+
+
+def regroup(db: Database, review_id: str, away: dict[str, bool], deal: Dealer) -> Review:
+    """Adds the named people or sets whether they are away, and deals again, with no label saved in between."""
+    with db.write() as session:
+        return _regroup(session, review_id, away, deal)
+
+
+def _regroup(session: Session, review_id: str, away: dict[str, bool], deal: Dealer) -> Review:
+    review = _load(session, review_id)
+    for name, is_away in away.items():
+        reviewer = review.reviewer_named(name)
+        if not reviewer:
+            reviewer = ReviewerRow(id=new_id(), review=review_id, position=len(review.reviewers), name=name)
+            review.reviewers[reviewer.id] = reviewer
+            session.add(reviewer)
+        reviewer.away = is_away
+    session.flush()
+    session.exec(delete(AssignmentRow).where(col(AssignmentRow.reviewer).in_(review.reviewers)))
+    _assign(session, deal(review))
+    return _load(session, review_id)
+
+
+def _assign(session: Session, seats: Iterable[Seat]) -> None:
+    insert_all(session, AssignmentRow, [{"reviewer": reviewer, "transcript": id} for reviewer, id in seats])
+
+
+def remove(db: Database, review_id: str) -> None:
+    with db.write() as session:
+        session.exec(delete(ReviewRow).filter_by(id=review_id))
+    db.empty_log()
+
+
+def reviewer(db: Database, reviewer_id: str) -> ReviewerRow:
+    with db.read() as session:
+        if found := session.get(ReviewerRow, reviewer_id):
+            return found
+    raise NotFound("This review session has been deleted.")
+
+
+def holds(db: Database, reviewer_id: str, transcript: str) -> bool:
+    """Whether the transcript is in the reviewer's session."""
+    with db.read() as session:
+        return _holds(session, reviewer_id, transcript)
+
+
+def _holds(session: Session, reviewer_id: str, transcript: str) -> bool:
+    review = select(ReviewerRow.review).filter_by(id=reviewer_id).scalar_subquery()
+    query = select(func.count()).where(ItemRow.review == review, ItemRow.transcript == transcript)
+    return bool(session.exec(query).one())
+
+
+def label(db: Database, seat: Seat) -> LabelRow | None:
+    with db.read() as session:
+        return session.get(LabelRow, seat)
+
+
+def save_labels(db: Database, labels: Iterable[LabelRow], resolutions: Iterable[ResolutionRow] = ()) -> None:
+    """All or none. A label replaces the stored one only if its serial is higher."""
+    with db.write() as session:
+        for new in labels:
+            if not _holds(session, new.reviewer, new.transcript):
+                continue  # deleted meanwhile, and its labels with it
+            stored = session.get(LabelRow, seat := (new.reviewer, new.transcript))
+            if stored and stored.serial >= new.serial:
+                continue
+            stored = stored or LabelRow(reviewer=new.reviewer, transcript=new.transcript)
+            stored.sqlmodel_update(new.model_dump(include={*Judgement.model_fields, "state", "serial"}))
+            if new.state == "done" and stored.answered_at is None:
+                stored.answered_at = time.time()
+            session.add(stored)
+            _assign(session, [seat])
+        for resolution in resolutions:
+            if session.get(ItemRow, (resolution.review, resolution.transcript)):
+                session.merge(resolution)
+
+
+def mark_revealed(db: Database, seat: Seat) -> bool:
+    """False unless the reviewer has answered."""
+    with db.write() as session:
+        stored = session.get(LabelRow, seat)
+        if not stored or stored.state != "done":
+            return False
+        if stored.blind_verdict is None:
+            stored.blind_verdict, stored.blind_step = stored.verdict, stored.step
+        return True
+
+
+def reopen(db: Database, review_id: str, transcript: str) -> None:
+    with db.write() as session:
+        session.exec(delete(ResolutionRow).filter_by(review=review_id, transcript=transcript))
+
+
+def group(db: Database, judgements: Iterable[LabelRow | ResolutionRow], cause: int) -> None:
+    """Files notes under a cause, and changes nothing else of them."""
+    with db.write() as session:
+        for one in judgements:
+            owner = {"reviewer": one.reviewer} if isinstance(one, LabelRow) else {"review": one.review}
+            session.exec(update(type(one)).filter_by(transcript=one.transcript, **owner).values(cause=cause))
+
+
+def save_fix(db: Database, fix: FixRow) -> None:
+    with db.write() as session:
+        session.merge(fix)

@@ -1,0 +1,60 @@
+"""Two sessions side by side, to see whether a fix held."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from storage.review import Review
+from studio.analysis import statistics
+from studio.review import progress
+
+ANY_FAILURE = "any failure"
+
+
+@dataclass(frozen=True)
+class Change:
+    cause: str
+    status: str | None  # of its fix in the earlier session
+    before: int
+    after: int
+    p: float | None = None  # Fisher's; for causes, adjusted for their number
+    verdict: statistics.Verdict | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    names: tuple[str, str]
+    read: tuple[int, int]
+    changes: list[Change]
+    untested: str | None  # why the counts are given without a verdict
+
+
+def compare(before: Review, after: Review) -> Comparison:
+    def name(review: Review, pk: int | None) -> str:  # across projects, causes meet by name
+        own = review.causes.name(pk)
+        return after.causes.name(same.pk) if (same := after.causes.named(own)) else own
+
+    sides = (before, after)
+    read = [{id for id in review.items if progress.standing(review, id)} for review in sides]
+    named = [{(name(review, one.cause), one.transcript) for one in progress.failures(review)} for review in sides]
+    was, now = (Counter(cause for cause, _ in pairs if cause) for pairs in named)
+    statuses = {name(before, pk): fix.status for pk, fix in before.fixes.items()}
+    causes = sorted(was | now, key=lambda cause: (-was[cause], -now[cause], cause))
+    failed = [len({transcript for _, transcript in pairs}) for pairs in named]
+    changes = [Change(ANY_FAILURE, None, failed[0], failed[1])]
+    changes += [Change(cause, statuses.get(cause), was[cause], now[cause]) for cause in causes]
+
+    untested = None
+    if any(review.row.draw != "random" for review in sides):
+        untested = "Only two random draws can be tested, so these are counts and no more."
+    elif not all(read):
+        untested = "One of the sessions has not been read yet."
+    elif shared := len(read[0] & read[1]):
+        untested = f"The sessions share {shared:,} of their transcripts. To test a fix, draw from runs made after it."
+    else:
+        sizes = len(read[0]), len(read[1])
+        overall, *each = [statistics.fisher(c.before, sizes[0], c.after, sizes[1]) for c in changes]
+        changes = [
+            replace(c, p=p, verdict=statistics.verdict(p, c.before / sizes[0] - c.after / sizes[1]))
+            for c, p in zip(changes, [overall, *statistics.holm(each)], strict=True)
+        ]
+    return Comparison((before.row.name, after.row.name), (len(read[0]), len(read[1])), changes, untested)

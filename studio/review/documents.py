@@ -1,0 +1,85 @@
+"""The report as a file: Markdown, or HTML that loads nothing and runs nothing."""
+
+import re
+from pathlib import Path
+from urllib.parse import urlencode
+
+from jinja2 import Environment
+
+from storage.model import JsonObject
+from studio.export.masking import Masker
+from studio.export.spreadsheet import encodable
+from studio.review import wording
+from studio.review.comparison import Comparison
+from studio.review.report import Example, Report
+
+LOCAL_URL = "http://localhost:8501"
+_EXCERPT_CHARS = 300
+# Whatever could start markup, an entity, mathematics or a bare link.
+_MARKUP = re.compile(r"[\\`*\[\]<>|#&$@]|(?<![^\W_])_|_(?![^\W_])|~(?![\d$])|:(?=//)|(?<=www)\.")
+
+
+def step_of(example: Example) -> str | None:
+    return None if example.message is None else f"m{example.message}"
+
+
+def byline(example: Example) -> str:
+    parts = [
+        example.reviewer or "resolved",
+        example.disputed and "disputed",
+        example.message is not None and f"message {example.message}",
+        example.tool,
+        example.newcomer and f"could a newcomer have got it right: {example.newcomer}",
+    ]
+    return " · ".join(part for part in parts if isinstance(part, str) and part)
+
+
+def _content(report: Report, compared: Comparison | None, studio_url: str) -> JsonObject:
+    masker = Masker()
+
+    def shown(example: Example) -> JsonObject:
+        params = {"project": encodable(report.review.row.project), "t": example.transcript, "step": step_of(example)}
+        excerpt = masker.text(example.excerpt)  # before it is cut, since half a key is not recognised
+        return {
+            "title": masker.text(example.title),
+            "url": f"{studio_url.rstrip('/')}/debugger?{urlencode({k: v for k, v in params.items() if v})}",
+            "byline": masker.text(byline(example)),
+            "note": masker.text(example.note),
+            "excerpt": excerpt[:_EXCERPT_CHARS] + "…" * (len(excerpt) > _EXCERPT_CHARS),
+        }
+
+    groups = [*((cause.name, cause.examples) for cause in report.causes), ("No cause yet", report.ungrouped)]
+    return {
+        "title": f"Review: {report.review.row.name}",
+        "sections": [masker.json(vars(section)) for section in wording.sections(report, compared)],
+        "evidence": [(masker.text(name), [*map(shown, examples)]) for name, examples in groups if examples],
+        "notice": masker.notice,
+    }
+
+
+def html(report: Report, compared: Comparison | None = None, studio_url: str = LOCAL_URL) -> str:
+    source = Path(__file__).with_name("report.html").read_text("utf-8")
+    template = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
+    return encodable(template.render(_content(report, compared, studio_url)))
+
+
+def _inert(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def markdown(report: Report, compared: Comparison | None = None, studio_url: str = LOCAL_URL) -> str:
+    content = _content(report, compared, studio_url)
+    blocks = [f"# {_inert(content['title'])}"]
+    for section in content["sections"]:
+        blocks += [f"## {_inert(section['title'])}", *map(_inert, section["lines"])]
+        if section["rows"]:
+            table = [section["header"], ["---"] * len(section["header"]), *section["rows"]]
+            blocks.append("\n".join(f"| {' | '.join(map(_inert, row))} |" for row in table))
+    blocks += ["## Evidence"] * bool(content["evidence"])
+    for name, examples in content["evidence"]:
+        lines = []
+        for one in examples:
+            lines.append(f"- [{_inert(one['title'])}](<{one['url']}>) · {_inert(one['byline'])}")
+            lines += [f"  - {key.capitalize()}: {_inert(one[key])}" for key in ("note", "excerpt") if one[key]]
+        blocks += [f"### {_inert(name)}", "\n".join(lines)]
+    return encodable("\n\n".join(filter(None, [*blocks, content["notice"]])) + "\n")

@@ -1,0 +1,222 @@
+"""Labels as CSV: out for a spreadsheet, and back in as a spreadsheet saves them."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+from storage import listing
+from storage import review as store
+from storage.model import StudioError
+from storage.review import Review
+from storage.review_causes import folded, tidy_name
+from storage.tables.review import Judgement, LabelRow, ResolutionRow
+from studio import figures
+from studio.export.spreadsheet import safe_cell, to_csv
+from studio.library import Library
+from studio.review import causes, desk, sessions
+
+COLUMNS = ("transcript", "reviewer", "verdict", "first_bad_step", "cause", "note", "newcomer", "tool")
+MAX_CHARS = 20 * 2**20
+_REQUIRED = COLUMNS[:3]
+_SEPARATORS = ",;\t|"
+_TITLE_LINES = 30
+_SHOWN_PROBLEMS = 10
+_VERDICTS = {"pass": "pass", "passed": "pass", "fail": "fail", "failed": "fail"}
+_NEWCOMER = {"yes": "yes", "y": "yes", "no": "no", "n": "no", "unsure": "unsure", "": None}
+_NOTHING = {"", "-", "–", "—", "n/a", "#n/a", "na", "nan", "null", "none"}
+_NUMBER = re.compile(r"\d{1,20}(?:[.,]\d{1,20})?(?:e\+?\d{1,3})?", re.ASCII)
+# The apostrophe that kept a cell from being read as a formula.
+_GUARD = re.compile(r"""^'(?=\s*[=+\-@＝＋－＠]|[\t\r\n])|(?<=[;\t])'(?=[ "]*[=+\-@])""")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    added: int
+    changed: int
+    unchanged: int
+    without_verdict: int
+    new_reviewers: list[str]
+    new_causes: list[str]
+
+    @property
+    def summary(self) -> str:
+        blank = figures.count(self.without_verdict, "row")
+        return " ".join(
+            [f"{figures.count(self.added, 'label')} added, {self.changed:,} changed, {self.unchanged:,} unchanged."]
+            + [f"Passed over {blank} with no verdict."] * bool(self.without_verdict)
+            + [f"New reviewers: {', '.join(self.new_reviewers)}."] * bool(self.new_reviewers)
+            + [f"New causes: {', '.join(self.new_causes)}."] * bool(self.new_causes)
+        )
+
+
+def rows_of(library: Library, review: Review, transcript: str) -> list[list[object]]:
+    """A transcript's finished labels, then its resolution."""
+    labels, resolution = review.answers.get(transcript, ()), review.resolutions.get(transcript)
+    said: list[tuple[str, Judgement]] = [(review.reviewers[label.reviewer].name, label) for label in labels]
+    rows: list[list[object]] = []
+    for name, one in [*said, (sessions.RESOLUTION, resolution)] if resolution else said:
+        step = desk.index_of(library.open(transcript).run, one.step) if one.step else None
+        known_as, cause = review.items[transcript].known_as, review.causes.name(one.cause)
+        rows.append([known_as, name, one.verdict, step, cause, one.note, one.newcomer, one.tool])
+    return rows
+
+
+def export(library: Library, review: Review) -> str:
+    return to_csv(COLUMNS, [row for transcript in review.items for row in rows_of(library, review, transcript)])
+
+
+def load(library: Library, review: Review, text: str) -> Loaded:
+    """Loads every row or, if any is wrong, none. A column that the file lacks leaves that part of a label alone."""
+    find, message_ids = _finder(library, review), cache(lambda id: library.open(id).run.message_ids)
+    rows: dict[tuple[str, str], tuple[int, str, dict[str, Any]]] = {}
+    problems, blank = [], 0
+    for line, cells in _rows(text):
+        if not any(cells.get(column) for column in COLUMNS[2:]):
+            blank += 1
+            continue
+        try:
+            transcript, name = find(cells["transcript"]), tidy_name(_unguarded(cells["reviewer"]), "reviewer")
+            answer = _answer(cells, message_ids(transcript))
+            first, _, earlier = rows.setdefault((folded(name), transcript), (line, name, answer))
+            if earlier != answer:
+                raise StudioError(f"{name} labels this transcript differently on line {first}. Keep one of the rows.")
+        except StudioError as error:
+            problems.append(f"Line {line:,}: {error}")
+    if problems:
+        rest = [f"And {len(problems) - _SHOWN_PROBLEMS:,} more."] * (len(problems) > _SHOWN_PROBLEMS)
+        raise StudioError("\n".join(["Nothing was loaded.", *problems[:_SHOWN_PROBLEMS], *rest]))
+
+    before = review
+    named = {folded(answer["cause"]): answer["cause"] for *_, answer in rows.values() if answer.get("cause")}
+    new_causes = [name for name in named.values() if not review.causes.named(name)]
+    if len(review.causes.rows) + len(new_causes) > desk.MAX_CAUSES:
+        raise StudioError(f"Nothing was loaded: a project holds {desk.MAX_CAUSES} causes. Put free text under note.")
+    people = [name for (key, _), (_, name, _) in rows.items() if key != sessions.RESOLUTION]
+    if strangers := [name for name in people if not review.reviewer_named(name)]:
+        sessions.join(library.db, review, strangers, with_work=False)
+    causes.add(library.db, review.row.project, *new_causes)
+    review = store.load(library.db, review.row.id)
+
+    labels, resolutions, tally = [], [], Counter[str]()
+    for (_, transcript), (_, name, answer) in rows.items():
+        reviewer = review.reviewer_named(name)
+        label = review.labels.get((reviewer.id, transcript)) if reviewer else None
+        stored = label if reviewer else review.resolutions.get(transcript)
+        old = (stored or Judgement()).model_dump(include=set(Judgement.model_fields))
+        new = old | _resolved(review, answer, old)
+        known = stored is not None and (label is None or label.state == "done")
+        tally[outcome := "added" if not known else "unchanged" if new == old else "changed"] += 1
+        if outcome != "unchanged" and reviewer:
+            labels.append(LabelRow(reviewer=reviewer.id, transcript=transcript, serial=desk.next_serial(label), **new))
+        elif outcome != "unchanged":
+            resolutions.append(ResolutionRow(review=review.row.id, transcript=transcript, **new))
+    store.save_labels(library.db, labels, resolutions)
+    newcomers = [row.name for id, row in review.reviewers.items() if id not in before.reviewers]
+    return Loaded(tally["added"], tally["changed"], tally["unchanged"], blank, newcomers, new_causes)
+
+
+def _unguarded(cell: str) -> str:
+    return _GUARD.sub("", cell)
+
+
+def _resolved(review: Review, answer: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    """A cell that reads as it was exported keeps the stored value, which a merge or an escape may stand for."""
+    new = dict(answer)
+    for column in answer.keys() & {"note", "tool"}:
+        exported = str(safe_cell(old[column])).replace("\r\n", "\n").strip()
+        new[column] = old[column] if answer[column] == exported else _unguarded(answer[column])
+    if "cause" in answer:
+        pk = cause.pk if (cause := review.causes.named(answer["cause"])) else None
+        new["cause"] = old["cause"] if review.causes.name(pk) == review.causes.name(old["cause"]) else pk
+    return new
+
+
+def _answer(cells: dict[str, str], message_ids: list[str]) -> dict[str, Any]:
+    given = {column: "" if cell.lower() in _NOTHING else cell for column, cell in cells.items()}
+    if folded(cells["verdict"]) not in _VERDICTS:
+        raise StudioError(f"the verdict is {cells['verdict'][:40]!r}. Write pass or fail.")
+    answer: dict[str, Any] = {"verdict": _VERDICTS[folded(cells["verdict"])]}
+    if (step := given.get("first_bad_step")) is not None:
+        whole = re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", step, re.ASCII)
+        if step and not (whole and int(whole[1]) < len(message_ids)):
+            raise StudioError(f"first_bad_step is {step[:40]!r}. Write a message index, 0 to {len(message_ids) - 1}.")
+        answer["step"] = message_ids[int(whole[1])] if whole else None
+    if (newcomer := given.get("newcomer")) is not None:
+        if folded(newcomer) not in _NEWCOMER:
+            raise StudioError(f"newcomer is {newcomer[:40]!r}. Write yes, no or unsure.")
+        answer["newcomer"] = _NEWCOMER[folded(newcomer)]
+    if (cause := given.get("cause")) is not None:
+        answer["cause"] = cause and tidy_name(_unguarded(cause), "cause")
+    texts = {column: source[column] for column, source in (("tool", given), ("note", cells)) if column in cells}
+    if any(len(_unguarded(text)) > desk.MAX_NOTE_CHARS for text in texts.values()):
+        raise StudioError(f"a cell is longer than {desk.MAX_NOTE_CHARS:,} characters. Shorten it.")
+    return answer | texts
+
+
+def _finder(library: Library, review: Review) -> Callable[[str], str]:
+    ids = {name: item.transcript for item in review.items.values() for name in (item.transcript, item.known_as)}
+    rows = listing.rows(library.db, listing.Filter(review.row.project, ids=tuple(review.items), replays=True))
+
+    def find(cell: str) -> str:
+        name = cell.lower().lstrip("'")
+        if name in ids:
+            return ids[name]
+        found = {row.id for row in rows if row.source_id == cell}
+        found = found or {id for known, id in ids.items() if _as_number(known, name)}
+        if len(found) == 1:
+            return found.pop()
+        problem = "could be several transcripts" if found else f"is no transcript of the session {review.row.name!r}"
+        raise StudioError(f"{cell[:40]!r} {problem}. Use the ids that `studio review status` lists.")
+
+    return find
+
+
+def _as_number(id: str, cell: str) -> bool:
+    """A spreadsheet takes one id in a hundred for a number, and drops its leading zero or rounds it to 1.23E+11."""
+    if not (_NUMBER.fullmatch(id) and _NUMBER.fullmatch(cell)):
+        return False
+    exact, saved = Decimal(id), Decimal(cell.replace(",", "."))
+    return abs(exact - saved) <= (Decimal(5).scaleb(int(saved.as_tuple().exponent) - 1) if "e" in cell else 0)
+
+
+def _column(cell: str) -> str:
+    return re.sub(r"[\W_]+", "_", folded(cell)).strip("_")
+
+
+def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row with its line. The header is the first line that names the columns, whatever separates them."""
+    if len(text) > MAX_CHARS:
+        raise StudioError(f"The file is larger than {MAX_CHARS // 2**20} MB, which is too much for labels. Split it.")
+    lines = io.StringIO(text.replace("\r\n", "\n").replace("\r", "\n")).readlines()
+    starts = (
+        (number, separator)
+        for number, line in enumerate(lines[:_TITLE_LINES])
+        for separator in _SEPARATORS
+        if set(_REQUIRED) <= set(map(_column, line.split(separator)))
+    )
+    start, separator = next(starts, (0, ""))
+    if not separator:
+        raise StudioError(f"No header names the columns {', '.join(_REQUIRED)}. Add one, and save the sheet as CSV.")
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    line = start + 1
+    try:
+        header = list(map(_column, next(reader)))
+        if twice := [column for column in COLUMNS if header.count(column) > 1]:
+            raise StudioError(f"Line {line}: two columns are named {twice[0]}. Keep one.")
+        line += 1
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells[len(header) :]):
+                raise StudioError(f"Line {line:,} has more cells than the header. Quote text that holds {separator!r}.")
+            if any(cells) and not set(_REQUIRED) <= set(map(_column, cells)):
+                padded = zip(header, cells + [""] * len(header), strict=False)
+                yield line, {column: cell for column, cell in padded if column in COLUMNS}
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise StudioError(f"Line {line:,} is not CSV ({error}). Check its quotation marks.") from None

@@ -1,0 +1,121 @@
+"""Sessions inside bundles. Each transcript carries its place in its sessions, and its labels."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from storage import review as store
+from storage import review_causes
+from storage.model import Json, StudioError
+from storage.review import Review, Seat
+from storage.review_causes import MAX_NAME_CHARS, folded, tidy_name
+from storage.tables.review import ItemRow, ReviewerRow, ReviewRow
+from studio.export import bundle
+from studio.export.masking import Masker
+from studio.export.spreadsheet import to_csv
+from studio.library import Library
+from studio.review import causes, desk, sessions, sheet
+
+_Count = Annotated[int, Field(ge=0, le=sessions.MAX_SEED)]
+
+
+class _Session(BaseModel, frozen=True):
+    name: str
+    draw: Literal["random", "failures", "spread"]
+    seed: int = Field(ge=-sessions.MAX_SEED, le=sessions.MAX_SEED)
+    scope: str
+    population: _Count
+    created_at: float = Field(allow_inf_nan=False)  # tells two sessions of one name apart
+
+
+class _Place(BaseModel):
+    session: _Session
+    position: _Count
+    readers: Literal[1, 2]
+    known_as: str = Field(pattern=r"^\w{1,40}$")
+    dealt_to: list[str]
+    causes: list[tuple[str, Literal["interface", "model", "outside"] | None]] = Field(max_length=desk.MAX_CAUSES)
+    labels: list[Annotated[list[Any], Field(min_length=len(sheet.COLUMNS), max_length=len(sheet.COLUMNS))]]
+
+
+def _place(review: Review, transcript: str, dealt_to: list[str], labels: list[list[object]]) -> Json:
+    return {
+        "session": review.row.model_dump(include=set(_Session.model_fields)),
+        **review.items[transcript].model_dump(include={"position", "readers", "known_as"}),
+        "dealt_to": dealt_to,
+        "causes": [[cause.name, cause.kind] for cause in review.causes.current if not cause.advice],
+        "labels": labels,
+    }
+
+
+def dump(library: Library, ids: Sequence[str]) -> dict[str, Json]:
+    places = defaultdict(list)
+    for review in store.holding(library.db, ids):
+        for transcript in review.items.keys() & ids:
+            names = [row.name for id, row in review.reviewers.items() if (id, transcript) in review.dealt]
+            places[transcript].append(_place(review, transcript, names, sheet.rows_of(library, review, transcript)))
+    return places
+
+
+def share_of(library: Library, review: Review, reviewer: ReviewerRow) -> Iterator[bytes]:
+    """A bundle of what the reviewer has yet to read, with nobody's labels."""
+    unread = [id for id in review.queue(reviewer.id) if not review.is_done((reviewer.id, id))]
+    if not unread:
+        raise StudioError(f"{reviewer.name} has nothing left to read in {review.row.name!r}.")
+    for transcript, line in zip(unread, bundle.lines(library, unread, Masker()), strict=True):
+        record = json.loads(line)
+        own = {key: value for key, value in record.items() if key != "transcript"}
+        own |= {"labels": [_place(review, transcript, [reviewer.name], [])], "transcript": record["transcript"]}
+        yield json.dumps(own, separators=(",", ":")).encode() + b"\n"
+
+
+def restore(library: Library, project: str, carried: Mapping[str, Json]) -> None:
+    """Adds what the project lacks. A label that is already here is never replaced by a bundle's."""
+    try:
+        checked = TypeAdapter(dict[str, list[_Place]]).validate_python(carried)
+    except ValidationError:
+        raise StudioError("Its review sessions are damaged and were left out. Export it again.") from None
+    by_session = defaultdict[_Session, dict[str, _Place]](dict)
+    for transcript, places in checked.items():
+        for place in places:
+            by_session[place.session][transcript] = place
+    for session, held in by_session.items():
+        causes.add(library.db, project)
+        named = dict.fromkeys(cause for place in held.values() for cause in place.causes)
+        review_causes.add(library.db, project, [(name, kind, "") for name, kind in named])
+        review = _adopt(library, project, session, held)
+        here = {(folded(row[1]), row[0]) for row in _present(review)}
+        rows = [[place.known_as, *row[1:]] for place in held.values() for row in place.labels]
+        missing = [row for row in rows if (folded(str(row[1])), row[0]) not in here]
+        sheet.load(library, review, to_csv(sheet.COLUMNS, missing))
+
+
+def _present(review: Review) -> Iterator[tuple[str, str]]:
+    for transcript, item in review.items.items():
+        yield from ((item.known_as, review.reviewers[x.reviewer].name) for x in review.answers.get(transcript, ()))
+        yield from [(item.known_as, sessions.RESOLUTION)] * (transcript in review.resolutions)
+
+
+def _adopt(library: Library, project: str, session: _Session, held: Mapping[str, _Place]) -> Review:
+    db, rows = library.db, store.sessions(library.db, project)
+    if row := next((row for row in rows if row.created_at == session.created_at), None):
+        review = store.load(db, row.id)
+    else:
+        name, taken = tidy_name(session.name, "session"), {folded(row.name) for row in rows}
+        options = (name, *(f"{name[: MAX_NAME_CHARS - 8]} ({number})" for number in range(2, len(rows) + 2)))
+        fields = session.model_dump() | {"name": next(option for option in options if folded(option) not in taken)}
+        review = store.create(db, ReviewRow(id=store.new_id(), project=project, **fields), [], [], lambda _: set())
+    known = {item.known_as for item in review.items.values()}
+    new = {id: place for id, place in held.items() if place.known_as not in known}
+    kept = {"position", "readers", "known_as"}
+    store.extend(db, [ItemRow(review=review.row.id, transcript=id, **new[id].model_dump(include=kept)) for id in new])
+    seats = [(name, transcript) for transcript, place in new.items() for name in place.dealt_to]
+
+    def as_dealt(latest: Review) -> set[Seat]:
+        return latest.dealt | {(sessions.member(latest, name).id, transcript) for name, transcript in seats}
+
+    people = sessions.checked_names([name for name, _ in seats], review) if seats else []
+    return store.regroup(db, review.row.id, dict.fromkeys(people, False), as_dealt)

@@ -1,0 +1,127 @@
+"""Groups notes into causes, and keeps the list of causes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pandas as pd
+import streamlit as st
+
+from storage import review as store
+from storage import review_causes
+from storage.model import StudioError
+from storage.review import Review
+from studio import figures
+from studio.review import causes, progress
+from studio.ui import links
+from studio.ui.session import library
+from studio.ui.text import literal
+
+
+def view(review: Review) -> None:
+    notes, listed = st.columns([3, 2], gap="large")
+    with notes:
+        _notes(review)
+    with listed:
+        _list(review)
+        _merging(review)
+
+
+@contextmanager
+def _refusal_shown() -> Iterator[None]:
+    try:
+        yield
+    except StudioError as error:
+        st.error(literal(str(error)))
+
+
+def _notes(review: Review) -> None:
+    st.subheader("Notes on failures", anchor=False)
+    failures = sorted(progress.failures(review), key=lambda one: review.causes.name(one.cause))
+    if not failures:
+        st.info("Nobody has failed a transcript yet. Their notes will be listed here, to group into causes.")
+        return
+    words = st.text_input("Find", placeholder="Find notes", icon=":material/search:", label_visibility="collapsed")
+    shown = [one for one in failures if words.casefold() in f"{one.note} {review.causes.name(one.cause)}".casefold()]
+    rows = [
+        (one.note, review.causes.name(one.cause) or None, one.tool, links.url("debugger", t=one.transcript))
+        for one in shown
+    ]
+    ticked = st.dataframe(
+        pd.DataFrame(rows, columns=["Note", "Cause", "Tool", "Transcript"]),
+        # Ticks are places in this list, so they must not outlive it.
+        key=f"notes_{hash(tuple(rows))}",
+        on_select="rerun",
+        hide_index=True,
+        placeholder="no cause yet",
+        alt="Notes on failures",
+        column_config={
+            "Note": st.column_config.TextColumn(width=330),
+            "Transcript": st.column_config.LinkColumn("", display_text="open", width=50),
+        },
+    ).selection.rows
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        names = [cause.name for cause in review.causes.current]
+        name = st.selectbox("Tick notes, then choose or type their cause", names, None, accept_new_options=True)
+        if st.button(f"Group {figures.count(len(ticked), 'note')}", disabled=not (ticked and name)) and name:
+            cause = causes.ensure(library().db, review.row.project, name)
+            store.group(library().db, [shown[at] for at in ticked], cause.pk)
+            st.rerun()
+
+
+def _list(review: Review) -> None:
+    db, project = library().db, review.row.project
+    st.subheader("The project's causes", anchor=False)
+    named = {(review.causes.name(one.cause), one.transcript) for one in progress.failures(review)}
+    used = Counter(name for name, _ in named)
+    current = sorted(review.causes.current, key=lambda cause: -used[cause.name])
+    rows = [(cause.name, causes.KINDS.get(cause.kind or ""), used[cause.name]) for cause in current]
+    edited = st.data_editor(
+        pd.DataFrame(rows, columns=["name", "kind", "used"]),
+        key=f"causes_{hash(tuple(rows))}",
+        hide_index=True,
+        disabled=["used"],
+        placeholder="–",
+        height=320,
+        column_config={
+            "name": st.column_config.TextColumn("Cause (edit to rename)", required=True),
+            "kind": st.column_config.SelectboxColumn("Fault of", options=list(causes.KINDS.values())),
+            "used": "Transcripts",
+        },
+    )
+    kinds = {words: kind for kind, words in causes.KINDS.items()}
+    for cause, name, kind in zip(current, edited["name"], edited["kind"], strict=True):
+        if (name, kinds.get(kind)) != (cause.name, cause.kind):
+            with _refusal_shown():
+                review_causes.edit(db, project, cause.pk, name, kinds.get(kind))
+                _reload(review)
+    with st.form("add_cause", clear_on_submit=True, border=False), st.container(horizontal=True):
+        name = st.text_input("New cause", placeholder="A new cause", label_visibility="collapsed")
+        if st.form_submit_button("Add"):
+            with _refusal_shown():
+                causes.ensure(db, project, name)
+                st.rerun()
+
+
+def _reload(review: Review) -> None:
+    """An edit that changed nothing but spacing stays in the table, and would otherwise rerun the page for ever."""
+    if store.load(library().db, review.row.id).causes != review.causes:
+        st.rerun()
+
+
+def _merging(review: Review) -> None:
+    db, project = library().db, review.row.project
+    names = {cause.pk: cause.name for cause in review.causes.current}
+    with st.form("merge", clear_on_submit=True, border=False):
+        row = st.container(horizontal=True, vertical_alignment="bottom")
+        sources = row.multiselect("Merge", list(names), format_func=names.__getitem__, placeholder="These causes")
+        target = row.selectbox("Into", list(names), None, names.__getitem__, placeholder="This cause")
+        if row.form_submit_button("Merge") and sources and target:
+            review_causes.merge(db, project, sources, target)
+            st.rerun()
+    for cause in review.causes.rows.values():
+        if cause.merged_into:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.caption(f"{literal(cause.name)} is part of {literal(review.causes.name(cause.pk))}.")
+                apart = (db, project, [cause.pk], None)
+                st.button("Separate", f"separate_{cause.pk}", type="tertiary", on_click=review_causes.merge, args=apart)

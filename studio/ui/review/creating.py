@@ -1,0 +1,62 @@
+"""The form for a new session. It takes the list's filter from the address."""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from storage import findings, listing, tool_use
+from storage.model import StudioError
+from studio.review import sessions
+from studio.ui import links, list_filter
+from studio.ui.session import library, project
+from studio.ui.text import literal
+
+
+def form(can_cancel: bool) -> None:
+    db = library().db
+    source, _ = list_filter.from_params(st.query_params)
+    with st.form("new_session"):
+        left, right = st.columns(2)
+        name = left.text_input("Name", placeholder="Support agent, first week")
+        reviewers = right.text_input("Reviewers, separated by commas", placeholder="Ana, Ben")
+        with st.container(horizontal=True):
+            size = st.number_input("Transcripts", 1, sessions.MAX_SIZE, 50, 10)
+            overlap = st.number_input(
+                "Read by two people, in %", 0, 100, 20, 10, help="Agreement is measured on these."
+            )
+            seed = st.number_input("Seed", 0, sessions.MAX_SEED, None, placeholder="any")
+        draw = st.radio(
+            "Draw",
+            list(sessions.DRAWS),
+            format_func=lambda draw: sessions.DRAWS[draw].capitalize(),
+            horizontal=True,
+            help="Only a random draw gives estimates of how often each cause occurs.",
+        )
+        with st.expander(f"From {literal(sessions.describe(source))}; narrow it down"):
+            search = st.text_input("With these words", source.search)
+            rules = [listing.ANY_FINDING, *findings.transcripts_per_rule(db, project())]
+            rule, tool, model = (
+                column.selectbox(label, options, None, placeholder=given or "All") or given
+                for column, (label, options, given) in zip(
+                    st.columns(3),
+                    [
+                        ("Finding", rules, source.rule),
+                        ("Tool", tool_use.called_tools(db, project()), source.tool),
+                        ("Model", listing.models(db, project()), source.model),
+                    ],
+                    strict=True,
+                )
+            )
+        submitted = st.form_submit_button("Draw and deal", type="primary")
+    if can_cancel:
+        links.link("Back to the sessions", "review", icon=":material/arrow_back:")
+    if submitted:
+        source = replace(source, search=search, rule=rule, tool=tool, model=model)
+        try:
+            review = sessions.create(
+                db, name, reviewers.split(","), source, size=size, overlap=overlap / 100, draw=draw, seed=seed
+            )
+        except StudioError as error:
+            st.error(literal(str(error)))
+        else:
+            links.go("review", session=review.row.name)

@@ -1,0 +1,138 @@
+"""The report: ranked causes with their evidence, the fix list, and the exports."""
+
+from urllib.parse import urljoin
+
+import pandas as pd
+import streamlit as st
+
+from storage import review as store
+from storage.review import Review
+from storage.tables.review import FixRow
+from studio import figures
+from studio.review import comparison, documents, sheet, wording
+from studio.review.comparison import Comparison
+from studio.review.report import Cause, Example, Report, build
+from studio.review.wording import Section
+from studio.ui import links
+from studio.ui.session import library
+from studio.ui.text import literal, plain
+
+_SHOWN_EXAMPLES = 20
+
+
+def view(review: Review) -> None:
+    if not review.answers:
+        st.info("The report fills in as transcripts are read. Start under Progress, by clicking a reviewer's name.")
+        return
+    report = build(library(), review)
+    words, tools = st.columns([5, 2])
+    with words.container(gap="xxsmall"):
+        for line in wording.summary(report).lines:
+            st.markdown(literal(line))
+    with tools:
+        compared = _comparison(review)
+        _exports(report, compared)
+    if compared:
+        _section(wording.comparison(compared))
+    _section(wording.causes(report))
+    for cause in report.causes:
+        _evidence(cause)
+    if report.ungrouped:
+        with st.expander(f"No cause yet · {figures.count(len(report.ungrouped), 'note')}"):
+            _examples(report.ungrouped)
+    if report.causes:
+        _fixes(report)
+    left, right = st.columns(2, gap="large")
+    for column, part in ((left, wording.tools), (left, wording.agreement), (right, wording.findings)):
+        with column:
+            _section(part(report))
+
+
+def _section(section: Section) -> None:
+    st.subheader(literal(section.title), anchor=False)
+    st.caption(literal(" ".join(section.lines)))
+    if section.rows:
+        frame = pd.DataFrame([[*map(plain, row)] for row in section.rows], columns=[*section.header])
+        st.dataframe(frame, hide_index=True, row_height=30, height="content", alt=section.title)
+
+
+def _comparison(review: Review) -> Comparison | None:
+    db = library().db
+    others = {
+        row.id: row.name if row.project == review.row.project else f"{row.name} ({row.project})"
+        for row in store.sessions(db)
+        if row.id != review.row.id
+    }
+    if not others:
+        return None
+    label = "Compare with an earlier session"
+    earlier = st.selectbox(
+        label, list(others), None, others.__getitem__, placeholder=label, label_visibility="collapsed"
+    )
+    return comparison.compare(store.load(db, earlier), review) if earlier else None
+
+
+def _exports(report: Report, compared: Comparison | None) -> None:
+    url = urljoin(st.context.url or documents.LOCAL_URL, "/")
+    files = {
+        "HTML": ("review.html", lambda: documents.html(report, compared, url).encode()),
+        "Markdown": ("review.md", lambda: documents.markdown(report, compared, url).encode()),
+        "CSV": ("review-labels.csv", lambda: sheet.export(library(), report.review).encode("utf-8-sig")),
+    }
+    with st.container(horizontal=True, horizontal_alignment="right", gap="xsmall"):
+        for label, (name, make) in files.items():
+            kind = "application/octet-stream"
+            st.download_button(label, make, name, kind, on_click="ignore", icon=":material/download:")
+
+
+def _evidence(cause: Cause) -> None:
+    examples, buttons = st.columns([5, 2])
+    summary = f"{literal(cause.name)} · {figures.count(len(cause.examples), 'note')}"
+    if (folded := examples.expander(summary, key=f"evidence_{cause.pk}", on_change="rerun")).open:
+        with folded:
+            _examples(cause.examples)
+    decisions = ",".join(f"{transcript}:{step}" for transcript, step in cause.decisions)
+    hint = f"From {figures.count(len(cause.decisions), 'decision')}." if decisions else "No label names a decision."
+    for column, make, label in zip(
+        buttons.columns(2), ("experiment", "suite"), ("Replay", "Make a suite"), strict=True
+    ):
+        if column.button(label, f"{make}_{cause.pk}", hint, disabled=not decisions, width="stretch"):
+            links.go("replays", decisions=decisions, label=cause.name, make=make)
+
+
+def _examples(examples: list[Example]) -> None:
+    for one in examples[:_SHOWN_EXAMPLES]:
+        with st.container(gap=None):
+            links.link(literal(one.title), "debugger", t=one.transcript, step=documents.step_of(one))
+            if one.note:
+                st.text(one.note)
+            st.caption(f"{literal(documents.byline(one))}  \n{literal(one.excerpt[:200])}")
+    if len(examples) > _SHOWN_EXAMPLES:
+        st.caption(f"The exports hold the other {len(examples) - _SHOWN_EXAMPLES:,}.")
+
+
+def _fixes(report: Report) -> None:
+    listed = wording.fixes(report)
+    key = f"fixes_{report.review.row.id}_{[cause.pk for cause in report.causes]}"
+
+    def save() -> None:
+        for at, changes in st.session_state[key]["edited_rows"].items():
+            row = dict(zip(listed.header, listed.rows[at], strict=True)) | changes
+            fields = {"plan": row["Fix"] or "", "owner": row["Owner"] or "", "status": row["Status"]}
+            store.save_fix(library().db, FixRow(review=report.review.row.id, cause=report.causes[at].pk, **fields))
+
+    st.subheader(listed.title, anchor=False)
+    st.caption("Edit a cell to change it.")
+    st.data_editor(
+        pd.DataFrame(listed.rows, columns=[*listed.header]),
+        key=key,
+        on_change=save,
+        hide_index=True,
+        row_height=30,
+        height="content",
+        disabled=["Cause"],
+        column_config={
+            "Fix": st.column_config.TextColumn(width=600),
+            "Status": st.column_config.SelectboxColumn(options=wording.STATUSES, required=True),
+        },
+    )

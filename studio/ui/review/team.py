@@ -1,0 +1,136 @@
+"""Live progress, the curve of new causes, and who takes part."""
+
+import json
+from functools import partial
+
+import streamlit as st
+
+from storage import review as store
+from storage.model import StudioError
+from storage.review import Review
+from storage.tables.review import ReviewerRow
+from studio import figures
+from studio.review import progress, sessions, sheet, travel
+from studio.ui import links, palette
+from studio.ui.review import sharing
+from studio.ui.session import library
+from studio.ui.text import literal
+from studio.web import access
+
+_REFRESH_SECONDS = 3
+
+
+def view(review: Review) -> None:
+    _live(review.row.id)
+    if access.shared_url():
+        st.subheader("Links", anchor=False)
+        sharing.reviewer_links(review)
+    else:
+        st.caption("On one laptop, each reviewer clicks their name. For a link each, run `studio serve --share`.")
+
+
+# It holds no button: beside a fragment that polls, a button's callback can run twice.
+@st.fragment(run_every=_REFRESH_SECONDS)
+def _live(review_id: str) -> None:
+    review = store.load(library().db, review_id)
+    row, disputed = review.row, progress.disagreements(review).keys() - review.resolutions.keys()
+    people, chart = st.columns(2, gap="large")
+    with people:
+        read = f"{len(review.answers):,} of {figures.count(len(review.items), 'transcript')} read"
+        st.subheader(f"{read} · {len(disputed):,} to resolve", anchor=False)
+        st.caption(f"Drawn from {row.population:,} in {literal(row.scope)}, with seed {row.seed}.")
+        for share in progress.shares(review):
+            name, bar = st.columns([2, 3], vertical_alignment="center")
+            name.link_button(f"Review as {literal(share.name)}", access.desk_path(share.id), width="stretch")
+            notes = f", {share.deferred:,} deferred" * bool(share.deferred) + " · away" * share.away
+            bar.progress(share.done / (share.dealt or 1), f"{share.done:,} of {share.dealt:,}{notes}")
+    with chart:
+        curve = progress.curve(review)
+        st.subheader("New causes", anchor=False)
+        st.caption(curve.advice)
+        axes = {"x": ("Transcripts read", len(review.items)), "y": ("Distinct causes", max([4, *curve.causes]) + 1)}
+        spec = {
+            "data": {"values": [{"x": x, "y": y} for x, y in enumerate([0, *curve.causes])]},
+            "mark": {"type": "line", "interpolate": "step-after", "color": palette.ACCENT, "tooltip": True},
+            "encoding": {
+                axis: {"field": axis, "type": "quantitative", "title": title, "scale": {"domain": [0, top]}}
+                | {"axis": {"tickMinStep": 1, "format": "d"}}
+                for axis, (title, top) in axes.items()
+            },
+        }
+        st.vega_lite_chart(spec, height=260, alt="Distinct causes against transcripts read")
+
+
+def actions(review: Review) -> None:
+    if notice := st.session_state.pop("review_notice", None):
+        st.toast(literal(notice), duration="long")
+    if st.button("Team", icon=":material/group:"):
+        _team(review.row.id)
+    if st.button("Load labels", icon=":material/upload:"):
+        _load(review.row.id)
+    if st.button("Delete", icon=":material/delete:"):
+        _delete(review)
+
+
+def _done(notice: str) -> None:
+    st.session_state["review_notice"] = notice
+    st.rerun()
+
+
+def _bundle(review: Review, person: ReviewerRow) -> bytes:
+    return b"".join(travel.share_of(library(), review, person))
+
+
+@st.dialog("Team", width="medium")
+def _team(review_id: str) -> None:
+    db = library().db
+    review = store.load(db, review_id)
+    try:
+        for share in progress.shares(review):
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.markdown(f"{literal(share.name)} · {share.dealt - share.done:,} to read", width="stretch")
+                st.download_button(
+                    "Take as a bundle",
+                    partial(_bundle, review, review.reviewers[share.id]),
+                    "review.bundle.jsonl",
+                    key=f"bundle_{share.id}",
+                    help="For `studio import` on a machine with no shared network. The labels come back as CSV.",
+                    on_click="ignore",
+                    disabled=share.done == share.dealt,
+                )
+                if share.away and st.button("Is back", f"back_{share.id}"):
+                    sessions.join(db, review, [share.name])
+                    _done(f"{share.name} has a share again.")
+                if not share.away and st.button("Is away", f"away_{share.id}", "Deals the unread share to the others."):
+                    sessions.excuse(db, review, share.name)
+                    _done(f"The unread share of {share.name} went to the others.")
+        with st.form("join", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
+            names = st.text_input("Someone joins", placeholder="Name")
+            if st.form_submit_button("Add and deal again", type="primary"):
+                sessions.join(db, review, names.split(","))
+                _done("What nobody had begun was dealt again.")
+    except StudioError as error:
+        st.error(literal(str(error)))
+
+
+@st.dialog("Load labels", width="medium")
+def _load(review_id: str) -> None:
+    st.caption(f"CSV with the columns {', '.join(sheet.COLUMNS)}. The first three are needed.")
+    upload = st.file_uploader("Labels", max_upload_size=sheet.MAX_CHARS // 2**20, label_visibility="collapsed")
+    if upload and st.button("Load", type="primary"):
+        try:
+            text = (content := upload.getvalue()).decode(json.detect_encoding(content))
+            _done(sheet.load(library(), store.load(library().db, review_id), text).summary)
+        except UnicodeDecodeError:
+            st.error("This is not UTF-8 text. Save the sheet as “CSV UTF-8”.")
+        except StudioError as error:
+            st.error("  \n".join(map(literal, str(error).splitlines())))
+
+
+@st.dialog("Delete this session?")
+def _delete(review: Review) -> None:
+    labels = figures.count(len(review.labels), "label")
+    st.write(f"{literal(review.row.name)} goes for good, with its {labels} and its links. The transcripts stay.")
+    if st.button("Delete the session", type="primary"):
+        store.remove(library().db, review.row.id)
+        links.go("review")

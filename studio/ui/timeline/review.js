@@ -1,0 +1,329 @@
+// A reviewer's page: the debugger's viewer above a form that is answered by keyboard.
+
+import { button, count, fill, h, isTyping } from "./dom.js";
+import { choice, QUESTIONS, revealed, trail } from "./review_form.js";
+import { call, Outbox } from "./review_outbox.js";
+import { Viewer } from "./viewer.js";
+
+const POLL_MS = 5000;
+const TYPING_PAUSE_MS = 300;
+const BLANK = { state: "draft", verdict: null, step: null, newcomer: null, cause: null, tool: "", note: "", serial: 0 };
+const MARKS = { pass: "✓", fail: "✕", deferred: "…" };
+const address = (id, view = "blind") => `${location.pathname}${view}/${id}`;
+
+class Desk {
+  labels = new Map();
+  history = [];
+  question = "finished";
+  early = []; // keys pressed while a transcript was loading
+  busy = true;
+
+  constructor() {
+    this.viewer = new Viewer();
+    this.outbox = new Outbox({
+      onChange: () => this.#drawStatus(),
+      onRefused: (id, reason) => (this.labels.delete(id), this.#complain(`A label was not saved. ${reason}`)),
+    });
+    const { keys, pane } = this.viewer;
+    delete keys.b;
+    Object.assign(keys, {
+      " ": ["Scroll the selected step", () => pane.scrollBy(0, 0.8 * pane.clientHeight)],
+      "]": ["Next transcript", () => this.neighbour(1)],
+      "[": ["Previous transcript", () => this.neighbour(-1)],
+      d: ["Defer this transcript", () => this.#defer()],
+      u: ["Undo the last answer (Escape does too, within a failure)", () => this.#undo()],
+    });
+    this.head = h(".head");
+    this.status = h("span.status", { role: "status" });
+    this.problem = h("p.problem", { role: "alert" });
+    this.form = h("section.form", { "aria-label": "Your label" });
+    this.node = h("main.debugger.desk", { "data-view": "timeline" }, this.head, this.viewer.node, this.problem, this.form);
+    document.body.append(this.node);
+    document.addEventListener("keydown", this.#key, true);
+    // After a click, Enter should answer the question and not press that control again.
+    this.viewer.node.addEventListener("click", (event) => event.detail && event.target.closest("button, summary") && this.viewer.list.node.focus());
+  }
+
+  async start() {
+    this.outbox.waiting.forEach((label, id) => this.labels.set(id, label));
+    this.outbox.flush();
+    await this.#poll();
+    if (this.queue) this.#advance();
+    else if (this.node.isConnected) this.#end(new Error("The studio is not answering. Reload the page."));
+  }
+
+  get label() {
+    return this.labels.get(this.id) ?? BLANK;
+  }
+
+  /** From the current one on, with the deferred ones last. */
+  get unread() {
+    const after = this.queue.indexOf(this.id) + 1;
+    const state = (id) => this.labels.get(id)?.state ?? "draft";
+    const round = [...this.queue.slice(after), ...this.queue.slice(0, after)];
+    return ["draft", "deferred"].flatMap((wanted) => round.filter((id) => state(id) === wanted));
+  }
+
+  get chosenStep() {
+    return this.viewer.outline.messageIds[this.viewer.row?.m];
+  }
+
+  /** The tool of the first bad step leads. */
+  get tools() {
+    const { outline, rows } = this.viewer;
+    const there = rows.filter((row) => row.m === this.messageOf(this.label.step)).map((row) => row.name);
+    return [...new Set([...there.filter((name) => outline.tools.includes(name)), ...outline.tools])];
+  }
+
+  messageOf(step) {
+    return this.viewer.outline?.messageIds.indexOf(step) ?? -1;
+  }
+
+  answer(change, next) {
+    this.#record(change);
+    this.ask(next);
+  }
+
+  finish(change) {
+    this.#record({ ...change, state: "done" });
+    this.#advance();
+  }
+
+  nameCause(cause) {
+    if (this.tools.length) this.answer({ cause }, "tool");
+    else this.finish({ cause });
+  }
+
+  addCause(name) {
+    if (!name.trim()) return this.ask("cause");
+    this.#wait(async () => {
+      const cause = await call("causes", { name });
+      if (!this.causes.some(({ id }) => id === cause.id)) this.causes.push(cause);
+      return () => this.nameCause(cause.id);
+    });
+  }
+
+  reveal() {
+    this.#wait(async () => {
+      await this.outbox.flush();
+      this.revealed = await call(`reveal/${this.id}`, {});
+      await this.viewer.open(address(this.id, "open"), this.viewer.row?.step);
+      return () => this.ask("verdict");
+    });
+  }
+
+  neighbour(direction) {
+    const at = this.queue.indexOf(this.id);
+    const id = at < 0 ? this.queue.at(direction < 0 ? -1 : 0) : this.queue[at + direction];
+    if (id || direction > 0) this.show(id);
+  }
+
+  /** With no id, it shows the closing page. */
+  show(id, question) {
+    Object.assign(this, { id, revealed: null, question: "failed" });
+    if (!id) return this.#wait(async () => () => this.ask("finished"));
+    const { viewer, label } = this;
+    Object.assign(viewer, { blind: false, tab: "did" });
+    viewer.marks.clear();
+    this.#wait(async () => {
+      const outline = await viewer.api.get(`${address(id)}/outline`);
+      await viewer.open(address(id), this.#start(outline, label));
+      for (const next of this.unread.filter((other) => other !== id).slice(0, 2)) this.#prefetch(next).catch(() => {});
+      const begun = label.verdict === "fail" && label.state !== "done";
+      return () => this.ask(question ?? (!begun ? "verdict" : !label.step ? "step" : !label.newcomer ? "newcomer" : "note"));
+    });
+  }
+
+  ask(question) {
+    const { viewer } = this;
+    const bad = this.messageOf(this.label.step);
+    this.question = question;
+    viewer.marks = new Map(this.id && bad >= 0 ? [[bad, "first bad step"]] : []);
+    if (question === "newcomer") {
+      // The decision that wrote the message, or else the next one, which read it.
+      viewer.index = viewer.indexOf(`m${bad}`) ?? viewer.index;
+      viewer.index = this.horizon = viewer.byStep.get(viewer.nearestCall(1)) ?? viewer.index;
+      viewer.setBlind(true);
+    } else if (viewer.blind) {
+      Object.assign(viewer, { index: viewer.indexOf(`m${bad}`) ?? viewer.index, tab: "did" });
+      viewer.setBlind(false);
+    } else if (viewer.outline) viewer.list.draw();
+    this.#draw();
+  }
+
+  #start(outline, label) {
+    const bad = outline.messageIds.indexOf(label?.step);
+    return `m${bad >= 0 ? bad : (outline.rows.find((row) => row.kind === "user")?.m ?? 0)}`;
+  }
+
+  async #prefetch(id) {
+    const outline = await this.viewer.api.get(`${address(id)}/outline`);
+    await this.viewer.api.get(`${address(id)}/message/${this.#start(outline).slice(1)}`);
+  }
+
+  #advance() {
+    this.show(this.unread.find((id) => id !== this.id));
+  }
+
+  #defer() {
+    if (!this.id) return;
+    if (this.label.state !== "done") this.#record({ state: "deferred" });
+    this.#advance();
+  }
+
+  /** What was typed in a note is never undone. */
+  #undo() {
+    const last = this.history.pop();
+    if (!last) return;
+    this.#save(last.id, { ...last.label, note: this.labels.get(last.id)?.note ?? "" });
+    if (last.id === this.id) this.ask(last.question);
+    else this.show(last.id, last.question);
+  }
+
+  #record(change) {
+    this.history.push({ id: this.id, label: this.label, question: this.question });
+    this.#save(this.id, { ...this.label, ...change });
+  }
+
+  #save(id, label, delay) {
+    const serial = Math.max(Date.now() + this.clockOffset, (this.labels.get(id)?.serial ?? 0) + 1);
+    this.labels.set(id, { ...label, serial });
+    this.outbox.put(id, this.labels.get(id), delay);
+  }
+
+  /** Holds keys back while `work` runs, so that each lands on the question that it was meant for. */
+  async #wait(work) {
+    this.busy = true;
+    this.node.setAttribute("aria-busy", "true");
+    let then;
+    try {
+      then = await work();
+    } catch (error) {
+      this.early = [];
+      then = () => (this.#draw(), this.#complain(error.message));
+    }
+    this.busy = false;
+    this.node.removeAttribute("aria-busy");
+    then();
+    while (this.early.length && !this.busy) this.#press(this.early.shift());
+  }
+
+  #action(key) {
+    const { choices, typing } = QUESTIONS[this.question](this);
+    const chosen = choices.find((one) => one[0] === key)?.[2];
+    if (chosen) return chosen;
+    if (key === "Escape") {
+      const back = { remark: "verdict", otherCause: "cause", otherTool: "tool" }[this.question];
+      if (back || this.label.verdict !== "fail" || this.label.state === "done") return back && (() => this.ask(back));
+      const earlier = { newcomer: "step", note: "step", cause: "note", tool: "cause" }[this.question] ?? "verdict";
+      return this.history.at(-1)?.id === this.id ? () => this.#undo() : () => this.ask(earlier);
+    }
+    if (typing) return undefined;
+    const stepping = { ArrowDown: "j", ArrowUp: "k" }[key] ?? key;
+    const beyond = this.question === "newcomer" && (stepping === "J" || (stepping === "j" && this.viewer.index >= this.horizon));
+    return beyond ? () => {} : this.viewer.keys[stepping]?.[1];
+  }
+
+  #press = (key) => {
+    if (this.busy) return this.early.push(key);
+    fill(this.problem);
+    const action = this.#action(key);
+    if (action || !this.field) return action?.();
+    if (key.length === 1 || key === "Backspace") this.field.value = key === "Backspace" ? this.field.value.slice(0, -1) : this.field.value + key;
+    this.field.dispatchEvent(new Event("input"));
+  };
+
+  #key = (event) => {
+    const { key, target } = event;
+    const elsewhere = (isTyping(event) && target !== this.field) || (["Enter", " "].includes(key) && target.closest("button, summary"));
+    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || elsewhere || this.viewer.dialog.open) return;
+    if (key === "Enter" && event.shiftKey) return;
+    if (this.busy ? key.length > 1 && !["Enter", "Escape", "Backspace"].includes(key) : !this.#action(key)) {
+      // A letter meant for the note must not reach the viewer's keys.
+      if (this.field && key.length === 1) this.field.focus(), event.stopPropagation();
+      return;
+    }
+    event.preventDefault();
+    event.stopPropagation();
+    // A key that is held down may step, but must not label what nobody has read.
+    if (!event.repeat || (!this.busy && /^([jkJK ]|Arrow.*)$/.test(key))) this.#press(key);
+  };
+
+  async #poll() {
+    try {
+      const state = await call("state");
+      const { session, reviewer, queue, maxNote } = state;
+      const changed = String(queue) !== String(this.queue);
+      Object.assign(this, { session, reviewer, queue, maxNote, clockOffset: state.now - Date.now() });
+      if (!this.causes || this.question !== "cause") this.causes = state.causes; // keys must not move under a finger
+      for (const [id, label] of Object.entries(state.labels)) {
+        if (label.serial >= (this.labels.get(id)?.serial ?? 0) && id !== this.id) this.labels.set(id, label);
+      }
+      if (changed && !this.busy) this.id ? this.#drawHead() : this.#draw();
+    } catch (error) {
+      if ([401, 403, 404].includes(error.status)) return this.#end(error);
+    }
+    setTimeout(() => this.#poll(), POLL_MS);
+  }
+
+  #end(error) {
+    document.removeEventListener("keydown", this.#key, true);
+    this.viewer.api.forget();
+    fill(document.body, h("main.debugger.desk", null, h("p.closing", { role: "alert" }, error.message)));
+  }
+
+  #complain(message) {
+    fill(this.problem, message);
+  }
+
+  #drawStatus() {
+    const { waiting, problem } = this.outbox;
+    if ([401, 403, 404].includes(problem?.status)) this.#end(problem);
+    this.status.classList.toggle("problem", Boolean(problem));
+    fill(this.status, problem ? `${count(waiting.size, "label")} kept here, not saved yet. ${problem.message}` : waiting.size ? "Saving…" : "Saved");
+  }
+
+  #drawHead() {
+    const outline = this.id && this.question !== "failed" && this.viewer.outline;
+    const cell = (id, at) => {
+      const label = this.labels.get(id);
+      const mark = label?.state === "done" ? label.verdict : label?.state;
+      const props = { class: `cell ${mark ?? ""}`, tabindex: -1, title: `${at + 1}: ${mark ?? "unread"}`, "aria-current": id === this.id && "true" };
+      return button(MARKS[mark] ?? "·", () => this.busy || this.show(id), props);
+    };
+    const first = Math.max(0, Math.min(this.queue.indexOf(this.id) - 10, this.queue.length - 30));
+    const read = `${this.reviewer} · ${this.session} · ${this.queue.length - this.unread.length} of ${this.queue.length} read`;
+    const facts = outline && (this.viewer.blind ? "The answer, and all that follows, is hidden." : outline.facts.join(" · "));
+    fill(
+      this.head,
+      h(".bar", null, h("h1.grow", null, outline ? outline.title : "Review"), h("span.quiet.read", null, read), this.status),
+      h(".bar", null, h("span.quiet.grow", null, facts), h("nav.cells", { "aria-label": "Your transcripts" }, this.queue.map(cell).slice(first, first + 30))),
+    );
+  }
+
+  #draw() {
+    const { prompt, choices, typing } = QUESTIONS[this.question](this);
+    const open = !["finished", "failed"].includes(this.question);
+    const oninput = () => this.#save(this.id, { ...this.label, note: this.field.value }, TYPING_PAUSE_MS);
+    const names = Array.isArray(typing) && h("datalist", { id: "names" }, typing.map((value) => h("option", { value })));
+    this.field = names ? h("input.field", { "aria-label": prompt, list: "names", maxlength: 120 }) : null;
+    if (typing === "note") this.field = h("textarea.field", { "aria-label": "Note", maxlength: this.maxNote, rows: 2, oninput }, this.label.note);
+    const always = [open && !typing && ["d", "Defer"], typing ? ["Escape", "Back"] : this.history.length > 0 && ["u", "Undo"]];
+    const buttons = (some) => some.filter(Boolean).map((one) => choice(one, this.#press));
+    fill(
+      this.form,
+      h(".bar", null, h("ol.trail.grow", null, open && trail(this)), buttons(always)),
+      h("h2", null, prompt),
+      h(".choices", null, this.field, names, buttons(choices)),
+      this.revealed && this.question === "verdict" && h(".revealed", null, revealed(this.revealed, (step) => this.viewer.select(step))),
+    );
+    Object.assign(this.node.dataset, { question: this.question, transcript: this.id ?? "" });
+    this.viewer.node.hidden = !open;
+    this.#drawHead();
+    this.#drawStatus();
+    (this.field ?? this.viewer.list.node).focus();
+    this.field?.setSelectionRange(this.field.value.length, this.field.value.length);
+  }
+}
+
+new Desk().start();

@@ -1,0 +1,62 @@
+"""Review sessions, as their lead sees them."""
+
+import streamlit as st
+
+from storage import listing
+from storage import review as store
+from storage.review import Review
+from studio import figures
+from studio.review import progress
+from studio.ui import links
+from studio.ui.review import causes, creating, disagreements, report, team
+from studio.ui.session import library, project
+
+_VIEWS = {"Progress": team.view, "Disagreements": disagreements.view, "Causes": causes.view, "Report": report.view}
+
+
+def page() -> None:
+    db = library().db
+    sessions = {row.name: row.id for row in store.sessions(db, project())}
+    if not sessions or "new" in st.query_params:
+        _welcome(can_cancel=bool(sessions))
+        return
+
+    def choose() -> None:
+        st.query_params["session"] = st.session_state["session_choice"]
+
+    name = st.query_params.get("session", "")
+    name = st.session_state["session_choice"] = name if name in sessions else next(iter(sessions))
+    review = store.load(db, sessions[name])
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.selectbox(
+            "Session", list(sessions), key="session_choice", on_change=choose, label_visibility="collapsed", width=260
+        )
+        st.space("stretch")
+        team.actions(review)
+        st.button("New session", icon=":material/add:", on_click=st.query_params.from_dict, args=[links.query(new=1)])
+    tabs = st.tabs(list(_VIEWS), key="view", on_change="rerun", bind="query-params")
+    for tab, (title, draw) in zip(tabs, _VIEWS.items(), strict=True):
+        with tab:
+            if tab.open and (title == "Progress" or _may_show_labels(review)):
+                draw(review)
+
+
+def _may_show_labels(review: Review) -> bool:
+    """The lead often reads too, and on one laptop everybody passes this page."""
+    agreed, unread = f"show_labels_{review.row.id}", progress.unread(review)
+    if not unread or not review.answers or st.session_state.get(agreed):
+        return True
+    st.info(f"This shows everybody's labels, with {figures.count(unread, 'reading')} to go. Finish your own first.")
+    st.button("Show the labels", on_click=st.session_state.update, args=[{agreed: True}])
+    return False
+
+
+def _welcome(can_cancel: bool) -> None:
+    _, middle, _ = st.columns([1, 2, 1])
+    with middle:
+        st.title("Read fifty transcripts together", anchor=False)
+        st.write("In an hour, a team labels a sample and leaves with a ranked list of what to fix, and the evidence.")
+        if listing.is_empty(library().db, project()):
+            links.link("Import some transcripts first", "transcripts", icon=":material/upload:")
+        else:
+            creating.form(can_cancel)
