@@ -1,5 +1,279 @@
 """Replays and test suites."""
 
+import math
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
 import typer
 
+from storage.model import StudioError
+from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, read_supplied, warn
+from studio.replay.budget import CONCURRENCY, MAX_COST, MAX_TOKENS, Spend
+
+if TYPE_CHECKING:
+    from studio.library import Library
+    from studio.replay.edits import Edits
+    from studio.replay.expectations import Expectation
+    from studio.replay.live_tools import LiveTools
+
 app = typer.Typer()
+
+
+def _finite(value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise typer.BadParameter("Give a number.")
+    return value
+
+
+EditsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="What to change, as JSON.")]
+ApiName = Annotated[
+    Literal["openai-chat", "openai-responses", "anthropic"] | None, typer.Option(help="[default: the recorded one]")
+]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="A compatible server, in place of the provider.")]
+KeyName = Annotated[str | None, typer.Option(metavar="NAME", help="The environment variable that holds the key.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="[default: the recorded one]")]
+Timeout = Annotated[
+    float, typer.Option(min=0.01, max=86_400, metavar="SECONDS", callback=_finite, help="For one call.")
+]
+MaxCost = Annotated[float, typer.Option(min=0, metavar="USD", callback=_finite, help="Stop before spending more.")]
+MaxTokens = Annotated[int, typer.Option(min=0, max=10**12, metavar="N", help="The same, for a model with no price.")]
+Concurrency = Annotated[int, typer.Option(min=1, max=64, metavar="N", help="Calls at once.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be sent, and send nothing.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Send without asking.")]
+Live = Annotated[str | None, typer.Option(metavar="URL|FILE.py", help="Live tools, in place of those in Settings.")]
+
+
+@app.command()
+def replay(
+    transcript_id: Annotated[str, typer.Argument(metavar="ID")],
+    step: Annotated[str, typer.Option("--from", metavar="N", help="The decision to replay.")],
+    edits: EditsFile = None,
+    api: ApiName = None,
+    base_url: BaseUrl = None,
+    api_key_env: KeyName = None,
+    model: Model = None,
+    samples: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="For each arm. [default: 20 with an expectation, else 1]")
+    ] = None,
+    max_steps: Annotated[int, typer.Option(min=1, metavar="N", help="Model calls in one sample.")] = 1,
+    expect_tool: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Wanted: it calls this tool, or `none`.")
+    ] = None,
+    expect_arguments: Annotated[str | None, typer.Option(metavar="JSON", help="Wanted: that call has these.")] = None,
+    expect_no_finding: Annotated[str | None, typer.Option(metavar="RULE", help="Wanted: no such finding.")] = None,
+    expect_rubric: Annotated[str | None, typer.Option(metavar="TEXT", help="Wanted: a model judges it so.")] = None,
+    on_miss: Annotated[
+        Literal["ask", "stop", "simulate", "live"] | None,
+        typer.Option(help="For a call that the recording cannot answer. [default: ask in a terminal, else stop]"),
+    ] = None,
+    live_tools: Live = None,
+    max_cost: MaxCost = MAX_COST,
+    max_tokens: MaxTokens = MAX_TOKENS,
+    max_seconds: Annotated[
+        float, typer.Option(min=0, callback=_finite, metavar="N", help="Model time in one sample.")
+    ] = 600,
+    timeout: Timeout = 300,
+    concurrency: Concurrency = CONCURRENCY,
+    provider_tools: Annotated[
+        bool, typer.Option("--provider-tools", help="Keep tools that the provider runs.")
+    ] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    project: Project = "default",
+    db: Db = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replay a decision, with an edit beside a fresh control. Repeating an interrupted command finishes it."""
+    from studio.cli import replay_output as output
+    from studio.replay import experiments
+    from studio.replay.design import EXPERIMENT_SAMPLES, Case, Design, propose
+    from studio.replay.endpoints import Endpoint
+
+    library = open_library(db)
+    opened = library.open(transcript_id)
+    decision, project, cap = opened.run.step(step), opened.row.project, Spend(max_cost, max_tokens)
+    no_tool = expect_tool in ("none", "null") and expect_tool not in opened.run.setup(decision).by_name
+    expect = _expectation(expect_tool, no_tool, expect_arguments, expect_no_finding, expect_rubric)
+    design = Design(
+        "replay",
+        _edits(edits),
+        Endpoint(api, base_url, api_key_env, model, timeout),
+        samples or (EXPERIMENT_SAMPLES if expect else 1),
+        max_steps,
+        max_seconds,
+        on_miss or ("live" if live_tools else "ask" if sys.stdin.isatty() else "stop"),
+        provider_tools,
+    )
+    case = Case.of(opened, decision, expect)
+    proposal = propose(library, design, [case], library.analyst(project).settings)
+    if dry_run:
+        output.dry_run(proposal, cap, as_json)
+        return
+    proposal.check_keys()
+    output.describe(proposal, cap)
+    if (earlier := experiments.latest(library, project, proposal)) and earlier.unsent:
+        warn(f"Resuming {earlier.row.id}: {earlier.finished} of its samples are finished and are not sent again.")
+    output.confirm(yes)
+    id = experiments.submit(library, project, proposal, case.name, cap)
+    output.report(library, output.follow(library, id, cap, concurrency, _live(library, project, live_tools)), as_json)
+
+
+@app.command("replays")
+def list_replays(project: Project = "default", db: Db = None, as_json: AsJson = False) -> None:
+    """List the saved replays and experiments, newest first."""
+    from storage import replays
+    from studio.replay.experiments import headline
+
+    library = open_library(db)
+    rows = replays.experiments(library.db, project)
+    listed = [{"id": row.id, "kind": row.kind, "label": row.label, **headline(library, row)} for row in rows]
+    if as_json:
+        print_json(listed)
+    else:
+        columns = ("id", "kind", "state", "verdict", "spent", "label")
+        print_table(columns, ([each[column] or "-" for column in columns] for each in listed))
+
+
+@app.command()
+def resume(
+    replay_id: Annotated[str, typer.Argument(metavar="ID", help="From `studio replays`.")],
+    retry_errors: Annotated[bool, typer.Option("--retry-errors", help="Also send the samples that failed.")] = False,
+    max_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", callback=_finite, help="A new cap.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(min=0, max=10**12, metavar="N", help="A new token cap.")] = None,
+    live_tools: Live = None,
+    concurrency: Concurrency = CONCURRENCY,
+    yes: Yes = False,
+    project: Project = "default",
+    db: Db = None,
+    as_json: AsJson = False,
+) -> None:
+    """Finish a replay that stopped, and show it. Finished samples are not sent again."""
+    from studio.cli import replay_output as output
+    from studio.replay import experiments
+
+    library = open_library(db)
+    experiment = experiments.load(library, replay_id)
+    row = experiment.row
+    cap = Spend(row.max_cost if max_cost is None else max_cost, row.max_tokens if max_tokens is None else max_tokens)
+    if left := experiment.planned - experiment.count("done", *["failed"] * (not retry_errors)):
+        warn(f"{left:,} of {experiment.planned:,} samples are left, for {row.destination}. Spent: {experiment.spent}.")
+        output.confirm(yes)
+        live = _live(library, row.project, live_tools)
+        experiment = output.follow(library, row.id, cap, concurrency, live, retry_errors)
+    output.report(library, experiment, as_json)
+
+
+@app.command("test")
+def test_suite(
+    suite: Annotated[Path, typer.Argument(metavar="SUITE", help="Labelled requests, as JSON Lines or CSV.")],
+    edits: EditsFile = None,
+    tools: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Tool definitions, in place of the suite's.")
+    ] = None,
+    system: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A system prompt, in place of the suite's.")
+    ] = None,
+    min_accuracy: Annotated[
+        float, typer.Option(min=0, max=1, metavar="X", callback=_finite, help="Fail below this.")
+    ] = 0,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit report.")] = None,
+    api: ApiName = None,
+    base_url: BaseUrl = None,
+    api_key_env: KeyName = None,
+    model: Model = None,
+    samples: Annotated[int, typer.Option(min=1, metavar="N", help="For each case.")] = 1,
+    max_cost: MaxCost = MAX_COST,
+    max_tokens: MaxTokens = MAX_TOKENS,
+    timeout: Timeout = 300,
+    concurrency: Concurrency = CONCURRENCY,
+    save: Annotated[bool, typer.Option("--save", help="Keep the run in the database, for the chart.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    project: Project = "default",
+    db: Db = None,
+    as_json: AsJson = False,
+) -> None:
+    """Test which tool a model picks first. It needs no database."""
+    from importers.files import from_paths
+    from studio.cli import replay_output as output
+    from studio.replay import experiments, suites
+    from studio.replay.design import Design, propose
+    from studio.replay.endpoints import Endpoint, is_loopback
+    from studio.replay.jobs import run_unsaved
+    from studio.replay.results import Results
+    from studio.replay.suite_scores import Scores
+
+    if suite.is_dir():
+        raise StudioError(f"{suite} is a folder. Name one suite file.")
+    lines = suites.read(next(from_paths([suite])), read_supplied(tools, system))
+    endpoint, cap = Endpoint(api, base_url, api_key_env, model, timeout), Spend(max_cost, max_tokens)
+    proposal = propose(None, Design("test", _edits(edits), endpoint, samples), [*map(suites.case_of, lines)])
+    if dry_run:
+        output.dry_run(proposal, cap, as_json)
+        return
+    proposal.check_keys()
+    output.describe(proposal, cap)
+    output.confirm(yes or (endpoint.key_variable is None and is_loopback(endpoint.host)))
+    if junit:
+        _write(junit, b"")  # before anything is paid for
+    results: Results
+    if save:
+        library = open_library(db)
+        id = experiments.submit(library, project, proposal, suite.stem, cap)
+        results = saved = output.follow(library, id, cap, concurrency, None)
+        halted = saved.row.halted
+    else:
+        results, halted = run_unsaved(proposal, cap, concurrency)
+    scores = Scores(results)
+    if junit:
+        _write(junit, scores.junit(suite.stem))
+    if as_json:
+        print_json(scores.to_json() | {"changes": proposal.changes, "version": proposal.version})
+    else:
+        output.scores(scores)
+    if scores.unanswered:
+        raise StudioError(
+            f"{scores.unanswered:,} of {len(scores.scores):,} got no answer. {halted or next(iter(results.errors))}"
+        )
+    if (scores.accuracy or 0) < min_accuracy:
+        raise StudioError(f"The accuracy of {scores.accuracy:.1%} is below the threshold of {min_accuracy:.1%}.")
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise StudioError(f"{path} cannot be written ({error.strerror}). Choose another place.") from None
+
+
+def _edits(path: Path | None) -> "Edits":
+    from studio.replay.edits import Edits
+
+    return Edits.from_file(path) if path else Edits()
+
+
+def _live(library: "Library", project: str, target: str | None) -> "LiveTools | None":
+    from studio.replay.live_tools import LiveTools, Source, declared_writes
+
+    if not target:
+        return None
+    return LiveTools([Source("mcp-url" if "://" in target else "python", target)], declared_writes(library.db, project))
+
+
+def _expectation(
+    tool: str | None, no_tool: bool, arguments: str | None, rule: str | None, rubric: str | None
+) -> "Expectation | None":
+    from studio.replay.edits import read_json
+    from studio.replay.expectations import Expectation
+
+    if sum(each is not None for each in (tool, rule, rubric)) > 1 or (arguments and (no_tool or not tool)):
+        raise typer.BadParameter("State one wanted outcome. --expect-arguments goes with --expect-tool.")
+    if tool is not None:
+        if no_tool:
+            return Expectation("none")
+        return Expectation("arguments", tool, read_json(arguments)) if arguments else Expectation("tool", tool)
+    if rule is not None:
+        return Expectation("finding", rule)
+    return None if rubric is None else Expectation("rubric", rubric)

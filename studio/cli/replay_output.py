@@ -1,0 +1,165 @@
+"""How the replay commands ask, wait and report."""
+
+import sys
+import time
+from typing import TYPE_CHECKING
+
+import typer
+
+from storage import replays
+from storage.model import StudioError
+from studio import figures
+from studio.cli.common import print_json, print_table, printable, say, warn
+from studio.replay import experiments, selection
+from studio.replay.loop import TYPED, answer_entry, loan_entry, order_entry
+
+if TYPE_CHECKING:
+    from storage.model import JsonObject
+    from studio.library import Library
+    from studio.replay.budget import Spend
+    from studio.replay.design import Proposal
+    from studio.replay.experiments import Experiment
+    from studio.replay.live_tools import LiveTools
+    from studio.replay.suite_scores import Scores
+
+_POLL_SECONDS = 0.25
+
+
+def describe(proposal: "Proposal", cap: "Spend") -> None:
+    warn(f"{proposal.sentence} {proposal.cap_sentence(cap)}")
+    for change in proposal.changes:
+        warn(f"  {change}")
+
+
+def dry_run(proposal: "Proposal", cap: "Spend", as_json: bool) -> None:
+    estimate, arms = proposal.estimate, proposal.design.arms
+    if not as_json:
+        describe(proposal, cap)
+        say("Nothing was sent. Add --json to see the requests.")
+        return
+    print_json(
+        {
+            "requests": [each.request(arm) for each in proposal.cases for arm in arms],
+            "changes": proposal.changes,
+            "estimated_cost_usd": None if estimate.tokens else estimate.usd,
+            "samples": proposal.samples,
+            "destination": proposal.destination,
+        }
+    )
+
+
+def confirm(yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise StudioError("Nothing was sent, as there is no terminal to ask on. Add --yes to send, or --dry-run.")
+    if not typer.confirm("Send?", err=True):
+        raise StudioError("Nothing was sent.")
+
+
+def follow(
+    library: "Library",
+    id: str,
+    cap: "Spend | None",
+    concurrency: int,
+    live: "LiveTools | None",
+    retry_errors: bool = False,
+) -> "Experiment":
+    """Runs it to its end, asking about each call that the recording cannot answer."""
+    while True:
+        experiments.start(library, id, cap, retry_errors=retry_errors, concurrency=concurrency, live=live)
+        try:
+            _wait(library, id)
+        except KeyboardInterrupt:
+            warn("Stopping once the calls in flight are saved. Press Ctrl+C again to lose them.")
+            experiments.cancel(library, id)
+            _wait(library, id)
+        experiment, retry_errors = experiments.load(library, id), False
+        if experiment.state != "waiting" or not sys.stdin.isatty():
+            return experiment
+        for keys in experiment.questions().values():
+            entry = _asked(library, experiment, keys[0], len(keys))
+            experiments.answer(library, experiment, keys, entry)
+
+
+def _wait(library: "Library", id: str) -> None:
+    while replays.is_claimed(library.db, id):
+        if sys.stderr.isatty():
+            now = experiments.load(library, id)
+            print(f"{now.finished:,} of {now.planned:,} samples, {now.spent}\033[K\r", end="", file=sys.stderr)
+        time.sleep(_POLL_SECONDS)
+
+
+def _asked(library: "Library", experiment: "Experiment", key: replays.SampleKey, waiting: int) -> "JsonObject":
+    sample = experiment.samples[key]
+    tool, arguments, _ = sample.question
+    warn(f"Waiting in {figures.count(waiting, 'sample')}: {tool}({arguments})\n{sample.ending}")
+    menu = "[t]ype a result, [b]orrow one, [s]imulate it, call the [l]ive tool (it may change real data), or [e]nd here"
+    while True:
+        choice = typer.prompt(menu, err=True).strip().lower()[:1]
+        if choice == "t":
+            return answer_entry(typer.prompt("Result", err=True), TYPED)
+        if choice in ("s", "l", "e"):
+            return order_entry("simulate" if choice == "s" else "live" if choice == "l" else "stop")
+        if choice == "b":
+            loans = selection.borrowable(library, experiment.row.project, experiment.cases[key[0]], tool, arguments)
+            for number, loan in enumerate(loans, 1):
+                warn(" ".join(f"{number}. {loan.arguments[:70]} -> {loan.result.text[:90]}".split()))
+            if 0 < (number := typer.prompt("Which (0 for none)", type=int, err=True)) <= len(loans):
+                return loan_entry(loans[number - 1])
+
+
+def report(library: "Library", experiment: "Experiment", as_json: bool) -> None:
+    row, branches = experiment.row, replays.branches(library.db, experiment.row.id)
+    runs = [
+        {"arm": key[1], "state": s.state, "met": s.met, "answer": s.answer, "steps": s.steps, "ending": s.ending}
+        | {"branch": branches.get(key)}
+        for key, s in sorted(experiment.samples.items())
+    ]
+    if as_json:
+        print_json(experiment.to_json() | {"changes": row.changes, "id": row.id, "runs": runs})
+    else:
+        _summarise(experiment)
+        for run in runs if experiment.design.samples == 1 and len(experiment.cases) == 1 else ():
+            say(f"{run['arm']}: {run['answer']}")
+            if run["branch"]:
+                say(f"  {run['ending']} See its {run['steps']} steps with: studio show {run['branch']}")
+    for error, number in experiment.errors.items():
+        warn(f"{figures.count(number, 'sample')} failed: {error}")
+    if experiment.state == "stopped":
+        warn(f"{experiment.why_stopped} Go on with: studio resume {row.id}")
+    elif experiment.state == "waiting":
+        warn(f"It waits for a tool result. Give one on the Replays page, or in a terminal with: studio resume {row.id}")
+    if experiment.state != "done" or not all(tally.samples for tally in experiment.tallies.values()):
+        raise typer.Exit(1)
+
+
+def _summarise(experiment: "Experiment") -> None:
+    def line(arm: str) -> list[object]:
+        tally = experiment.tallies[arm]  # type: ignore[index]
+        chose = ", ".join(f"{name} ×{number}" for name, number in tally.choices.most_common())
+        met = f"{tally.met} ({tally.interval[0]:.0%} to {tally.interval[1]:.0%})" if experiment.has_expectation else "-"
+        return [arm, tally.samples, met, tally.errors, tally.invalid_calls, chose]
+
+    print_table(
+        ["arm", "answers", "met (95% interval)", "errors", "invalid calls", "chose"], map(line, experiment.tallies)
+    )
+    if judgement := experiment.judgement:
+        say(f"{judgement.verdict.capitalize()}. {judgement.sentence}")
+    say(f"Spent {experiment.spent}. Saved as {experiment.row.id}.")
+
+
+def scores(scored: "Scores") -> None:
+    tally, matrix = scored.tally, scored.confusion
+    for score in scored.scores:
+        if not score.passed:
+            what = score.error or f"expected {score.expected or 'no tool'}, got: {score.answer}"
+            say(f"{'ERROR' if score.error else 'FAIL '} {score.name}: {what}")
+    if scored.accuracy is None:
+        return
+    names = sorted({*matrix, *(chosen for row in matrix.values() for chosen in row)})
+    rows = ([expected, *(matrix[expected].get(name, "·") for name in names)] for expected in sorted(matrix))
+    print_table(["expected \\ chosen", *map(printable, names)], rows)
+    low, high = tally.interval
+    say(f"Accuracy {scored.accuracy:.1%} ({tally.met} of {tally.samples}; 95% interval {low:.0%} to {high:.0%}).")
+    say(f"Invalid arguments {tally.invalid_rate:.1%} ({tally.invalid_calls} of {figures.count(tally.calls, 'call')}).")

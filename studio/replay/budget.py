@@ -1,0 +1,87 @@
+"""The spending cap. A call is admitted only if the most that it could cost still fits beside the calls in flight."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from studio import figures
+
+MAX_COST = 5.0
+MAX_TOKENS = 2_000_000
+# The first call goes alone, and three rounds of this many then finish the 40 of an ordinary experiment.
+CONCURRENCY = 13
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    usd: float = 0.0
+    tokens: int = 0  # only those of models with no price
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(self.usd + other.usd, self.tokens + other.tokens)
+
+    def scaled(self, factor: float) -> "Spend":
+        return Spend(self.usd * factor, round(self.tokens * factor))
+
+    def at_least(self, other: "Spend") -> "Spend":
+        return Spend(max(self.usd, other.usd), max(self.tokens, other.tokens))
+
+    def __str__(self) -> str:
+        priced = [figures.dollars(self.usd)] * bool(self.usd or not self.tokens)
+        return " and ".join([*priced, *[f"{figures.tokens(self.tokens)} tokens"] * bool(self.tokens)])
+
+
+class Halt(Exception):
+    """Nothing more may be sent, and the text says why. What is finished stays, and the rest can be resumed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """The most that a call should cost."""
+
+    alone: Spend
+    in_company: Spend  # larger when the request sets no output limit, since many surprises could land at once
+
+
+class Budget:
+    def __init__(self, cap: Spend, spent: Spend, stopped: Callable[[], bool] = lambda: False) -> None:
+        self.cap, self.spent, self._stopped = cap, spent, stopped
+        self._changed = threading.Condition()
+        self._held: list[Spend] = []
+        self._dearest: Spend | None = None
+        self._failures = 0
+
+    @contextmanager
+    def call(self, quote: Quote) -> Iterator[Callable[[Spend], None]]:
+        """Waits for room, and yields the function to tell what the call did cost."""
+        with self._changed:
+            while (held := self._room_for(quote)) is None:
+                self._changed.wait()
+            self._held.append(held)
+        paid: list[Spend] = []
+        try:
+            yield paid.append
+        finally:
+            with self._changed:
+                self._held.remove(held)
+                self._failures += not paid
+                for spend in paid:
+                    self.spent += spend
+                    self._dearest = spend.at_least(self._dearest or spend)
+                self._changed.notify_all()
+
+    def _room_for(self, quote: Quote) -> Spend | None:
+        if self._stopped():
+            raise Halt("It was cancelled.")
+        # A provider may count far more than the estimate, so the first bill is awaited. That also warms its cache.
+        if self._dearest is None and len(self._held) > self._failures:
+            return None
+        needed = (quote.in_company if self._held else quote.alone).at_least(self._dearest or Spend())
+        total = sum(self._held, self.spent + needed)
+        if total.usd <= self.cap.usd and total.tokens <= self.cap.tokens:
+            return needed.at_least(quote.in_company)
+        if self._held:
+            return None
+        cap = Spend(usd=self.cap.usd) if total.usd > self.cap.usd else Spend(tokens=self.cap.tokens)
+        raise Halt(f"It stopped at the cap of {cap}: {self.spent} spent, and the next call could cost {needed}.")

@@ -1,0 +1,274 @@
+"""What an experiment will send, worked out and priced before any of it is sent."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from importers import wire
+from storage.model import Decision, JsonObject, StudioError, ToolSpec, Usage, digest, to_json
+from studio import figures
+from studio.analysis.estimates import estimator
+from studio.analysis.run import Run
+from studio.analysis.settings import AnalysisSettings
+from studio.library import Library, Opened
+from studio.replay import calls
+from studio.replay.budget import Spend
+from studio.replay.edits import Edits
+from studio.replay.endpoints import Endpoint
+from studio.replay.expectations import Expectation, rule_ids
+from studio.replay.plan import Plan, fitted, plan, system_prompt
+from studio.replay.recorded_results import Recording
+from studio.replay.samples import Arm
+
+Kind: TypeAlias = Literal["replay", "across", "shadow", "test"]
+OnMiss: TypeAlias = Literal["ask", "stop", "simulate", "live"]
+
+EXPERIMENT_SAMPLES = 20
+MAX_SECONDS = 600.0
+MAX_SAMPLES, MAX_STEPS, MAX_CASES, MAX_PLANNED = 1000, 200, 5000, 50_000
+_TYPICAL_OUTPUT, _TYPICAL_JUDGING = 150, Usage(2000, 80)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A recorded decision, or a labelled request."""
+
+    name: str
+    expect: Expectation | None = None
+    transcript_id: str | None = None
+    step: str = "f1"
+    request: JsonObject | None = None
+    was_right: bool = False  # it is there to show what the edit breaks
+
+    @classmethod
+    def of(cls, opened: Opened, decision: Decision, expect: Expectation | None, was_right: bool = False) -> "Case":
+        step = f"decision {decision.number}" if decision.number else f"failed call {decision.step}"
+        return cls(f"{opened.row.source_id[:40]}, {step}", expect, opened.row.id, decision.step, None, was_right)
+
+    @classmethod
+    def from_json(cls, stored: JsonObject) -> "Case":
+        return cls(**stored | {"expect": stored["expect"] and Expectation(**stored["expect"])})
+
+
+@dataclass(frozen=True)
+class Design:
+    kind: Kind = "replay"
+    edits: Edits = field(default_factory=Edits)
+    endpoint: Endpoint = field(default_factory=Endpoint)
+    samples: int = 1  # of each arm of each case
+    max_steps: int = 1
+    max_seconds: float = MAX_SECONDS  # of model time in one sample
+    on_miss: OnMiss = "ask"
+    provider_tools: bool = False
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.samples <= MAX_SAMPLES and 1 <= self.max_steps <= MAX_STEPS):
+            raise StudioError(f"A replay takes 1 to {MAX_SAMPLES:,} samples and 1 to {MAX_STEPS} steps.")
+
+    @cached_property
+    def arms(self) -> tuple[Arm, ...]:
+        if not self.edits:
+            return ("control",)
+        return ("edited",) if self.kind == "test" else ("control", "edited")
+
+    def to_json(self) -> JsonObject:
+        return asdict(replace(self, edits=Edits())) | {"edits": self.edits.to_json()}
+
+    @classmethod
+    def from_json(cls, stored: JsonObject) -> "Design":
+        return cls(**stored | {"edits": Edits.from_json(stored["edits"]), "endpoint": Endpoint(**stored["endpoint"])})
+
+
+@dataclass(frozen=True, eq=False)
+class Planned:
+    """A case with its requests."""
+
+    case: Case
+    run: Run
+    decision: Decision
+    edits: Edits
+    plan: Plan
+    settings: AnalysisSettings
+
+    def request(self, arm: Arm) -> JsonObject:
+        return (self.plan.edited if arm == "edited" else None) or self.plan.control
+
+    def names(self, arm: Arm) -> Mapping[str, str]:
+        return self.plan.edited_names if arm == "edited" else self.plan.control_names
+
+    def tools(self, arm: Arm) -> dict[str, ToolSpec]:
+        return {tool.name: tool for tool in wire.WIRES[self.plan.api].tools(self.request(arm))}
+
+    def recorded_names(self, arm: Arm, name: str) -> list[str]:
+        """Several, where tools were merged."""
+        names = self.names(arm)
+        return [name] * (name not in names) + [old for old, new in names.items() if new == name] or [name]
+
+    def wanted_names(self, arm: Arm) -> set[str]:
+        """What the wanted tool goes by in this arm. The user may give its recorded name or its new one."""
+        wanted = (self.case.expect and self.case.expect.tool) or ""
+        known = wanted in self.run.setup(self.decision).by_name
+        names = {
+            self.names(arm).get(old, old) for old in ([wanted] if known else self.recorded_names("edited", wanted))
+        }
+        return names & offered.keys() if (offered := self.tools(arm)) else names
+
+    @cached_property
+    def recording(self) -> Recording:
+        return Recording(self.run, self.decision, self.settings.writes)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(to_json([self.plan.endpoint.destination, self.plan.control, self.plan.edited]))
+
+
+def planned_case(case: Case, run: Run, design: Design, settings: AnalysisSettings) -> Planned:
+    decision = run.step(case.step)
+    edits = design.edits if design.kind == "replay" else fitted(design.edits, run, decision)
+    requests = plan(run, decision, edits, design.endpoint, provider_tools=design.provider_tools)
+    return Planned(case, run, decision, edits, requests, settings)
+
+
+def runs_of(library: Library | None, cases: Sequence[Case]) -> list[Run]:
+    ids = list(dict.fromkeys(case.transcript_id for case in cases if case.transcript_id and not case.request))
+    opened = () if library is None else map(library.open, ids) if len(ids) == 1 else library.each(ids)
+    runs = {each.row.id: each.run for each in opened}
+    return [calls.unsent(case.request) if case.request else runs[case.transcript_id or ""] for case in cases]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What the user is shown, and agrees to."""
+
+    design: Design
+    cases: list[Planned]
+    changes: list[str]
+
+    @property
+    def samples(self) -> int:
+        return len(self.cases) * len(self.design.arms) * self.design.samples
+
+    @cached_property
+    def destination(self) -> str:
+        models = _listed(each.request(arm)["model"] for each in self.cases for arm in self.design.arms)
+        return f"{models} at {_listed(each.plan.endpoint.destination for each in self.cases)}"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        cases = [(each.case.transcript_id, each.case.step, str(each.case.expect), each.digest) for each in self.cases]
+        return digest(to_json([self.design.to_json(), cases]))
+
+    @cached_property
+    def version(self) -> str:
+        """Changes with the tools, the system prompt or the model, and not with the requests that they are tried on."""
+        arm, parts = self.design.arms[-1], set[str]()
+        for each in self.cases:
+            request = each.request(arm)
+            prompt = each.edits.system if each.edits.system is not None else system_prompt(each.run, each.decision)
+            parts |= {str(request["model"]), prompt, *(tool.definition for tool in each.tools(arm).values())}
+        return digest(to_json(sorted(parts)))[:8]
+
+    @cached_property
+    def estimate(self) -> Spend:
+        """At the full input price, for samples that last as long as the recording did."""
+        one_each = [_estimate(each, arm, self.design.max_steps) for each in self.cases for arm in self.design.arms]
+        return sum(one_each, Spend()).scaled(self.design.samples)
+
+    @property
+    def sentence(self) -> str:
+        steps, estimate = self.design.max_steps, self.estimate
+        sent = figures.count(self.samples, "call" if steps == 1 else "sample") + f" of up to {steps} calls" * (
+            steps > 1
+        )
+        price = " (the model has no known price)" * bool(estimate.tokens)
+        return f"{sent} to {self.destination}, for about {estimate}{price}."
+
+    def cap_sentence(self, cap: Spend) -> str:
+        estimate = self.estimate
+        limit = Spend(cap.usd if estimate.usd else 0.0, cap.tokens if estimate.tokens else 0)
+        over = estimate.usd > cap.usd or estimate.tokens > cap.tokens
+        return f"It stops at {limit}{', which is likely to come first' * over}."
+
+    def check_keys(self) -> None:
+        for endpoint in {each.plan.endpoint for each in self.cases}:
+            endpoint.key()
+
+
+def propose(
+    library: Library | None, design: Design, cases: Sequence[Case], settings: AnalysisSettings | None = None
+) -> Proposal:
+    """Across transcripts, a decision that cannot be replayed is left out and listed. Anywhere else it is refused."""
+    if not cases:
+        raise StudioError("There are no decisions to replay. Choose others.")
+    if len(cases) > MAX_CASES or len(cases) * design.samples * len(design.arms) > MAX_PLANNED:
+        raise StudioError(f"One job takes {MAX_CASES:,} decisions and {MAX_PLANNED:,} samples at most. Split it.")
+    runs, kept, left_out = runs_of(library, cases), [], Counter[str]()
+    if design.kind != "replay":
+        design = replace(design, edits=_for_many(design.edits, cases, runs))
+    for case, run in zip(cases, runs, strict=True):
+        try:
+            kept.append(_checked(planned_case(case, run, design, settings or AnalysisSettings()), design))
+        except StudioError as error:
+            if design.kind in ("replay", "test"):
+                raise StudioError(f"{case.name}: " * (design.kind == "test") + str(error)) from None
+            left_out[str(error)] += 1
+    if not kept:
+        raise StudioError(left_out.most_common(1)[0][0])
+    changes = Counter(change for each in kept for change in (*each.plan.changes, *_warnings(each, design)))
+    listed = [text + f" ({n} of {len(kept)} decisions)" * (n < len(kept)) for text, n in changes.items()]
+    return Proposal(
+        design, kept, [f"{figures.count(n, 'decision')} left out: {why}" for why, n in left_out.items()] + listed
+    )
+
+
+def _for_many(edits: Edits, cases: Sequence[Case], runs: Sequence[Run]) -> Edits:
+    """A rewrite of a tool must not add it to the decisions that were never offered it."""
+    offered = {name for case, run in zip(cases, runs, strict=True) for name in run.setup(run.step(case.step)).by_name}
+    general = edits.general()
+    if edits and not general:
+        raise StudioError("This edit only changes messages of one transcript, so it cannot be applied to others.")
+    if unknown := [n for n, e in edits.tools.items() if n not in offered and (not e or e.existing or e.merge_into)]:
+        raise StudioError(f"The edit changes {unknown[0]}, which none of these decisions was offered.")
+    return replace(general, tools={n: e and replace(e, existing=n in offered) for n, e in edits.tools.items()})
+
+
+def _checked(planned: Planned, design: Design) -> Planned:
+    expect = planned.case.expect
+    if expect and expect.kind == "finding" and expect.subject not in rule_ids():
+        raise StudioError(f"There is no rule called {expect.subject}. The rules: {', '.join(rule_ids())}.")
+    if design.kind in ("across", "shadow") and design.edits and not planned.edits:
+        raise StudioError("the edit changes nothing that they were offered.")
+    if design.kind != "test" and expect and expect.tool and not any(map(planned.wanted_names, design.arms)):
+        offered = ", ".join(list(planned.tools(design.arms[-1]))[:30])
+        raise StudioError(f"The wanted tool, {expect.tool}, is not offered. These are: {offered}.")
+    return planned
+
+
+def _warnings(planned: Planned, design: Design) -> Iterable[str]:
+    expect = planned.case.expect
+    if expect and expect.tool and not planned.wanted_names(design.arms[-1]):
+        yield f"{expect.tool} is wanted but not offered, so it cannot be chosen."
+    if expect and design.samples > 1 and planned.request(design.arms[-1]).get("temperature") == 0:
+        yield "The temperature is 0, so equal answers will count as one observation."
+    if planned.plan.edited == planned.plan.control:
+        yield "The edit leaves the first request as it was."
+
+
+def _estimate(planned: Planned, arm: Arm, max_steps: int) -> Spend:
+    request, run, prices = planned.request(arm), planned.run, planned.settings.prices
+    size, counter = calls.input_tokens(planned.plan.api, request), estimator(planned.plan.api, request["model"])
+    total, read_to = Spend(), planned.decision.reply[0]
+    for decision in planned.recording.later[:max_steps] or [planned.decision]:
+        between = run.messages[read_to : decision.reply[0]] if max_steps > 1 else ()
+        size += sum(counter.message(message) for message in between if message.thread == decision.thread)
+        written = sum(map(counter.message, run.messages[slice(*decision.reply)]))
+        output, read_to = (decision.usage and decision.usage.output) or written or _TYPICAL_OUTPUT, decision.reply[0]
+        total += calls.spend(request, Usage(size, output), prices)
+    judged = planned.case.expect and planned.case.expect.kind == "rubric"
+    return total + calls.spend(request, _TYPICAL_JUDGING, prices) if judged else total
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " and ".join(dict.fromkeys(map(str, names)))

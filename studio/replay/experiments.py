@@ -1,0 +1,234 @@
+"""Saved experiments: start, watch, cancel, resume, answer and delete them. A single replay is one with one sample."""
+
+import secrets
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from typing import Literal, cast
+
+from storage import replays
+from storage.model import JsonObject, StudioError
+from storage.replays import SampleKey
+from storage.tables.replays import ExperimentRow
+from studio import ingest
+from studio.library import Library
+from studio.replay import branches
+from studio.replay.budget import CONCURRENCY, MAX_COST, MAX_TOKENS, Spend
+from studio.replay.design import Case, Design, Planned, Proposal, planned_case, runs_of
+from studio.replay.jobs import Job
+from studio.replay.live_tools import LiveTools, connect
+from studio.replay.results import Results, sample_keys
+from studio.replay.samples import Arm, Sample
+
+DEFAULT_CAP = Spend(MAX_COST, MAX_TOKENS)
+_DOUBLE_CLICK_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Experiment(Results):
+    row: ExperimentRow
+    running: bool
+
+    @property
+    def state(self) -> Literal["running", "stopped", "waiting", "done"]:
+        if self.running:
+            return "running"
+        return "stopped" if self.unsent else "waiting" if self.count("waiting") else "done"
+
+    @property
+    def why_stopped(self) -> str:
+        return self.row.halted or "It was interrupted."
+
+    def questions(self) -> dict[tuple[int, str], list[SampleKey]]:
+        """The waiting samples, grouped by the call that they wait on."""
+        grouped: dict[tuple[int, str], list[SampleKey]] = {}
+        for key, sample in self.samples.items():
+            if sample.state == "waiting":
+                grouped.setdefault((key[0], sample.question[2]), []).append(key)
+        return grouped
+
+
+def load(library: Library, experiment_id: str) -> Experiment:
+    # Asked first, so that a job that ends meanwhile is not taken for one that was interrupted.
+    running = experiment_id.isalnum() and replays.is_claimed(library.db, experiment_id)
+    row = replays.experiment(library.db, experiment_id)
+    cases = {each.position: Case.from_json(each.case) for each in replays.cases(library.db, row.id)}
+    samples = {key: Sample(**summary) for key, summary in replays.summaries(library.db, row.id).items()}
+    return Experiment(Design.from_json(row.design), cases, samples, row, running)
+
+
+def latest(library: Library, project: str, proposal: Proposal) -> Experiment | None:
+    """The newest experiment that sends exactly this."""
+    rows = replays.experiments(library.db, project, 1, fingerprint=proposal.fingerprint)
+    return load(library, rows[0].id) if rows else None
+
+
+def submit(
+    library: Library, project: str, proposal: Proposal, label: str, cap: Spend = DEFAULT_CAP, *, clicked: bool = False
+) -> str:
+    """Saves an experiment for `start`. An equal one that is unfinished, or was `clicked` just now, takes its place."""
+    proposal.check_keys()
+    earlier = latest(library, project, proposal)
+    if earlier and (earlier.unsent or (clicked and time.time() - earlier.row.created_at < _DOUBLE_CLICK_SECONDS)):
+        return earlier.row.id
+    row = ExperimentRow(
+        id=secrets.token_hex(5),
+        project=project,
+        kind=proposal.design.kind,
+        label=label,
+        fingerprint=proposal.fingerprint,
+        created_at=time.time(),
+        design=proposal.design.to_json(),
+        destination=proposal.destination,
+        version=proposal.version,
+        changes=proposal.changes,
+        max_cost=cap.usd,
+        max_tokens=cap.tokens,
+    )
+    cases = [
+        {"transcript": p.case.transcript_id, "step": p.case.step, "requests": p.digest, "case": asdict(p.case)}
+        for p in proposal.cases
+    ]
+    return replays.add(library.db, row, cases, earlier.row.id if earlier else None)
+
+
+def start(
+    library: Library,
+    experiment_id: str,
+    cap: Spend | None = None,
+    *,
+    retry_errors: bool = False,
+    concurrency: int = CONCURRENCY,
+    live: LiveTools | None = None,
+) -> threading.Thread | None:
+    """Sends what is left, in the background. Returns None if that is already happening, here or in another process."""
+    row = replays.experiment(library.db, experiment_id)
+    with ExitStack() as held:
+        if not held.enter_context(replays.claim(library.db, row.id)):
+            return None
+        cap = cap or Spend(row.max_cost, row.max_tokens)
+        limits = {"max_cost": cap.usd, "max_tokens": cap.tokens}
+        replays.change(library.db, row.id, stop_requested=False, halted=None, headline=None, **limits)
+        if live := live or connect(library.db, row.project):
+            held.enter_context(live)
+        claim = held.pop_all()
+
+    def work() -> None:
+        with claim:
+            try:
+                halted = _send(library, load(library, row.id), cap, retry_errors, concurrency, live)
+            except StudioError as error:
+                halted = str(error)
+            replays.change(library.db, row.id, halted=halted)
+            if not halted:
+                replays.forget_lock(library.db, row.id)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+def _send(
+    library: Library, experiment: Experiment, cap: Spend, retry_errors: bool, concurrency: int, live: LiveTools | None
+) -> str | None:
+    db, design, experiment_id = library.db, experiment.design, experiment.row.id
+    to_play = ("partial", "failed") if retry_errors else ("partial",)
+    keys = [k for k in sample_keys(design, experiment.cases) if experiment.samples.get(k, Sample()).state in to_play]
+    if not keys:
+        return None
+    cases = plans(library, experiment, {key[0] for key in keys})
+    for planned in cases.values():
+        planned.plan.endpoint.key()
+
+    def save(key: SampleKey, sample: Sample, journal: list[JsonObject]) -> None:
+        replays.save_sample(db, experiment_id, key, asdict(sample), journal)
+
+    halted = Job(
+        design,
+        cases,
+        cap,
+        save,
+        experiment.spent,
+        concurrency,
+        journal=lambda key: replays.journal(db, experiment_id, key),
+        should_stop=lambda: replays.should_stop(db, experiment_id),
+        live=live,
+    ).run(keys)
+    if design.kind == "replay" and design.max_steps > 1:
+        experiment = load(library, experiment_id)
+        for key in keys:
+            if key in experiment.samples and experiment.samples[key].steps:
+                branch(library, experiment, key, cases[key[0]])
+    return halted
+
+
+def plans(library: Library, experiment: Experiment, positions: Iterable[int]) -> dict[int, Planned]:
+    """The cases' requests, which must still be the ones that the user agreed to."""
+    cases = {at: experiment.cases[at] for at in positions}
+    agreed = {row.position: row.requests for row in replays.cases(library.db, experiment.row.id)}
+    settings, found = library.analyst(experiment.row.project).settings, {}
+    for (at, case), run in zip(cases.items(), runs_of(library, list(cases.values())), strict=True):
+        found[at] = planned_case(case, run, experiment.design, settings)
+        if found[at].digest != agreed.get(at):
+            raise StudioError(
+                f"The request or address of {case.name} has changed since this began. Start a new replay."
+            )
+    return found
+
+
+def branch(library: Library, experiment: Experiment, key: SampleKey, planned: Planned | None = None) -> str:
+    """Stores a sample as a transcript that points at its origin, and returns its id."""
+    row, sample, (position, arm, number) = experiment.row, experiment.samples[key], key
+    planned = planned or plans(library, experiment, [position])[position]
+    ending = {"partial": "It stopped before it had finished.", "waiting": "It stopped at a call with no result."}
+    journal, session = replays.journal(library.db, row.id, key), f"{row.id}-{position + 1}-{arm[0]}{number + 1}"
+    transcript = branches.branch(planned, cast(Arm, arm), journal, session, ending.get(sample.state, sample.ending))
+    transcript_id = ingest.store(library, transcript, row.project, f"replay {row.id}")
+    replays.set_branch(library.db, row.id, key, transcript_id)
+    return transcript_id
+
+
+def answer(library: Library, shown: Experiment, keys: Iterable[SampleKey], entry: JsonObject) -> None:
+    """Adds a result, a stop or an order to samples that still wait where `shown` has them. Then `start` it."""
+    db, experiment_id = library.db, shown.row.id
+    with replays.claim(db, experiment_id) as claimed:
+        now = load(library, experiment_id).samples if claimed else {}
+        # Approval to call a live tool covers one call.
+        for key in list(keys)[: 1 if entry.get("how") == "live" else None]:
+            if (sample := now.get(key)) and sample.state == "waiting" and sample == shown.samples[key]:
+                summary = asdict(replace(sample, state="partial", ending="", question=[]))
+                replays.save_sample(db, experiment_id, key, summary, [*replays.journal(db, experiment_id, key), entry])
+
+
+def cancel(library: Library, experiment_id: str) -> None:
+    replays.change(library.db, experiment_id, stop_requested=True)
+
+
+def delete(library: Library, experiment_id: str) -> None:
+    """With its branches."""
+    stored = replays.branches(library.db, experiment_id)
+    replays.remove(library.db, experiment_id)
+    library.delete(stored.values())
+
+
+def headline(library: Library, row: ExperimentRow) -> JsonObject:
+    """What a list shows. It is kept once the experiment is done, so that a list does not load every sample."""
+    if row.headline:
+        return row.headline
+    experiment = load(library, row.id)
+    tally, judgement = experiment.tallies[experiment.design.arms[-1]], experiment.judgement
+    summary = {
+        "state": experiment.state,
+        "verdict": judgement.verdict if judgement and experiment.state == "done" else None,
+        "arms": {arm: [each.met, each.samples] for arm, each in experiment.tallies.items()},
+        "scored": experiment.has_expectation,
+        "interval": tally.interval,
+        "invalid_rate": tally.invalid_rate,
+        "errors": experiment.count("failed"),
+        "spent": str(experiment.spent),
+    }
+    if experiment.state == "done":
+        replays.change(library.db, row.id, headline=summary)
+    return summary
