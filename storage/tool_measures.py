@@ -33,7 +33,6 @@ class Totals:
     invalid_runs: Runs = frozenset()
     sizes: tuple[int, ...] = ()  # of every result, in rising order
     carried_usd: float | None = None  # None unless every transcript has a price
-    decisions: int = 0
     calls: int = 0
     errors: int = 0
     checked: int = 0
@@ -118,7 +117,7 @@ def _per_subject(db: Database, project: str, kind: Kind, *measures: Any, limit: 
 def totals(db: Database, project: str, kind: Kind, limit: int | None = None) -> list[Totals]:
     """For each version of a tool, or of the system prompt."""
     use, pks = ToolUseRow, func.group_concat(ToolUseRow.transcript)
-    counts = (use.decisions, use.calls, use.errors, use.checked, use.invalid, use.carried_tokens)
+    counts = (use.calls, use.errors, use.checked, use.invalid, use.carried_tokens)
     rows = _per_subject(
         db,
         project,

@@ -12,11 +12,11 @@ from statistics import mode
 from storage import tool_measures
 from storage.model import Decision, StudioError
 from storage.tables.columns import storable
-from storage.tool_measures import Runs, Totals, Used
+from storage.tool_measures import Runs, Used
 from studio.analysis.effects import failed
 from studio.analysis.health.ceilings import MEASURES, Ceiling, Measure, ceiling
 from studio.analysis.health.checklist import Item, checklist
-from studio.analysis.health.measures import Health, Version, health, union
+from studio.analysis.health.measures import Health, Version, health, in_order, union
 from studio.analysis.health.prompts import prompt_version, system_prompt
 from studio.analysis.health.sequences import Sequences
 from studio.analysis.lint import LintFinding
@@ -55,9 +55,9 @@ class Report:
 
     @cached_property
     def prompts(self) -> list[Version]:
-        """The most used, in the order of their first import."""
+        """The most used, the newest last."""
         used = tool_measures.totals(self.db, self.project, "prompt", MAX_PROMPTS)
-        return [Version(totals.version, totals) for totals in sorted(used, key=_first_run)]
+        return in_order([Version(totals.version, totals) for totals in used])
 
     @cached_property
     def paths(self) -> list[Used]:
@@ -132,13 +132,11 @@ class Report:
         return storable(worst.name) if worst else None
 
     def place_to_edit(self, tool: str) -> tuple[str, Decision]:
-        """The transcript and decision that show the tool's fault best, from its newest version."""
+        """The transcript and decision that show the tool's fault best, from its newest version if that has it too."""
         own = self.health.tools[tool]
-        newest, failures = max(own.versions, key=lambda version: max(version.runs)).runs, self.health.failed
-        flagged = [found.runs for found in own.findings if found.severity != "note"]
-        pools = [pool & newest for pool in (*flagged, own.totals.error_runs, own.totals.runs, newest)]
-        pool = next(filter(None, pools))
-        opened = self.library.open(self._id(max(pool & failures or pool)))
+        newest, trouble = own.versions[-1].runs, [*(found.runs for found in own.warnings), own.totals.error_runs]
+        pool = next(filter(None, [*(runs & newest for runs in trouble), *trouble, own.totals.runs & newest, newest]))
+        opened = self.library.open(self._id(max(pool & self.health.failed or pool)))
         run = opened.run
         findings = [f for f in self.library.findings(opened) if storable(f.tool or "") == tool and f.severity != "note"]
         calls = [action for action in run.actions if storable(action.call.name) == tool]
@@ -165,10 +163,6 @@ class Report:
 
     def _newest(self, runs: Runs) -> Run:
         return Run(self.library.stored(self._id(max(runs)))[1])
-
-
-def _first_run(totals: Totals) -> int:
-    return min(totals.runs)
 
 
 def diff(before: str, after: str) -> str:

@@ -91,10 +91,8 @@ def test_muting_a_rule_changes_the_state_and_the_count(report, library):
 
 def test_replays_and_other_projects_are_not_counted(load, library):
     [opened] = load(run(TOOLS, FOUND))
-    load(run(TOOLS, FOUND, FOUND, FOUND, FOUND), project="other")
-    store(
-        library, replace(opened.run.transcript, title="Again", origin=Origin(opened.row.id, "d1")), "default", "replay"
-    )
+    [other] = load(run(TOOLS, FOUND, FOUND, FOUND, FOUND), project="other")
+    store(library, replace(other.run.transcript, origin=Origin(opened.row.id, "d1")), "default", "replay")
     assert len(listing.ids(library.db, listing.Filter(tool="find_parcel", replays=True))) == 2
     health = Report(library, "default").health
     assert (len(health.runs), health.tools["find_parcel"].totals.calls, health.findings) == (1, 1, [])

@@ -40,7 +40,7 @@ def test_every_tab_has_an_address_and_shows_names_as_text(load, server, page):
         "Paths": "Could be parallel",
         "Checklist": "Hard cases are covered",
     }
-    visit(page, f"{server.url}/tools?view=Checklist")
+    visit(page, f"{server.url}/tools?tab=Checklist")
     expect(page.get_by_text(tabs["Checklist"])).to_be_visible()
     for name, shown in tabs.items():
         page.get_by_role("tab", name=name, exact=True).click()

@@ -130,6 +130,11 @@ CASES = [
         one("run_shell", "Runs a command in a sandbox with no network.", command=text()),
     ),
     ("provider-mismatch", "error", one("parcels.track"), one("parcels-track")),
+    ("missing-enum", "warning", one(level=text("low, medium or high")), one(who=text("name, email or phone"))),
+    ("ambiguous-date", "warning", one(start_time=text("The start.")), one(cook_time=text("How long."))),
+    ("query-language", "warning", one(filter=text("As in kind = 'box' AND kg > 2")), one(filter=text("A town."))),
+    ("endpoint-mirror", "warning", [tool(f"{verb}_van", SAYS) for verb in ("get", "post", "put")], one("post_letter")),
+    ("unguarded-write", "warning", one("close_depot", "Permanently deletes it."), one("close_depot", "For the night.")),
     ("provider-mismatch", "error", [TRACK, TRACK], [TRACK]),
 ]
 

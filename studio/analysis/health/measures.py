@@ -31,15 +31,18 @@ def union(sets: Iterable[Runs]) -> Runs:
 def added(versions: Sequence[Totals]) -> Totals:
     if len(versions) == 1:
         return versions[0]
-    prices = [version.carried_usd for version in versions]
-    counts = ("decisions", "calls", "errors", "checked", "invalid", "carried_tokens")
+    prices = [version.carried_usd for version in versions if version.calls]
     return Totals(
         runs=union(version.runs for version in versions),
         error_runs=union(version.error_runs for version in versions),
         invalid_runs=union(version.invalid_runs for version in versions),
         sizes=tuple(sorted(chain.from_iterable(version.sizes for version in versions))),
         carried_usd=None if None in prices or not prices else sum(filter(None, prices), 0.0),
-        **{name: sum(getattr(version, name) for version in versions) for name in counts},
+        calls=sum(version.calls for version in versions),
+        errors=sum(version.errors for version in versions),
+        checked=sum(version.checked for version in versions),
+        invalid=sum(version.invalid for version in versions),
+        carried_tokens=sum(version.carried_tokens for version in versions),
     )
 
 
@@ -61,7 +64,7 @@ class Version:
 @dataclass
 class ToolHealth:
     name: str
-    versions: list[Version]  # in the order of their first import
+    versions: list[Version]  # the one in the latest import comes last
     findings: list[Found]
 
     @cached_property
@@ -69,8 +72,12 @@ class ToolHealth:
         return added([version.totals for version in self.versions])
 
     @property
-    def offered(self) -> Runs:
-        return union(version.runs for version in self.versions)
+    def warnings(self) -> list[Found]:
+        """Its findings other than notes, one for each rule."""
+        serious = sorted((f for f in self.findings if f.severity != "note"), key=lambda f: f.severity != "error")
+        worst = {found.rule: found for found in reversed(serious)}
+        merged = [f._replace(runs=union(g.runs for g in serious if g.rule == rule)) for rule, f in worst.items()]
+        return sorted(merged, key=lambda found: (-len(found.runs), found.rule))
 
     @property
     def definition_tokens(self) -> int:
@@ -83,7 +90,7 @@ class ToolHealth:
     @cached_property
     def trouble(self) -> Runs:
         """Runs in which it returned an error, or has a warning or an error as a finding."""
-        return union([self.totals.error_runs, *(found.runs for found in self.findings if found.severity != "note")])
+        return union([self.totals.error_runs, *(found.runs for found in self.warnings)])
 
 
 @dataclass
@@ -111,8 +118,9 @@ class Health:
 
     @cached_property
     def unexplained(self) -> Runs:
-        """Failed runs in which no tool had any trouble."""
-        return self.failed - union(tool.trouble for tool in self.troubled)
+        """Failed runs with no error from a tool, and no finding but notes."""
+        flagged = union(found.runs for found in self.findings if found.severity != "note")
+        return self.failed - flagged - union(tool.trouble for tool in self.troubled)
 
     def current_lists(self) -> list[Used]:
         """Each tool's newest list, which leaves out lists whose tools have all been seen since."""
@@ -138,11 +146,12 @@ def health(outcomes: tuple[Runs, Runs, Runs], called: list[Totals], lists: list[
     by_tool = defaultdict(list)
     for found in sorted(own, key=lambda found: -len(found.runs)):
         by_tool[found.tool].append(found)
-    tools = [ToolHealth(name, _in_order(list(each.values())), by_tool[name]) for name, each in versions.items()]
+    tools = [ToolHealth(name, in_order(list(each.values())), by_tool[name]) for name, each in versions.items()]
     tools.sort(key=lambda tool: (-tool.totals.calls, tool.name))
     newest_first = sorted(lists, key=lambda offer: -max(offer.runs))
     return Health(*outcomes, {tool.name: tool for tool in tools}, newest_first, own)
 
 
-def _in_order(versions: list[Version]) -> list[Version]:
-    return sorted(versions, key=lambda version: min(version.runs)) if len(versions) > 1 else versions
+def in_order(versions: list[Version]) -> list[Version]:
+    """By their latest import, so that a version that was rolled back to counts as the newest."""
+    return sorted(versions, key=lambda version: max(version.runs)) if len(versions) > 1 else versions

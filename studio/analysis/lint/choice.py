@@ -33,6 +33,8 @@ _EMPTY_WORDS = meaning(
 # These are the real subject of some products, and a placeholder in others.
 _BROAD_WORDS = meaning("call action operation task item object record resource value request service method")
 _MACHINERY = meaning("db database sql postgres mysql mongo redis elasticsearch es http rest rpc grpc graphql endpoint")
+_METHODS = {"get", "post", "put", "patch", "delete"}
+_GENERATED_NAME = re.compile(r"(?:Api|Controller)[._]|(?:^|_)api_v\d|^(?:get|post|put|patch|delete)_(?:api|v\d)_")
 _ROUTE = re.compile(r"\b(?:GET|POST|PUT|PATCH|DELETE) +/\S*")
 _KEY = re.compile(r"(?:^|_)(?:id|uuid|number|key|slug|path|url|name)$")
 _MODES = {"action", "operation", "op", "mode", "command", "cmd", "method", "subcommand", "verb"}
@@ -75,7 +77,8 @@ def _likeness(first: Tool, second: Tool) -> tuple[Severity, str] | None:
     if first.meaning == second.meaning and first.meaning and words(first.description) == words(second.description):
         return "warning", f"have the same description, “{clipped(first.description).rstrip('.')}”"
     actions = {first.action, second.action}
-    if len(actions) > 1 and not actions <= {"get", "search", "list"}:
+    reads = actions - {""} <= {"get", "search", "list"} and "write" not in (first.effect, second.effect)
+    if len(actions) > 1 and not (reads and ("" not in actions or first.things != second.things)):
         return None
     shared = overlap(first.meaning, second.meaning)
     if first.things != second.things and shared < 0.6:
@@ -88,7 +91,7 @@ def _likeness(first: Tool, second: Tool) -> tuple[Severity, str] | None:
     if first.things == second.things:
         if not first.action and sorted(first.words) == sorted(second.words) and first.words != second.words:
             return None  # a_to_b and b_to_a
-        thin = min(len(tool.meaning - tool.things) for tool in (first, second)) <= 3
+        thin = not first.things or min(len(tool.meaning - tool.things) for tool in (first, second)) <= 3
         sure = (shared >= 0.5 or thin) and (len(actions) == 1 or inputs[0] == inputs[1] or thin)
         return "warning" if sure else "note", "have names that mean the same, and neither says when to prefer the other"
     # Descriptions from one template are clear enough when each repeats what sets its own name apart.
@@ -137,7 +140,7 @@ def vague_name(subject: Subject) -> Iterator[Hit]:
             # A lone verb can be clear beside a namespace or a good description.
             lone_verb = len(tool.words) == 1 and bool(tool.action) and (described > 5 or "__" in tool.name)
             yield tool.hit("note" if lone_verb or described > 15 else "warning", message)
-        elif named <= _EMPTY_WORDS | _BROAD_WORDS and described <= 5:
+        elif named <= _EMPTY_WORDS | _BROAD_WORDS and (described <= 5 or not tool.action):
             yield tool.hit("note", message)
         elif named & _MACHINERY and named <= _EMPTY_WORDS | _BROAD_WORDS | _MACHINERY:
             yield tool.hit("note", f"The name {tool.name} says how the tool is built, not what it is for. {advice}")
@@ -159,7 +162,11 @@ def too_many_tools(subject: Subject) -> Iterator[Hit]:
 
 def endpoint_mirror(subject: Subject) -> Iterator[Hit]:
     advice = "The model has to work out the sequence. Offer one tool for each thing that a user wants done."
-    routes = [tool.name for tool in subject.tools if _is_route(tool)]
+    methods = defaultdict(set)
+    for tool in subject.tools:
+        methods[tool.things].add(tool.words[0])
+    copied = {things for things, verbs in methods.items() if len(verbs & _METHODS) >= 3}
+    routes = [tool.name for tool in subject.tools if _is_route(tool) or tool.things in copied]
     if len(routes) >= 3:
         yield Hit("warning", tuple(routes), f"{len(routes)} tools copy routes of a web API: {listed(routes)}. {advice}")
         return
@@ -174,12 +181,7 @@ def endpoint_mirror(subject: Subject) -> Iterator[Hit]:
 
 
 def _is_route(tool: Tool) -> bool:
-    """By a quoted route, or by a name as OpenAPI generators write them."""
-    generated = re.search(
-        r"(?:Api|Controller)[._]|(?:^|_)api_v\d|^(?:get|post|put|patch|delete)_(?:api|v\d)_", tool.name
-    )
-    verb = tool.words[0] in ("put", "patch", "post") and len(tool.meaning) < 5 and len(tool.words) > 1
-    return bool(generated or verb or _ROUTE.search(tool.description))
+    return bool(_GENERATED_NAME.search(tool.name) or _ROUTE.search(tool.description))
 
 
 def mode_flag(subject: Subject) -> Iterator[Hit]:
@@ -188,15 +190,21 @@ def mode_flag(subject: Subject) -> Iterator[Hit]:
             modes = [choice for choice in flag.choices[:100] if isinstance(choice, str) and choice]
             if len(modes) < 2 or flag.is_list or _MODES.isdisjoint(flag.words):
                 continue
+            # A "mode" or a "method" is as often a setting of one job as a choice between jobs.
+            is_action = not {"mode", "method"} & {*flag.words} or {"GET", "POST"} <= {*modes}
             others = [parameter for parameter in tool.arguments if parameter is not flag and not parameter.required]
             mentions = re.compile(rf"\b(?:{'|'.join(map(re.escape, [flag.name, *modes]))})\b", re.IGNORECASE)
-            tied = [p.name for p in others if _CONDITION.search(p.description) and mentions.search(p.description)]
+            tied = [
+                other.name
+                for other in others
+                if mentions.search(other.description) and (is_action or _CONDITION.search(other.description))
+            ]
             branches = any(key in tool.schema for key in ("if", "oneOf", "anyOf", "allOf"))
-            jobs = {action(mode) for mode in modes if "mode" not in flag.words} - {""}
-            if tied or branches or (len(jobs) >= 2 and others):
-                depends = f", and whether {listed(tied)} may be left out depends on it" if tied else ""
+            jobs = {action(mode) for mode in modes} - {""} if is_action and others else set()
+            if tied or branches or (is_action and others):
+                depends = f", and whether to send {listed(tied)} depends on it" if tied else ""
                 yield tool.hit(
-                    "warning" if branches or len(tied) > 1 or len(jobs) >= 2 else "note",
+                    "warning" if branches or len(tied) > 1 or len(jobs) > 1 else "note",
                     f"{flag.name} switches {tool.name} between {listed(modes)}{depends}. "
                     "Make one tool for each, with its own required parameters.",
                 )

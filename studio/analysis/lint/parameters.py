@@ -15,7 +15,8 @@ _ENOUGH_CALLS, _ENOUGH_TRANSCRIPTS, _MAX_DEPTH = 20, 10, 3
 
 _OPAQUE = re.compile(r"\b(?:uuid|guid|internal|opaque|primary key|pk|(?:database|db|row|object) ?id)\b", re.IGNORECASE)
 _NAMES_SOURCE = re.compile(
-    r"\b(?:returned|from (?:the|a|an|your|their)|looked up|obtained|stored in|found (?:in|on|at)|printed|shown"
+    r"\b(?:returned|from (?:the|a|an|your|their) (?![\w ]{0,20}(?:database|table|backend))"
+    r"|looked up|obtained|stored in|found (?:in|on|at)|printed|shown"
     r"|ask the|(?:user|customer|caller)(?: \w+)? (?:gives|gave|provides|quotes)|(?:given|provided|supplied) by"
     r"|generate|you choose|of your)",
     re.IGNORECASE,
@@ -33,7 +34,10 @@ _CLOSED_SET = re.compile(
     rf"(?: are)?|(?:options|choices|values)(?: are|(?=:)))[: ]+[\[(]?({_VALUES})[\])]?(?:[.;]|$)",
     re.IGNORECASE,
 )
-_BARE_SET = re.compile(rf"(?:^|: |\(|\bcan be )({_VALUES})\)?(?:\.|$)")
+_BARE_SET = re.compile(rf"(?:^|: |\(|\b[Cc]an be )({_VALUES}|\w+(?:/\w+){{2,20}})\)?(?:\.|$)")
+_KINDS_OF_VALUE = meaning(
+    "name email phone id number address url path file title city state country zip code text string username sku"
+)
 _OPEN_ENDED = re.compile(
     r"\b(?:e\.g|etc|such as|for (?:example|instance)|examples?|like|comma.separated)\b|\.\.\.", re.I
 )
@@ -48,15 +52,18 @@ _UNIT = re.compile(
 _QUERY_LANGUAGE = re.compile(
     r"\b(?:(?:Postgre|My|Graph|Prom|Log|Spar|SO|[SJKC])S?QL(?:ite)?|Cypher|OData|Lucene|(?i:query DSL|where clause"
     r"|filter expression|aggregation pipeline|mongo(?:db)?(?:.style)? (?:query|filter)))\b|\bSELECT .{1,80} FROM\b"
+    r"|\w ?[=<>:] ?\S{1,30} (?:AND|OR) \w"
 )
+_PLAIN_WORDS = re.compile(r"natural|plain|words|question|free.text|search term", re.IGNORECASE)
 _QUERY_NAMES = {"sql", "jql", "soql", "kql", "cql", "promql", "graphql", "cypher", "odata"}
 _QUERY_HOLDERS = {"query", "q", "statement", "filter", "filters", "where", "clause", "expression", "pipeline"}
 
 _DATE_NAMES = {"date", "dates", "datetime", "timestamp", "dob", "birthdate", "birthday", "deadline"}
-_MAYBE_DATE_NAMES = {"since", "until", "after", "before", "start", "end", "when", "at", "from", "to", "day", "due"}
+_MOMENTS = {"when", "time", "start_time", "end_time"}
+_NOT_DATE_NAMES = {"format", "field", "column", "type", "by", "query", "sort", "filter", "text", "id", "zone"}
 _DATE_FORMAT = re.compile(
-    r"yy|\bdd\b|%[Ymd]|\biso\b|iso.?8601|rfc.?\d|unix|epoch|\d{4}-\d\d|\d\d?/\d\d?/\d\d|natural language|any format"
-    r"|(?:user|customer)'s (?:own )?words",
+    r"yy|\bdd\b|hh|\d:\d\d|%[Ymd]|\biso\b|iso.?8601|rfc.?\d|unix|epoch|\d{4}-\d\d|\d\d?/\d\d?/\d\d"
+    r"|natural language|any format|(?:user|customer)'s (?:own )?words",
     re.IGNORECASE,
 )
 _STATES_TODAY = re.compile(
@@ -114,7 +121,9 @@ def _is_explained(subject: Subject, tool: Tool, parameter: Parameter) -> bool:
 
 
 def _may_supply(other: Tool, wanted: Parameter, entity: frozenset[str]) -> bool:
-    """A tool that speaks of the thing may return its id, unless it needs that id itself."""
+    """A tool that reads or makes the thing may return its id, unless it needs that id itself."""
+    if other.effect == "write" and not (other.things & entity and other.action not in ("update", "delete", "send")):
+        return False
     needed = [p for p in other.arguments if p.required and is_id(p.name)]
     return not any(p.name == wanted.name or (things(p.name) - _ID_WORDS or other.things) == entity for p in needed)
 
@@ -130,7 +139,8 @@ def missing_enum(subject: Subject) -> Iterator[Hit]:
             few = len(distinct) <= 8 and all(len(value) <= 30 for value in sent.values)
             varied = few and len(distinct) < len(sent.values) and sent.all.count >= 2 * len(distinct)
             severity: Severity = "warning"
-            if stated := _closed_set(parameter.description):
+            if closed := _closed_set(parameter.description):
+                severity, stated = closed
                 reason = f"its description lists the values: {clipped(stated)}"
             elif varied and parameter.words[-1] not in ("query", "q", "name", "text", "command", "path", "pattern"):
                 reason = "the model spells one value in several ways"
@@ -142,17 +152,19 @@ def missing_enum(subject: Subject) -> Iterator[Hit]:
             yield tool.hit(severity, f"{where}, but {reason}.{seen} Declare them as an enum.", sent.all.transcripts)
 
 
-def _closed_set(description: str) -> str | None:
+def _closed_set(description: str) -> tuple[Severity, str] | None:
+    """The values that a description lists, and how sure it is that they are all of them."""
     if _OPEN_ENDED.search(description) or _DATE_FORMAT.search(description):
         return None
-    if found := _CLOSED_SET.search(description):
-        return found[1]
-    found = _BARE_SET.search(description)
-    # With no wording to announce a set, a bare "name or email" is more likely to be kinds of value.
-    if found and re.search(r" or |\|", found[1]) and (found[1][0] in "'\"`" or len(re.split(r"[,|]", found[1])) > 2):
-        return found[1]
-    if found and found.start(1) and found[1].count(",") and " or " in found[1]:
-        return found[1]
+    if not (found := _CLOSED_SET.search(description) or _BARE_SET.search(description)):
+        return None
+    values, announced = found[1], found.re is _CLOSED_SET
+    if values[0] in "'\"`":
+        return ("warning" if announced or " or " in values else "note"), values
+    if meaning(values) & _KINDS_OF_VALUE:  # such as "name, email or phone"
+        return None
+    if announced or len(re.split(r"[|/]|,(?! or )| or ", values)) > 2:
+        return ("warning" if announced or " or " in values else "note"), values
     return None
 
 
@@ -231,11 +243,10 @@ def query_language(subject: Subject) -> Iterator[Hit]:
         for parameter in tool.parameters:
             if parameter.choices or not parameter.types <= {"string", "object"} or parameter.states("properties"):
                 continue
-            context = parameter.description or f"{tool.description} {' '.join(tool.words).upper()}"
-            stated = _QUERY_LANGUAGE.search(context) or (
-                len(tool.arguments) == 1 and _QUERY_LANGUAGE.search(tool.description)
+            stated = _QUERY_LANGUAGE.search(
+                f"{parameter.description} {tool.description} {' '.join(tool.words).upper()}"
             )
-            holds = parameter.words[-1] in _QUERY_HOLDERS and "natural" not in parameter.description.lower()
+            holds = parameter.words[-1] in _QUERY_HOLDERS and not _PLAIN_WORDS.search(parameter.description)
             if parameter.words[-1] in _QUERY_NAMES or (holds and stated):
                 yield tool.hit(
                     "warning",
@@ -274,11 +285,7 @@ def ambiguous_date(subject: Subject) -> Iterator[Hit]:
 
 
 def _is_date(parameter: Parameter) -> bool:
-    if (
-        parameter.types != {"string"}
-        or parameter.choices
-        or parameter.words[-1] in ("format", "field", "column", "type")
-    ):
+    if parameter.types != {"string"} or parameter.choices or parameter.words[-1] in _NOT_DATE_NAMES:
         return False
-    described = parameter.words[-1] in _MAYBE_DATE_NAMES and "date" in words(parameter.description)
-    return described or not _DATE_NAMES.isdisjoint(parameter.words)
+    described = "date" in words(parameter.description)[:4] and not _KINDS_OF_VALUE & meaning(parameter.name)
+    return described or "_".join(parameter.words) in _MOMENTS or not _DATE_NAMES.isdisjoint(parameter.words)

@@ -27,6 +27,8 @@ _GROWING = meaning(
 
 _DESTROYS = {"delete", "destroy", "drop", "purge", "wipe", "erase", "terminate", "cancel", "remove", "uninstall"}
 _SPENDS = {"pay", "charge", "refund", "transfer", "withdraw", "buy", "purchase", "book", "wire"}
+_PAYS = re.compile(r"(?:send|make|create|place)_(?:payment|money|order)")
+_ERASES = re.compile(r"permanently (?:delet|remov|clos|eras)", re.IGNORECASE)
 _PREVIEWS = {"prepare", "preview", "draft", "propose", "quote", "stage"}
 _CONFIRM_FLAG = re.compile(r"^(?:user_|is_|i_|are_you_)?(?:confirm(?:ed|ation)?|sure|really)(?:_delet\w+|_cancel\w*)?$")
 _TOKEN = re.compile(r"^(?!(?:api|auth|access|page)_)(?:\w+_)?token$|^(?:approval|preview|quote|plan|draft)_id$")
@@ -41,7 +43,7 @@ _FOR_GOOD = re.compile(r"permanent|irreversibl|cannot be (?:undone|recovered|res
 
 _RUNS_CODE = re.compile(
     r"\b(?:run|execut|evaluat)\w* (?:\w+ ){0,4}(?:(?:shell|bash|terminal|system) commands?"
-    r"|(?:python|javascript|arbitrary) (?:code|script|command))",
+    r"|(?:python|javascript|arbitrary) (?:code|script|command|python))",
     re.IGNORECASE,
 )
 _CODE = re.compile(r"(?:^|_)(?:command|commands|cmd|code|script|source)$")
@@ -58,6 +60,7 @@ _ROLE = (
 _RESTRICTIONS = (
     r"\bonly (?:\w+ ){0,3}ROLE (?:\w+ ){0,3}(?:may|can|are|is|should)\b",
     r"\bROLE[ -]only\b",
+    r"\bonly .{3,50} (?:(?:are|is) (?:allowed|permitted|authori[sz]ed) to|(?:may|can) (?:use|call))\b",
     r"\b(?:only|unless|except)\b.{0,80}\b(?:is|are|has|have|for|by|to) (?:\w+ ){0,2}['\"]?ROLE",
     r"\b(?:restricted to |reserved for |limited to |non-)ROLE",
     r"\b(?:never|do not|don't) (?:use|call|run)\b.{0,60}\b(?:for|user is(?: not)?) (?:an? )?ROLE",
@@ -75,11 +78,11 @@ def unbounded_result(subject: Subject) -> Iterator[Hit]:
         if tool.effect == "write" or tool.takes(_PAGING) or _BOUNDED.search(tool.description):
             continue
         rows, transcript = subject.evidence.longest.get(tool.name, (0, ""))
-        many = tool.action in ("get", "search") and ("all" in tool.words or tool.words[-1].endswith("s"))
+        plural = tool.words[-1].endswith("s") and meaning(tool.words[-1]) & _GROWING
+        every = "all" in tool.words or re.search(r"(?i)\b(?:all|list of) (?:\w+ ){0,2}\w+s\b", tool.description[:60])
+        finds = tool.action == "search" and tool.words[-1].endswith("s")
         lists = (
-            tool.action == "list"
-            or "search" in tool.words
-            or (many and (tool.action == "search" or _EVERYTHING.search(tool.description)))
+            tool.action == "list" or "search" in tool.words or finds or (tool.effect == "read" and (plural or every))
         )
         if rows >= _MANY_ROWS:
             yield tool.hit(
@@ -125,9 +128,11 @@ def unguarded_write(subject: Subject) -> Iterator[Hit]:
         if any(preview.is_named_in(tool.text) for preview in previews):
             continue
         named, hints = {*tool.words}, as_dict(dig(tool.spec.raw, "annotations"))
-        destroys = hints.get("destructiveHint", bool(named & _DESTROYS))
+        destroys = hints.get("destructiveHint", bool(named & _DESTROYS or _ERASES.search(tool.description)))
         hands_over = tool.words[:2] == ["transfer", "to"]
-        spends = tool.effect == "write" and bool(named & _SPENDS) and not hands_over
+        spends = (
+            tool.effect == "write" and bool(named & _SPENDS or _PAYS.match("_".join(tool.words))) and not hands_over
+        )
         flags = [p for p in tool.takes(_CONFIRM_FLAG) if p.types == {"boolean"} or 0 < len(p.choices) <= 2]
         repeatable = hints.get("idempotentHint") or _SAFE_TO_REPEAT.search(tool.description) or tool.takes(_IDEMPOTENCY)
         if flags:

@@ -31,6 +31,7 @@ ACTIONS = _classes(
     create="create add insert make register",
     update="update edit modify change patch put set alter",
     delete="delete remove erase destroy drop purge",
+    cancel="cancel void abort",
     send="send post dispatch notify",
     run="run execute exec invoke",
     calculate="calculate compute calc",
@@ -38,7 +39,7 @@ ACTIONS = _classes(
 _SAME_THING = _classes(customer="customer client user", document="doc document documentation article kb")
 _FILLER_WORDS = """a an the of for to in on at by with from and or as is are be it its this that these their up all any
 given specified specific provided based using use used about which can will return tool function api v info
-information detail data"""
+information detail data profile"""
 _FILLER = frozenset(map(stem, _FILLER_WORDS.split()))
 
 

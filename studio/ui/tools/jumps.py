@@ -70,7 +70,8 @@ def table(rows: Sequence[Mapping[str, Cell]], columns: Mapping[str, Any], key: s
     )
     for row, name in event["selection"].get("cells", ()):
         if row < len(rows):
-            if (cell := rows[row][name]).runs:
+            cell: Cell = rows[row][name]
+            if cell.runs:
                 show(cell.runs, cell.about)
             return cell
     return None

@@ -77,10 +77,15 @@ def _troubled(report: Report, rank: int, tool: ToolHealth) -> None:
                 if totals.errors:
                     label = f"{palette.SYMBOL['error']} an error in {totals.errors:,} of {count(totals.calls, 'call')}"
                     runs_link(label, totals.error_runs, f"runs with an error from {name}", f"errors-{rank}")
-                for found in [found for found in tool.findings if found.severity != "note"][:_SHOWN_REASONS]:
+                for found in tool.warnings[:_SHOWN_REASONS]:
                     finding_link(found, f"rule-{rank}")
-            if error := report.typical_error(name):
-                st.caption(f"Such as “{literal(clipped(error, 160))}”")
+            notes = [f"Such as “{literal(clipped(error, 160))}”."] if (error := report.typical_error(name)) else []
+            if len(tool.versions) > 1 and (newest := tool.versions[-1].totals.runs):
+                notes.append(
+                    f"Newest version: trouble in {len(tool.trouble & newest):,} of {count(len(newest), 'run')}."
+                )
+            if notes:
+                st.caption(" ".join(notes))
         edit_button(report, name, f"edit-{rank}", "primary" if rank == 1 else "secondary")
 
 
@@ -96,7 +101,7 @@ def _worst_lint(report: Report) -> None:
         with st.container(gap=None):
             st.markdown(f"**Lint: {worst.rule}.** {literal(worst.message)}")
             if len(serious) > 1 and st.button(f":primary[{len(serious) - 1:,} more from lint]", type="tertiary"):
-                links.go("tools", view="Lint")
+                links.go("tools", tab="Lint")
         if tool := report.tool_at_fault(worst):
             edit_button(report, tool, "edit-lint", "secondary" if report.health.troubled else "primary")
 
@@ -109,7 +114,7 @@ def _table(health: Health) -> None:
     ]
     columns = {"tool": st.column_config.TextColumn("Tool"), **measures.COLUMNS}
     if (clicked := table(rows, columns, "tools", "Measures of each tool")) and clicked.value in health.tools:
-        links.go("tools", view="Tool", tool=clicked.value)
+        links.go("tools", tab="Tool", name=clicked.value)
     notes = ["Click a name for its versions, or a figure for its transcripts. Replays are not counted."]
     if len(tools) > _TABLED:
         notes.append(f"These are the {_TABLED} most called of {len(tools):,}.")

@@ -22,7 +22,7 @@ def tool(report: Report) -> None:
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         name = st.selectbox(
-            "Tool", list(health.tools), key="tool", bind="query-params", label_visibility="collapsed", width=360
+            "Tool", list(health.tools), key="name", bind="query-params", label_visibility="collapsed", width=360
         )
         own = health.tools[name]
         edit_button(report, name, "edit", "primary")
@@ -60,9 +60,11 @@ def _versions(report: Report, subject: str, versions: list[Version], total: int,
         rows.append({"version": Cell(_label(version), version.runs, f"runs that were given {about}"), **figures})
     columns = {"version": st.column_config.TextColumn("Version", help="A hash of the text"), **measures.COLUMNS}
     table(rows, columns, f"versions-{subject}", "Measures of each version")
-    part = f"{len(shown):,} of {total:,} versions, in" if total > len(shown) else "In"
-    caution = " Versions met different requests, so only a replay shows what an edit did." * (total > 1)
-    st.caption(f"{part} the order of first import. Click a figure for its transcripts.{caution}")
+    part = f"{len(shown):,} of {total:,} versions. " if total > len(shown) else ""
+    caution = " The newest import is last. Versions met different requests: only a replay shows what an edit did." * (
+        total > 1
+    )
+    st.caption(f"{part}Click a figure for its transcripts.{caution}")
     if len(shown) > 1:
         named = {_label(version): version.totals for version in shown[-_CHARTED:]}
         left, right = st.columns(2, gap="large")

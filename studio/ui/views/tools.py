@@ -41,7 +41,7 @@ def page() -> None:
         st.caption("To check a tool list with no transcripts, run `studio lint tools.json`.")
         return
     st.html(_STYLE)
-    tabs = st.container(key="tools-page").tabs(list(_TABS), key="view", bind="query-params")
+    tabs = st.container(key="tools-page").tabs(list(_TABS), key="tab", bind="query-params")
     for tab, draw in zip(tabs, _TABS.values(), strict=True):
         if tab.open:
             with tab:
