@@ -6,7 +6,7 @@ import sys
 import typer
 
 from storage.model import StudioError
-from studio.cli import check, database, export, lint, record, replay, review, serve, transcripts
+from studio.cli import check, contract, database, export, lint, record, replay, review, serve, transcripts
 from studio.cli.common import warn
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (serve, transcripts, check, lint, replay, record, review, export, database):
+for module in (serve, transcripts, check, lint, replay, contract, record, review, export, database):
     app.add_typer(module.app)
 
 

@@ -58,6 +58,8 @@ def page() -> None:
         st.toggle("Select", key="selecting")
         if targets := chosen if selecting else ids:
             actions(targets)
+            if st.button("Review", icon=":material/groups:", help="Start a review session from these"):
+                links.go("review", new=1, **({"set": links.selection(chosen, "your selection")} if chosen else params))
         if st.button("Import", type="primary", icon=":material/upload:"):
             importing.dialog()
     preload()
