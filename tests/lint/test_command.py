@@ -82,6 +82,8 @@ def test_transcripts_show_whether_an_id_ever_had_a_source(lint):
     assert "3 of the 3 values" in guessed["message"]
     told = [run(tools, step, ask=f"Open {step[1]['locker_id'].lower()} please") for step in steps]
     assert "unobtainable-id" not in lint(lines(told))[1]
+    keyed = [tool("open_locker", "Opens a pickup point.", locker_id=text("LK-101 north, LK-202 south, LK-303 east"))]
+    assert "unobtainable-id" not in lint(lines(run(keyed, step) for step in steps))[1]
 
 
 def test_transcripts_show_tools_that_the_model_mixes_up(lint):

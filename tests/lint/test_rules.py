@@ -135,6 +135,7 @@ CASES = [
     ("query-language", "warning", one(filter=text("As in kind = 'box' AND kg > 2")), one(filter=text("A town."))),
     ("endpoint-mirror", "warning", [tool(f"{verb}_van", SAYS) for verb in ("get", "post", "put")], one("post_letter")),
     ("unguarded-write", "warning", one("close_depot", "Permanently deletes it."), one("close_depot", "For the night.")),
+    ("provider-mismatch", "error", one(kg={"type": "float"}), one(kg={"type": "number"})),
     ("provider-mismatch", "error", [TRACK, TRACK], [TRACK]),
 ]
 

@@ -27,11 +27,11 @@ _HEDGE = re.compile(
 _PLACEHOLDER = re.compile(r"\W*(?:todo|tbd|fixme|n/?a|none|description|no description\b.*|lorem ipsum.*)\W*", re.I)
 _EMPTY_WORDS = meaning(
     """get fetch search list create update delete send run do handle process perform manage op entity thing stuff
-    result response input output payload helper util utility handler generic general misc default main func fn
+    response input output payload helper util utility handler generic general misc default main func fn
     wrapper foo bar baz dummy my"""
 )
 # These are the real subject of some products, and a placeholder in others.
-_BROAD_WORDS = meaning("call action operation task item object record resource value request service method")
+_BROAD_WORDS = meaning("call action operation task item object record result resource value request service method")
 _MACHINERY = meaning("db database sql postgres mysql mongo redis elasticsearch es http rest rpc grpc graphql endpoint")
 _METHODS = {"get", "post", "put", "patch", "delete"}
 _GENERATED_NAME = re.compile(r"(?:Api|Controller)[._]|(?:^|_)api_v\d|^(?:get|post|put|patch|delete)_(?:api|v\d)_")

@@ -38,7 +38,7 @@ class Sent:
 
     all: Tally = field(default_factory=Tally)
     values: Counter[str] = field(default_factory=Counter)  # as JSON
-    traced: int = 0  # ids that a message or an earlier result held
+    traced: int = 0  # ids that a definition, a message or an earlier result held
     untraced: Tally = field(default_factory=Tally)
 
 
@@ -89,7 +89,7 @@ class Evidence:
             read = action.message
             if (setup := run.setup(action.decision)) not in setups:
                 setups.add(setup)
-                known |= tokens(setup.system or "")
+                known |= tokens(" ".join([setup.system or "", *(tool.definition for tool in setup.tools)]))
             for path, value in leaves(as_dict(action.arguments)):
                 sent = self.sent[action.call.name, path]
                 sent.all.add(name)

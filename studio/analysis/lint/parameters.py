@@ -63,7 +63,7 @@ _MOMENTS = {"when", "time", "start_time", "end_time"}
 _NOT_DATE_NAMES = {"format", "field", "column", "type", "by", "query", "sort", "filter", "text", "id", "zone"}
 _DATE_FORMAT = re.compile(
     r"yy|\bdd\b|hh|\d:\d\d|%[Ymd]|\biso\b|iso.?8601|rfc.?\d|unix|epoch|\d{4}-\d\d|\d\d?/\d\d?/\d\d"
-    r"|natural language|any format|(?:user|customer)'s (?:own )?words",
+    r"|format: date|natural language|any format|(?:user|customer)'s (?:own )?words",
     re.IGNORECASE,
 )
 _STATES_TODAY = re.compile(

@@ -24,6 +24,7 @@ _SCHEMA_KEYS: dict[Api | None, str] = {
     "openai-responses": "parameters",
     "anthropic": "input_schema",
 }
+_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength")
 
 
@@ -84,6 +85,10 @@ def definition_problems(spec: ToolSpec, api: Api | None) -> list[str]:
         problems.append(f"{who} takes a name of 1 to {limit} characters: letters, digits, {extra}.")
     if spec.parameters is None or spec.parameters == {}:
         return problems
+    nodes = list(_nodes(spec.parameters))
+    kinds = (node.get("type") for _, node, _ in nodes)
+    if unknown := [f"“{kind}”" for kind in kinds if isinstance(kind, str) and kind.lower() not in _TYPES]:
+        return [*problems, f"JSON Schema has no type {listed(unknown)}. Use one of {', '.join(_TYPES)}."]
     if invalid := schema_problems(spec.parameters):
         problems.append(f"The schema is not valid JSON Schema. {invalid[0]}")
     if not isinstance(root := spec.parameters, dict) or api == "gemini":
@@ -93,7 +98,6 @@ def definition_problems(spec: ToolSpec, api: Api | None) -> list[str]:
         problems.append(f'{who} needs "type": "object" at the root of the schema.')
     if banned := [key for key in ("oneOf", "anyOf", "allOf", *(("enum", "not") * is_openai)) if key in root]:
         problems.append(f"{who} refuses {listed(banned)} at the root of the schema. Move it into a property.")
-    nodes = list(_nodes(root))
     bare = [path for path, node, _ in nodes if _is(node, "array") and not node.keys() & {"items", "prefixItems"}]
     if is_openai and bare:
         problems.append(f"{who} refuses an array without items: {listed(bare)}.")
