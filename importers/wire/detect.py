@@ -90,6 +90,8 @@ def api_of_request(request: JsonObject) -> Api | None:
     if is_message_list(request.get("messages")):
         return _api_shown_by(request["messages"]) or _api_of_settings(request)
     prompted = "input" in request and "model" in request and not {"encoding_format", "voice"} & request.keys()
+    # A team's own row can have an `input` and a `model` too, with its messages under another key.
+    prompted = prompted and not any(is_message_list(value) for key, value in request.items() if key != "output")
     if is_message_list(request.get("input")) or prompted or request.get("previous_response_id"):
         return "openai-responses"
     return None

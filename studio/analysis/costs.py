@@ -12,7 +12,7 @@ from itertools import accumulate
 from importers.wire.common import with_cache
 from storage.model import Costs, Decision, DecisionCost, ResultCost, Span, Usage
 from studio.analysis import calibration, prices
-from studio.analysis.estimates import Estimator, estimator
+from studio.analysis.estimates import Estimator, estimator, sealed_reasoning
 from studio.analysis.prices import Rates
 from studio.analysis.run import Run, Setup
 
@@ -80,7 +80,7 @@ def costs(run: Run, own_prices: Mapping[str, Rates]) -> Costs:
     counter, transcript = estimator_for(run), run.transcript
     estimated = [counter.message(message) for message in run.messages]
     estimated_ends = [0, *accumulate(estimated)]
-    fixed = _fixed_parts(run, counter)
+    fixed, thinking = _fixed_parts(run, counter), _thinking_read_back(run)
     factor = calibration.factor(run, estimated_ends, fixed, counter.own_tokenizer)
     ledger = _Ledger(estimated if factor == 1 else [round(size * factor) for size in estimated])
     system_ends, result_ends = (
@@ -92,9 +92,10 @@ def costs(run: Run, own_prices: Mapping[str, Rates]) -> Costs:
     usages: dict[Decision, Usage] = {}
     for decision in transcript.decisions:
         context, (prompt, tools) = decision.context, fixed[decision]
-        estimate = counter.per_request + prompt + tools + _within(estimated_ends, context)
+        extra = counter.per_request + thinking.get(decision, 0)
+        estimate = extra + prompt + tools + _within(estimated_ends, context)
         prompt, tools = round(prompt * factor), round(tools * factor)
-        history = counter.per_request + _within(ledger.ends, context)
+        history = extra + _within(ledger.ends, context)
         system, results = _within(system_ends, context), _within(result_ends, context)
         explained, output = prompt + tools + history, _within(ledger.ends, [decision.reply])
         usage = _usage(decision.usage, explained, output)
@@ -138,6 +139,22 @@ def _fixed_parts(run: Run, counter: Estimator) -> dict[Decision, tuple[int, int]
             tools += counter.per_message
         fixed[decision] = (prompt, tools)
     return fixed
+
+
+def _thinking_read_back(run: Run) -> dict[Decision, int]:
+    """Each call's sealed reasoning since the user last spoke."""
+    sizes = [sealed_reasoning(message) if message.api == "openai-responses" else 0 for message in run.messages]
+    if not any(sizes):
+        return {}
+    ends = [0, *accumulate(sizes)]
+    turn_starts = [0, *accumulate([(i + 1) * (m.role == "user") for i, m in enumerate(run.messages)], max)]
+    thinking = dict.fromkeys(run.transcript.decisions, 0)
+    for decision in thinking:
+        for start, stop in reversed(decision.context):
+            thinking[decision] += ends[stop] - ends[max(start, turn_starts[stop])]
+            if turn_starts[stop] > start:
+                break
+    return thinking
 
 
 def _usage(reported: Usage | None, input_tokens: int, output_tokens: int) -> Usage:

@@ -110,6 +110,12 @@ class Estimator:
         )
 
 
+def sealed_reasoning(message: Message) -> int:
+    """OpenAI's encrypted reasoning is read back until the user speaks again. Its length gives away its size."""
+    sealed = dig(message.raw, "encrypted_content")
+    return max(0, round((len(sealed) - 850) / 7)) if isinstance(sealed, str) and sealed.startswith("gAAAA") else 0
+
+
 def _readable(value: Json) -> Iterator[str]:
     """The text in a block of unknown kind, leaving out anything that may be encrypted or encoded."""
     if isinstance(value, dict):
@@ -148,12 +154,21 @@ FAMILIES: dict[str, Estimator] = {
     r"claude|^anthropic $": replace(_CLAUDE, tools_preamble=496, forced_choice=92),
     r"gemini-(1|2[-.]0)": replace(_GEMINI, per_message=0, per_call=0, per_tool=-7),
     r"gemini-2": replace(_GEMINI, per_message=2, per_call=13, per_tool=-2, style="compact"),
-    r"gemini": replace(_GEMINI, per_call=0, per_result=0, per_signature_char=0.21, per_tool=-2, style="json"),
+    r"gemini": replace(
+        _GEMINI,
+        per_message=0,
+        per_call=0,
+        per_result=0,
+        per_signature_char=0.21,
+        per_tool=3,
+        tools_preamble=-20,
+        style="json",
+    ),
     r"nova-[2-9]": replace(_NOVA, tools_preamble=840),
     r"nova-": _NOVA,
-    r"^openai-responses .*\b(gpt-[5-9]|o[1-9]\b|codex)": _REASONING_GPT,
+    r"^openai-responses .*\b(gpt-[5-9]|o[1-9]\b|codex)": replace(_REASONING_GPT, tools_preamble=12),
     r"\b(gpt-[5-9]|o[1-9]\b|codex)": replace(_REASONING_GPT, tools_preamble=93),
-    r"^openai-responses .*gpt-[34]": replace(_GPT, per_call=3, per_tool=1, tools_preamble=4),
+    r"^openai-responses .*gpt-[34]": replace(_GPT, per_call=3, tools_preamble=5),
     r"gpt-[34]|^openai-\w+ $": _GPT,
 }
 _OTHER = Estimator(per_tool=5, style="json")

@@ -9,6 +9,8 @@ from storage.model import Json, JsonObject, to_json
 
 Style: TypeAlias = Literal["typescript", "json", "compact"]
 
+_MAX_REFERENCES = 50
+
 
 @lru_cache(maxsize=4096)
 def tool_text(definition: str, style: Style) -> str:
@@ -19,7 +21,7 @@ def tool_text(definition: str, style: Style) -> str:
     if style == "json":
         return json.dumps(tool, ensure_ascii=False)
     schema = as_dict(tool["parameters"])
-    arguments = f"_: {_type(schema, schema, ())}" if schema.get("properties") else ""
+    arguments = f"_: {_comment(schema.get('title'))}{_type(schema, schema, set())}" if schema.get("properties") else ""
     return f"{_comment(tool['description'])}type {tool['name']} = ({arguments}) => any;\n\n"
 
 
@@ -27,11 +29,13 @@ def _comment(text: Json) -> str:
     return "".join([f"// {line}\n" for line in as_text(text).splitlines()])
 
 
-def _type(schema: JsonObject, root: JsonObject, expanded: tuple[str, ...]) -> str:
+def _type(schema: JsonObject, root: JsonObject, expanded: set[str]) -> str:
     if isinstance(reference := schema.get("$ref"), str):
-        # Two levels at most, since references can loop or multiply.
-        target = as_dict(dig(root, *reference.split("/")[1:])) if len(expanded) < 2 else {}
-        return _type(target, root, (*expanded, reference))
+        # Each once, and not all of them, since references can loop, multiply or form a long chain.
+        if reference in expanded or len(expanded) >= _MAX_REFERENCES:
+            return "any"
+        expanded.add(reference)
+        return _type(as_dict(dig(root, *reference.split("/")[1:])), root, expanded)
     if choices := as_list(schema.get("enum")):
         return " | ".join(map(to_json, choices))
     if options := as_list(schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")):
@@ -46,7 +50,7 @@ def _type(schema: JsonObject, root: JsonObject, expanded: tuple[str, ...]) -> st
     return " | ".join(["number" if k == "integer" else as_text(k or "any") for k in as_list(kind) or [kind]])
 
 
-def _field(name: str, schema: JsonObject, required: bool, root: JsonObject, expanded: tuple[str, ...]) -> str:
+def _field(name: str, schema: JsonObject, required: bool, root: JsonObject, expanded: set[str]) -> str:
     default = f" // default: {as_text(schema['default'])}" if schema.get("default") is not None else ""
     comments = _comment(schema.get("title")) + _comment(schema.get("description"))
     return f"{comments}{name}{'' if required else '?'}: {_type(schema, root, expanded)},{default}\n"
