@@ -1,5 +1,91 @@
 """The recorder."""
 
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from storage.model import StudioError
+from studio.cli.common import Db, Project, warn
+
+if TYPE_CHECKING:
+    from studio.web.recorder_store import Tally
+
 app = typer.Typer()
+
+_PORT = 8787
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def record(
+    upstream: Annotated[
+        str, typer.Option(metavar="URL", help="The API's base URL, such as https://api.openai.com/v1.")
+    ],
+    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="The agent to run.")] = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=0, max=65535, help=f"[default: {_PORT}, or any with a command]")
+    ] = None,
+    project: Project = "default",
+    db: Db = None,
+) -> None:
+    """Record an agent's model calls on their way to one upstream."""
+    from studio.web.recorder import recording
+    from studio.web.recorder_store import Keeper
+    from studio.web.recorder_upstream import Upstream
+
+    try:
+        target = Upstream.at(upstream)
+    except StudioError as error:
+        raise typer.BadParameter(str(error)) from None
+    keeper = Keeper(db, project, warn)
+    try:
+        with recording(target, (0 if command else _PORT) if port is None else port, keeper.keep) as address:
+            variables = " ".join(f"{name}={value}" for name, value in target.variables(address).items())
+            how = "The command runs with" if command else "Ctrl+C stops it. Start the agent with"
+            warn(f"Recording calls to {target.url} on {address}. {how}:\n  {variables}")
+            status = _run(command, target.environment(address, os.environ)) if command else _wait_until_stopped()
+    finally:
+        tally = keeper.close()
+    warn(_summary(tally))
+    raise typer.Exit(status if command else int(tally is None or tally.unsaved > 0))
+
+
+def _run(command: list[str], environment: dict[str, str]) -> int:
+    """The command's exit status, as a shell gives it."""
+    try:
+        agent = subprocess.Popen(command, env=environment)
+    except OSError as error:
+        warn(f"Cannot run {command[0]}: {error.strerror}. Check the command after --.")
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    signal.signal(signal.SIGTERM, lambda number, _: agent.send_signal(number))
+    # A terminal sends Ctrl+C to the agent too, which may take it to mean "stop this turn" and carry on.
+    signal.signal(signal.SIGINT, lambda number, _: None if sys.stdin.isatty() else agent.send_signal(number))
+    status = agent.wait()
+    return status if status >= 0 else 128 - status
+
+
+def _wait_until_stopped() -> int:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        while True:
+            time.sleep(3600)
+    return 0
+
+
+def _summary(tally: "Tally | None") -> str:
+    if tally is None:
+        return "Saving ended early, so the last calls may be missing."
+    if not tally.calls:
+        return "No model call came through. Check that the agent reads the variables above."
+    if tally.unsaved:
+        return f"Not saved: {tally.unsaved:,} of {tally.calls:,} model calls. All were passed on."
+    others = f" Other requests, passed on and not stored: {tally.other_requests:,}." if tally.other_requests else ""
+    calls = f"{tally.calls:,} model call{'s' * (tally.calls != 1)}"
+    transcripts = f"{tally.transcripts:,} transcript{'s' * (tally.transcripts != 1)}"
+    return f"Recorded {calls} in {transcripts}. `studio serve` shows them.{others}"

@@ -1,0 +1,63 @@
+"""The one address that the recorder passes requests to, and the variables that point a program at the recorder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import unquote_to_bytes
+
+import httpx2
+
+from storage.model import StudioError
+
+_OPENAI, _ANTHROPIC = ("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("ANTHROPIC_BASE_URL",)
+# Only a provider's own clients are pointed at it, or another provider's key would be sent there.
+_VARIABLES = {
+    "api.openai.com": _OPENAI,
+    "api.anthropic.com": _ANTHROPIC,
+    "generativelanguage.googleapis.com": ("GOOGLE_GEMINI_BASE_URL",),
+}
+
+
+@dataclass(frozen=True)
+class Upstream:
+    url: httpx2.URL
+
+    @classmethod
+    def at(cls, address: str) -> "Upstream":
+        try:
+            url = httpx2.URL(address.strip())
+        except httpx2.InvalidURL:
+            url = httpx2.URL()
+        if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 1) < 2**16:
+            raise StudioError("--upstream is an http or https address, such as https://api.openai.com/v1.")
+        if url.userinfo or url.query:
+            raise StudioError("--upstream takes no password or query. The agent sends its own key.")
+        return cls(url)
+
+    @property
+    def _base(self) -> bytes:
+        return self.url.raw_path.rstrip(b"/?")
+
+    def address(self, path: bytes, query: bytes) -> httpx2.URL | None:
+        """None for a path that would lead out of the upstream. SDKs differ on which side writes the `/v1`."""
+        if not path.startswith(b"/") or b".." in unquote_to_bytes(path).split(b"/"):
+            return None
+        base = self._base
+        if path.startswith(base + b"/"):
+            base = b""
+        elif path.startswith(b"/v1/"):
+            base = base.removesuffix(b"/v1")
+        try:
+            return self.url.copy_with(raw_path=base + path + (b"?" + query if query else b""))
+        except (httpx2.InvalidURL, UnicodeDecodeError):
+            return None
+
+    def variables(self, recorder: str) -> dict[str, str]:
+        names = _OPENAI if self._base.endswith(b"/openai") else _VARIABLES.get(self.url.host, _OPENAI + _ANTHROPIC)
+        versioned = f"{recorder}/v1" if not self._base or self._base.endswith(b"/v1") else recorder
+        return {name: versioned if name in _OPENAI else recorder for name in names}
+
+    def environment(self, recorder: str, inherited: Mapping[str, str]) -> dict[str, str]:
+        """For a command. Its proxy, if it has one, cannot reach the recorder."""
+        unproxied = ",".join(filter(None, (inherited.get("no_proxy") or inherited.get("NO_PROXY"), "127.0.0.1")))
+        unproxied = "*" if unproxied.startswith("*,") else unproxied
+        return {**inherited, **self.variables(recorder), "NO_PROXY": unproxied, "no_proxy": unproxied}
