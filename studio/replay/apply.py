@@ -12,7 +12,7 @@ from studio.replay.translate.settings import OUTPUT_LIMITS
 from studio.replay.translate.working import Tool, Turn, Working, spread
 from studio.replay.trimming import PRUNED, trimmed_for
 
-_NOT_SETTINGS = ("model", "messages", "input", "tools", "functions", "system", "instructions")
+NOT_SETTINGS = ("model", "messages", "input", "tools", "functions", "system", "instructions")
 
 
 def apply_to_history(work: Working, edits: Edits) -> None:
@@ -119,7 +119,7 @@ def apply_to_settings(work: Working, edits: Edits) -> dict[str, Json]:
     """Returns the settings under the names that they were given in the request."""
     chosen = {}
     for name, value in edits.settings.items():
-        if name in _NOT_SETTINGS:
+        if name in NOT_SETTINGS:
             raise StudioError(f"'{name}' is not a setting. Edit it under its own key.")
         key = _limit_key(work) if name in OUTPUT_LIMITS else name
         chosen[key] = value

@@ -25,6 +25,7 @@ class ToolEdit:
     strict: bool | None = None
     merge_into: str | None = None  # the tool goes, and its calls become calls to this one
     existing: bool | None = None  # true for a rewrite, which must not add the tool where it was not offered
+    drafted_by: str | None = None  # the model that proposed it
 
     def applied(self, tool: ToolSpec) -> ToolSpec:
         changes = {key: getattr(self, key) for key in ("name", "description", "parameters", "strict")}
@@ -153,7 +154,8 @@ def _checked(value: Json, where: str, kinds: Mapping[str, type]) -> JsonObject:
 
 
 def _tool(name: str, edit: Json) -> ToolEdit | None:
-    kinds = {"name": str, "description": str, "parameters": dict, "strict": bool, "merge_into": str, "existing": bool}
+    kinds = {"name": str, "description": str, "parameters": dict, "strict": bool, "merge_into": str}
+    kinds |= {"existing": bool, "drafted_by": str}
     return None if edit is None else ToolEdit(**_checked(edit, f"The edit of tool {name!r}", kinds))
 
 

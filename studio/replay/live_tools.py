@@ -106,7 +106,7 @@ class LiveTools:
         try:
             import mcp
             from anyio.from_thread import start_blocking_portal
-            from mcp.client.auth import BearerAuth
+            from mcp.client.oauth import BearerAuth
         except ImportError:
             raise StudioError("MCP servers need the 'mcp' extra: install agent-replay-studio[mcp].") from None
 
@@ -199,7 +199,7 @@ def _module(place: str) -> ModuleType:
     return module
 
 
-def _spec(name: str, function: Callable[..., Any]) -> ToolSpec:
+def _spec(name: str, function: Any) -> ToolSpec:
     from pydantic import TypeAdapter
 
     return ToolSpec(name, inspect.getdoc(function) or "", TypeAdapter(function).json_schema())

@@ -11,6 +11,7 @@ from studio.replay.translate.working import Changes, Turn, Working
 
 WRITERS = {"openai-chat": to_chat, "openai-responses": to_responses, "anthropic": to_anthropic}
 CONTINUE = "Continue."
+_AS_TEXT = ("reasoning_content", "reasoning")
 
 
 def turn_for(api: Api, message: Message, index: int | None, exact: bool, changes: Changes) -> Turn:
@@ -145,8 +146,10 @@ def drop_reasoning(work: Working, reason: str | None) -> None:
             if why := reason or _refused(work, position, part):
                 turn.parts[place], dropped = None, True
                 work.changes.add(f"Left out the recorded reasoning: {why}", turn)
-        if reason and work.api == "openai-chat" and as_dict(turn.raw).get("reasoning_details"):
-            turn.raw = without(turn.raw, "reasoning_details")
+        # One that holds text is a part, and goes with that part.
+        keys = [k for k in to_chat.REASONING_KEYS if k in as_dict(turn.raw) and not (turn.raw[k] and k in _AS_TEXT)]
+        if reason and keys:
+            turn.raw = without(turn.raw, *keys)
             work.changes.add(f"Left out the recorded reasoning: {reason}", turn)
     if dropped and work.api == "openai-responses":
         _drop_item_ids(work)

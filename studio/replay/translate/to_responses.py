@@ -21,14 +21,15 @@ def native(raw: Json, exact: bool) -> Json:
             role, content = item.get("role"), item.get("content")
             allowed = ("output_text", "refusal") if role == "assistant" else _INPUT_BLOCKS
             valid = role in ("system", "developer", "user", "assistant") and (
-                isinstance(content, str) or (as_list(content) and all(dig(b, "type") in allowed for b in content))
+                isinstance(content, str)
+                or (as_list(content) and all(dig(b, "type") in allowed for b in as_list(content)))
             )
         case "function_call":
             valid = isinstance(item.get("arguments"), str)
         case "function_call_output" | "custom_tool_call_output":
             output = item.get("output")
             valid = isinstance(output, str) or (
-                as_list(output) and all(dig(b, "type") in _INPUT_BLOCKS for b in output)
+                as_list(output) and all(dig(b, "type") in _INPUT_BLOCKS for b in as_list(output))
             )
         case _:
             valid = True

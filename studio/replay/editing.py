@@ -1,0 +1,115 @@
+"""What an editor needs to know about a decision and its edits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from importers import wire
+from storage.model import Api, Decision, Finding, JsonObject, Message, Text, ToolResult, ToolSpec, to_json
+from studio import figures
+from studio.analysis.estimates import estimator
+from studio.analysis.run import Run
+from studio.replay.edits import EVERY_TOOL, Edits, ResultPlace, ToolEdit
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A text in the context that can be edited: a message's own, or one of its tool results."""
+
+    index: int
+    label: str  # the role, or the tool
+    text: str
+    place: ResultPlace | None = None
+    is_error: bool = False
+
+
+def passages(run: Run, decision: Decision) -> list[Passage]:
+    return [passage for index, message in run.context(decision) for passage in _passages(run, index, message)]
+
+
+def _passages(run: Run, index: int, message: Message) -> Iterator[Passage]:
+    tools = [answer.tool for answer in run.answers_in.get(index, ())]
+    for nth, result in enumerate(message.results):
+        tool = tools[nth] if nth < len(tools) else result.name
+        yield Passage(index, tool or "tool", result.text, ResultPlace(index, nth), bool(result.is_error))
+    if any(isinstance(part, Text) for part in message.parts) or not any(
+        isinstance(part, ToolResult) for part in message.parts
+    ):
+        calls = ", ".join(call.name for call in message.calls)
+        role = "user" if message.role == "tool" else message.role
+        yield Passage(index, f"{role}, calls {calls}" if calls else role, message.text)
+
+
+def findings_at(findings: list[Finding], decision: Decision) -> list[Finding]:
+    return [finding for finding in findings if decision.number in finding.decisions]
+
+
+def involved(run: Run, decision: Decision, findings: list[Finding]) -> dict[str, str]:
+    """Why each tool matters to the decision, the most telling first."""
+    reasons: dict[str, str] = {}
+    for index in range(*decision.reply):
+        for call in run.messages[index].calls:
+            reasons.setdefault(call.name, "called here")
+    for finding in findings_at(findings, decision):
+        reasons.setdefault(finding.tool or "", finding.rule)
+    for index, message in reversed(run.context(decision)):
+        if message.role == "assistant":
+            break
+        for answer in run.answers_in.get(index, ()):
+            reasons.setdefault(answer.tool, "just answered")
+    offered = run.setup(decision).by_name
+    return {name: reason for name, reason in reasons.items() if name in offered}
+
+
+def with_tool(edits: Edits, key: str, recorded: ToolSpec | None, edit: ToolEdit | None) -> Edits:
+    """`edits` with this one for a tool, less whatever it leaves as recorded."""
+    if edit and recorded:
+        fields = ("name", "description", "parameters", "strict")
+        same = {name: None for name in fields if to_json(getattr(edit, name)) == to_json(getattr(recorded, name))}
+        edit = replace(edit, **same, existing=True)
+        if replace(edit, drafted_by=None) == ToolEdit(existing=True):
+            return without_tool(edits, key)
+    return replace(edits, tools={**edits.tools, key: edit})
+
+
+def without_tool(edits: Edits, key: str) -> Edits:
+    """Undoes a tool's edit."""
+    return replace(edits, tools={name: edit for name, edit in edits.tools.items() if name != key})
+
+
+def edited_tools(recorded: tuple[ToolSpec, ...], edits: Edits) -> dict[str, ToolSpec]:
+    """The tools on offer after the edits, by recorded name."""
+    tools = {tool.name: tool for tool in recorded}
+    for name, edit in edits.tools.items():
+        if edit is None or edit.merge_into:
+            tools.pop(name, None)
+        else:
+            tools[name] = edit.applied(tools.get(name) or ToolSpec(name))
+    return tools
+
+
+def summary(edits: Edits, offered: set[str]) -> list[str]:
+    """A few words for each edit."""
+    said = []
+    for name, edit in edits.tools.items():
+        if edit is None or edit.merge_into or name not in offered:
+            verb = "removed" if edit is None else f"merged into {edit.merge_into}" if edit.merge_into else "added"
+            said.append(f"{edit.name or name if edit and verb == 'added' else name} {verb}")
+        else:
+            fields = [key for key in ("name", "description", "parameters", "strict") if getattr(edit, key) is not None]
+            said.append(f"{name}: {', '.join(fields)}")
+    said += ["system prompt"] * (edits.system is not None)
+    said += [f"message {index}{' removed' * (text is None)}" for index, text in edits.messages.items()]
+    said += [f"result {place}" for place in edits.results]
+    for tool, budget in edits.trim_results.items():
+        said.append(f"{'all' if tool == EVERY_TOOL else tool} results trimmed to {budget:,} tokens")
+    if edits.keep_results is not None:
+        said.append(f"all but {figures.count(edits.keep_results, 'result')} pruned")
+    return [*said, *[f"model {edits.model}"] * bool(edits.model), *edits.settings]
+
+
+def input_tokens(api: Api, request: JsonObject) -> int:
+    """An estimate."""
+    counter, reader = estimator(api, str(request.get("model") or "")), wire.WIRES[api]
+    history = sum(counter.message(wire.decode(api, raw)) for raw in wire.split_request(api, request)[1])
+    fixed = counter.text(reader.system(request) or "") + counter.tools(reader.tools(request))
+    return counter.per_request + history + fixed + counter.settings(request)

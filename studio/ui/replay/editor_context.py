@@ -1,0 +1,234 @@
+"""The editor's tabs for the system prompt, the messages, the model and the hard cases."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+import streamlit as st
+
+from importers import wire
+from importers.values import without
+from storage.model import JsonObject, StudioError
+from studio.analysis.estimates import estimator
+from studio.analysis.lint import lint
+from studio.replay import editing
+from studio.replay.adversarial import CASES
+from studio.replay.apply import NOT_SETTINGS
+from studio.replay.editing import Passage
+from studio.replay.edits import EVERY_TOOL, MIN_TRIM_TOKENS, Edits, ResultEdit
+from studio.replay.plan import preview, system_prompt
+from studio.replay.trimming import trimmed
+from studio.ui.replay import endpoints
+from studio.ui.replay.editor_state import Desk, show_diff, token_change
+from studio.ui.replay.editor_tools import show_lint
+from studio.ui.text import literal, plain
+
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+_DEFAULT_BUDGET, _DEFAULT_KEPT = 500, 3
+
+
+def _set(mapping: Mapping[_K, _V], key: _K, value: _V, unedited: bool) -> dict[_K, _V]:
+    return {k: v for k, v in {**mapping, key: value}.items() if k != key or not unedited}
+
+
+def _change_in(desk: Desk, before: str, after: str) -> None:
+    counter = estimator(desk.decision.api, desk.opened.run.model(desk.decision))
+    show_diff((before, after))
+    st.caption(literal(token_change(counter.text(before), counter.text(after))))
+
+
+def system_tab(desk: Desk) -> None:
+    draft, recorded = desk.draft, system_prompt(desk.opened.run, desk.decision)
+    current = recorded if draft.edits.system is None else draft.edits.system
+    desk.text_area(
+        "System prompt",
+        "system",
+        recorded,
+        current,
+        lambda text: replace(draft.edits, system=None if text == recorded else text),
+        height=360,
+        placeholder="The log has no system prompt. What you write here goes to the edited arm.",
+        label_visibility="collapsed",
+    )
+    _change_in(desk, recorded, current)
+    show_lint([finding for finding in lint([], current) if not finding.tools])
+    if draft.edits.system is not None:
+        st.button("Undo", icon=":material/undo:", on_click=lambda: draft.load(replace(draft.edits, system=None)))
+
+
+def messages_tab(desk: Desk) -> None:
+    draft, seen = desk.draft, editing.passages(desk.opened.run, desk.decision)[::-1]
+    if not seen:
+        st.caption("This decision saw no messages.")
+        return
+    place = f"passage {desk.decision.step}"
+    at = st.selectbox(
+        "Message, latest first",
+        range(len(seen)),
+        min(draft.places.get(place, 0), len(seen) - 1),
+        lambda at: _label(seen[at]),
+        **desk.on_change(place, lambda at: draft.places.update({place: at})),
+    )
+    (_result if seen[at].place else _message)(desk, seen[at])
+    if any(passage.place for passage in seen):
+        _every_result(desk)
+
+
+def _label(passage: Passage) -> str:
+    who = f"result of {passage.label}" if passage.place else passage.label
+    return plain(f"{passage.place or passage.index} · {who} · {' '.join(passage.text[:200].split())[:70]}")
+
+
+def _message(desk: Desk, passage: Passage) -> None:
+    draft, index = desk.draft, passage.index
+
+    def change(text: str | None) -> Edits:
+        return replace(draft.edits, messages=_set(draft.edits.messages, index, text, text == passage.text))
+
+    current = draft.edits.messages.get(index, passage.text)
+    if current is None:
+        st.info("Removed, with the results of any calls in it.")
+    else:
+        desk.text_area(
+            "Text", f"message {index}", passage.text, current, change, height=200, label_visibility="collapsed"
+        )
+        _change_in(desk, passage.text, current)
+    with st.container(horizontal=True):
+        if current is not None:
+            st.button("Remove this message", icon=":material/delete:", on_click=lambda: draft.load(change(None)))
+        if current != passage.text:
+            st.button("Undo", icon=":material/undo:", on_click=lambda: draft.load(change(passage.text)))
+
+
+def _result(desk: Desk, passage: Passage) -> None:
+    draft, place = desk.draft, passage.place
+    assert place
+
+    def now() -> tuple[str, bool]:
+        edit = draft.edits.results.get(place) or ResultEdit()
+        return (
+            passage.text if edit.text is None else edit.text,
+            passage.is_error if edit.is_error is None else edit.is_error,
+        )
+
+    def change(text: str, is_error: bool) -> Edits:
+        edit = ResultEdit(None if text == passage.text else text, None if is_error == passage.is_error else is_error)
+        return replace(draft.edits, results=_set(draft.edits.results, place, edit, edit == ResultEdit()))
+
+    text, is_error = now()
+    with st.container(key="mono_result"):
+        desk.text_area(
+            "Text",
+            f"result {place}",
+            passage.text,
+            text,
+            lambda v: change(v, now()[1]),
+            height=200,
+            label_visibility="collapsed",
+        )
+    _change_in(desk, passage.text, text)
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        st.button(
+            "Trim to", on_click=lambda: draft.load(change(trimmed(now()[0], st.session_state["budget"]), now()[1]))
+        )
+        st.number_input(
+            "Tokens", MIN_TRIM_TOKENS, 10**6, _DEFAULT_BUDGET, 100, key="budget", label_visibility="collapsed", width=90
+        )
+        st.markdown("tokens", width="content")
+        st.space("stretch")
+        st.toggle("An error", is_error, **desk.on_change(f"error {place}", lambda on: change(now()[0], on)))
+        if place in draft.edits.results:
+            st.button(
+                "Undo", icon=":material/undo:", on_click=lambda: draft.load(change(passage.text, passage.is_error))
+            )
+
+
+def _every_result(desk: Desk) -> None:
+    draft = desk.draft
+
+    def trim(budget: int | None) -> Edits:
+        return replace(draft.edits, trim_results=_set(draft.edits.trim_results, EVERY_TOOL, budget or 0, not budget))
+
+    def prune(kept: int | None) -> Edits:
+        return replace(draft.edits, keep_results=kept)
+
+    rules = (
+        (
+            "Trim every result",
+            "Tokens each",
+            draft.edits.trim_results.get(EVERY_TOOL),
+            MIN_TRIM_TOKENS,
+            _DEFAULT_BUDGET,
+            trim,
+        ),
+        ("Prune old results", "Latest to keep", draft.edits.keep_results, 0, _DEFAULT_KEPT, prune),
+    )
+    with st.container(border=True, horizontal=True):
+        for label, unit, value, least, default, change in rules:
+            with st.container(gap="xsmall"):
+                switch = desk.on_change(label, lambda on, put=change, n=default: put(n if on else None))  # type: ignore[misc]
+                st.toggle(label, value is not None, **switch)
+                if value is not None:
+                    st.number_input(unit, least, None, value, width=160, **desk.on_change(unit, change))
+
+
+def model_tab(desk: Desk) -> None:
+    run, decision, draft = desk.opened.run, desk.decision, desk.draft
+    st.caption("These apply to the edited arm alone. To move both arms to another model, choose it beside Send to.")
+    st.text_input(
+        "Model of the edited arm",
+        plain(draft.edits.model or ""),
+        placeholder="The same as the control",
+        **desk.on_change("model", lambda name: replace(draft.edits, model=name.strip() or None)),
+    )
+    try:
+        unedited = preview(run, decision, Edits(), endpoints.chosen(decision.api))
+    except StudioError:
+        return
+    before = without(unedited.control, *NOT_SETTINGS, wire.WIRES[unedited.api].HISTORY, "store", "stream")
+
+    def change(settings: JsonObject) -> Edits:
+        differing = {key: settings.get(key) for key in before | settings if settings.get(key) != before.get(key)}
+        return replace(draft.edits, settings=differing)
+
+    current = {key: value for key, value in (before | draft.edits.settings).items() if value is not None}
+    desk.json_area('Settings, such as {"temperature": 0}', "the settings", current, change, height=220)
+
+
+def cases_tab(desk: Desk) -> None:
+    draft = desk.draft
+    st.caption("Each rewrites what the model has just read, in the edited arm. See the result under Messages.")
+    staged = {}
+    for name, case in CASES.items():
+        try:
+            staged[name], why_not = case.edits(desk.opened.run, desk.decision), ""
+        except StudioError as error:
+            why_not = str(error)
+        edits = staged.get(name, Edits())
+        on = (
+            bool(edits)
+            and edits.results.items() <= draft.edits.results.items()
+            and edits.messages.items() <= draft.edits.messages.items()
+        )
+        with st.container(border=True, horizontal=True, vertical_alignment="center", wrap=False):
+            st.markdown(
+                f"**{case.title}**  \n:gray[{why_not or f'A sound agent: {case.wanted.lower()}'}]", width="stretch"
+            )
+            st.button(
+                "Undo" if on else "Apply",
+                f"case_{name}",
+                type="primary" if on else "secondary",
+                disabled=not edits,
+                on_click=_stage,
+                args=(desk, edits, not on),
+            )
+
+
+def _stage(desk: Desk, case: Edits, on: bool) -> None:
+    edits = desk.draft.edits
+    for index, text in case.messages.items():
+        edits = replace(edits, messages=_set(edits.messages, index, text, not on))
+    for place, result in case.results.items():
+        edits = replace(edits, results=_set(edits.results, place, result, not on))
+    desk.draft.load(edits)

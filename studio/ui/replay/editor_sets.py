@@ -1,0 +1,75 @@
+"""The editor's menus: named sets of edits, and the edits in forms to take away."""
+
+import streamlit as st
+
+from storage.model import StudioError
+from studio.replay import edit_sets, editing
+from studio.replay.edits import Edits
+from studio.replay.endpoints import API_NAMES
+from studio.replay.plan import fitted
+from studio.ui.replay.editor_state import Desk, indented
+from studio.ui.session import library
+from studio.ui.text import literal, plain
+
+
+def menus(desk: Desk) -> None:
+    draft = desk.draft
+    if draft.edits or draft.unreadable:
+        st.button("Undo all", type="tertiary", on_click=draft.load, args=(Edits(),))
+    if st.button("Saved edits", icon=":material/bookmark:"):
+        _sets(desk)
+    if st.button("Copy tools", icon=":material/content_copy:", help="The edited definitions, ready to paste"):
+        _export(desk)
+
+
+@st.dialog("Saved edits")
+def _sets(desk: Desk) -> None:
+    db, row, draft = library().db, desk.opened.row, desk.draft
+    try:
+        with (
+            st.form("save_edits", border=False),
+            st.container(horizontal=True, vertical_alignment="bottom", wrap=False),
+        ):
+            name = st.text_input(
+                "Save the current edits as", help="A set is deleted with the transcript it was made in."
+            )
+            if st.form_submit_button("Save", type="primary", disabled=not draft.edits):
+                edit_sets.save(db, row, name, draft.edits)
+        offered = set(desk.opened.run.setup(desk.decision).by_name)
+        for name, edits in edit_sets.saved(db, row.project, row.id).items():
+            with st.container(border=True, horizontal=True, vertical_alignment="center", wrap=False):
+                said = "; ".join(editing.summary(edits, offered)) or "Only edits of another transcript's messages"
+                st.markdown(f"**{literal(name)}**  \n{literal(said)}", width="stretch")
+                if st.button("Load", f"load_set_{name}", disabled=not edits):
+                    draft.load(edits)
+                    st.rerun()
+                st.button("Delete", f"delete_set_{name}", on_click=edit_sets.remove, args=(db, row.project, name))
+        if file := st.file_uploader("Or load an edits file", key=desk.key("file")):
+            draft.load(Edits.from_bytes(file.getvalue(), file.name))
+            st.rerun()
+    except StudioError as error:
+        st.error(literal(str(error)))
+    st.download_button(
+        "Download the current edits",
+        plain(indented(draft.edits.to_json())),
+        "edits.json",
+        "application/json",
+        help="For studio replay --edits and studio test --edits",
+        icon=":material/download:",
+        disabled=not draft.edits,
+    )
+
+
+@st.dialog("Tool definitions, ready to paste", width="medium")
+def _export(desk: Desk) -> None:
+    run, decision = desk.opened.run, desk.decision
+    edits = fitted(desk.draft.edits, run, decision)
+    tools = editing.edited_tools(run.setup(decision).tools, edits)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        apis = list(API_NAMES)
+        api = st.selectbox("API", apis, apis.index(decision.api), API_NAMES.__getitem__, label_visibility="collapsed")
+        only_edited = st.toggle("Only the edited tools", bool(edits.tools), disabled=not edits.tools)
+    chosen = [tool for name, tool in tools.items() if name in edits.tools or not only_edited]
+    if left_out := [tool.name for tool in chosen if tool.kind != "function"]:
+        st.caption(f"Not functions, so left out: {literal(', '.join(left_out))}.")
+    st.code(plain(indented(edit_sets.definitions(chosen, decision.api, api))), "json", height=440)

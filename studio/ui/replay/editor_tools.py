@@ -1,0 +1,208 @@
+"""The editor's tab for tools: one at a time, with its diff and its lint."""
+
+from dataclasses import replace
+from typing import Any
+
+import streamlit as st
+
+from importers.files import from_bytes
+from importers.reading import read_tools
+from storage import listing
+from storage.model import NO_TOOLS, StudioError, Supplied, ToolSpec
+from studio import figures
+from studio.analysis.estimates import estimator
+from studio.analysis.lint import LintFinding, lint
+from studio.replay import drafts, editing
+from studio.replay.edits import Edits, ToolEdit
+from studio.replay.plan import fitted, system_prompt
+from studio.ui import palette
+from studio.ui.replay import endpoints
+from studio.ui.replay.editor_state import Desk, indented, show_diff, token_change
+from studio.ui.session import library, project
+from studio.ui.text import literal, plain
+
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+
+
+def tools_tab(desk: Desk, focus: str | None) -> None:
+    run, decision, draft = desk.opened.run, desk.decision, desk.draft
+    if NO_TOOLS in run.gaps(decision):
+        _supply(desk)
+    recorded = run.setup(decision).by_name
+    edits = fitted(draft.edits, run, decision)
+    reasons = editing.involved(run, decision, library().findings(desk.opened))
+    names = list(dict.fromkeys([*reasons, *recorded, *edits.tools]))
+    place = f"tool {decision.step} {focus}"
+    name = next((each for each in (draft.places.get(place), focus, *names) if each in names), None)
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False):
+        if name is None:
+            st.caption("This decision was offered no tools.", width="stretch")
+        else:
+            st.selectbox(
+                "Tool",
+                range(len(names)),
+                names.index(name),
+                lambda at: plain(" · ".join(filter(None, (names[at], reasons.get(names[at]))))),
+                label_visibility="collapsed",
+                **desk.on_change(place, lambda at: draft.places.update({place: names[at]})),
+            )
+            _more(desk, name, recorded.get(name), edits)
+        st.button("Add", icon=":material/add:", help="Offer one more tool", on_click=_add, args=(desk, names, place))
+    if name is not None:
+        _tool(desk, name, recorded.get(name), edits)
+
+
+def _supply(desk: Desk) -> None:
+    st.warning("The log has no tool definitions, so a replay would offer the model none.", icon=":material/warning:")
+    file = st.file_uploader("Supply them as an OpenAI, Anthropic or MCP tool list", key="editor_supplied")
+    if not file:
+        return
+    try:
+        tools = read_tools(from_bytes(file.name, file.getvalue()))
+    except StudioError as error:
+        st.error(literal(str(error)))
+        return
+    with st.container(horizontal=True):
+        here = st.button(f"Attach {figures.count(len(tools), 'tool')}", type="primary")
+        if st.button("Attach to the whole project") or here:
+            ids = [desk.opened.row.id] if here else listing.ids(library().db, listing.Filter(project()))
+            with st.spinner("Analysing again…"):
+                library().attach(project(), ids, Supplied(tools))
+            st.rerun()
+
+
+def _add(desk: Desk, names: list[str], place: str) -> None:
+    name = next(name for n in range(1, len(names) + 2) if (name := f"new_tool{f'_{n}' * (n > 1)}") not in names)
+    desk.draft.places[place] = name
+    desk.draft.load(
+        editing.with_tool(desk.draft.edits, name, None, ToolEdit(description="", parameters=_NO_PARAMETERS))
+    )
+
+
+def _more(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> None:
+    draft = desk.draft
+    others = [key for key in editing.edited_tools(desk.opened.run.setup(desk.decision).tools, edits) if key != name]
+
+    def put(edit: ToolEdit | None) -> None:
+        draft.load(editing.with_tool(draft.edits, name, recorded, edit))
+
+    if name in edits.tools or any(name in field for field in draft.unreadable):
+        st.button("Undo", icon=":material/undo:", on_click=lambda: draft.load(editing.without_tool(draft.edits, name)))
+    if recorded:
+        with st.popover("Remove", key=desk.key(f"remove {name}")):
+            st.button("Remove this tool", icon=":material/delete:", on_click=put, args=(None,))
+            key = desk.key(f"merge {name}")
+            st.selectbox(
+                "Or merge it into",
+                others,
+                None,
+                plain,
+                key,
+                help="Its earlier calls become calls to that tool, which you then rewrite to do both jobs.",
+                on_change=lambda: put(ToolEdit(merge_into=st.session_state[key])),
+            )
+
+
+def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> None:
+    run, decision, draft = desk.opened.run, desk.decision, desk.draft
+    tools = editing.edited_tools(run.setup(decision).tools, edits)
+    edit = edits.tools.get(name)
+    if name not in tools:
+        st.info(
+            f"Merged into {literal(edit.merge_into or '')}."
+            if edit
+            else "Removed. Its earlier calls stay in the history."
+        )
+        return
+    tool, before = tools[name], recorded or ToolSpec("")
+    if tool.kind in ("builtin", "provider"):
+        st.info("The provider defines this tool, so it can be removed but not rewritten.")
+        return
+
+    def change(**fields: Any) -> Edits:
+        return editing.with_tool(
+            draft.edits, name, recorded, replace(draft.edits.tools.get(name) or ToolEdit(), **fields)
+        )
+
+    with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
+        st.text_input(
+            "Name", plain(tool.name), **desk.on_change(f"name {name}", lambda v: change(name=v.strip() or None))
+        )
+        if tool.strict or before.strict:
+            st.toggle("Strict", bool(tool.strict), **desk.on_change(f"strict {name}", lambda on: change(strict=on)))
+    desk.text_area(
+        "Description",
+        f"about {name}",
+        before.description,
+        tool.description,
+        lambda v: change(description=v),
+        height=112,
+    )
+    schemas = [indented(spec.parameters) if spec.parameters is not None else "" for spec in (before, tool)]
+    show_diff((before.name, tool.name), (before.description, tool.description), (schemas[0], schemas[1]))
+    api = endpoints.chosen(decision.api).on(decision.api).api
+    problems = lint(
+        [replace(spec, raw=None) for spec in tools.values()], edits.system or system_prompt(run, decision), api
+    )
+    problems = [finding for finding in problems if tool.name in finding.tools]
+    counter = estimator(decision.api, run.model(decision))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        size = token_change(counter.tool(recorded) if recorded else 0, counter.tool(tool))
+        st.caption(literal(f"{size} on every call.{' Lint finds nothing.' * (not problems)}"), width="stretch")
+        if edit and edit.drafted_by and not drafts.replayed(library().db, project(), name, edit):
+            st.markdown(f":orange-badge[Draft by {literal(edit.drafted_by)}, not yet replayed]", width="content")
+        if st.button("Draft a rewrite", icon=":material/auto_awesome:", type="tertiary"):
+            _ask_for_draft(desk, name, tool, problems, draft.generation)
+    show_lint(problems)
+    if tool.kind == "function":
+        desk.json_area(
+            "Parameters (JSON Schema)",
+            f"the parameters of {name}",
+            tool.parameters or _NO_PARAMETERS,
+            lambda schema: change(
+                parameters=None if schema == _NO_PARAMETERS and recorded and not recorded.parameters else schema
+            ),
+            height=300,
+        )
+
+
+def show_lint(findings: list[LintFinding]) -> None:
+    lines = [
+        f":{palette.BADGE[f.severity]}-badge[{palette.SYMBOL[f.severity]} {f.rule}] {literal(f.message)}"
+        for f in findings
+    ]
+    if lines:
+        st.markdown("  \n".join(lines))
+
+
+@st.dialog("Draft a rewrite")
+def _ask_for_draft(desk: Desk, name: str, tool: ToolSpec, problems: list[LintFinding], generation: int) -> None:
+    run, decision = desk.opened.run, desk.decision
+    recorded = run.setup(decision).by_name.get(name)
+    findings = [f for f in library().findings(desk.opened) if f.tool == name or decision.number in f.decisions][:5]
+    wish = st.text_area("What should the model have done? (optional)", height=68)
+    notes = [*(problem.message for problem in problems), *filter(None, [wish.strip()])]
+    try:
+        chosen = library().analyst(project()).settings
+        prepared = drafts.prepare(run, decision, tool, findings, notes, endpoints.chosen(decision.api), chosen)
+        cost = (
+            "The model has no price." if prepared.most_usd is None else f"At most {figures.dollars(prepared.most_usd)}."
+        )
+        st.markdown(
+            literal(
+                f"Sends {tool.name}, {figures.count(len(findings), 'finding')}, its lint and the messages around them "
+                f"(~{prepared.input_tokens:,} tokens) to {prepared.request['model']} at "
+                f"{prepared.endpoint.destination}. {cost}"
+            )
+        )
+        prepared.endpoint.key()
+        if st.button("Send", type="primary"):
+            # A second click arrives as another run, once the first has paid for its answer.
+            if desk.draft.generation == generation:
+                edit = drafts.draft(prepared)
+                own = desk.draft.edits.tools.get(name) or ToolEdit()
+                given = {key: value for key, value in vars(edit).items() if value is not None}
+                desk.draft.load(editing.with_tool(desk.draft.edits, name, recorded, replace(own, **given)))
+            st.rerun()
+    except StudioError as error:
+        st.error(literal(str(error)))
