@@ -76,7 +76,8 @@ class Conversations:
         history = [self._turn(exchange.api, raw).message.raw for raw in raws]
         return replace(exchange, request=wire.join_request(exchange.api, self._share(request), history))
 
-    def add(self, exchange: Exchange) -> Conversation:
+    def add(self, exchange: Exchange, fallback: Conversation | None = None) -> Conversation:
+        """`fallback` is the conversation that the source knows it belongs to, if its history does not tell."""
         api = exchange.api
         request, raws = wire.split_request(api, exchange.request)
         request, response = self._share(request), self._share(exchange.response)
@@ -90,7 +91,7 @@ class Conversations:
         held_gaps: tuple[str, ...] = (HISTORY_ON_SERVER,) if previous else (CONVERSATION_ON_SERVER,) if named else ()
         if (server_id := previous or named or "") in self._on_server:
             conversation, held, held_gaps = self._on_server[server_id]
-        elif found := self._waiting.continued_by(history):
+        elif found := self._waiting.continued_by(history) or fallback:
             conversation = found
         else:
             conversation = self._start(exchange)

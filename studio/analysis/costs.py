@@ -5,7 +5,7 @@ Contexts are ranges, so running totals make this linear however often a message 
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import accumulate
 
@@ -18,10 +18,6 @@ from studio.analysis.run import Run, Setup
 
 # In a log without gaps, a shortfall up to this size is the estimate's own error.
 _TOLERANCE, _TOLERATED_TOKENS = 0.15, 100
-
-
-def _within(totals: list[int], context: Iterable[Span]) -> int:
-    return sum([totals[stop] - totals[start] for start, stop in context])
 
 
 class _Ledger:
@@ -78,7 +74,8 @@ def estimator_for(run: Run) -> Estimator:
 
 def costs(run: Run, own_prices: Mapping[str, Rates]) -> Costs:
     counter, transcript = estimator_for(run), run.transcript
-    estimated = [counter.message(message) for message in run.messages]
+    counted = {id(result): counter.result(result) for message in run.messages for result in message.results}
+    estimated = [counter.message(message, counted) for message in run.messages]
     estimated_ends = [0, *accumulate(estimated)]
     fixed, thinking = _fixed_parts(run, counter), _thinking_read_back(run)
     factor = calibration.factor(run, estimated_ends, fixed, counter.own_tokenizer)
@@ -88,30 +85,33 @@ def costs(run: Run, own_prices: Mapping[str, Rates]) -> Costs:
         for role in ("system", "tool")
     )
 
-    decisions: list[DecisionCost] = []
+    ends = ledger.ends
+    sizes: list[tuple[int, int, int, int, int, int, int]] = []
     usages: dict[Decision, Usage] = {}
     for decision in transcript.decisions:
-        context, (prompt, tools) = decision.context, fixed[decision]
-        extra = counter.per_request + thinking.get(decision, 0)
-        estimate = extra + prompt + tools + _within(estimated_ends, context)
+        prompt, tools = fixed[decision]
+        history = counter.per_request + thinking.get(decision, 0)
+        estimate, system, results = history + prompt + tools, 0, 0
+        for start, stop in decision.context:
+            estimate += estimated_ends[stop] - estimated_ends[start]
+            history += ends[stop] - ends[start]
+            system += system_ends[stop] - system_ends[start]
+            results += result_ends[stop] - result_ends[start]
         prompt, tools = round(prompt * factor), round(tools * factor)
-        history = extra + _within(ledger.ends, context)
-        system, results = _within(system_ends, context), _within(result_ends, context)
-        explained, output = prompt + tools + history, _within(ledger.ends, [decision.reply])
+        explained, output = prompt + tools + history, ends[decision.reply[1]] - ends[decision.reply[0]]
         usage = _usage(decision.usage, explained, output)
         unlogged = (usage.input or 0) - explained
         if unlogged <= 0 or (unlogged <= _TOLERANCE * explained + _TOLERATED_TOKENS and not run.gaps(decision)):
             unlogged = 0
         if decision.error is None:
             usages[decision] = usage
-        conversation = history - system - results
-        decisions.append(DecisionCost(prompt + system, tools, conversation, results, unlogged, estimate, output, None))
+        sizes.append((prompt + system, tools, history - system - results, results, unlogged, estimate, output))
 
     paid, total = _bill(run, usages, own_prices, ledger)
-    decisions = [_priced(cost, paid.get(d)) for d, cost in zip(transcript.decisions, decisions, strict=True)]
+    decisions = [DecisionCost(*size, paid.get(d)) for d, size in zip(transcript.decisions, sizes, strict=True)]
     totals, result_costs = ledger.totals(), []
     for answer in run.answers:
-        tokens, (rereads, dollars) = round(counter.result(answer.result) * factor), totals[answer.message]
+        tokens, (rereads, dollars) = round(counted[id(answer.result)] * factor), totals[answer.message]
         if dollars is not None and (rereads or total is not None):
             dollars = round(dollars * tokens / (ledger.sizes[answer.message] or 1), 10)
         else:
@@ -119,10 +119,6 @@ def costs(run: Run, own_prices: Mapping[str, Rates]) -> Costs:
         number = answer.action.decision.number if answer.action and answer.action.decision else None
         result_costs.append(ResultCost(answer.tool, number, answer.message, answer.part, tokens, rereads, dollars))
     return Costs(tuple(ledger.sizes), tuple(decisions), tuple(result_costs), total)
-
-
-def _priced(c: DecisionCost, dollars: float | None) -> DecisionCost:
-    return DecisionCost(c.system, c.tools, c.conversation, c.results, c.unlogged, c.estimate, c.output, dollars)
 
 
 def _fixed_parts(run: Run, counter: Estimator) -> dict[Decision, tuple[int, int]]:
@@ -182,7 +178,7 @@ def _bill(
             ledger.read(decision.context, None)
             continue
         bands = rates.input_bands(usage)
-        paid[decision] = share = rates.cost(usage)
+        paid[decision] = share = rates.cost(usage, bands)
         if whole:  # the run's own total is the truth; its calls share it by their size
             weight = (usage.input or 0) / all_input
             share = rates.cost(whole) * weight

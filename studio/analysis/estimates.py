@@ -5,7 +5,7 @@ measures the error of these constants.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -60,15 +60,17 @@ class Estimator:
 
     def result(self, result: ToolResult) -> int:
         """Its content, without the framing."""
-        return self.text(result.text) + sum(map(self._attachment, result.attachments))
+        tokens = self.text(result.text)
+        return tokens + sum(map(self._attachment, result.attachments)) if result.attachments else tokens
 
-    def message(self, message: Message) -> int:
+    def message(self, message: Message, counted: Mapping[int, int] | None = None) -> int:
+        """`counted` holds the size of every result by its address, to save counting it again."""
         tokens, calls = self.per_message, 0
         for part in message.parts:
             if isinstance(part, Text):
                 tokens += self.text(part.text)
             elif isinstance(part, ToolResult):
-                tokens += self.per_result + self.result(part)
+                tokens += self.per_result + (counted[id(part)] if counted else self.result(part))
             elif isinstance(part, ToolCall):
                 tokens += self.per_call + self.text(part.name) + self.text(part.arguments)
                 calls += 1

@@ -31,6 +31,8 @@ class Rates:
 
     def input_bands(self, usage: Usage) -> list[tuple[int, float]]:
         """The input from its start, as (tokens, dollars each). What is cached is always a prefix."""
+        if not (usage.cache_read or usage.cache_write or usage.cache_write_1h):
+            return [(usage.input, self.input / 1e6)] if usage.input else []
         usage = with_cache(usage)
         fresh = (usage.input or 0) - usage.cache_read - usage.cache_write
         bands = [
@@ -41,10 +43,12 @@ class Rates:
         ]
         return [(tokens, rate / 1e6) for tokens, rate in bands if tokens]
 
-    def cost(self, usage: Usage) -> float:
-        return (
-            sum([tokens * rate for tokens, rate in self.input_bands(usage)]) + (usage.output or 0) * self.output / 1e6
-        )
+    def cost(self, usage: Usage, bands: list[tuple[int, float]] | None = None) -> float:
+        """`bands` are those of `usage`, for a caller that has them already."""
+        dollars = (usage.output or 0) * self.output / 1e6
+        for tokens, rate in bands or self.input_bands(usage):
+            dollars += tokens * rate
+        return dollars
 
 
 @lru_cache(maxsize=1024)

@@ -35,7 +35,9 @@ def encoding() -> "Encoding":
         raise StudioError("The token vocabulary that ships with the studio is damaged. Install the studio again.")
     # Ranks count up from 0, one to a line.
     ranks = {token: rank for rank, token in enumerate(map(binascii.a2b_base64, vocabulary.split()[::2]))}
-    return Encoding("o200k_base", pat_str=PATTERN, mergeable_ranks=ranks, special_tokens={})
+    loaded = Encoding("o200k_base", pat_str=PATTERN, mergeable_ranks=ranks, special_tokens={})
+    ranks.clear()  # 35 MB that tiktoken keeps only for pickling
+    return loaded
 
 
 @lru_cache(maxsize=2048)

@@ -9,7 +9,7 @@ from importers.document import Document, Family, Source
 from importers.sources.apis.http_calls import HttpCall, OtherRequests
 from importers.values import as_count, as_dict, as_name, as_text, dig, parsed
 from importers.wire.detect import api_of_response
-from storage.model import Api, Json, JsonObject, Transcript, indexes
+from storage.model import Api, Json, JsonObject, Transcript, digest, indexes, to_json
 
 AMBIGUOUS = "Several batches use this custom_id, so nothing was joined on it. Import each batch's two files together."
 
@@ -52,7 +52,11 @@ def _join(parts: list[Transcript]) -> list[Transcript]:
     if not requests or not replies:
         return parts
     if len(parts) > 2:
-        return [replace(part, notes=(*part.notes, AMBIGUOUS)) for part in parts]
+        # A session of its own, or one request could be taken for an earlier state of another.
+        calls = (to_json([p.source_id, p.decisions[0].request_digest, p.decisions[0].response]) for p in parts)
+        return [
+            replace(p, notes=(*p.notes, AMBIGUOUS), session=digest(call)) for p, call in zip(parts, calls, strict=True)
+        ]
     asked, answered = requests[0].decisions[0], replies[0].decisions[0]
     if answered.error is None and answered.api != asked.api:
         return parts

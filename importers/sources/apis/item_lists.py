@@ -33,7 +33,7 @@ def _conversation(export: JsonObject) -> Iterator[Transcript]:
     if _newest_first(items):
         items = items[::-1]
         builder.notes["The export lists the newest item first, so it was read backwards."] = None
-    gaps = (_ONE_PAGE,) if export.get("has_more") else ()
+    gaps: tuple[str, ...] = (_ONE_PAGE,) if export.get("has_more") else ()
     if not any(dig(item, "role") in ("system", "developer") for item in items):
         gaps += (NO_SYSTEM,)
     for _, created in groupby(items, lambda item: dig(item, "created_by")):

@@ -19,8 +19,8 @@ _RECORDS_TO_FIND_RESPONSES = 10
 
 def _request_in(row: Json) -> tuple[Api, JsonObject] | None:
     if is_message_list(row):
-        api = api_of_messages(row)
-        return api, {wire.WIRES[api].HISTORY: row}
+        listed = api_of_messages(row)
+        return listed, {wire.WIRES[listed].HISTORY: row}
     row = as_dict(row)
     if (api := api_of_request(row)) is None:
         return None

@@ -124,7 +124,7 @@ def _recognises(value: Json) -> bool:
     if record.get("request") is value:  # a bare body is read as a message list
         return False
     if record.get("response") is value:
-        return bool({"usage", "usageMetadata", "object", "model", "stopReason"} & value.keys())
+        return bool({"usage", "usageMetadata", "object", "model", "stopReason"} & as_dict(value).keys())
     call = call_in(record) if side != "response" else None
     return call is not None and call.exchange() is not None
 

@@ -22,7 +22,7 @@ def _body(side: JsonObject) -> Json:
     body = side.get("parsed_body") or side.get("body") or side.get("content")
     if encoded := dig(body, "base64_string"):
         return base64.b64decode(encoded)
-    return body["string"] if "string" in as_dict(body) else body
+    return as_dict(body).get("string", body)
 
 
 def _time(date: Json) -> float | None:
