@@ -8,7 +8,7 @@ _WORDS: dict[str, Outcome] = {
     **dict.fromkeys(("pass", "passed", "success", "succeeded", "resolved", "correct", "true", "yes"), "passed"),
     **dict.fromkeys(("fail", "failed", "failure", "unresolved", "incorrect", "false", "no"), "failed"),
 }
-_REWARD = re.compile(r"[01]([.,][0-9]+)?")
+_REWARD = re.compile(r"[01]([.,][0-9]+)?(e[+-]?[0-9]+)?")
 
 
 def outcome_of(verdict: Json) -> Outcome | None:

@@ -107,7 +107,7 @@ def test_an_api_error_is_a_failed_call_that_the_model_never_reads(load):
 def test_a_session_started_by_a_slash_command_is_named_after_it(load):
     command = user("u1", None, "<command-name>/review</command-name><command-args>42</command-args>")
     other = {"type": "summary", "summary": "Another session", "leafUuid": "elsewhere"}
-    [run] = load(jsonl([other, command, assistant("a1", "u1", "m1", "ok")]))
+    [run] = load(jsonl([*[other] * 50, command, assistant("a1", "u1", "m1", "ok")]))
 
     assert (run.title, run.messages[0].origin) == ("/review 42", "slash command")
 
@@ -127,6 +127,23 @@ def test_a_subagent_is_a_thread_after_the_call_that_started_it(logs, library):
     assert [decision.thread for decision in run.decisions] == [0, 1, 0]
     assert (saw(run, 2), saw(run, 3)) == (["count files"], ["delegate", "Task", "21"])
     assert row.input_tokens == 300
+
+
+def test_a_subagent_of_a_subagent_nests_and_a_copied_response_is_not_a_second_decision(library):
+    def of(agent, *lines):
+        return [{**line, "isSidechain": True, "agentId": agent} for line in lines]
+
+    outer = of(
+        "a", CHILD[0], assistant("s2", "s1", "m3", use("c2", "Task", prompt="ls")), result("s3", "s2", "c2", ".")
+    )
+    inner = of("b", user("t1", None, "ls"), assistant("t2", "t1", "m4", "."))
+    aside = of("c", *PARENT, user("q", "a2", "why?"), assistant("a", "q", "m5", "because"))
+    [row] = import_together(library, inner=inner, aside=aside, outer=outer, parent=PARENT)
+    run = library.open(row.id).run
+
+    assert [decision.response_id for decision in run.decisions] == ["m1", "m3", "m4", "m2", "m5"]
+    assert run.transcript.threads[run.step(3).thread].parent == run.step(2).thread
+    assert (saw(run, 3), saw(run, 4), row.input_tokens) == (["ls"], ["delegate", "Task", "21"], 500)
 
 
 def test_a_file_that_grows_line_by_line_stays_one_transcript(library):

@@ -162,6 +162,15 @@ def test_pydantic_ai_sends_only_the_latest_instructions(load):
     assert (saw(run, 1), saw(run, 2)) == (["Be brief.", "one"], ["Be kind.", "one", "ok", "two"])
 
 
+@pytest.mark.parametrize("part", [{"part_kind": "retry-prompt"}, {"part_kind": "tool-return", "outcome": "retried"}])
+def test_a_pydantic_ai_retry_is_a_failed_result(part, load):
+    call = {"tool_name": "f", "tool_call_id": "c1"}
+    asked = {"kind": "response", "parts": [{**call, "part_kind": "tool-call", "args": {}}]}
+    [run] = load([asked, {"kind": "request", "parts": [{**call, **part, "content": "Give a city."}]}])
+
+    assert run.actions[0].answer.result.is_error
+
+
 def test_sharegpt_takes_tags_from_the_model_and_not_from_examples_in_the_prompt(load):
     call = '<tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>'
     turns = [

@@ -71,6 +71,17 @@ def test_inspect_shows_retries_as_failed_leaves_out_graders_and_keeps_the_last_r
     assert (run.transcript.ending, run.transcript.events[-1].kind) == ("message limit of 3", "stop")
 
 
+def test_an_inspect_run_stays_one_thread_after_a_compaction(load):
+    log = fixture("inspect.json")
+    first, second = log["samples"][0]["events"]
+    summarised = {**second, "input_refs": None, "input": [{"role": "user", "content": "Summary."}]}
+    log["samples"][0]["events"] = [first, {"event": "compaction"}, summarised]
+    [run] = load(log)
+
+    assert (len(run.transcript.threads), saw(run, 2)) == (1, ["Summary."])
+    assert [event.kind for event in run.transcript.events] == ["compaction"]
+
+
 def test_inspect_input_that_already_includes_the_cache_is_not_added_to(load):
     log = fixture("inspect.json")
     log["samples"][0]["events"][0]["output"]["usage"]["total_tokens"] = 65

@@ -16,6 +16,7 @@ _RESULTS_CLEARED = "Claude Code had cleared some old tool results from the conte
 _ATTACHED = "Attached for the model, in wording that is not logged: "
 _METADATA = {"cwd": "cwd", "gitBranch": "git_branch", "version": "version", "sessionId": "session_id"}
 _COMMAND_PART = re.compile(r"<command-(name|args)>([^<]*)</command-")
+_MARKS = ({"uuid", "parentUuid"}, {"summary", "leafUuid"}, {"snapshot", "messageId"})
 _START = -1
 
 
@@ -213,15 +214,21 @@ def _read(document: Document) -> Iterator[Transcript]:
 def _join(parts: list[Transcript]) -> list[Transcript]:
     parts = sessions.longest_of_each(parts)
     parents = [part for part in parts if "agent_id" not in part.metadata]
-    for child in parts if parents else ():
-        if agent := child.metadata.get("agent_id"):
-            parents[0] = sessions.adopt(parents[0], child, agent, f"sub-agent {agent}")
-    return parents or parts
+    children = [
+        sessions.Child(part, agent, f"sub-agent {agent}") for part in parts if (agent := part.metadata.get("agent_id"))
+    ]
+    return [sessions.adopt(parents[0], children), *parents[1:]] if parents else parts
+
+
+def _recognises(value: Json) -> bool:
+    """A file can open with any number of summaries and snapshots."""
+    keys = as_dict(value).keys()
+    return "type" in keys and any(keys >= marks for marks in _MARKS)
 
 
 SOURCE = Source(
     "claude-code",
-    recognises=lambda value: {"uuid", "parentUuid", "type"} <= as_dict(value).keys(),
+    recognises=_recognises,
     read=_read,
     omits="Claude Code logs no system prompt or tool definitions. Run it through `studio record` to capture them.",
     family=Family(key=lambda transcript: as_text(transcript.metadata.get("session_id")), join=_join),

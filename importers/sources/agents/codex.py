@@ -212,36 +212,24 @@ def _elder(part: Transcript) -> str | None:
     return as_name(part.metadata.get("parent_session") or part.metadata.get("forked_from_id"))
 
 
-def _without_copies(part: Transcript, elder: Transcript) -> Transcript:
-    """Turns copied from `elder` stay as context. They are decisions only where they were made."""
-    copied = {decision.response_id for decision in elder.decisions if decision.response_id}
-    own, numbering = [d for d in part.decisions if d.response_id not in copied], Builder()
-    if len(own) == len(part.decisions):
-        return part
-    return replace(
-        part,
-        decisions=tuple(replace(d, step=numbering.next_step(d.error is not None)) for d in own),
-        notes=(*part.notes, f"Its first turns are copied from session {elder.session}, and are counted there."),
-    )
-
-
 def _join(parts: list[Transcript]) -> list[Transcript]:
     # Session ids begin with their time, which puts parents first.
     parts = sorted(sessions.longest_of_each(parts), key=lambda part: part.session or "")
     logged = {part.session: part for part in parts if part.session}
-    joined: list[Transcript] = []
-    homes: dict[str | None, int] = {}
+    runs: list[tuple[Transcript, list[sessions.Child]]] = []
+    children_of: dict[str | None, list[sessions.Child]] = {}
     for part in sorted(parts, key=lambda part: _elder(part) in logged):
         if elder := logged.get(_elder(part) or ""):
-            part = _without_copies(part, elder)
-        if (parent := part.metadata.get("parent_session")) and parent in homes:
-            home, name = homes[parent], as_text(part.metadata.get("agent")) or "sub-agent"
-            joined[home] = sessions.adopt(joined[home], part, part.session or "", name)
+            part = sessions.without_copies(part, elder)
+        if (parent := part.metadata.get("parent_session")) and parent in children_of:
+            children = children_of[parent]
+            children.append(
+                sessions.Child(part, part.session or "", as_text(part.metadata.get("agent") or "sub-agent"))
+            )
         else:
-            home = len(joined)
-            joined.append(part)
-        homes[part.session] = home
-    return joined
+            runs.append((part, children := []))
+        children_of[part.session] = children
+    return [sessions.adopt(part, children) for part, children in runs]
 
 
 def _family(part: Transcript) -> str:

@@ -1,13 +1,18 @@
 """What the session logs of coding agents have in common: rewinds, and sub-agents in files of their own."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
-from importers.builder import Track, graft
+from importers.builder import Track
+from importers.sources.grafting import Graft, renumbered, with_subagents
 from importers.values import as_dict, parsed
-from storage.model import Span, Transcript, indexes
+from storage.model import Decision, Span, ToolCall, Transcript, indexes
 
 PARENT_MISSING = "This is a sub-agent's log. Import it together with its parent's file to see them as one run."
+_AGENT_ID = re.compile(r'agent(?:Id|_id)"?: ?"?([\w-]+)')
 
 
 def rewind(track: Track, keep: Iterable[Span]) -> None:
@@ -45,29 +50,73 @@ def longest_of_each(parts: Iterable[Transcript]) -> list[Transcript]:
     return sorted({part.session or id(part): part for part in by_size}.values(), key=started_at)
 
 
-def adopt(parent: Transcript, child: Transcript, agent_id: str, name: str) -> Transcript:
-    """`parent` with `child` as a sub-agent, right after the decision that started it."""
-    prompts = {message.text for message in child.messages if message.role == "user" and message.text}
-    naming = (r.call_id for message in parent.messages for r in message.results if agent_id and agent_id in r.text)
-    call_id = next(naming, None)
-    began = started_at(child)
-    earlier = [d for d in parent.decisions if not (began and d.started_at and d.started_at > began)]
-    calls = [(d, call) for d in parent.decisions for m in parent.messages[slice(*d.reply)] for call in m.calls]
-    starters = [(d, call) for d, call in calls if call.id == call_id] or [
-        (d, call)
-        for d, call in calls
-        if not (began and d.started_at and d.started_at > began)
-        and any(value in prompts for value in as_dict(parsed(call.arguments)).values() if isinstance(value, str))
-    ]
-    child = replace(child, notes=tuple(note for note in child.notes if note != PARENT_MISSING))
-    if starters:
-        decision, call = starters[-1]
-        name = subagent_name(parsed(call.arguments)) or name
-        thread, after = decision.thread, decision.reply[1]
+def without_copies(part: Transcript, elder: Transcript) -> Transcript:
+    """Turns copied from `elder` stay as context. They are decisions only where they were made."""
+    copied = {decision.response_id for decision in elder.decisions if decision.response_id}
+    own = [decision for decision in part.decisions if decision.response_id not in copied]
+    if len(own) == len(part.decisions):
+        return part
+    note = f"Turns copied from session {elder.session} are shown as context, and counted where they were made."
+    return replace(part, decisions=renumbered(own), notes=(*part.notes, note))
+
+
+class Child(NamedTuple):
+    transcript: Transcript
+    agent_id: str
+    name: str
+
+
+class _Starters:
+    """Finds the call that started a sub-agent: by the id in its result, or else by the prompt that it gave."""
+
+    def __init__(self, parent: Transcript) -> None:
+        self.by_prompt: dict[str, list[tuple[Decision, ToolCall]]] = defaultdict(list)
+        self.by_id: dict[str, tuple[Decision, ToolCall]] = {}
+        calls = {}
+        for decision in parent.decisions:
+            for call in (call for message in parent.messages[slice(*decision.reply)] for call in message.calls):
+                calls[call.id] = (decision, call)
+                for value in as_dict(parsed(call.arguments)).values():
+                    if isinstance(value, str):
+                        self.by_prompt[value].append((decision, call))
+        for result in (result for message in parent.messages for result in message.results):
+            for agent_id in _AGENT_ID.findall(result.text) if result.call_id in calls else ():
+                self.by_id.setdefault(agent_id, calls[result.call_id])
+
+    def of(self, child: Child) -> tuple[Decision, ToolCall] | None:
+        began = started_at(child.transcript)
+        prompts = (message.text for message in child.transcript.messages if message.role == "user" and message.text)
+        asked = [pair for text in prompts for pair in self.by_prompt.get(text, ()) if _not_after(pair[0], began)]
+        return self.by_id.get(child.agent_id) or (asked[-1] if asked else None)
+
+
+def _not_after(decision: Decision, time: float) -> bool:
+    return not (time and decision.started_at and decision.started_at > time)
+
+
+def adopt(parent: Transcript, children: list[Child]) -> Transcript:
+    """`parent` with each child as a sub-agent, right after the decision that started it."""
+    orphan = PARENT_MISSING in parent.notes
+    while children:
+        starters = _Starters(parent)
+        found = [(child, starters.of(child)) for child in children]
+        # One that another sub-agent started waits for the next round. Those that no call explains go by time.
+        ready = [pair for pair in found if pair[1]] or found
+        children = [child for child, starter in found if not starter] if len(ready) < len(found) else []
+        parent = with_subagents(parent, [_graft(parent, child, starter) for child, starter in ready])
+    return replace(parent, notes=tuple(note for note in parent.notes if orphan or note != PARENT_MISSING))
+
+
+def _graft(parent: Transcript, child: Child, starter: tuple[Decision, ToolCall] | None) -> Graft:
+    name, end = child.name, len(parent.messages)
+    if starter:
+        thread, after = starter[0].thread, starter[0].reply[1]
+        name = subagent_name(parsed(starter[1].arguments)) or name
     else:
-        thread, after = 0, earlier[-1].reply[1] if earlier else len(parent.messages)
-    following = (i for i in range(after, len(parent.messages)) if parent.messages[i].thread == thread)
-    return graft(parent, child, name, next(following, len(parent.messages)), thread)
+        began = started_at(child.transcript)
+        thread, after = 0, next((d.reply[1] for d in reversed(parent.decisions) if _not_after(d, began)), 0)
+    before = next((index for index in range(after, end) if parent.messages[index].thread == thread), end)
+    return Graft(without_copies(child.transcript, parent), name, before, thread)
 
 
 def subagent_name(arguments: object) -> str:

@@ -23,7 +23,7 @@ def _fields(value: Json) -> JsonObject:
 
 
 def _conversation(row: JsonObject) -> str | None:
-    return next(filter(None, (as_name(row.get(key)) for key in _CONVERSATION_KEYS)), None)
+    return next(filter(None, ((as_name(row.get(key)) or "").strip() for key in _CONVERSATION_KEYS)), None)
 
 
 def _message(row: JsonObject) -> JsonObject:
@@ -59,7 +59,11 @@ def _read(document: Document) -> Iterator[Transcript]:
 
 def _recognises(value: Json) -> bool:
     row = _fields(value)
-    return isinstance(row.get("role"), str) and "content" in row and _conversation(row) is not None
+    return (
+        isinstance(row.get("role"), str)
+        and bool({"content", "tool_calls"} & row.keys())
+        and _conversation(row) is not None
+    )
 
 
 SOURCE = Source("message-rows", recognises=_recognises, read=_read)

@@ -72,15 +72,17 @@ def _add_request(track: Track, request: JsonObject) -> None:
     _instruct(track, request.get("instructions"))
     for part in request["parts"]:
         kind, content = part["part_kind"], part.get("content")
-        if part.get("tool_name"):
-            failed = kind == "retry-prompt" or part.get("outcome") in ("failed", "denied")
+        if kind in ("tool-return", "retry-prompt") and part.get("tool_name"):
+            failed = kind == "retry-prompt" or part.get("outcome", "success") != "success"
             result = neutral.result(part.get("tool_call_id"), as_text(content), part["tool_name"], failed or None)
             track.add(neutral.API, result)
-        elif kind == "retry-prompt":
+        elif kind in ("retry-prompt", "retry-feedback"):
             track.add(neutral.API, neutral.message("user", as_text(content)), origin="Pydantic AI")
-        else:
+        elif kind in ("system-prompt", "user-prompt"):
             said = list(map(_block, content)) if isinstance(content, list) else content
             track.add(neutral.API, neutral.message("system" if kind == "system-prompt" else "user", said))
+        else:
+            track.add(neutral.API, neutral.message("user", [_block(part)]), origin="Pydantic AI")
 
 
 def transcript(messages: list[Record], row: JsonObject, document: Document) -> Transcript:

@@ -1,9 +1,10 @@
 """The Agent Trajectory Interchange Format, which Harbor and Terminal-Bench write."""
 
 from importers import neutral
-from importers.builder import Builder, Track, graft
+from importers.builder import Builder, Track
 from importers.document import Source
 from importers.outcomes import outcome_of
+from importers.sources.grafting import Graft, with_subagents
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig
 from importers.wire.common import Reply
 from storage.model import NO_SYSTEM, Json, JsonObject, Transcript, Usage
@@ -84,12 +85,11 @@ def _trajectory(trajectory: JsonObject) -> Transcript:
         metadata={"agent": agent.get("name"), "agent_version": agent.get("version"), **extra, "final_metrics": totals},
         notes=[_CONTINUED] * bool(trajectory.get("continued_trajectory_ref")),
     )
-    last = len(builder.messages)
-    for name in sorted(embedded, key=lambda name: places.get(name, last), reverse=True):
-        child = embedded[name]
-        title = as_text(dig(child, "agent", "name")) or "sub-agent"
-        transcript = graft(transcript, _trajectory(child), title, places.get(name, last))
-    return transcript
+    grafts = [
+        Graft(_trajectory(child), as_text(dig(child, "agent", "name")), places.get(name, len(builder.messages)))
+        for name, child in embedded.items()
+    ]
+    return with_subagents(transcript, grafts)
 
 
 SOURCE = Source(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import takewhile
 
 from importers import neutral
@@ -115,6 +116,23 @@ def _agent_events(events: list[Json], builder: Builder) -> Iterator[JsonObject]:
             builder.notes[_SCORERS] = None
 
 
+def _add_calls(builder: Builder, events: Iterator[JsonObject], pool: list[JsonObject], attachments: JsonObject) -> None:
+    conversations, track = Conversations(builder), builder.main
+    span_names: dict[Json, str | None] = {}
+    for event in events:
+        match event.get("event"):
+            case "span_begin":
+                span_names[event.get("id")] = as_name(event.get("name"))
+            case "model":
+                threads = len(builder.threads)
+                track = conversations.add(_exchange(event, pool, attachments)).track
+                if len(builder.threads) > threads and (name := span_names.get(event.get("span_id"))):
+                    builder.threads[-1] = replace(builder.threads[-1], name=name)
+            case "compaction" if track is builder.main:
+                # The next call goes on with this thread, though its history may share nothing with the last.
+                conversations = Conversations(builder)
+
+
 def _add_closing_messages(builder: Builder, messages: list[JsonObject]) -> None:
     """What followed the last reply reached no model, so only the final history has it."""
     closing = list(takewhile(lambda message: message["role"] != "assistant", reversed(messages)))
@@ -137,12 +155,8 @@ def _sample(about: JsonObject, sample: JsonObject) -> Transcript:
     attachments = as_dict(sample.get("attachments") or dig(sample, "transcript", "content"))
     pooled = as_list(dig(sample, "events_data", "messages") or sample.get("message_pool"))
     pool = [_chat(message) for message in _resolved(pooled, attachments)]
-    conversations = Conversations(builder)
-    for event in _agent_events(as_list(sample.get("events") or dig(sample, "transcript", "events")), builder):
-        if event.get("event") == "model":
-            conversations.add(_exchange(event, pool, attachments))
-        elif event.get("event") == "compaction":
-            builder.main.event("compaction", "Inspect compacted the conversation.")
+    events = _agent_events(as_list(sample.get("events") or dig(sample, "transcript", "events")), builder)
+    _add_calls(builder, events, pool, attachments)
     messages = [_chat(message) for message in _resolved(as_list(sample.get("messages")), attachments)]
     if builder.decisions:
         _add_closing_messages(builder, messages)
