@@ -30,6 +30,12 @@ def test_counts_written_ahead_of_their_responses_go_to_those(load):
     assert [decision.usage.input for decision in run.decisions] == [100, 130]
 
 
+def test_usage_that_is_logged_after_an_import_updates_the_transcript(library):
+    [early], [late] = import_together(library, log=PARENT[:-1]), import_together(library, log=PARENT)
+
+    assert (early.input_tokens, late.input_tokens, late.id) == (100, 210, early.id)
+
+
 def test_a_fork_alone_has_the_copied_turns_and_marks_where_they_end(load):
     [run] = load(jsonl(FORK))
 

@@ -11,7 +11,7 @@ from storage.model import Json, JsonObject, StudioError, Transcript, Usage
 
 _NO_PROMPT = "The log does not have the user's prompt."
 _TOTALS = "Totals are those of the closing `result` line, and include calls that the stream does not show."
-_METADATA = ("cwd", "claude_code_version", "permissionMode", "total_cost_usd", "num_turns", "duration_ms")
+_METADATA = ("cwd", "claude_code_version", "permissionMode", "total_cost_usd", "modelUsage", "num_turns", "duration_ms")
 
 
 def _total(result: JsonObject) -> Usage | None:

@@ -106,6 +106,7 @@ class _Rollout:
         self.gaps: tuple[str, ...] = (NO_TOOLS,)
         self.ancestor = self.turn = self.title = ""
         self.in_copy = False
+        self.running_total: Json = None
         self.before_prompts: list[list[Span]] = []
 
     def add(self, step: _Response | tuple[str, JsonObject]) -> None:
@@ -155,6 +156,7 @@ class _Rollout:
         # The log has no response ids. This one is the same in every file that the response is copied into.
         said = [(item.get("call_id"), item.get("content")) for item in response.items]
         name = digest(to_json([self.ancestor, self.turn, dig(response.info, "total_token_usage"), said]))
+        self.running_total = dig(response.info, "total_token_usage") or self.running_total
         reply = Reply(response.items, _usage(response.info), id=f"derived-{name}")
         self.track.decide(_API, self.request, reply, started_at=response.started_at, **self._fields())
 
@@ -185,6 +187,7 @@ class _Rollout:
         metadata = {
             **{key: meta.get(key) for key in ("cwd", "originator", "cli_version", "model_provider", "forked_from_id")},
             "git_branch": dig(meta, "git", "branch"),
+            "total_token_usage": self.running_total,
             "root_session": meta.get("session_id"),
             "parent_session": as_name(spawn.get("parent_thread_id") or meta.get("parent_thread_id")),
             "agent": spawn.get("agent_nickname") or meta.get("agent_nickname") or spawn.get("agent_role"),
