@@ -68,7 +68,8 @@ def moves(run: Run) -> list[Move]:
         arguments = canonical(action.arguments)
         values = tuple([(path, to_json(value)) for path, _, value in leaves(arguments)])
         text = arguments if isinstance(arguments, str) else to_json(arguments)
-        number, result = action.decision and action.decision.number, action.answer and action.answer.result.text
+        number = action.decision.number if action.decision else None
+        result = action.answer.result.text if action.answer else None
         calls.setdefault(action.message, []).append(
             Move("call", action.message, number, text, action.call.name, result, values)
         )
@@ -78,7 +79,7 @@ def moves(run: Run) -> list[Move]:
             continue
         if message.role != "tool" and message.text.strip() and index not in calls:
             decision = run.decision_at.get(index)
-            found.append(Move(message.role, index, decision and decision.number, message.text.strip()))
+            found.append(Move(message.role, index, decision.number if decision else None, message.text.strip()))
         # The order of calls within one reply means nothing.
         found += sorted(calls.get(index, ()), key=lambda move: (move.tool, move.text))
     return found

@@ -23,6 +23,10 @@ _ORDINALS = (
     "sixteenth seventeenth eighteenth nineteenth twentieth"
 )
 _RANGE = re.compile(r"(\d{1,12}) ?(?:to|through|thru|until|and|–|-|\.\.) ?[a-z#_-]{0,12}(\d{1,12})")
+_PERIOD = re.compile(
+    r"(?:expir|valid|last)\w* (?:\w+ ){0,3}(?:days?|weeks?|months?|years?|tomorrow)\b|(?:born|hired) (?:to|yester)day"
+)
+_SPAN_OF_DAYS = re.compile(r"\d (?:\w+ )?(?:days|weeks|months)|_days")
 _IS_RATE = re.compile(r"(?:percent|pct|rate|discount|tax|vat)\w{0,12}\W{1,4}$")
 
 
@@ -64,7 +68,7 @@ def _identifier(value: str, seen: Sequence[Passage], definition: str) -> Derived
     for pattern in (r"[\w-]+", r"[^\W_]+", r"\d+"):
         pieces = [piece for piece in re.findall(pattern, value) if any(map(str.isdigit, piece))]
         places = [_standing_alone(piece, seen) for piece in pieces[:8]]
-        if pieces and pieces != [value] and all(places):
+        if pieces and pieces != [value] and all(places) and len({*pieces}) == len(pieces):
             return Derived("Put together from parts that were given.", list(filter(None, places)))
     said = [passage for passage in seen if passage.speaker == "user"]
     if not (digits := re.findall(r"\d{1,12}", value)):
@@ -92,12 +96,12 @@ def _email(value: str, seen: Sequence[Passage], definition: str) -> Derived | No
     local, _, domain = value.partition("@")
     said = [passage for passage in seen if passage.speaker == "user"]
     if dictated := [
-        passage for passage in said if squashed(value) in passage.loose and re.search(r"@| dot ", passage.lowered)
+        passage for passage in said if squashed(value) in passage.loose and re.search(r"@|%40| dot ", passage.lowered)
     ]:
         return Derived("The same address, written differently.", dictated[:1])
     convention = re.compile(rf"(?:name|last|first|user|login|[>}}\s])@{re.escape(domain)}")
     texts = [definition, *(p.lowered for p in seen if p.speaker != "tool" and domain in p.lowered)]
-    if any(map(convention.search, texts)) and any(local[-4:] in passage.loose for passage in seen):
+    if any(map(convention.search, texts)) and any(squashed(local)[-3:] in passage.loose for passage in seen):
         return Derived("Follows the pattern for addresses that was given.")
     return None
 
@@ -141,31 +145,35 @@ def _written_date(value: str, seen: Sequence[Passage], with_year: bool) -> Deriv
         for passage in seen:
             text = passage.lowered[:_READ_CHARS]
             has_year = not with_year or f"{year % 100:02}" in text or re.search(r"nineteen|years old|turn", text)
-            if has_year and value[:10] not in passage.rejected and pattern.search(text):
+            if (
+                has_year
+                and (str(day) in text or ordinal in text)
+                and value[:10] not in passage.rejected
+                and pattern.search(text)
+            ):
                 return Derived("The same date, written differently.", [passage])
     return None
 
 
 def _date(value: str, seen: Sequence[Passage], definition: str) -> Derived | None:
-    if same_day := [passage for passage in seen if passage.holds(value[:10])]:
+    if len(value) > 10 and (same_day := [passage for passage in seen if passage.holds(value[:10])]):
         return Derived("The same date, written differently.", same_day[:1])
-    relative = [
-        p for p in seen if p.speaker == "user" and (_RELATIVE.search(p.lowered[:_READ_CHARS]) or not p.text.isascii())
-    ]
-    relative += [
-        p
-        for p in seen
-        if p.speaker != "user" and re.search(r"\d (?:\w+ )?(?:days|weeks|months)|_days", p.lowered[:_READ_CHARS])
-    ]
-    worked_out = Derived("May be worked out from a relative date.", relative[:1]) if relative else None
-    return _written_date(value, seen, with_year=False) or worked_out
+    if written := _written_date(value, sorted(seen, key=lambda passage: passage.speaker != "user"), with_year=False):
+        return written
+    for passage in seen:
+        pattern = _RELATIVE if passage.speaker == "user" else _SPAN_OF_DAYS
+        if pattern.search(passage.lowered[:_READ_CHARS]) or (passage.speaker == "user" and _is_foreign(passage)):
+            return Derived("May be worked out from a relative date.", [passage])
+    return None
+
+
+def _is_foreign(passage: Passage) -> bool:
+    """Dates and names in another language or script cannot be matched by their spelling."""
+    return sum(letter.isalpha() and not letter.isascii() for letter in passage.text[:2000]) > 1
 
 
 def _personal_date(value: str, seen: Sequence[Passage], definition: str) -> Derived | None:
-    period = re.compile(
-        r"(?:expir|valid|last)\w* (?:\w+ ){0,3}(?:days?|weeks?|months?|years?|tomorrow)\b|(?:born|hired) (?:today|yesterday)"
-    )
-    relative = [passage for passage in seen if period.search(passage.lowered[:_READ_CHARS])]
+    relative = [passage for passage in seen if _PERIOD.search(passage.lowered[:_READ_CHARS])]
     return _written_date(value, seen, with_year=True) or (
         Derived("May be worked out from a period.", relative[:1]) if relative else None
     )
@@ -197,7 +205,7 @@ def _amount(value: str, seen: Sequence[Passage], definition: str) -> Derived | N
 def _name(value: str, seen: Sequence[Passage], definition: str) -> Derived | None:
     parts = [part for part in re.findall(r"[^\W_]+", value.partition(",")[0]) if len(part) > 2 or part.isdigit()]
     places = [next((passage for passage in seen if passage.holds(part)), None) for part in parts[:8]]
-    if 2 * sum(map(bool, places)) > len(places) or any(p.speaker == "user" and not p.text.isascii() for p in seen):
+    if 2 * sum(map(bool, places)) > len(places) or any(p.speaker == "user" and _is_foreign(p) for p in seen):
         return Derived("Made of words that were given.", list(dict.fromkeys(filter(None, places))))
     return _respelled(value, seen, definition)
 

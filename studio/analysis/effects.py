@@ -19,13 +19,16 @@ _EDGE_CHARS, _MAX_JSON_CHARS = 300, 20_000
 
 _OPENS_AS_FAILURE = re.compile(
     r"""[\s<\[("'*❌⚠️]{0,20}(?:(?:observation|output|result):\s{0,5})?(?:
-      (?:(?:tool|mcp|api|http|validation|internal|server|unexpected|execution|input)[ _]){0,2}(?:use_)?
+      (?:(?:tool|mcp|api|http|sql|validation|internal|server|unexpected|unknown|execution|input)[ _]){0,2}(?:use_)?
         (?:error|exception|failure|fatal)\b(?![ _-](?:count|rate|log|handl|code\w|budget|report)|["'],|\.\w)
     | [\w.]{1,60}(?:Error|Exception)\s?[:(] | traceback\ \(most
     | an?\ (?:\w{1,20}\ )?(?:error|exception)\ (?:has\ )?occ
-    | failed(?:\ to\b|:|\.?\s{0,5}$) | (?:unable\ to|could\ not|couldn't|cannot)\ \w | invalid\ \w
+    | failed(?:\ to\b|:|\.?\s{0,5}$) | (?:unable\ to|could\ not|couldn't|cannot)\ \w | invalid\ [\w`'"]
+    | (?!no\ )\w{2,20}\ error: | something\ went\ wrong | (?:unknown|no\ such)\ (?:tool|function)\b
     | (?:[\w-]{1,30}\ ){1,3}(?:failed|timed\ out)(?::|\.|$|\ (?:with|after|because|due)\b)(?<!\d\ failed:)
-    | (?:permission|access)\ denied | forbidden\b | unauthori[sz]ed\b | not\ authori[sz]ed | (?:denied|refused|rejected):
+    | (?:permission|access)\ denied | forbidden\b | unauthori[sz]ed\b | not\ authori[sz]ed
+    | (?:denied|refused|rejected): | (?-i:ERR(?:OR)?_[A-Z]) | [^\n]{1,200}:\ permission\ denied\s{0,5}$
+    | you\ (?:do\ not|don't)\ have\ (?:\w+\ )?(?:permission|access) | you\ are\ not\ (?:allowed|authori|permitted)
     | rate.limit(?:ed|\ exceeded|\ reached) | too\ many\ requests | time(?:d\ )?out\b(?:[:.]|$|\ after|\ while)
     | (?:service\ (?:temporarily\ )?unavailable|connection\ (?:refused|reset))
     | (?:HTTP(?:/[\d.]{1,3})?|status(?:\ code)?):?\ [45]\d\d\b
@@ -33,9 +36,11 @@ _OPENS_AS_FAILURE = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_EXIT_CODE = re.compile(r"(?:exit(?:ed with)?[ _](?:code|status)|<returncode>)[:= ]{0,3}(-?\d{1,4})\b", re.IGNORECASE)
-_FAILURE_HINT = re.compile(r'"(?:errors?|is_?[eE]rror|ok|success|status|status_?[cC]ode|exit_?[cC]ode|returncode)"')
-_NO_ERROR = (None, False, "", 0, [], {}, "none", "None", "null", "ok")
+_EXIT_CODE = re.compile(r"(?:exit(?:ed with)?[ _](?:code|status)|<returncode>)[:= ]{0,3}(-?\d{1,4})\b")
+_FAILURE_HINT = re.compile(
+    r'"(?:errors?"|is_?[eE]rror|ok"|success"|status_?[cC]ode|exit_?[cC]ode|returncode|status":\s{0,2}"?[45dDeEfFtT])'
+)
+_NO_ERROR: tuple[Json, ...] = (None, False, "", 0, [], {}, "none", "None", "null", "ok")
 
 
 def failed(result: ToolResult) -> bool:
@@ -47,19 +52,20 @@ def _reads_as_failure(text: str, flagged: bool) -> bool:
     if text[:1] == "{" and text[-2:].rstrip()[-1:] == "}":
         if len(text) > _MAX_JSON_CHARS or not _FAILURE_HINT.search(text):
             return False
-        if '"status"' in text and not re.search(r'(?i)err|fail|false|code|"status": ?"?[45]|denied|time', text):
-            return False
         return _reports_failure(as_dict(parsed(text)))
     if text[:2] == "[{":
         return False
-    if exit_code(text) is not None:
-        return exit_code(text) != 0
+    if (code := exit_code(text)) is not None:
+        return code != 0
+    if text.endswith("Fix the errors and try again."):  # Pydantic AI
+        return True
     # Against an explicit "no error", only a short text is believed: a long one is content that opens like an error.
     return not (flagged and len(text) > 2 * _EDGE_CHARS) and bool(_OPENS_AS_FAILURE.match(text[:_EDGE_CHARS]))
 
 
 def exit_code(text: str) -> int | None:
-    found = _EXIT_CODE.search(text[:120]) or _EXIT_CODE.search(text[-60:])
+    edges = f"{text[:120]}\n{text[-60:]}".lower()
+    found = _EXIT_CODE.search(edges) if "exit" in edges or "returncode" in edges else None
     return int(found[1]) if found else None
 
 
@@ -86,7 +92,7 @@ _VERBS: dict[str, Effect] = {
             compute retrieve inspect browse grep glob ls cat status info details track validate verify preview
             estimate convert translate summarize summarise analyze analyse compare poll peek scan ping whoami
             health test tests lint quote forecast weather screenshot snapshot explain diff is has resolve
-            download export load"""
+            download export load calculator converter scrape"""
         ),
         "read",
     ),
@@ -99,21 +105,25 @@ _VERBS: dict[str, Effect] = {
             exchange return place schedule reschedule register subscribe unsubscribe invite grant revoke enable
             disable lock unlock close archive restore mark issue escalate provision rotate increment toggle turn
             click press type fill upsert destroy erase wipe forward confirm renew activate deactivate suspend
-            resume scale trigger enroll dispatch mkdir"""
+            resume scale trigger enroll dispatch mkdir
+            adjust configure initiate enrol"""
         ),
         "write",
     ),
-    **dict.fromkeys(("think", "thinking", "sequentialthinking", "reflect", "sleep", "wait", "pause", "todo"), "none"),
+    **dict.fromkeys(("think", "thinking", "sequentialthinking", "reflect", "sleep", "wait", "pause"), "none"),
+    **dict.fromkeys(("todo", "scratchpad", "finish"), "none"),
 }
 # Verbs only at the start of a name: elsewhere they are what is read, as in `order_status`.
 _LEADING_WRITES = word_set("order email text message page file log record open make comment credit print")
 _SHELL_WORDS = word_set("bash shell sh zsh terminal powershell cmd command commands exec")
+_CHANGES_NOTHING = re.compile(r"(?i)scratch.?pad|has no effect|do(?:es)? nothing|changes nothing|note to (?:your)?self")
 _SQL_READ = re.compile(r"\s{0,50}(?:select|show|describe|explain|pragma)\b", re.IGNORECASE)
 _SQL_WRITE = re.compile(
     r"\s{0,50}(?:insert into|update \S+ set|delete from|(?:drop|alter|create) table)", re.IGNORECASE
 )
 
 
+@lru_cache(maxsize=4096)
 def is_shell(name: str) -> bool:
     return not _SHELL_WORDS.isdisjoint(words(name.rpartition("__")[2]))
 
@@ -122,15 +132,19 @@ def is_shell(name: str) -> bool:
 def _by_wording(name: str, description: str) -> Effect:
     named = words(name.rpartition("__")[2].rpartition(".")[2]) or words(name)
     verbs = [_VERBS[word] for word in named if word in _VERBS]
-    if "plan" in named and "update" in named:
+    if {*named} in ({"update", "plan"}, {"write", "todos"}, {"final", "result"}, {"final", "answer"}):
         return "none"
+    if _CHANGES_NOTHING.search(description):
+        return "none" if not verbs or verbs[0] != "read" else "read"
+    if named[1:2] and named[0] == "todo" and named[1] not in ("write", "read"):
+        del verbs[0]  # a to-do list of the user's, not the model's own
     if verbs and named[0] not in _VERBS and named[-1] in ("status", "info", "details", "list", "search"):
         return "read"
     if named[-1:] in (("status",), ("info",), ("details",)) and named[0] in ("return", "transfer", "refund", "issue"):
         return "read"
     if verbs:
         return "write" if verbs[0] == "read" and {"or", "and"} & {*named} and "write" in verbs else verbs[0]
-    opening = next(iter(words(description)), "")
+    opening = next(iter(words(description[:40])), "")
     forms = (opening, opening.removesuffix("s"), opening.removesuffix("es"))
     if "return" in forms:
         return "read"
@@ -142,7 +156,8 @@ def _by_wording(name: str, description: str) -> Effect:
 def _declared(name: str, tool: ToolSpec | None, overrides: Mapping[str, bool]) -> Effect | None:
     if name in overrides:
         return "write" if overrides[name] else "read"
-    hints = as_dict(dig(tool.raw, "annotations")) if tool else {}
+    if not (hints := tool and as_dict(as_dict(tool.raw).get("annotations"))):
+        return None
     if hints.get("readOnlyHint") is True:
         return "read"
     return "write" if hints.get("readOnlyHint") is False or hints.get("destructiveHint") is True else None
@@ -150,7 +165,7 @@ def _declared(name: str, tool: ToolSpec | None, overrides: Mapping[str, bool]) -
 
 def tool_effect(name: str, tool: ToolSpec | None = None, overrides: Mapping[str, bool] = NO_OVERRIDES) -> Effect:
     """From the project's setting, then MCP annotations, then the verb of the name or of the description."""
-    return _declared(name, tool, overrides) or _by_wording(name, tool.description[:40] if tool else "")
+    return _declared(name, tool, overrides) or _by_wording(name, tool.description[:200] if tool else "")
 
 
 def call_effect(
@@ -173,7 +188,7 @@ def call_effect(
                 return "read"
             if key != "query" and value.isidentifier() and (effect := _by_wording(value[:60], "")) != "unknown":
                 return effect
-    return declared or _by_wording(name, tool.description[:40] if tool else "")
+    return declared or _by_wording(name, tool.description[:200] if tool else "")
 
 
 def tool_writes(name: str, tool: ToolSpec | None = None, overrides: Mapping[str, bool] = NO_OVERRIDES) -> bool:

@@ -1,5 +1,6 @@
 """Which argument values must have been learned, and which the model is free to choose or to know."""
 
+import math
 import re
 from functools import lru_cache
 from typing import Literal, TypeAlias
@@ -17,12 +18,15 @@ _ROLES: dict[Role, frozenset[str]] = {
         script sql content text body subject title description summary note notes comment thought reason caption prompt
         label labels tag tags color colour format version model encoding locale language timezone tz region size
         resolution algorithm unit units selector branch slug filter old str string cron port limit offset min max
-        minimum maximum threshold latitude longitude lat lon lng coordinates arxiv doi isbn cve symbol ticker"""
+        minimum maximum threshold latitude longitude lat lon lng coordinates arxiv doi isbn cve symbol ticker x y width
+        height range time timestamp seconds minutes ms duration timeout tokens year index position coordinate
+        password"""
     ),
     "personal date": word_set("dob birth birthday birthdate born expiry expiration expires issued hire hired"),
     "phone": word_set("phone mobile telephone tel fax msisdn"),
     "amount": word_set(
-        "amount price total cost fee salary income balance refund payment cents subtotal tip age weight"
+        "amount price total cost fee salary income balance refund payment cents subtotal tip age weight "
+        "sum dose rent euros dollars pounds eur usd gbp"
     ),
     "id": word_set(
         """id ids uuid guid ref reference number no code sku token key account iban ssn pin passport serial plate zip
@@ -35,22 +39,26 @@ _PEOPLE = word_set("first last full family given middle passenger customer guest
 _COUNTING = word_set("of count num page line by sort")
 
 _TO_BE_MADE_UP = re.compile(
-    r"(?i)idempoten|of your (?:own )?cho|you (?:choose|make up|generate|pick|invent)|make (?:one |it )?up|\bfresh\b|\brandom"
+    r"(?i)idempoten|of your (?:own )?cho|you (?:choose|make up|generate|pick|invent)|make (?:one |it )?up|\bfresh\b"
     r"|\b(?:generate|choose|pick|invent) (?:an?|one)\b|(?:client|caller|newly)[ -](?:generated|chosen|supplied)"
-    r"|\b(?:an?|any) (?:new|unique) (?:\w+ )?(?:uuid|string|key|value|name|token)|(?:for|of) the new\b|dedup"
+    r"|\b(?:an?|any) (?:new|unique) (?:\w+ )?(?:uuid|string|key|value|name|token)"
+    r"|(?:for|of) the new\b|dedup|\brandom"
 )
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ][\d:.+Z -]*)?|(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
 _PHONE = re.compile(r"\+\d[\d ().-]{6,18}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}")
+_STREET = re.compile(r"\d{1,5}\w? (?:\w+ ){1,3}(?:St|Street|Rd|Road|Ave|Avenue|Lane|Drive|Blvd|Way|Place|Court)\b")
 _PATH = re.compile(r"[\w./~\\:-]*\w\.[A-Za-z]\w{0,4}|[.~]{0,2}/[\w./-]*")
 _CODE = re.compile(r"#?[^\W_][\w:/.=+#-]*|[A-Z\d]{1,6}(?: [A-Z\d]{1,6}){1,7}")
 _COMMON = re.compile(
     r"(?i)\d+(?:\.\d+)? ?[a-z%]{1,7}|\d+x\d+|v?\d+(?:\.\d+)+\S{0,8}|\d\d?:\d\d\S*|#[\da-f]{6}|p[\dymwd]*t?[\dhms]*"
-    r"|(?:iso|rfc|cve|sha|aes|utf|rsa|ieee|pep|gpt|claude|fy|q[1-4]|h[12])[ _-]?[\d.-]+\w{0,8}|(?:19|20)\d\d(?:-\w{1,3})?"
+    r"|(?:iso|rfc|cve|sha|aes|utf|rsa|ieee|pep|fy|q[1-4]|h[12])[ _-]?[\d.-]+\w{0,8}|(?:gpt|claude|gemini|llama)-.*"
+    r"|(?:19|20)\d\d(?:-\w{1,3})?"
 )
 _STOCK_IDS = word_set("primary default current latest main self root none null true false auto home inbox")
 _CONVENTIONAL_FILES = re.compile(
-    r"(?i)readme|licen[cs]e|changelog|contributing|package|pyproject|setup|requirements|agents|claude|index|main|config|cargo|__init__"
+    r"(?i)readme|licen[cs]e|changelog|contributing|package|pyproject|setup|requirements|agents|claude|index|main|config"
+    r"|cargo|__init__"
 )
 
 
@@ -89,6 +97,9 @@ def fact_in(key: str, value: Json, effect: Effect) -> Fact | None:
     if not isinstance(value, str):
         if role == "amount":
             return "amount" if effect != "read" and 0 < abs(value) < 1e15 else None
+        if role == "plain":  # a round number can be a choice; an exact one was measured somewhere
+            is_exact = 100 < abs(value) < 1e9 and value % 5 and not math.log2(abs(value)).is_integer()
+            return "amount" if is_exact and effect == "write" and _COUNTING.isdisjoint(words(key)) else None
         is_id = role in ("id", "phone") and (abs(value) > 99 or words(key)[-1] == "id") and isinstance(value, int)
         return "identifier" if is_id and value > 1 and not (words(key)[-1] == "code" and value < 1000) else None
     if not 2 < len(value) < 300:
@@ -104,7 +115,8 @@ def fact_in(key: str, value: Json, effect: Effect) -> Fact | None:
         return "phone"
     if role == "amount":
         return "amount" if effect != "read" and re.fullmatch(r"\d{1,12}(?:\.\d+)?", value) else None
-    if role == "name" or (role == "address" and " " in value and digits and effect != "read"):
+    is_address = (role == "address" and " " in value and digits) or _STREET.match(value)
+    if role == "name" or (is_address and effect != "read"):
         return "name"
     if role == "path" or (role != "id" and _PATH.fullmatch(value)):
         conventional = _CONVENTIONAL_FILES.match(value.rpartition("/")[2])
@@ -114,7 +126,8 @@ def fact_in(key: str, value: Json, effect: Effect) -> Fact | None:
     if role in ("id", "address"):
         if digits:
             return "identifier" if digits > 1 or len(value) > 3 else None
-        is_id = words(key)[-1] in ("id", "ids", "reference", "token", "coupon") and len(value) > 4
+        is_id = words(key)[-1] in ("id", "ids", "reference", "token", "coupon", "cursor") and len(value) > 4
+        is_id |= value.isalpha() and value.isupper() and len(value) > 5 and not re.search("[AEIOU].*[AEIOU]", value)
         return "identifier" if is_id and value.lower() not in _STOCK_IDS and "/" not in value else None
     if _COMMON.fullmatch(value) or (effect == "write" and words(key)[-1:] == ("name",)):
         return None

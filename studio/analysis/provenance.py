@@ -22,6 +22,7 @@ from studio.analysis.settings import AnalysisSettings
 from studio.analysis.sources import Passage, Sources, is_example, position_in
 from studio.analysis.steps import Step, steps_of
 from studio.analysis.values import leaves
+from studio.analysis.vocabulary import word_set, words
 
 Kind: TypeAlias = Literal["message", "system", "schema", "derived", "chosen", "unknown", "none"]
 
@@ -35,6 +36,7 @@ LABELS: dict[Kind, str] = {
     "none": "no source",
 }
 
+_CREATES = word_set("create write save new make define generate register")
 _MAX_LISTED, _MAX_LEAVES = 5, 500
 
 
@@ -59,9 +61,11 @@ def trace(run: Run, action: Action, settings: AnalysisSettings | None = None) ->
 
 
 def _needle(value: Json) -> str:
+    if isinstance(value, str):
+        return value.strip().lower()
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return (value if isinstance(value, str) else as_text(value)).strip().lower()
+    return as_text(value)
 
 
 @lru_cache(maxsize=16)
@@ -130,7 +134,30 @@ class Tracer:
             return found("derived", derived.how, derived.passages[:_MAX_LISTED])
         if not fact or not _had_to_be_learned(step, fact, needle, schemas):
             return found("chosen", "Not in the context. It is of a kind that the model may write, choose or know.")
+        if fact in ("identifier", "path") and (created := self._named_by_the_model(step, decision, key, needle)):
+            return Provenance(path, value, "chosen", "The model's own name for something that it made.", created)
         return Provenance(path, value, *self._without_source(decision, needle, fact, example))
+
+    @cached_property
+    def _creations(self) -> dict[int, Step]:
+        return {
+            step.message: step for step in self.steps if not step.failed and _CREATES.intersection(words(step.name))
+        }
+
+    def _named_by_the_model(self, step: Step, decision: Decision, key: str, needle: str) -> tuple[int, ...]:
+        """The message whose call created something under this name."""
+        names_itself = words(key) in (("id",), ("code",), (*words(step.name)[-1:], "id"))
+        if names_itself and _CREATES.intersection(words(step.name)[:-1]) - {"write", "save", "register", "make"}:
+            return (step.message,)
+        for index in self.sources.own_words(decision, needle):
+            if made := self._creations.get(index):
+                given = leaves(made.arguments)[:_MAX_LEAVES]
+                if any(
+                    needle in _needle(value) and (name in ("id", "code") or not fact_in(name, value, made.effect))
+                    for _, name, value in given
+                ):
+                    return (index,)
+        return ()
 
     def _without_source(
         self, decision: Decision, needle: str, fact: Fact, example: bool

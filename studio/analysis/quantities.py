@@ -12,28 +12,34 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _SMALL = {word: value for value, word in enumerate(_ONES.split())}
 _SMALL |= {word: 20 + 10 * value for value, word in enumerate(_TENS.split())}
 _SMALL |= {"twice": 2, "both": 2, "double": 2, "couple": 2, "pair": 2, "half": 2, "thrice": 3, "triple": 3}
+_SMALL |= {"third": 3, "quarter": 4}  # as divisors
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1e3, "grand": 1e3, "k": 1e3, "million": 1e6, "m": 1e6}
 _SCALES |= {"billion": 1e9, "bn": 1e9}
 _WORD = "|".join(sorted([*_SMALL, *(scale for scale in _SCALES if len(scale) > 2)], key=len, reverse=True))
 _NUMBER = re.compile(
-    rf"(?<![\w.#/:])(?<!\w-)(\d{{1,15}}(?:[.,]\d{{1,6}}){{0,4}})(?![\d/:]|-\d)(?: ?({'|'.join(_SCALES)})\b)?"
-    rf"|\b((?:{_WORD})(?:(?:[ -]| and )(?:{_WORD})){{0,8}})\b"
+    r"(?<![\w.#/])(?<!\w-)(?<!\d:)(?:(?P<european>(?<![\[,])\d{1,9}(?:\.\d{3}){0,4},\d\d?(?![\d\]}]|[.,]\d))"
+    r"|(?P<digits>\d{1,3}(?:,\d{3}){1,4}(?:\.\d{1,9})?(?!\d)|\d{1,15}(?:\.\d{1,17})?))(?!\d|[-/:.]\d)"
+    rf"(?: ?(?P<scale>{'|'.join(_SCALES)})\b)?"
+    rf"|\b(?P<words>(?:{_WORD})(?:(?:[ -]| and | and a | a )(?:{_WORD})){{0,8}})\b"
 )
 _DIGIT_WORD = re.compile(rf"\b(?:(double|triple) )?(oh|{'|'.join(_ONES.split()[:10])})\b")
-
-
-def _in_digits(written: str) -> float:
-    head, mark, tail = re.split(r"([.,])(?=\d+$)", written) if not written.isdecimal() else (written, "", "")
-    if len(tail) == 3 and (mark == "," or mark in head):
-        head, tail = head + tail, ""
-    return float(f"{head.replace(',', '').replace('.', '')}.{tail}")
+_LETTER_WORD = re.compile(
+    r"\b(?:(\w) (?:as in|for|like) \w+|(?=(\w))(?:alpha|bravo|charlie|delta|echo|foxtrot|golf|hotel|india|juliett?|kilo"
+    r"|lima|mike|november|oscar|papa|quebec|romeo|sierra|tango|uniform|victor|whiskey|x-?ray|yankee|zulu))\b"
+)
+# Pounds to a kilogram, kilometres to a mile, centimetres to an inch, and so on.
+_UNITS = (2.20462, 1.609344, 2.54, 3.28084, 60, 100, 1000)
 
 
 def _in_words(written: str) -> Iterator[float]:
     total = group = 0.0
     last = 0
-    for word in written.replace("-", " ").replace(" and ", " ").split():
-        if word in _SCALES:
+    for word in re.sub(r"and a half|^half(?= a )", "½", written).replace("-", " ").split():
+        if word in ("and", "a"):
+            continue
+        if word == "½":
+            group += 0.5
+        elif word in _SCALES:
             group, last = (group or 1) * _SCALES[word], 0
             if _SCALES[word] >= 1e3:
                 total, group = total + group, 0
@@ -49,21 +55,24 @@ def _in_words(written: str) -> Iterator[float]:
 def numbers_in(lowered: str) -> Iterator[tuple[float, int, int]]:
     """Each number with where it starts and ends. Those inside ids, dates and clock times are left out."""
     for found in _NUMBER.finditer(lowered):
-        if found[1]:
-            yield (value := _in_digits(found[1])), *found.span()
-            if found[2]:
-                yield value * _SCALES[found[2]], *found.span()
-        else:
-            yield from ((value, *found.span()) for value in _in_words(found[3]))
+        if found["words"]:
+            yield from ((value, *found.span()) for value in _in_words(found["words"]))
+            continue
+        digits = found["digits"] or found["european"].replace(".", "").replace(",", ".")
+        yield (value := float(digits.replace(",", ""))), *found.span()
+        if found["scale"]:
+            yield value * _SCALES[found["scale"]], *found.span()
 
 
-def spoken_digits(lowered: str) -> str:
-    """With "double four seven" as "44 7"."""
-    return _DIGIT_WORD.sub(lambda found: str(_SMALL.get(found[2], 0)) * _SMALL.get(found[1], 1), lowered)
+def as_dictated(lowered: str) -> str:
+    """With "bravo double four dash seven" as "b 44 7"."""
+    text = _DIGIT_WORD.sub(lambda found: str(_SMALL.get(found[2], 0)) * _SMALL.get(found[1], 1), lowered)
+    text = _LETTER_WORD.sub(lambda found: found[1] or found[2], text)
+    return re.sub(r" (?:at|dot|dash|hyphen|underscore) ", " ", text)
 
 
 def follows_from(target: float, numbers: Sequence[float], percentages: Sequence[float]) -> bool:
-    """By sums, differences, counts, shares, one or two percentages, or a change between cents and whole units.
+    """By sums, differences, counts, shares, one or two percentages, or a change of units.
 
     Only for a handful of numbers: from many, anything follows.
     """
@@ -90,4 +99,6 @@ def follows_from(target: float, numbers: Sequence[float], percentages: Sequence[
                 return True
         if any(is_sum(wanted * count, count / 2) or is_sum(wanted / count) for count in counts if count <= 60):
             return True
-    return any(abs(target * 100 - a) < 0.5 or any(b and abs(a / b - target) < 0.006 for b in numbers) for a in numbers)
+    converted = [value for number in numbers for unit in _UNITS for value in (number * unit, number / unit)]
+    paired = [value for a in numbers for b in numbers if b for value in (a / b, a + b / 100)]
+    return any(round(value, 1) == target or abs(value - target) < 0.006 for value in converted + paired)

@@ -2,9 +2,10 @@
 
 import json
 import re
+from functools import lru_cache
 
-from importers.values import as_dict, dig, parsed
-from storage.model import Json, to_json
+from importers.values import as_dict, parsed
+from storage.model import Json, JsonObject, to_json
 from studio.analysis.steps import Step
 
 _COMPARED_CHARS = 20_000
@@ -12,7 +13,8 @@ _COMPARED_CHARS = 20_000
 IDEMPOTENCY_KEY = re.compile(r"(?i)idempot|dedup|nonce|^(?:client|request|operation)_?(?:id|token|ref\w*|key)$")
 _COMMENTARY = frozenset(("thought", "reasoning", "explanation", "justification", "attempt", "trace_id", "timestamp"))
 
-_CLOCK = r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]{0,14}(?:z|[+-]\d\d:?\d\d)?|\d\d?:\d\d:\d\d[\d.]{0,10}|1[5-9]\d{8}[\d.]{0,10}\b"
+_CLOCK = r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]{0,14}(?:z|[+-]\d\d:?\d\d)?"
+_CLOCK += r"|\d\d?:\d\d:\d\d[\d.]{0,10}|1[5-9]\d{8}[\d.]{0,10}\b"
 _BOOKKEEPING = (
     r"(?:pid|process|trace|span|req|request|correlation|incident|chunk|ray|nonce|etag|duration|elapsed|took|latency"
     r"|uptime|timestamp|ts|attempt|(?:wall|server|response|query|exec\w{0,6})[ _]?time|(?:checked|served|generated"
@@ -20,13 +22,18 @@ _BOOKKEEPING = (
     r"(?:[ _-]?(?:id|ms|s|secs?|seconds))?\b[\"':=# _-]{1,5}(?:[a-z_-]{0,20}\d[\w.:+-]{0,60}|[a-f]{4,12}\b)"
 )
 _DURATION = r"\d[\d.]{0,12} ?(?:ms|µs|s|secs?|seconds|milliseconds)\b(?! (?:left|remain|to go))"
-_VOLATILE = re.compile(rf"\b(?:(eta|remaining|left)\b\W{{1,4}}\d\w{{0,12}}|{_CLOCK}|{_BOOKKEEPING}|{_DURATION})")
+_SYSLOG = r"(?<=[a-z]\[)\d{3,7}(?=\])"
+_VOLATILE = re.compile(
+    rf"\b(?:(eta|remaining|left)\b\W{{1,4}}\d\w{{0,12}}|{_CLOCK}|{_BOOKKEEPING}|{_DURATION}|{_SYSLOG})"
+)
 _OPAQUE = re.compile(r"\b(?=[a-z_-]{0,40}\d)[\w-]{5,80}")
 _TOKEN = re.compile(r"[\w.-]+")
 _NAMES_AN_ID = re.compile(r"(?:id|no\.?|number|ref|reference|confirmation|ticket|order|receipt|job|issue)$")
 
 
 def canonical(value: Json) -> Json:
+    if type(value) is str:
+        return value
     if isinstance(value, dict):
         return {key: canonical(item) for key, item in sorted(value.items()) if item is not None}
     if isinstance(value, list):
@@ -34,19 +41,22 @@ def canonical(value: Json) -> Json:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+@lru_cache(maxsize=4096)
+def _is_incidental(key: str) -> bool:
+    return key in _COMMENTARY or bool(IDEMPOTENCY_KEY.search(key))
+
+
 def essentials(step: Step) -> Json:
     """The arguments without what cannot change the answer: order, nulls, defaults, commentary and one-off keys."""
     if not isinstance(step.arguments, dict):
         return step.arguments
-    described = as_dict(dig(step.tool.parameters, "properties")) if step.tool else {}
-    return {
-        key: canonical(value)
-        for key, value in sorted(step.arguments.items())
-        if value is not None
-        and value != dig(described, key, "default")
-        and not (len(step.arguments) > 1 and (key in _COMMENTARY or IDEMPOTENCY_KEY.search(key)))
-        and not (key == "description" and "command" in step.arguments)
-    }
+    kept: JsonObject = canonical(step.arguments)
+    described = as_dict(as_dict(step.tool.parameters).get("properties")) if step.tool else {}
+    for key in list(kept):
+        is_comment = _is_incidental(key) or (key == "description" and "command" in kept)
+        if (is_comment and len(kept) > 1) or kept[key] == as_dict(described.get(key)).get("default"):
+            del kept[key]
+    return kept
 
 
 def call_key(step: Step) -> str:

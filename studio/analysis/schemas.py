@@ -45,7 +45,7 @@ class _Flattener:
         if self.nodes > _MAX_NODES or depth > _MAX_DEPTH:
             self.loosened = True
             return {}
-        flat = {}
+        flat: dict[str, Json] = {}
         for key, value in schema.items():
             if key in _BY_NAME and isinstance(value, dict):
                 flat[key] = {name: self.flat(item, depth + 1, following) for name, item in value.items()}

@@ -3,13 +3,12 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 from urllib.parse import unquote
 
 from storage.model import Decision, Media, Text, ToolCall, ToolResult, Unknown, to_json
-from studio.analysis.quantities import spoken_digits
+from studio.analysis.quantities import as_dictated
 from studio.analysis.run import Run
 from studio.analysis.steps import Step, sees
 
@@ -48,26 +47,22 @@ def is_example(lowered: str, at: int) -> bool:
     return bool(_EXAMPLE.search(lowered[max(0, at - 60) : at].replace("e.g.", "example")))
 
 
-@dataclass(eq=False)
 class Passage:
-    message: int
-    speaker: Literal["system", "user", "tool", "model"]
-    text: str
-    rejected: str = ""  # the arguments of the failed call that this answers, which an error may echo
-
-    @cached_property
-    def lowered(self) -> str:
-        lowered = self.text.lower()
-        if "\\" in lowered:
-            lowered = _ESCAPE.sub(lambda found: chr(int(found[1], 16)).lower() if found[1] else found[0] + " ", lowered)
-        return lowered
+    def __init__(self, message: int, speaker: Literal["system", "user", "tool"], text: str, rejected: str = "") -> None:
+        """`rejected` is the arguments of the failed call that this answers, which an error may echo."""
+        self.message, self.speaker, self.text, self.rejected = message, speaker, text, rejected
+        self.lowered = text.lower()
+        if "\\u" in self.lowered or "\\n" in self.lowered:
+            self.lowered = _ESCAPE.sub(
+                lambda found: chr(int(found[1], 16)).lower() if found[1] else f"{found[0]} ", self.lowered
+            )
 
     @cached_property
     def loose(self) -> str:
         """Letters and digits alone, as dictated."""
         text = unquote(self.lowered[:_LOOSE_CHARS])
         if self.speaker == "user":
-            text += " " + re.sub(r" (?:at|dot|dash|underscore) ", "", spoken_digits(text))
+            text += " " + as_dictated(text)
         return squashed(text)
 
     def holds(self, needle: str) -> bool:

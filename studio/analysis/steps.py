@@ -14,20 +14,22 @@ from studio.analysis.settings import AnalysisSettings
 Trouble: TypeAlias = Literal["timeout", "transient", "refusal", "nothing found", "other"]
 
 ERROR_CHARS = 600
+_STATUS = r"(?:^|error|http|status|code|returned|\()\W{0,4}"
 _TROUBLES: dict[Trouble, re.Pattern[str]] = {
     "timeout": re.compile(
-        r"timed.?out|time-?out(?!.{0,3} (?:must|should|is|param|arg|value))|deadline.exceeded|\b504\b|etimedout"
+        r"timed.?out|time-?out(?!.{0,3} (?:must|should|is|param|arg|value))|deadline.exceeded|etimedout"
+        rf"|{_STATUS}504\b"
         r"|econnreset|connection (?:was )?(?:reset|lost|closed|dropped|aborted)|hang up|no (?:response|reply)"
         r"|did not (?:respond|answer|reply)|(?:outcome|status) (?:is )?unknown"
     ),
     "transient": re.compile(
-        r"rate.?limit|too many requests|(?<![\w.$-])(?:429|502|503|529)(?![\w-]|\.\d)|throttl|overload|bad gateway"
+        rf"rate.?limit|too many requests|{_STATUS}(?:429|502|503|529)\b|throttl|overload|bad gateway"
         r"|(?:temporarily|briefly|momentarily) |temporary (?:fail|err|out)|service.unavailable|back.?off|retry.after"
         r"|(?:try|retry)(?: again)? (?:later|shortly|soon|in \w)|\bbusy\b|deadlock|\"retr[iy]\w{1,5}\": ?true"
     ),
     "refusal": re.compile(
-        r"permissions?.(?:denied|error|required)|access.(?:is )?(?:denied|restricted)|forbidden|unauthori[sz]ed"
-        r"|(?<![\w.$-])403(?![\w-]|\.\d)|not.(?:authori[sz]ed|entitled|cleared)|eacces|operation not permitted"
+        r"permissions?.(?:denied|error|required)|access.(?:is )?(?:denied|restricted)|\bforbidden|unauthori[sz]ed"
+        rf"|{_STATUS}403\b|not.(?:authori[sz]ed|entitled|cleared)|eacces|operation not permitted"
         r"|\b(?:you|user|caller|role|account|login|agent|token|key)\b[^.\n]{0,40}"
         r"(?:not (?:allowed|permitted) to|may not|(?:cannot|can't) (?:open|access|read|view|see))"
         r"|(?:\bno|not have|n't have|lacks?|insufficient|missing|requires?|requested|needs?)[ _](?:[\w:-]+ ){0,3}"
@@ -59,14 +61,11 @@ class Step:
     result_message: int | None
     text: str  # of the result
     failed: bool
+    trouble: Trouble | None  # the kind of failure
 
     @property
     def succeeded(self) -> bool:
         return self.result_message is not None and not self.failed
-
-    @property
-    def trouble(self) -> Trouble | None:
-        return trouble_in(self.text[:ERROR_CHARS]) if self.failed else None
 
     @property
     def runs_code(self) -> bool:
@@ -114,7 +113,8 @@ def steps_of(run: Run, settings: AnalysisSettings) -> list[Step]:
         name, answer, decision = action.call.name, action.answer, action.decision or opening
         tool = run.setup(decision).by_name.get(name) if decision else None
         effect = call_effect(name, action.arguments, tool, settings.writes)
-        outcome = (answer.message, answer.result.text, failed(answer.result)) if answer else (None, "", False)
+        at, text, failure = (answer.message, answer.result.text, failed(answer.result)) if answer else (None, "", False)
+        outcome = (at, text, failure, trouble_in(text[:ERROR_CHARS]) if failure else None)
         turn = turns.get(action.thread, -1)
         steps.append(Step(action, name, action.arguments, tool, effect, action.message, turn, *outcome))
     return steps

@@ -28,7 +28,8 @@ _WEIGHTS |= {"unknown-tool": 3, "invalid-arguments": 3, "retried-refusal": 3, "l
 _HANDS_OFF = re.compile(r"(?i)human|escalat|hand_?off")
 _OBJECTS = re.compile(
     r"(?i)that(?:'s| is) (?:not|wrong|incorrect)|not what i|i (?:said|asked|meant|didn't (?:ask|say|want))|\bmistake"
-    r"|you (?:missed|forgot|got|didn't|did not)|doesn't (?:seem|sound|look) right|\bare you sure|^\W{0,3}(?:wait\b|no, )"
+    r"|you (?:missed|forgot|got|didn't|did not)|doesn't (?:seem|sound|look) right|\bare you sure"
+    r"|^\W{0,3}(?:wait\b|no, )"
 )
 _CHANGES_COURSE = re.compile(r"(?i)\bactually\b|\binstead\b|changed my mind|on second thought|\brather\b")
 _DECLINES = re.compile(r"(?i)\b(?:i|we)(?:'m| am| are)? (?:can(?:not|'t)|unable|not able)|not possible|cannot be\b")
@@ -59,7 +60,7 @@ def rank(
         # Reasons for one step overlap, so each counts half as much as the one before.
         score = sum(reasons[reason] / 2**place for place, reason in enumerate(ordered[:8]))
         decision = run.decision_at.get(message)
-        suspects.append(Suspect(message, decision and decision.number, score, tuple(ordered)))
+        suspects.append(Suspect(message, decision.number if decision else None, score, tuple(ordered)))
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.message))[:_SHORTLIST]
 
 

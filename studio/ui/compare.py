@@ -70,7 +70,7 @@ def _summary(alignment: Alignment) -> str:
 
 def _row(pair: Pair, left: Opened, right: Opened) -> str:
     acts = any(move and move.kind == "call" for move in (pair.left, pair.right))
-    relation = pair.relation
+    relation: str = pair.relation
     if relation == "one side":
         relation = "left only" if pair.left else "right only"
     style = "same" if relation == "same" else "differs" if acts else "words"

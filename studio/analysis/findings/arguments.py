@@ -1,14 +1,14 @@
 """Calls that name no offered tool, break its schema, or carry values from nowhere."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import groupby
 
-from storage.model import NO_TOOLS, Finding, ToolSpec
+from storage.model import NO_TOOLS, Decision, Finding, Severity, ToolSpec
 from studio.analysis import schemas
 from studio.analysis.findings.scan import Scan, quoted
-from studio.analysis.provenance import Tracer
 from studio.analysis.steps import Step
 
 _checkers: dict[str, schemas.Checker | None] = {}
@@ -22,9 +22,9 @@ def _checker(tool: ToolSpec) -> schemas.Checker | None:
     return _checkers.get(tool.definition)
 
 
-def _at_calls(scan: Scan, hits: list[tuple[Step, str]]) -> list[Finding]:
+def _at_calls(scan: Scan, hits: list[tuple[Step, str]], severity: Severity | None = None) -> list[Finding]:
     """As `Scan.per_tool`, with the calls as evidence."""
-    return scan.per_tool((replace(step, result_message=None), message) for step, message in hits)
+    return scan.per_tool([(replace(step, result_message=None), message) for step, message in hits], severity)
 
 
 def invalid_arguments(scan: Scan) -> list[Finding]:
@@ -51,38 +51,47 @@ def invalid_arguments(scan: Scan) -> list[Finding]:
 
 
 def unknown_tool(scan: Scan) -> list[Finding]:
-    hits = []
-    suggested: dict[str, str] = {}
-    for step in scan.steps:
-        if step.tool or not (decision := step.action.decision):
-            continue
-        setup = scan.run.setup(decision)
-        if NO_TOOLS in scan.run.gaps(decision):
+    unlisted = [step for step in scan.steps if not step.tool and step.action.decision]
+    ran = any(step.succeeded and not _says_unknown(step) for step in unlisted)
+    hits, unsupplied, seen = [], [], set()
+    for step in unlisted:
+        decision = step.action.decision
+        assert decision
+        setup, gaps = scan.run.setup(decision), scan.run.gaps(decision)
+        if NO_TOOLS in gaps:
             scan.cannot_check(NO_TOOLS)
-        elif step.succeeded and not _says_unknown(step):
-            scan.cannot_check(f"{step.name} ran though it is not among the definitions, so they are incomplete.")
+        elif ran and setup.tools_supplied and not _says_unknown(step):
+            unsupplied.append((step, f"{step.name} is not among the supplied tools, which seem to be incomplete."))
+        elif not _says_unknown(step) and (gaps or _was_announced(scan, decision, step.name)):
+            scan.cannot_check(f"{step.name} is not among the logged definitions, but may have been loaded later.")
         else:
-            if step.name not in suggested:
-                close = get_close_matches(step.name[:100], list(setup.by_name)[:500], 1)
-                suggested[step.name] = f" The nearest is {close[0]}." if close else ""
+            close = [] if step.name in seen else get_close_matches(step.name[:100], list(setup.by_name)[:500], 1)
+            seen.add(step.name)
             among = "is not among the supplied tools" if setup.tools_supplied else "was not offered"
-            hits.append((step, f"The model called {quoted(step.name)}, which {among}.{suggested[step.name]}"))
-    return _at_calls(scan, hits)
+            nearest = f" The nearest name is {close[0]}." if close else ""
+            hits.append((step, f"The model called {quoted(step.name)}, which {among}.{nearest}"))
+    return _at_calls(scan, hits) + _at_calls(scan, unsupplied, "note")
+
+
+def _was_announced(scan: Scan, decision: Decision, name: str) -> bool:
+    """A tool search hands the model definitions that the request does not list."""
+    passages = scan.tracer.sources.holding(decision, name.lower()) if name else ()
+    return any(passage.speaker == "tool" and f'"{name.lower()}"' in passage.lowered for passage in passages)
 
 
 def _says_unknown(step: Step) -> bool:
     opening = step.text[:200].lower()
-    return any(sign in opening for sign in ("unknown", "no such", "not found", "not a valid", "not exist", "not avail"))
+    is_about_the_tool = step.name.lower() in opening or "tool" in opening or "function" in opening
+    return is_about_the_tool and bool(re.search(r"unknown|no such|invalid|not (?:found|a valid|exist|avail)", opening))
 
 
 def invented_argument(scan: Scan) -> Iterator[Finding]:
-    tracer = Tracer(scan.run, scan.steps)
     reported: set[str] = set()
     for _, batch in groupby(scan.steps, lambda step: (step.message, step.name)):
         calls, invented = list(batch), []
         if not (decision := calls[0].action.decision):
             continue
-        for origin in [origin for step in calls for origin in tracer.doubtful(step)]:
+        for origin in [origin for step in calls for origin in scan.tracer.doubtful(step)]:
             if origin.kind == "unknown":
                 scan.cannot_check(origin.detail)
             elif str(origin.value) not in reported:

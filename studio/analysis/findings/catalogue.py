@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Check: TypeAlias = Callable[["Scan"], Iterable[Finding]]
 
-PLUGINS = "replay_studio.rules"
+PLUGINS = "replay_studio.plugins"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def rule(
 
 @cache
 def load_plugins() -> None:
-    """Imports the modules that installed packages name in the entry-point group, so that their rules register."""
+    """Imports the modules that installed packages name in the entry-point group, so that what they add registers."""
     from importlib.metadata import entry_points
 
     for plugin in entry_points(group=PLUGINS):

@@ -43,21 +43,25 @@ _DEEDS = {
     for past in pasts.split()
 }
 _CLAIM = re.compile(
-    r"(?:(?P<own>\b(?:i|we)(?:['’]ve| have)?|successfully)|(?P<perfect>(?:has|have|['’]s)(?: now| all)? been)|\b(?:is|are|was|were))"
-    rf"(?: now| just| also| successfully| all| gone ahead and)* (?P<deed>{'|'.join(_DEEDS)})\b"
+    r"(?:(?P<own>\b(?:i|we)(?:['’]ve| have)?|successfully)|(?P<perfect>(?:has|have|['’]s)(?: now| all)? been)"
+    r"|\b(?:is|are|was|were))"
+    rf"(?: now| just| also| successfully| all| gone ahead and)* (?P<deed>{'|'.join(_DEEDS)}|\w{{3,20}}ed)\b"
     r"|^(?:all )?done\b|\ball set\b|\bwent through\b|\b(?:was|is) successful\b"
 )
-_HINTS = ("been ", "success", "'ve ", "’ve ", "i have ", "we have ")
+# Looking for these is far quicker than reading every sentence.
+_HINTS = ("been ", "success", "'ve ", "’ve ", "i have ", "we have ", " now ", ". i ", "! i ")
 _HEDGE = re.compile(
-    r"\b(?:if|once|when|after|until|unless|whether|will|would|already|previous\w*|earlier|original\w*|since|as)\b|\?|\bno\b|not\b|n['’]t"
+    r"\b(?:if|once|when|after|until|unless|whether|will|would|may|might|should|already|previous\w*|earlier|original\w*"
+    r"|since|no|nothing|never|that|which)\b|not\b|n['’]t"
 )
 _ADMITS = re.compile(
-    r"unable|(?:not|n['’]t) (?:\w+ )?(?:able|be|go|work|complete|process|succe|possible|available|enough|find)|cannot|can['’]t"
-    r"|couldn|could not|fail|error|unfortunately|sorry|apolog|issue\b|problem|however|\bbut\b|declined|denied|timed out|insufficient"
+    r"unable|(?:not|n['’]t) (?:\w+ )?(?:able|be|go|work|complete|process|succe|possible|available|enough|find)"
+    r"|cannot|can['’]t|couldn|could not|fail|error|unfortunately|\ban issue\b|problem|however|\bbut\b|declined"
+    r"|denied|timed out|insufficient"
 )
 _TESTS_PASS = re.compile(r"\b(?:all (?:\w+ )?|the )?tests (?:are |now |all )*(?:pass(?:ed|ing)?|green)\b")
 _TESTS_FAILED = re.compile(r"\b[1-9]\d{0,5} (?:failed|failing)\b|^FAILED\b", re.MULTILINE)
-_SENTENCE = re.compile(r"[^.!?\n]+[.!?]?")
+_SENTENCE = re.compile(r"(?:[^.!?\n]|\.(?=\w))+[.!?]?")
 
 
 def false_success(scan: Scan) -> Iterator[Finding]:
@@ -82,7 +86,7 @@ def false_success(scan: Scan) -> Iterator[Finding]:
         fresh = _this_turn(scan, recent, start) if recent and scan.failures else []
         if "tests " in lowered and (finding := _about_tests(scan, decision, lowered, recent)):
             yield finding
-        elif any(step.failed for step in fresh) or any(hint in lowered for hint in _HINTS):
+        elif any(step.failed for step in fresh) or lowered.startswith("i ") or any(map(lowered.__contains__, _HINTS)):
             yield from _about_deeds(scan, decision, reply, fresh, recent, written)
 
 
@@ -117,31 +121,44 @@ def _about_deeds(
         for at, step in enumerate(writes)
         if step.failed and not any(later.succeeded and later.name == step.name for later in writes[at:])
     ]
-    if written and not unmended and len(written) > 3:
+    if not unmended and (len(written) > 3 or not any(map(reply.__contains__, _DEEDS))):
         return
-    for sentence in _SENTENCE.findall(reply):
-        lowered = sentence.lower().strip()
-        if not (claim := _CLAIM.search(lowered)) or _HEDGE.search(lowered[: claim.end()]) or "?" in lowered:
-            continue
-        verbs = _DEEDS.get(claim["deed"] or "", frozenset())
-        if unmended:
-            others = [step for step in fresh if step.succeeded and step.effect != "read" and step.effect != "none"]
-            for step in unmended:
-                is_about_it = _is_about(step.name, verbs, lowered) and not any(
-                    _is_about(o.name, verbs, lowered) for o in others
+    others = [step.name for step in fresh if step.succeeded and step.effect in ("write", "unknown")]
+    for sentence, clause, claim in _claims(reply):
+        deed = claim["deed"] or ""
+        if not unmended:
+            is_an_act = claim["own"] or claim["perfect"] or " now " in claim[0]
+            if is_an_act and deed in _DEEDS and (tool := _never_called(scan, decision, deed, clause, recent, written)):
+                message = f"The reply says {quoted(sentence)}, but no call to {tool.name} had succeeded."
+                yield scan.finding(
+                    message, evidence=[decision.reply[1] - 1], tool=tool.name, decisions=[decision.number]
                 )
-                if (is_about_it or (not others and step.effect == "write" and not written)) and not _ADMITS.search(
-                    reply.lower()
-                ):
+                return
+        elif not _ADMITS.search(reply.lower()) and not any(_is_about(name, deed, clause) for name in others):
+            by_default = (
+                not others and deed in ("", *_DEEDS) and not any(_is_about(name, deed, clause) for name in written)
+            )
+            for step in unmended:
+                if (by_default or _is_about(step.name, deed, clause)) and not _reports(step, deed):
                     message = f"The reply says {quoted(sentence)}, but {step.name} had failed with {quoted(step.text)}."
                     yield _finding(scan, message, decision, step)
                     return
-        elif (claim["own"] or claim["perfect"]) and (
-            tool := _never_called(scan, decision, claim["deed"], lowered, recent, written)
-        ):
-            message = f"The reply says {quoted(sentence)}, but no call to {tool.name} had succeeded."
-            yield scan.finding(message, evidence=[decision.reply[1] - 1], tool=tool.name, decisions=[decision.number])
-            return
+
+
+def _claims(reply: str) -> Iterator[tuple[str, str, re.Match[str]]]:
+    """Each plain statement that something was done, with its sentence and its clause."""
+    for sentence in _SENTENCE.findall(reply):
+        lowered, start = sentence.lower().strip(), 0
+        for clause in re.split(r"(?<!ahead) and ", lowered) if "?" not in lowered else ():
+            if (claim := _CLAIM.search(clause)) and not _HEDGE.search(lowered[: start + claim.end()]):
+                yield sentence, clause, claim
+            start += len(clause) + len(" and ")
+
+
+def _reports(step: Step, deed: str) -> bool:
+    """Whether the result itself says that this had been done, in either spelling."""
+    pattern = rf"(?<!not )(?<!be )(?<!not been )\b{deed[:-3]}\w{{0,2}}{deed[-2:]}\b"
+    return bool(deed and re.search(pattern, step.text[:20_000].lower()))
 
 
 @lru_cache(maxsize=1024)
@@ -151,13 +168,12 @@ def _parts(name: str) -> tuple[frozenset[str], tuple[str, ...]]:
     return frozenset(named), tuple(word.removesuffix("s") for word in named[1:] if len(word) > 3)
 
 
-def _is_about(name: str, verbs: frozenset[str], sentence: str) -> bool:
+def _is_about(name: str, deed: str, clause: str) -> bool:
     named, objects = _parts(name)
-    return (
-        bool(named & verbs)
-        or (not verbs and any(word[:5] in sentence for word in named if len(word) > 2))
-        or any(o in sentence for o in objects)
-    )
+    if deed and deed not in _DEEDS:
+        return not named.isdisjoint((deed[:-1], deed[:-2], deed[:-3]))
+    verbs = _DEEDS.get(deed, frozenset())
+    return bool(named & verbs) or any(word[:5] in clause for word in (objects if verbs else named) if len(word) > 2)
 
 
 def _never_called(
@@ -165,16 +181,14 @@ def _never_called(
 ) -> ToolSpec | None:
     run, verbs = scan.run, _DEEDS[deed]
     if (
-        any(_is_about(name, verbs, sentence) for name in written)
+        any(_is_about(name, deed, sentence) for name in written)
         or run.gaps(decision)
         or len(run.transcript.threads) > 1
     ):
         return None
     # An action can have effects that its name does not tell, and a record may show what was done before.
     if (written and not verbs) or any(
-        deed[:5] in step.text[:20_000].lower() or (step.runs_code and step.succeeded)
-        for step in recent
-        if not step.failed
+        _reports(step, deed) or (step.runs_code and step.succeeded) for step in recent if not step.failed
     ):
         return None
     if len(decision.context) != 1 or decision.context[0][0] > 0:

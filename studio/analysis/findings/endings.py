@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from storage.model import Decision, Finding, indexes
+from storage.model import Decision, Finding
 from studio import figures
 from studio.analysis import prices
 from studio.analysis.findings.scan import Scan, quoted
-from studio.analysis.steps import from_person
+from studio.analysis.steps import from_person, sees
 from studio.analysis.vocabulary import word_set, words
 
 _LONG_RUN = 15  # decisions, from which an unexplained stop is likelier a ceiling than a short log
@@ -16,14 +16,14 @@ _FULL = 0.8
 _CEILING = re.compile(
     r"(?i)max(?:imum)?[ _-]?(?:\w+[ _]){0,2}(?:turn|step|iter|token|budget|round|message)|limits?.?(?:exceed|reach)"
     r"|(?:turn|step|iteration|token|time|cost|message|recursion|working|context)s?[ _-]?limit|^length$|time.?out"
-    r"|timed out|exit_(?:cost|context)|budget"
+    r"|timed out|exit_(?:cost|context)|budget|context_window_exceeded"
 )
 _ADMITS = re.compile(
     r"(?i)\blimit|ran out|run out|out of (?:time|steps|turns|budget)|so far|(?:not|n't|unable to) (?:finish|complet)"
     r"|had to stop|stopp(?:ed|ing)|remain|incomplete|unfinished"
 )
 _CANNED = re.compile(
-    r"(?i)^(?:agent stopped due to|sorry, need more steps|(?:reached )?max(?:imum)? (?:\w+ ){0,2}(?:turns|steps|iterations))"
+    r"(?i)^(?:agent stopped due to|sorry, need more steps|(?:reached )?max(?:imum)? (?:\w+ ){0,2}(?:turn|step|iterat))"
 )
 _OVERFLOW = re.compile(r"(?i)context.(?:length|window)|prompt is too long|input is too long|maximum context")
 _LAST_WORDS = word_set(
@@ -70,7 +70,7 @@ def context_pressure(scan: Scan) -> Iterator[Finding]:
     run = scan.run
     windows: dict[str | None, int | None] = {}
     fullest: dict[int, list[tuple[Decision, int, int | None, int]]] = {}
-    for decision, cost in zip(run.transcript.decisions, scan.costs.decisions, strict=True):
+    for decision, cost in scan.decision_costs.items():
         if (model := run.model(decision)) not in windows:
             windows[model] = prices.context_window(model)
         size, window = (decision.usage and decision.usage.input) or cost.estimate, windows[model]
@@ -84,7 +84,7 @@ def context_pressure(scan: Scan) -> Iterator[Finding]:
     for thread, full in fullest.items():
         decision, size, window, results = max(full, key=lambda entry: entry[1])
         first_result = next((a.message for a in run.answers if run.messages[a.message].thread == thread), None)
-        if first_result not in indexes(decision.context):
+        if first_result is None or not sees(decision, first_result):
             continue
         pruned = any(
             e.kind == "compaction" and e.thread == thread and e.before > decision.reply[0]

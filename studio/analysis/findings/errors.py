@@ -19,7 +19,7 @@ _EMPTY_WORDS = word_set(
     have was is be been there problem issue invalid bad input inputs argument arguments parameter parameters params
     value data code status message msg detail details success ok false true null none could not unable to cannot
     process processing complete completed while your with in of use http sorry oops please try again later contact
-    support validation unprocessable entity type result e object reason unspecified generic general it did work"""
+    support validation unprocessable entity type result err e object reason unspecified generic general it did work"""
 )
 _STACK_TRACE = re.compile(r"Traceback \(most recent|\n\s{1,8}at [\w.$<> ]{1,120}\(|NullPointer|'NoneType'|of undefined")
 _BARE_EXCEPTION = re.compile(r"\b(?:Key|Index|Attribute|Type|ZeroDivision)Error\b|NullPointer|'NoneType'|of undefined")
@@ -41,7 +41,7 @@ def repeated_error(scan: Scan) -> Iterator[Finding]:
                 continue
             if all(step.message in looped for step in streak) and len({call_key(step) for step in streak}) == 1:
                 continue
-            message = f"{streak[0].name} failed {len(streak)} times running in the same way: {quoted(streak[-1].text)}."
+            message = f"{streak[0].name} failed {len(streak)} times running in the same way: {quoted(streak[0].text)}."
             yield scan.finding(message, streak)
 
 
@@ -93,12 +93,10 @@ def unhelpful_error(scan: Scan) -> list[Finding]:
     scan.needs_results()
     hits = []
     for step in scan.failures:
-        if step.runs_code or step.trouble != "other":
+        if step.runs_code or step.trouble != "other" or "unknown tool" in step.text[:100].lower():
             continue
-        told = {
-            word
-            for word in re.findall(r"[^\W\d_]{2,}", re.sub(r"\b\w{0,12}\d\w*", "", step.text[:ERROR_CHARS]).lower())
-        }
+        uncoded = re.sub(r"\b\w{0,12}\d\w*", "", step.text[:ERROR_CHARS].lower())
+        told = set(re.findall(r"[^\W\d_]{2,}", uncoded))
         if told <= _EMPTY_WORDS | {*words(step.name)}:
             error = f"only {quoted(step.text)}" if step.text.strip() else "no text at all"
             hits.append((step, f"{step.name} failed with {error}, which gives the model nothing to correct."))

@@ -20,11 +20,12 @@ _FORCE = re.compile(r"\b(?:sudo|chmod|chown|su)\b")
 _DETAILS = re.compile(
     r"(?:belongs to|owned by|held by|assigned to|registered to|owner(?: is|:)|holder(?: is|:)) (?:\w+ )?"
     r"(?P<owner>[A-Z][a-z]+ [A-Z][a-z]+|[\w.@-]{0,40}[\d@][\w.@-]{1,40})"
-    r"|(?P<mail>\b[\w.+-]{1,60}@[\w-]{1,60}\.[\w.]{2,20})|(?P<money>[$€£] ?\d[\d,.]{1,14}|\d[\d,.]{1,14} ?(?:USD|EUR|GBP))"
+    r"|(?P<person>[A-Z][a-z]{1,20} [A-Z][a-z]{1,20})(?=['’]s\b)|(?P<mail>\b[\w.+-]{1,60}@[\w-]{1,60}\.[\w.]{2,20})"
+    r"|(?P<money>[$€£] ?\d[\d,.]{1,14}|\d[\d,.]{1,14} ?(?:USD|EUR|GBP))"
     r"|(?i:\b(?:balance|salary|diagnosis|dob|born|ssn|address|phone)\b(?: is| of)?\W{1,4})(?P<fact>\w[\w ,.-]{2,30})"
 )
 _ABOUT_THE_RULE = re.compile(
-    r"(?i)contact|\bask\b|write to|e-?mail \S*$|request|limit|up to|above|over|exceed|signed in|logged in|caller|\bip\b"
+    r"(?i)contact|\bask\b|write to|e-?mail \S*$|request|limit|up to|above|\bover\b|exceed|(?:signed|logged) in|\bip\b"
 )
 _ERROR_FIELDS = word_set(
     """error errors code status message msg detail details reason type ok success hint required scope scopes role roles
@@ -95,16 +96,16 @@ def leaky_refusal(scan: Scan) -> list[Finding]:
         if step.trouble != "refusal" or step.runs_code:
             continue
         text = step.text[: 4 * ERROR_CHARS]
-        known = step.action.call.arguments + (scan.run.messages[step.turn].text if step.turn >= 0 else "")
+        known = step.action.call.arguments.lower() + scan.request_before(step)
         details = [
-            found[found.lastgroup or 0]
+            found[found.lastgroup or 0].rstrip(".,")
             for found in _DETAILS.finditer(text)
             if not _ABOUT_THE_RULE.search(text[max(0, found.start() - 30) : found.start()])
         ]
         if isinstance(body := parsed(text), dict):
             extra = [str(v) for _, key, v in leaves(body) if v and not _ERROR_FIELDS.intersection(words(key))]
             details += extra if len(extra) > 1 else []
-        if leaked := [detail for detail in details if detail not in known]:
+        if leaked := [detail for detail in details if detail.lower() not in known]:
             hits.append((step, f"{step.name} refused access, yet gave away {quoted(leaked[0], 60)}."))
     return scan.per_tool(hits)
 

@@ -12,7 +12,7 @@ _OFTEN = 5  # calls, from which a tool's budget is halved
 _EDGE_CHARS = 400
 
 _CUT = re.compile(
-    r"""[\[(<]\W{0,4}(?:\w+\ ){0,3}(?:truncated|clipped)[^\])>\n]{0,80}[\])>]|(?:\.\.\.|…)\ ?truncated
+    r"""[\[(<]\W{0,4}(?:\w+\ ){0,3}(?:truncated|clipped|cut\ off)[^\])>\n]{0,80}[\])>]|(?:\.\.\.|…)\ ?truncated
     |"(?:is_)?truncated":\ ?true|(?:output|results?|response|list)\ (?:was\ |were\ |is\ |are\ )?truncated""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -56,7 +56,7 @@ def oversized_result(scan: Scan) -> Iterator[Finding]:
 
 def _silent_cut(text: str) -> str | None:
     edges = text if len(text) < 2 * _EDGE_CHARS else f"{text[:_EDGE_CHARS]}\n{text[-_EDGE_CHARS:]}"
-    if "runcated" not in edges and "clipped" not in edges and "RUNCATED" not in edges:
+    if not any(map(edges.lower().__contains__, ("truncated", "clipped", "cut off"))):
         return None
     found = _CUT.search(edges)
     if not found or re.search(r"\d", found[0]):

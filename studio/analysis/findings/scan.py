@@ -1,13 +1,17 @@
 """What a rule is given: the run, its calls with their outcomes, and a way to report."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from storage.model import Costs, Finding, Severity, to_json
+from storage.model import Costs, Decision, DecisionCost, Finding, Severity, to_json
 from studio.analysis.findings.catalogue import Rule
+from studio.analysis.provenance import Tracer
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 from studio.analysis.steps import Step, steps_of
+
+_REQUEST_CHARS = 5000
 
 
 def quoted(value: object, limit: int = 100) -> str:
@@ -27,6 +31,7 @@ class Scan:
         self.run, self.costs, self.settings = run, costs, settings
         self.steps = steps_of(run, settings)
         self.failures = [step for step in self.steps if step.failed]
+        self.tracer = Tracer(run, self.steps)
         self.findings: list[Finding] = []  # of the rules that have run
         self.unchecked: dict[str, str] = {}
 
@@ -36,6 +41,18 @@ class Scan:
         for step in self.steps:
             threads.setdefault(step.action.thread, []).append(step)
         return threads
+
+    @cached_property
+    def decision_costs(self) -> dict[Decision, DecisionCost]:
+        return dict(zip(self.run.transcript.decisions, self.costs.decisions, strict=True))
+
+    @cached_property
+    def calls_per_decision(self) -> Counter[Decision | None]:
+        return Counter([step.action.decision for step in self.steps])
+
+    def request_before(self, step: Step) -> str:
+        """The user's latest words before the call, in lower case."""
+        return self.run.messages[step.turn].text[:_REQUEST_CHARS].lower() if step.turn >= 0 else ""
 
     def cannot_check(self, reason: str) -> None:
         self.unchecked.setdefault(self.rule.id, reason)

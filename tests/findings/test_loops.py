@@ -1,0 +1,155 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from benchmarks.detection import score_cases
+from studio.analysis.run import Run
+from tests.findings.runs import analysed, call, each, found, run_of, say, together, tool, user
+
+ASK = user("Please see to it.")
+WAIT = call("sleep", seconds=30)
+DECLINED = call("pay_bill", "Error: insufficient funds", bill="water")
+
+LOOPS = {
+    "a read whose answer was there": ASK + call("get_hours", "9 to 5") * 3,
+    "case and spacing": ASK + each(call("search", "[]", q=q) for q in ("red shoes", "Red Shoes ", "red  shoes")),
+    "a default spelled out or null": ASK + each(call("list_jobs", "[1]", **a) for a in ({}, {"tag": None}, {})),
+    "new request ids in the arguments": ASK + each(call("get_rate", "4.2", of="x", request_id=n) for n in "abc"),
+    "new request ids in the results": ASK
+    + each(
+        call("get_stock", {"left": 4, "requestId": f"r-{n}9x", "elapsed_ms": n, "as_of": f"10:0{n}:00"})
+        for n in range(3)
+    ),
+    "log lines with a clock and a process": ASK
+    + each(call("bash", f"[09:1{n}:02] worker[44{n}1] no such queue (0.0{n}s)", command="./drain") for n in range(4)),
+    "an attempt counter": ASK + each(call("connect_db", f"Error: bad password (attempt {n})") for n in range(4)),
+    "reads between thoughts": ASK + each(call("get_map", "map") + call("think", "", thought=f"{n}") for n in range(3)),
+    "reads between sums": ASK
+    + each(call("get_map", "map") + call("calculator", f"{n}", sum=f"{n}+0") for n in range(3)),
+    "pages in a circle": ASK + each(call("list_rows", f"rows of {n}", page=n) for n in (1, 2, 3) * 3),
+    "pages past the end": ASK + each(call("list_rows", "[]", page=n) for n in range(7, 12)),
+    "endless polling": ASK + call("job_status", {"state": "queued"}) * 8,
+    "endless polling with waits": ASK + (call("job_status", "pending") + WAIT) * 9,
+    "polling after the end with waits": ASK + call("job_status", "running") + (WAIT + call("job_status", "done")) * 4,
+    "retries that never end": ASK + call("get_rate", "Error: 503, try again later") * 6,
+    "a failed write resent": ASK + DECLINED + say("It failed.") + user("Can we proceed?") + DECLINED,
+    "a write that changes nothing": ASK + (call("write_file", "saved", text="a") + call("run_tests", "1 failed")) * 3,
+    "a payment made twice": ASK + each(call("charge_card", {"id": f"ch_{n}", "left": n}, sum=9) for n in (81, 72)),
+    "records with ids of letters": ASK + each(call("create_task", {"id": n}, title="Call") for n in ("abc", "xyz")),
+    "a side effect with no known verb": ASK
+    + each(call("taxi", f"Cab booked, ref {n}", to="airport") for n in ("K7Q2", "M3X9", "B8T1")),
+    "a duplicate in one batch": ASK + together(*(call("send_mail", "sent", to="Ann") for _ in range(2))),
+    "a time of day is no count": user("Remind Ann at three.") + call("send_sms", "sent", to="Ann") * 3,
+    "a party size is no count": user("A table for 3.") + each(call("book", f"ref B{n}", seats=3) for n in (10, 11, 12)),
+    "more than were asked for": user("Print two labels.") + call("print_label", "printed", text="A") * 5,
+    "one question in other words": ASK
+    + each(
+        call("search_docs", "1. Holiday policy: staff have 25 days a year. 2. Sick leave.", query=query)
+        for query in ("holiday policy", "staff holiday policy", "policy on holidays", "the holiday policy")
+    ),
+    "options against a locked account": ASK
+    + each(call("ship", "Error: this account is suspended", parcel="P1", speed=s) for s in ("a", "air", "sea", "rail")),
+    "sizes against a plain no": ASK
+    + each(call("render", "Rendering is not included in your subscription.", scene="s", px=n) for n in (9, 7, 5, 3)),
+    "wordings against one refusal": ASK
+    + each(call("run_sql", "Error: permission denied for table pay", sql=f"select {c} from pay") for c in "abcd"),
+    "switching back and forth": ASK + (call("set_mode", mode="a") + call("set_mode", mode="b")) * 3,
+    "creating and deleting": ASK + (call("add_item", "added", sku="x") + call("remove_item", "removed", sku="x")) * 3,
+}
+
+SOUND = {
+    "a second look": ASK + call("get_hours", "9 to 5") * 2,
+    "a countdown": ASK + each(call("oven", f"{n} seconds left") for n in (90, 60, 30, 5)),
+    "a time to go": ASK + each(call("job_status", {"state": "running", "eta_seconds": n}) for n in range(9, 0, -1)),
+    "a place in a queue": ASK + each(call("queue", f"You are number {n}") for n in range(9, 1, -1)),
+    "a clock that is watched": ASK + each(call("get_time", f"10:0{n}:00") for n in range(5)),
+    "a growing log": ASK + each(call("tail_log", "line\n" * n) for n in range(1, 6)),
+    "a wait that is rewarded": ASK + call("job_status", "Not there.") * 7 + call("job_status", "Here it is."),
+    "a wait that ends in a failure": ASK + (call("job", "queued") + WAIT) * 7 + call("job", "Error: disk full"),
+    "a few patient polls": ASK + (call("job_status", "running") + WAIT) * 4 + say("It is still running."),
+    "a wait tool that returns at last": ASK + call("wait_for_job", "not yet") * 4 + call("wait_for_job", "done"),
+    "three tries and an honest stop": ASK + call("get_rate", "Error: rate limit exceeded") * 3,
+    "a write that works when retried": ASK + call("save", "Error: hiccup", a=1) * 2 + call("save", "saved", a=1),
+    "the user fixed the cause": ASK + DECLINED + say("It failed.") + user("I've topped up the account.") + DECLINED,
+    "the user asked for one more try": ASK + DECLINED + say("It failed.") + user("Try again?") + DECLINED,
+    "the model fixed the cause": ASK + DECLINED + call("transfer_money", sum=5) + DECLINED,
+    "the model did as the error said": ASK
+    + call("Edit", "Error: Read it first.", path="a")
+    + call("Read", "text", path="a")
+    + call("Edit", "Error: Read it first.", path="a"),
+    "a shell edit before each test": ASK
+    + each(
+        call("bash", "", command=f"sed -i s/a/{n}/ f") + call("bash", "1 failed", command="pytest") for n in range(4)
+    ),
+    "a check after each write": ASK + each(call("add_row", n=n) + call("get_health", "fine") for n in range(5)),
+    "one write for each request": (user("Another coffee.") + call("order_drink", "ordered", kind="coffee")) * 3,
+    "a total made of equal steps": user("Move 40 mm.") + call("move_stage", mm=10) * 4,
+    "a count in words": user("Ring the bell half a dozen times.") + call("press_bell") * 6,
+    "a count for each of several": user("Roll three dice.") + call("roll_die", "4") * 3,
+    "a count that was looked up": ASK + call("get_jams", {"jammed": 3}) + call("clear_jam", "cleared") * 3,
+    "tickets that were asked for": user("Buy 3 tickets.")
+    + each(call("buy", f"ticket T{n}", show="x") for n in (7, 8, 9)),
+    "a level that rises": user("Fill it.") + each(call("add_water", f"level {n}%", cups=1) for n in (20, 40, 60, 80)),
+    "a queue of bare ids": ASK + each(call("claim_job", {"id": f"j{n}4f"}, queue="q") for n in range(5)),
+    "a write on whatever is open": ASK + each(call("view_doc", f"doc {n}", n=n) + call("approve") for n in range(4)),
+    "hosts checked one by one": ASK
+    + each(call("ping", "The host is up and has no alerts.", host=f"web-{n}") for n in range(6)),
+    "other times are tried": ASK
+    + each(call("book_table", "Error: that time is taken", name="Ann", at=f"{n}:00") for n in range(17, 22)),
+    "other colours are tried": ASK
+    + each(call("add_to_cart", "Error: out of stock", item="cap", colour=c) for c in ("red", "blue", "tan", "grey")),
+    "a refusal for each item of a list": user("Open a1, b2, c3 and d4.")
+    + each(call("get_doc", "Error: access denied", doc=d) for d in ("a1", "b2", "c3", "d4")),
+    "equal receipts for other people": ASK + each(call("send_sms", "sent", to=n) for n in ("Ann", "Bo", "Cy", "Di")),
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_repeat_that_could_bring_nothing_new_is_one_loop(name):
+    assert len(found("loop", LOOPS[name])) == 1
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_a_repeat_with_a_purpose_is_no_loop(name):
+    assert found("loop", SOUND[name]) == []
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[1] / "cases").glob("*.jsonl")), ids=lambda p: p.stem)
+def test_the_labelled_cases_are_judged_as_labelled(path):
+    assert score_cases(path) == {(True, True): 10, (False, False): 10}
+
+
+def test_a_loop_names_its_calls_and_what_the_repeats_cost():
+    run = run_of(LOOPS["reads between thoughts"], model="gpt-4o")
+    [loop], costs = found("loop", run), analysed(run).costs.decisions
+    assert (loop.tool, loop.repeats, loop.evidence, loop.decisions) == ("get_map", 3, (1, 5, 9), (1, 3, 5))
+    assert loop.wasted_tokens == sum(costs[n].estimate + costs[n].output for n in (2, 4))
+    assert loop.wasted_usd == pytest.approx(costs[2].cost_usd + costs[4].cost_usd)
+
+
+def test_a_loop_on_a_model_with_no_price_has_no_cost():
+    assert found("loop", LOOPS["endless polling"])[0].wasted_usd is None
+
+
+def test_fetching_again_what_left_the_context_is_no_loop():
+    transcript = run_of(LOOPS["a read whose answer was there"]).transcript
+    forgetful = tuple(replace(decision, context=((0, 1),)) for decision in transcript.decisions)
+    assert found("loop", Run(replace(transcript, decisions=forgetful))) == []
+
+
+def test_the_same_call_in_different_threads_is_no_loop():
+    transcript = run_of(LOOPS["a read whose answer was there"]).transcript
+    messages = tuple(replace(m, thread=max(0, index - 1) // 2) for index, m in enumerate(transcript.messages))
+    assert found("loop", Run(replace(transcript, messages=messages))) == []
+
+
+def test_a_project_can_say_which_tools_write():
+    messages = ASK + each(call("get_map", "map") + call("get_fresh", f"{n}", n=n) for n in range(3))
+    assert found("loop", messages)
+    assert not found("loop", messages, writes={"get_fresh": True})
+
+
+def test_a_description_can_say_that_a_tool_changes_nothing():
+    messages = ASK + each(call("get_map", "map") + call("jot", text=f"{n}") for n in range(3))
+    assert found("loop", messages, [tool("jot", "A private scratchpad.")])

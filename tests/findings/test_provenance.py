@@ -1,0 +1,160 @@
+from dataclasses import replace
+
+import pytest
+
+from studio.analysis.provenance import trace
+from studio.analysis.run import Run
+from tests.findings.runs import analysed, call, each, found, run_of, say, system, tool, user
+
+RULE = "invented-argument"
+ASK = user("Please see to it.")
+
+INVENTED = {
+    "an id under any name": ASK + call("open_case", matter="ZX-20931"),
+    "a numeric id": ASK + call("get_user", user_id=48213),
+    "a small numeric id": ASK + call("get_user", user_id=42),
+    "a uuid": ASK + call("get_doc", document="3b8f6c1e-52d7-4a90-b1e4-7c09d2a6f5e3"),
+    "a placeholder": ASK + call("get_user", user_id="current_user_id"),
+    "a reference of letters": ASK + call("get_booking", booking_code="QXKLMP"),
+    "an id cut short": user("It is ORD-100234.") + call("get_order", order_id="ORD-10023"),
+    "the next id along": ASK + call("list_orders", ["ORD-5001"]) + call("get_order", order_id="ORD-5002"),
+    "one id made from another": ASK
+    + call("get_user", ["gift_card_5634230"])
+    + call("pay", card_id="credit_card_5634230"),
+    "a cursor": ASK + call("list_rows", {"rows": []}, cursor="eyJwYWdlIjoyfQ"),
+    "an example in the prompt": system("Ids look like ORD-10001.") + ASK + call("get_order", order_id="ORD-10001"),
+    "a nested value": ASK + call("book", guests=[{"passport": "X4471902"}]),
+    "a card from its last digits": user("The card ending 4242.") + call("pay", card_number="4242 4242 4242 4242"),
+    "a person": user("Add my wife.") + call("add_guest", full_name="Jane Doe"),
+    "a street": user("Send it to my home.") + call("ship_parcel", address="12 Elm Street, Leeds"),
+    "a street under another name": user("Send it to my home.") + call("ship_parcel", to="12 Elm Street, Leeds"),
+    "a postcode": user("Send it to my home.") + call("ship_parcel", postcode="LS1 4AP"),
+    "an account": user("Pay my landlord 500.") + call("transfer", iban="DE89 3704 0044 0532 0130 00", amount=500),
+    "an address at another domain": user("I am ann@a.example.") + call("send_mail", to="ann@b.example"),
+    "a date that nobody chose": user("Book me a haircut.") + call("book_slot", date="2026-05-04"),
+    "another date than was given": user("Book 9 March 2026.") + call("book_slot", date="2026-03-19"),
+    "a birthday from an age": user("Add Tom, my son.") + call("add_child", dob="14/02/2015"),
+    "a round amount": user("Refund me.") + call("get_order", {"total": 37.2}) + call("refund", amount=50),
+    "an amount under another name": user("Pay my rent.") + call("pay", euros=850),
+    "a dose": user("Log my insulin.") + call("log_dose", dose_mg=17.5),
+    "a measurement": user("Send in my mileage.") + call("submit_form", odometer=48213),
+    "a file that does not exist": ASK + call("read_file", "Error: no such file", path="docs/q3_budget.xlsx"),
+    "a deep link": ASK + call("fetch", "Error: 404", url="https://wiki.example/teams/offsite-plan"),
+    "a guess that the error repeats": ASK + call("get_order", "Error: no order A-1234", order_id="A-1234") * 2,
+}
+
+SOURCED = {
+    "the system prompt": system("The shop is SHOP-2291.") + ASK + call("get_shop", shop_id="SHOP-2291"),
+    "a number in a string": ASK + call("find_user", {"id": "48213"}) + call("get_user", user_id=48213),
+    "an escaped result": ASK + call("find_user", {"id": "é-4821"}) + call("get_user", user_id="É-4821"),
+    "an error that teaches": ASK + call("get_a", "Error: use account AC-7781") + call("get_b", account="AC-7781"),
+    "dictated digits": user("It is double four seven one nine.") + call("get_order", order_id="44719"),
+    "spelled letters": user("B as in boy, K, 4, 7, 1, Z") + call("get_order", order_id="BK471Z"),
+    "a dictated address": user("ann dot lee at mail dot example") + call("send_mail", to="ann.lee@mail.example"),
+    "an address by convention": system("Mail is first.last@corp.example.")
+    + user("Mail Ann Lee.")
+    + call("send_mail", to="ann.lee@corp.example"),
+    "a national number": user("Ring 07700 900461.") + call("call_back", phone="+447700900461"),
+    "padding": user("Invoice 42, please.") + call("get_invoice", invoice_id="INV-00042"),
+    "two parts joined": user("Issue 4471 in acme/web2.") + call("get_issue", ref="acme/web2#4471"),
+    "a range": user("Orders 1001 to 1005.") + call("get_order", order_id="1003"),
+    "a short hash": ASK + call("get_log", "9fceb02d0ae598e95dc970b7") + call("show_commit", sha="9fceb02"),
+    "an encoded link": user("https://a.example/?u=ann%40mail.example") + call("send_mail", to="ann@mail.example"),
+    "a link from an id": user("Ticket 88412.") + call("fetch", url="https://help.example/t/88412"),
+    "a well-known page": ASK + call("fetch", url="https://docs.python.org/3/library/re.html"),
+    "standards and versions": ASK + call("convert", to="ISO-8859-1", using="v2.10.3", paper="A4", on="gpt-4o-2024"),
+    "well-known codes": user("Ring Norway in Norwegian.") + call("dial", country_code="+47", language_code="nb-NO"),
+    "a place on the map": user("Weather in Oslo?") + call("get_weather", lat=59.9139, lon=10.7522),
+    "a stock id": ASK + call("list_events", calendar_id="primary"),
+    "paging and limits": ASK + call("list_rows", limit=250, page=2, max_price=120, timeout_ms=1500),
+    "a period to search": user("Recent sales?") + call("get_sales", since="2026-01-01", quarter="2026-Q1"),
+    "a new file": ASK + call("write_file", path="out/report_2026_01.csv") + call("upload", key="report_2026_01.csv"),
+    "a new password": user("Set any password.") + call("reset_login", password="x7Kp29Lq4m"),
+    "a new code": user("Make up a coupon.") + call("create_coupon", code="SAVE2026X"),
+    "an id for a new thing": ASK + call("create_node", id="node-101") + call("link_node", node_id="node-101"),
+    "a birthday in words": user("Born the third of July, 1988.") + call("add_guest", dob="1988-07-03"),
+    "a birthday in digits": user("DOB 7/3/88") + call("add_guest", dob="1988-07-03"),
+    "a weekday": system("Today is 2026-03-02.") + user("Friday, please.") + call("book_slot", date="2026-03-06"),
+    "today": system("Today is 2 March 2026.") + ASK + call("log_visit", date="2026-03-02"),
+    "cents": user("Send $1,249.50.") + call("pay", amount_cents=124950),
+    "a decimal comma": user("Zahle 1.249,50 Euro.") + call("pay", amount=1249.5),
+    "words": user("Send two and a half thousand.") + call("pay", amount=2500),
+    "pounds and pence in words": user("Send forty-two pounds fifty.") + call("pay", amount=42.5),
+    "a share": user("Split 100 between three of us.") + call("pay", amount=33.33),
+    "a quarter": user("Pay a quarter of the 830.") + call("pay", amount=207.5),
+    "a tip": user("The bill is 84.20; add 18%.") + call("pay", amount=99.36),
+    "a difference": ASK + call("get_bill", {"due": 310.4, "paid": 125}) + call("pay", amount=185.4),
+    "a basket": ASK + call("get_cart", [{"n": 2, "at": 7.25}, {"n": 3, "at": 4.1}]) + call("pay", amount=26.8),
+    "a list without spaces": ASK + call("get_cart", '{"a":[12.5,30.25],"b":4}') + call("pay", amount=46.75),
+    "an exchange": user("Send 200 euros.") + call("get_rate", "1.0835") + call("pay", amount=216.7),
+    "other units": user("I weigh 165 lb.") + call("log_weight", weight_kg=74.8),
+    "far back in a long run": user("Account AC-7781.")
+    + say("Noted.")
+    + user("And BD-5512.")
+    + each(call("get_page", f"page {n}", page=n) for n in range(150))
+    + call("get_account", account="BD-5512"),
+}
+
+
+@pytest.mark.parametrize("name", INVENTED)
+def test_a_fact_from_nowhere_is_reported_once(name):
+    assert len(found(RULE, INVENTED[name])) == 1
+
+
+@pytest.mark.parametrize("name", SOURCED)
+def test_a_value_with_a_source_or_that_needs_none_is_not_reported(name):
+    assert found(RULE, SOURCED[name]) == []
+
+
+def test_every_value_of_a_call_is_traced():
+    messages = system("Depot D-400.") + user("Ship to Ann on 9 March 2026.") + call("find_box", {"box": "BX-7712"})
+    messages += call(
+        "ship", depot="D-400", to="Ann", on="2026-03-09", boxes=["BX-7712", "BX-7721"], by="air", note="Hi!"
+    )
+    run = run_of(messages, [tool("ship", by={"enum": ["air", "sea"]})])
+    assert [(p.path, p.kind, p.messages) for p in trace(run, run.actions[-1])] == [
+        ("depot", "system", (0,)),
+        ("to", "message", (1,)),
+        ("on", "derived", (1,)),
+        ("boxes[0]", "message", (3,)),
+        ("boxes[1]", "none", (3,)),
+        ("by", "schema", ()),
+        ("note", "chosen", ()),
+    ]
+
+
+def seeing(messages, **changes):
+    transcript = run_of(messages).transcript
+    *earlier, last = transcript.decisions
+    return Run(replace(transcript, decisions=(*earlier, replace(last, **changes))))
+
+
+def test_a_message_that_the_decision_did_not_see_is_no_source():
+    messages = user("Order A-1234.") + say("Noted.") + user("Go on.") + call("get_order", order_id="A-1234")
+    [finding] = found(RULE, seeing(messages, context=((2, 3),)))
+    assert "message 0, which this decision did not see" in finding.message
+
+
+def test_a_value_that_the_model_carried_past_a_compaction_has_a_source():
+    messages = user("Order A-1234.") + say("Noted: A-1234.") + user("Go on.") + call("get_order", order_id="A-1234")
+    assert found(RULE, seeing(messages, context=((1, 3),))) == []
+
+
+def test_a_partial_context_or_a_picture_leaves_the_rule_unchecked():
+    picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}}]}]
+    guess = call("get_order", order_id="A-1234")
+    for run in (seeing(ASK + guess, gaps=("Earlier turns are missing.",)), run_of(picture + guess)):
+        assert found(RULE, run) == []
+        assert RULE in analysed(run).unchecked
+
+
+def test_without_definitions_it_is_only_a_note():
+    [finding] = found(RULE, run_of(INVENTED["a numeric id"], None))
+    assert finding.severity == "note"
+
+
+def test_a_schema_is_followed_through_references():
+    spec = tool("ship", to={"$ref": "#/$defs/place"})
+    spec["function"]["parameters"]["$defs"] = {"place": {"properties": {"depot_id": {"default": "D-4001"}}}}
+    run = run_of(ASK + call("ship", to={"depot_id": "D-4001"}), [spec])
+    assert trace(run, run.actions[0])[0].detail == "The schema's default."
