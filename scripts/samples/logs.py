@@ -15,7 +15,7 @@ def _id(rng, prefix):
 class Chat:
     name, url, model = "openai-chat", "https://api.openai.com/v1/chat/completions", "gpt-5.4-mini"
     call_prefix, limit_key = "call_", "max_completion_tokens"
-    scale, tools_framing, call_framing = 1.0, -40, 13
+    scale, tools_framing, call_framing = 1.0, -146, 13
 
     def request(self, model, tools, history):
         return {
@@ -52,7 +52,7 @@ class Chat:
 class Responses:
     name, url, model = "openai-responses", "https://api.openai.com/v1/responses", "gpt-5.4"
     call_prefix, limit_key = "call_", "max_output_tokens"
-    scale, tools_framing, call_framing = 1.0, -130, 13
+    scale, tools_framing, call_framing = 1.0, -228, 13
 
     def request(self, model, tools, history):
         tools = [{"type": "function", **tool, "strict": False} for tool in tools]
@@ -86,7 +86,7 @@ class Responses:
 class Anthropic:
     name, url, model = "anthropic", "https://api.anthropic.com/v1/messages", "claude-sonnet-4-6"
     call_prefix, limit_key = "toolu_", "max_tokens"
-    scale, tools_framing, call_framing = 1.1, 496, 50
+    scale, tools_framing, call_framing = 1.1, 699, 50
 
     def request(self, model, tools, history):
         tools = [{"name": t["name"], "description": t["description"], "input_schema": t["parameters"]} for t in tools]

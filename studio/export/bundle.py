@@ -8,7 +8,9 @@ from importers.document import FileReport
 from importers.sources.bundle import MARK, VERSION, from_record, to_record
 from importers.values import as_list, as_name, as_text, dig
 from storage import findings, transcripts
+from storage.entries import Identity
 from storage.model import Json, JsonObject, Origin, StudioError, Transcript
+from storage.packing import pack
 from studio.analysis.run import Run
 from studio.export.masking import Masker
 from studio.library import Library, batched
@@ -87,8 +89,9 @@ def restore(library: Library, project: str, report: FileReport) -> None:
                 origin = Origin(ids[parent], as_text(dig(about, "origin", "step")))
             if (origin and not row.origin_id) or (row.file == report.path and source_id != row.source_id):
                 transcript = library.stored(id)[1]
-                entry = analyst.again(row, replace(transcript, origin=transcript.origin or origin))
-                entries.append(replace(entry, identity=replace(entry.identity, source_id=source_id)))
+                transcript = replace(transcript, origin=transcript.origin or origin)
+                identity = replace(Identity.of(row), source_id=source_id)
+                entries.append(analyst.entry(identity, transcript, pack(transcript), row.revision))
         transcripts.save(library.db, entries)
     for carrier in _carriers():
         if records := {id: about[carrier.name] for id, about in carried.items() if about.get(carrier.name)}:

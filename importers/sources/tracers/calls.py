@@ -18,7 +18,10 @@ REDACTED = "The tracer redacted or shortened part of this call."
 ROLES_LOST = "The log lost the role and id of tool results, so they were paired with their calls by position."
 
 _REDACTION_MARKS = ("__REDACTED__", "redacted-by-litellm", "litellm_truncated", "<truncated due to size")
-_MODEL_KEYS = ("gen_ai.response.model", "llm.model_name", spans.MODEL, "mlflow.llm.model", "gen_ai.request.model")
+_MODEL_KEYS = (
+    *("gen_ai.response.model", "llm.model_name", spans.MODEL, "mlflow.llm.model", "langfuse.observation.model.name"),
+    *("gen_ai.request.model", "ai.model.id"),
+)
 # A Responses reply repeats these from its request.
 _ECHOED = ("instructions", "tools", "tool_choice", "temperature", "previous_response_id", "conversation")
 
@@ -34,10 +37,26 @@ class Call:
     model: str | None
     verbatim: bool  # the span held the provider's own request
     gaps: tuple[str, ...]
+    repaired: bool  # part of the request was worked out, or came from another span
 
     @property
     def has_tools(self) -> bool:
         return bool(WIRES[self.api].tools(self.settings))
+
+    @property
+    def has_system(self) -> bool:
+        return _has_system(self.api, self.settings, self.history)
+
+    def complete_from(self, agent: Span) -> None:
+        """Some emitters log the prompt and the tools once, on the agent's span."""
+        provider = WIRES[self.api]
+        before = request = wire.join_request(self.api, self.settings, self.history)
+        if not self.has_system and (prompt := payloads.system(agent)):
+            request = provider.with_system(request, prompt)
+        if not self.has_tools and (specs := payloads.specs(payloads.definitions(agent))):
+            request = provider.with_tools(request, specs)
+        self.settings, self.history = wire.split_request(self.api, request)
+        self.repaired |= request is not before
 
     @property
     def said(self) -> list[Message]:
@@ -54,9 +73,13 @@ class Call:
             model=self.model,
             started_at=start,
             seconds=round(end - start, 6) if start and end and end >= start else None,
-            recorded=recorded,
+            recorded=recorded and not self.repaired,
             gaps=self.gaps,
         )
+
+
+def _has_system(api: Api, request: JsonObject, history: list[Json]) -> bool:
+    return bool(WIRES[api].system(request)) or any(WIRES[api].decode(raw)[0] == "system" for raw in history[:2])
 
 
 def _shared_api(asked: Asked, answered: Answered | None) -> Api | None:
@@ -68,6 +91,8 @@ def _shared_api(asked: Asked, answered: Answered | None) -> Api | None:
     if answered_api == "openai-responses" and not any(dig(raw, "tool_calls") for raw in asked.history):
         return answered_api
     shown = (asked.body and api_of_request(asked.body)) or api_of_messages(asked.history + replies)
+    if shown == "anthropic" and any(dig(raw, "role") == "system" for raw in asked.history):
+        return None
     plain = all(isinstance(dig(raw, "content"), str) and len(raw) == 2 for raw in asked.history)
     if answered_api == "anthropic" and shown == neutral.API and plain:
         return None if any(raw.get("role") not in ("user", "assistant") for raw in asked.history) else answered_api
@@ -103,8 +128,7 @@ def _request(span: Span, api: Api, asked: Asked, response: Json) -> JsonObject:
         request = provider.with_tools(request, specs)
 
     prompt = next(filter(None, (other.system(offered) for other in WIRES.values())), None) or payloads.system(span)
-    prompted = provider.system(request) or any(provider.decode(raw)[0] == "system" for raw in asked.history[:2])
-    return provider.with_system(request, prompt) if prompt and not prompted else request
+    return provider.with_system(request, prompt) if prompt and not _has_system(api, request, asked.history) else request
 
 
 def model_call(span: Span) -> Call:
@@ -120,9 +144,13 @@ def model_call(span: Span) -> Call:
     if not shared:
         asked.history = _rewritten(asked.history)
         reply = reply and replace(reply, messages=_rewritten(reply.messages, answered and answered.api))
+    repaired = False
     if api == neutral.API and not verbatim:
-        history, asked.history = asked.history, dialects.with_results_restored(asked.history)
-        gaps += [ROLES_LOST] * (history != asked.history)
+        logged = dialects.with_replies_joined(asked.history)
+        with_results = dialects.with_results_restored(logged)
+        asked.history = dialects.with_call_ids_restored(with_results)
+        gaps, repaired = [ROLES_LOST] * (logged != with_results), asked.history != logged
+        reply = reply and replace(reply, messages=dialects.with_replies_joined(reply.messages))
     if verbatim:
         request = {key: value for key, value in asked.body.items() if value is not None}
         request |= {} if isinstance(request[WIRES[api].HISTORY], str) else {WIRES[api].HISTORY: asked.history}
@@ -144,4 +172,4 @@ def model_call(span: Span) -> Call:
         )
     model = as_name(span.first(*_MODEL_KEYS) or request.get("model") or request.get("modelId"))
     settings, history = wire.split_request(api, request)
-    return Call(span, api, settings, history, reply, response, model, verbatim, tuple(gaps))
+    return Call(span, api, settings, history, reply, response, model, verbatim, tuple(gaps), repaired)

@@ -9,10 +9,18 @@ from importers.values import as_dict, as_list, as_text, dig, parsed, without
 from importers.wire.detect import api_of_messages, is_message
 from storage.model import Api, Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolResult, Unknown
 
+EVENT_CONTENT = "gen_ai.event.content"
+
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model")
 _ROLE_WORDS = {"human": "user", "ai": "assistant", "chatbot": "assistant"}
 _FRAMEWORK_BLOCKS = ("tool-call", "tool-result", "tool_call", "tool_call_response", "reasoning")
 _BLOCKS_IN_TEXT = ("text", "image", "image_url", "tool_use", "tool_result", "thinking", "input_text", "output_text")
+
+
+def unwrapped(messages: list[Json]) -> list[Json]:
+    """Semantic Kernel holds each message as JSON in an attribute."""
+    inner = [as_dict(parsed(dig(message, EVENT_CONTENT))) for message in messages]
+    return [fields.get("message") or fields or message for fields, message in zip(inner, messages, strict=True)]
 
 
 def converted(raw: Json) -> list[JsonObject] | None:
@@ -30,7 +38,7 @@ def converted(raw: Json) -> list[JsonObject] | None:
     parts, content = as_list(message.get("parts")), as_list(message.get("content"))
     if any(dig(part, "type") for part in parts) or any(dig(block, "type") in _FRAMEWORK_BLOCKS for block in content):
         return from_parts(role, map(_part, parts or content))
-    if role in _ROLE_WORDS.values() and role != as_text(message.get("role")):
+    if role in _ROLES and role != as_text(message.get("role")):
         return [{**message, "role": role}]
     return None
 
@@ -62,6 +70,8 @@ def from_parts(role: str, parts: Iterable[Part]) -> list[JsonObject]:
             thoughts.append(part.text)
         else:
             blocks.append(_block(part))
+    if calls:  # LangChain's copy of each call, which some emitters write out as text
+        blocks = [b for b in blocks if dig(parsed(dig(b, "text")), "type") not in ("tool_use", "function_call")]
     said = blocks[0]["text"] if len(blocks) == 1 and dig(blocks, 0, "type") == "text" else blocks or ""
     if role in ("assistant", "model") and (blocks or calls or not results):
         return [neutral.assistant(said, calls, "\n".join(thoughts)), *results]
@@ -87,11 +97,16 @@ def _arguments(value: Json) -> str:
     return as_text({} if value is None else value)
 
 
+def _call_id(value: Json) -> str:
+    """Microsoft's agent framework gives a pair: the run's id, then the call's."""
+    return as_text(dig(value, -1) or value)
+
+
 def call_part(call: Json) -> ToolCall:
     fields = {**as_dict(call), **as_dict(dig(call, "function"))}
     call_id, name = _pick(fields, "id", "toolCallId"), _pick(fields, "name", "toolName", "tool.name")
     arguments = _pick(fields, "arguments", "args", "input", "tool.args")
-    return ToolCall(as_text(call_id), as_text(name), _arguments(arguments))
+    return ToolCall(_call_id(call_id), as_text(name), _arguments(arguments))
 
 
 def _part(raw: Json) -> Part:
@@ -109,7 +124,7 @@ def _part(raw: Json) -> Part:
         if "toolCallId" in part and as_dict(output).keys() == {"type", "value"}:
             output, failed = output["value"], as_text(output["type"]).startswith("error")
         call_id, name = _pick(part, "id", "toolCallId", "tool_use_id"), _pick(part, "name", "toolName")
-        return ToolResult(as_text(call_id), as_text(name), as_text(output), None if failed is None else bool(failed))
+        return ToolResult(_call_id(call_id), as_text(name), as_text(output), None if failed is None else bool(failed))
     mime = as_text(_pick(part, "mime_type", "media_type", "mediaType", "modality") or "file")
     if kind in ("blob", "binary") and isinstance(part.get("content"), str):
         return Media(mime, data=part["content"])
@@ -168,3 +183,28 @@ def with_results_restored(history: list[JsonObject]) -> list[JsonObject]:
             unanswered = 0
         restored.append(raw)
     return restored
+
+
+def with_call_ids_restored(history: list[JsonObject]) -> list[JsonObject]:
+    """Some emitters log a past Responses call under its item id, while its result has the call id."""
+    restored = []
+    for position, raw in enumerate(history):
+        calls = as_list(dig(raw, "tool_calls"))
+        ids = [dig(result, "tool_call_id") for result in history[position + 1 : position + 1 + len(calls)]]
+        misnamed = all(as_text(dig(call, "id")).startswith("fc_") and call["id"] not in ids for call in calls)
+        if calls and misnamed and len(ids) == len(calls) and all(ids):
+            raw = {**raw, "tool_calls": [{**call, "id": id} for call, id in zip(calls, ids, strict=True)]}
+        restored.append(raw)
+    return restored
+
+
+def with_replies_joined(history: list[JsonObject]) -> list[JsonObject]:
+    """Emitters write each item of a Responses reply as a message. In the neutral shape a reply is one."""
+    joined: list[JsonObject] = []
+    for raw in history:
+        earlier = as_dict(dig(joined, -1))
+        if earlier.get("role") == "assistant" and dig(raw, "tool_calls") and not raw.get("content"):
+            joined[-1] = {**earlier, "tool_calls": as_list(earlier.get("tool_calls")) + as_list(raw["tool_calls"])}
+        else:
+            joined.append(raw)
+    return joined

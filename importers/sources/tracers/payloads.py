@@ -1,5 +1,6 @@
 """Finds a model call's messages and tools, wherever a span's vocabulary puts them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -10,7 +11,7 @@ from importers.sources.tracers.spans import INPUT, OUTPUT, SETTINGS, TOOLS, Span
 from importers.values import as_dict, as_list, as_name, as_text, dig, parsed, without
 from importers.wire import WIRES, streams
 from importers.wire.common import Reply, function_spec
-from importers.wire.detect import api_of_response
+from importers.wire.detect import api_of_messages, api_of_response
 from storage.model import Api, Json, JsonObject, Text, ToolSpec
 
 INPUT_KEYS = (
@@ -23,6 +24,9 @@ OUTPUT_KEYS = (
 )
 _SETTINGS_KEYS = (SETTINGS, "invocation_params", "llm.invocation_parameters", "langfuse.observation.model.parameters")
 _TOOLS_KEYS = (TOOLS, "gen_ai.tool.definitions", "mlflow.chat.tools", "ai.prompt.tools", "gen_ai.request.tools")
+_UNSET: tuple[Json, ...] = (None, "", [], "[]", {}, "{}", float("inf"), "inf", "Infinity")
+# What a tracer writes for a stream or a raw response that it could not read.
+_OBJECT_REPR = re.compile(r"<[\w.]+ (object |\[\d{3} ).*>")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "schema")
 
 
@@ -31,7 +35,6 @@ class Asked:
     history: list[Json] = field(default_factory=list)
     body: JsonObject = field(default_factory=dict)  # the object that held the history, if there was one
     tools: list[Json] = field(default_factory=list)  # definitions that were listed among the messages
-    rewritten: bool = False
     holes: bool = False
 
 
@@ -62,7 +65,7 @@ def _asked_in(value: Json) -> Asked | None:
         return Asked([held], body)
     if isinstance(held, str) and "contents" in body:
         return Asked([{"role": "user", "parts": [{"text": held}]}], body)
-    messages = as_list(held) or [held]
+    messages = dialects.unwrapped(as_list(held) or [held])
     if not any(dialects.is_any_message(message) or dig(message, "parts") for message in messages[:5]):
         return None
     tools = [message["content"] for message in messages if _is_definition(message)]
@@ -70,7 +73,8 @@ def _asked_in(value: Json) -> Asked | None:
 
 
 def _events(span: Span) -> list[JsonObject]:
-    return span.events + [as_dict(event) for event in as_list(parsed(span.attributes.get("events")))]
+    events = span.events + [as_dict(event) for event in as_list(parsed(span.attributes.get("events")))]
+    return [event | as_dict(parsed(event.get(dialects.EVENT_CONTENT))) for event in events]
 
 
 def _from_event(fields: JsonObject, role: str) -> list[Json]:
@@ -88,7 +92,7 @@ def _flattened_input(span: Span) -> Asked | None:
     for event in () if history else _events(span):
         kind, _, ending = as_text(event.get("event.name")).removeprefix("gen_ai.").partition(".")
         history += _from_event(event, kind) if ending == "message" else ()
-    return Asked(history, rewritten=True, holes=None in entries) if history else None
+    return Asked(history, holes=None in entries) if history else None
 
 
 def asked(span: Span) -> Asked:
@@ -100,7 +104,7 @@ def asked(span: Span) -> Asked:
     for value in _values(span, *INPUT_KEYS, "gen_ai.prompt", "llm.prompts.0.prompt.text"):
         prompt = dig(value, "prompts", 0) or dig(value, "prompt") or value
         if isinstance(prompt, str) and not _is_cut_json(prompt):
-            return Asked([neutral.message("user", prompt)], rewritten=True)
+            return Asked([neutral.message("user", prompt)])
     return Asked()
 
 
@@ -127,7 +131,7 @@ def settings(span: Span) -> JsonObject:
     found = {key.removeprefix(prefix): value for key, value in span.attributes.items() if key.startswith(prefix)}
     for value in _values(span, *reversed(_SETTINGS_KEYS)):
         found |= as_dict(value)
-    return {key: value for key, value in found.items() if value not in (None, "", [], "[]", {}, "{}")}
+    return {key: value for key, value in found.items() if value not in _UNSET}
 
 
 def definitions(span: Span) -> list[Json]:
@@ -162,7 +166,10 @@ def _answered_in(value: Json) -> Answered | None:
         value = streams.assemble(value)[0]
     if dig(value, "content", "parts"):  # Google's agent kit keeps one candidate
         value = {"candidates": [without(value, "usage_metadata")], "usage_metadata": value.get("usage_metadata")}
-    if (api := api_of_response(value)) and (reply := WIRES[api].reply(value)):
+    api = api_of_response(value)
+    if api == "anthropic" and (value.get("tool_calls") or api_of_messages([value]) == "openai-responses"):
+        api = None  # one message of another API, which only looks like a whole response
+    if api and (reply := WIRES[api].reply(value)):
         if not reply.usage or reply.usage.input is None:
             reply = replace(reply, usage=usage_of(value.get("usage_metadata") or value.get("usage")))
         return Answered(reply, api, value)
@@ -172,10 +179,15 @@ def _answered_in(value: Json) -> Answered | None:
         return Answered(reply, neutral.API)
     if isinstance(dig(generation, "text"), str):
         return Answered(Reply([neutral.assistant(generation["text"])]), neutral.API)
-    items = as_list(dig(message, "messages")) or as_list(message) or [message]
+    if "stop_reason" in as_dict(message) and dialects.is_any_message(message):
+        said = {key: message[key] for key in ("role", "content", "tool_calls") if key in message}
+        about = (as_name(message.get(key)) for key in ("model", "id", "stop_reason"))
+        return Answered(Reply([said], usage_of(message.get("usage_metadata") or message.get("usage")), *about))
+    items = dialects.unwrapped(as_list(dig(message, "messages")) or as_list(message) or [message])
     if all(map(dialects.is_any_message, items)):
-        # Further messages of the assistant are other choices, except among the items of a Responses reply.
-        items = items if any("type" in item for item in items) else items[:1]
+        # Several messages that each came to a stop are alternative choices, not one reply.
+        choices = all(item.get("finish_reason") == items[0].get("finish_reason") == "stop" for item in items)
+        items = items[:1] if choices else items
         return Answered(Reply(items, stop_reason=as_name(items[-1].get("finish_reason"))))
     if all("toolName" in as_dict(item) or "tool.name" in as_dict(item) for item in items):
         return Answered(Reply([*dialects.from_parts("assistant", map(dialects.call_part, items))]))
@@ -198,6 +210,6 @@ def answered(span: Span) -> Answered | None:
             fields = message if isinstance(message, dict) else {"content": event.get("message")}
             return Answered(Reply(_from_event(fields, "assistant"), stop_reason=as_name(event.get("finish_reason"))))
     said = span.first(*OUTPUT_KEYS, "gen_ai.completion", "ai.response.object")
-    if not said or span.error is not None or _is_cut_json(parsed(said)):
+    if not said or span.error is not None or _is_cut_json(parsed(said)) or _OBJECT_REPR.fullmatch(as_text(said)):
         return None
     return Answered(Reply([neutral.assistant(as_text(said))]))

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from importers import wire
 from importers.builder import Builder
-from importers.conversations import NO_REQUEST, Conversations
+from importers.conversations import NO_REQUEST, Conversation, Conversations
 from importers.document import Document
 from importers.sources.apis.rows import row_fields
 from importers.sources.tracers import results, twins
@@ -82,25 +82,35 @@ def _transcript(format: str, calls: list[Call], in_order: list[Span], by_id: Map
     recorded_results = results.by_call(calls, (span for span in in_order if span.kind == "tool"))
     _recover_replies(calls)
     _rebuild_histories(calls, recorded_results)
+    for call in calls:
+        owner = next((span for span in twins.ancestors(call.span, by_id) if span.kind in ("agent", "tool")), None)
+        if owner and owner.kind == "agent" and not call.verbatim:
+            call.complete_from(owner)
     # Only an emitter that is seen to log tools can be believed when a call has none.
     logs_tools = any(call.has_tools for call in calls)
     uses_tools = any(message.calls for call in calls for message in call.said)
     for call in calls:
         if not call.verbatim and not call.has_tools and any(message.calls for message in call.said):
             call.gaps += (NO_TOOLS,)
-        if uses_tools and not (call.verbatim or logs_tools or _has_system(call)):
+        if uses_tools and not (call.verbatim or logs_tools or call.has_system):
             call.gaps += (NO_SYSTEM,)
 
     def build(unread: Mapping[Call, list[Json]]) -> Builder:
         builder = Builder()
         conversations = Conversations(builder)
+        latest: dict[Conversation, Call] = {}
         for call in calls:
             known = len(builder.threads)
-            track = conversations.add(call.exchange(recorded=call.verbatim or logs_tools)).track
+            # A framework may rewrite a reply before it sends it back; the history before it still tells.
+            recent = islice(reversed(latest.items()), _NEARBY)
+            extended = next((conversation for conversation, before in recent if _echo(before, call)), None)
+            conversation = conversations.add(call.exchange(recorded=call.verbatim or logs_tools), extended)
+            latest.pop(conversation, None)
+            latest[conversation] = call
             if len(builder.threads) > known and (name := _agent_of(call.span, by_id)):
                 builder.threads[-1] = replace(builder.threads[-1], name=name)
             for raw in unread.get(call, ()):
-                track.add(call.api, raw, seen=False)
+                conversation.track.add(call.api, raw, seen=False)
         return builder
 
     builder = build({})
@@ -115,11 +125,6 @@ def _transcript(format: str, calls: list[Call], in_order: list[Span], by_id: Map
     return builder.finish(format, notes=notes, metadata=about, ending=root.error, **fields)
 
 
-def _has_system(call: Call) -> bool:
-    provider = wire.WIRES[call.api]
-    return bool(provider.system(call.settings)) or any(provider.decode(raw)[0] == "system" for raw in call.history[:2])
-
-
 def _agent_of(span: Span, by_id: Mapping[str, Span]) -> str:
     node = span.attributes.get("langgraph_node") or dig(
         as_dict(parsed(span.attributes.get("metadata"))), "langgraph_node"
@@ -131,20 +136,25 @@ def _agent_of(span: Span, by_id: Mapping[str, Span]) -> str:
 
 
 def _recover_replies(calls: list[Call]) -> None:
-    """A reply that was not logged is in the next request of its conversation, if there is one."""
+    """A reply that was not logged, or not with its call ids, is in the next request of its conversation."""
     for position, call in enumerate(calls):
-        if call.said or call.span.error is not None:
+        said = call.said
+        item_ids = not call.verbatim and any(made.id.startswith("fc_") for message in said for made in message.calls)
+        if (said and not item_ids) or call.span.error is not None:
             continue
-        size = len(call.history)
-        for later in calls[position + 1 : position + _NEARBY] if size else ():
-            if later.api == call.api and later.history[:size] == call.history:
-                added = (wire.decode(call.api, raw) for raw in later.history[size:])
-                echoed = [message.raw for message in takewhile(lambda message: message.role == "assistant", added)]
-                if echoed:
-                    call.reply = replace(call.reply or Reply([]), messages=echoed)
-                    break
-        if call.reply and not call.reply.messages:
+        echoes = (_echo(call, later) for later in calls[position + 1 : position + _NEARBY])
+        if echoed := next(filter(None, echoes), None):
+            call.reply = replace(call.reply or Reply([]), messages=echoed)
+        elif call.reply and not said:
             call.gaps += (NO_REPLY_TEXT,)
+
+
+def _echo(call: Call, later: Call) -> list[Json]:
+    """The assistant's turn that follows `call`'s whole history in `later`'s."""
+    size = len(call.history)
+    if not size or later.api != call.api or later.history[:size] != call.history:
+        return []
+    return list(takewhile(lambda raw: wire.decode(call.api, raw).role == "assistant", later.history[size:]))
 
 
 def _rebuild_histories(calls: list[Call], recorded_results: Mapping[Call, Mapping[int, Json]]) -> None:
