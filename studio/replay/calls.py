@@ -37,9 +37,11 @@ def unsent(request: JsonObject) -> Run:
 
 
 def input_tokens(api: Api, request: JsonObject) -> int:
+    """An estimate."""
     counter, dialect = estimator(api, as_name(request.get("model"))), wire.WIRES[api]
-    messages = [counter.message(wire.decode(api, raw)) for raw in wire.split_request(api, request)[1]]
-    return sum(messages) + counter.text(dialect.system(request) or "") + counter.tools(dialect.tools(request))
+    history = sum(counter.message(wire.decode(api, raw)) for raw in wire.split_request(api, request)[1])
+    fixed = counter.text(dialect.system(request) or "") + counter.tools(dialect.tools(request))
+    return counter.per_request + history + fixed + counter.settings(request)
 
 
 def spend(request: JsonObject, usage: Usage, own_prices: Mapping[str, Rates]) -> Spend:

@@ -7,9 +7,9 @@ from itertools import islice
 from importers.values import parsed
 from storage import listing
 from storage.listing import Filter
-from storage.model import Decision, Finding
+from storage.model import Decision
 from studio.analysis.run import Run
-from studio.library import Library, Opened
+from studio.library import Library
 from studio.replay.design import Case
 from studio.replay.edits import Edits
 from studio.replay.expectations import Expectation
@@ -26,10 +26,6 @@ def recorded_tool(run: Run, decision: Decision) -> str | None:
 def as_recorded(run: Run, decision: Decision) -> Expectation:
     tool = recorded_tool(run, decision)
     return Expectation("tool", tool) if tool else Expectation("none")
-
-
-def findings_at(library: Library, opened: Opened, decision: Decision) -> list[Finding]:
-    return [finding for finding in library.findings(opened) if decision.number in finding.decisions]
 
 
 def with_finding(library: Library, wanted: Filter, expect: Expectation, limit: int) -> list[Case]:

@@ -1,0 +1,174 @@
+"""One decision's answers side by side: the recorded one, a fresh control and the edited one."""
+
+from collections.abc import Iterable
+
+import streamlit as st
+
+from importers import wire
+from storage import replays
+from storage.model import Api, Decision, JsonObject, Message
+from storage.replays import SampleKey
+from studio import figures
+from studio.analysis.run import Run
+from studio.replay import experiments, selection
+from studio.replay.calls import reply_in
+from studio.replay.experiments import Experiment
+from studio.replay.loop import TYPED, answer_entry, loan_entry, order_entry
+from studio.replay.samples import NO_TOOL, Sample
+from studio.replay.verdicts import Tally
+from studio.ui import links
+from studio.ui.replay import run_html as html
+from studio.ui.session import library
+from studio.ui.text import literal, plain
+
+_LISTED_QUESTIONS = 3
+
+
+def recorded_only(run: Run, decision: Decision) -> None:
+    html.table(["Recorded answer"], [[_recorded(run, decision, 1)]], even=True)
+
+
+def side_by_side(experiment: Experiment, position: int) -> None:
+    case, design = experiment.cases[position], experiment.design
+    run = library().open(case.transcript_id or "").run
+    decision, header = run.step(case.step), ["Recorded", *(arm.capitalize() for arm in design.arms)]
+    number = 0
+    if design.samples > 1:
+        tallies = [getattr(experiment.pairs[position], arm) for arm in design.arms]
+        chose = html.stack(
+            html.text(selection.recorded_tool(run, decision) or NO_TOOL, "code"),
+            html.text("One run, and not part of the test.", "quiet"),
+        )
+        html.table(header, [[chose, *(_tally(tally, bool(case.expect)) for tally in tallies)]], even=True)
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption("Read sample", width="content")
+            number = st.pagination(design.samples, key=f"sample_{experiment.row.id}_{position}") - 1
+    keys = [(position, arm, number) for arm in design.arms]
+    api = design.endpoint.on(decision.api).api or decision.api
+    steps = max((experiment.samples[key].steps for key in keys if key in experiment.samples), default=1)
+    html.table(header, [[_recorded(run, decision, steps), *(_sample(experiment, key, api) for key in keys)]], even=True)
+    for column, key in zip(st.columns(len(header), gap=None)[1:], keys, strict=True):
+        if key in experiment.samples and experiment.samples[key].steps:
+            label = f"Open {key[1]} branch"
+            if column.button(label, f"branch_{key}", type="tertiary", icon=":material/fork_right:"):
+                links.go("debugger", t=experiments.branch(library(), experiment, key), view="compare")
+
+
+def _tally(tally: Tally, scored: bool) -> html.Markup:
+    parts = []
+    if scored and tally.samples:
+        low, high = tally.interval
+        parts += [html.text(f"{tally.met} of {tally.samples}", "figure"), html.interval(float(tally.rate), low, high)]
+        parts.append(html.text(f"95% interval {low:.0%} to {high:.0%}", "quiet"))
+    parts += [html.share(name, number, tally.samples) for name, number in tally.choices.most_common()]
+    notes = {"invalid call": tally.invalid_calls, "provider error": tally.errors}
+    return html.stack(*parts, html.text(", ".join(figures.count(n, noun) for noun, n in notes.items() if n), "quiet"))
+
+
+def _said(messages: Iterable[Message]) -> list[html.Markup]:
+    parts = []
+    for message in messages:
+        parts.append(html.text(message.text, "said"))
+        for call in message.calls:
+            parts += [html.text(call.name, "code name"), html.text(call.arguments, "code")]
+    return parts if any(parts) else [html.text("An empty reply.", "quiet")]
+
+
+def _heard(text: str, what: str) -> html.Markup:
+    return html.stack(html.text(what, "quiet"), html.text(text, "code"), style="result")
+
+
+def _recorded(run: Run, start: Decision, steps: int) -> html.Markup:
+    if start.error:
+        return html.text(f"The call failed: {start.error}", "quiet")
+    later = [d for d in run.decisions if d.thread == start.thread and d.reply[0] >= start.reply[0]][: steps or 1]
+    parts, read_to = [], start.reply[0]
+    for decision in later:
+        for message in run.messages[read_to : decision.reply[0]]:
+            if message.thread == start.thread:
+                parts += [_heard(result.text, "Result") for result in message.results]
+                parts += [_heard(message.text, "User")] * (message.role == "user")
+        parts += _said(run.messages[slice(*decision.reply)])
+        read_to = decision.reply[1]
+    return html.stack(*parts)
+
+
+def _sample(experiment: Experiment, key: SampleKey, api: Api) -> html.Markup:
+    sample, parts = experiment.samples.get(key, Sample()), []
+    if sample.met is not None:
+        parts.append(html.text("Wanted outcome", "good") if sample.met else html.text("Not as wanted", "bad"))
+    heard = "User"
+    for entry in replays.journal(library().db, experiment.row.id, key):
+        if entry["kind"] == "reply":
+            messages = [wire.decode(api, raw) for raw in reply_in(api, entry).messages]
+            parts += _said(messages)
+            heard = "Result" if any(message.calls for message in messages) else "User"
+        elif entry["kind"] == "answer" and experiment.design.max_steps > 1:
+            parts.append(_heard(entry["text"], f"{heard} {entry['origin']}"))
+    if sample.problems and experiment.design.max_steps == 1:
+        parts.append(html.text(f"Invalid: {' '.join(sample.problems)}", "bad"))
+    pending = "Waiting for the model…" if experiment.running else "Not finished." if sample.steps else "Not sent."
+    notes = [pending if sample.state == "partial" else sample.ending, sample.reason and f"Judge: {sample.reason}"]
+    if sample.steps:
+        mark = "~" * sample.estimated
+        notes.append(
+            f"{mark}{figures.tokens(sample.input_tokens)} in, {mark}{figures.tokens(sample.output_tokens)} out"
+        )
+    return html.stack(*parts, *(html.text(note, "quiet") for note in notes))
+
+
+def questions(experiment: Experiment) -> None:
+    waiting = list(experiment.questions().values())
+    for keys in waiting[:_LISTED_QUESTIONS]:
+        with st.container(border=True, gap="xsmall"):
+            if entry := _question(experiment, keys):
+                experiments.answer(library(), experiment, keys, entry)
+                experiments.start(library(), experiment.row.id)
+                st.rerun()
+    if len(waiting) > 1 and st.button(f"End all {experiment.count('waiting')} waiting samples where they are"):
+        experiments.answer(library(), experiment, [key for keys in waiting for key in keys], order_entry("stop"))
+        experiments.start(library(), experiment.row.id)
+        st.rerun()
+
+
+def _question(experiment: Experiment, keys: list[SampleKey]) -> JsonObject | None:
+    sample = experiment.samples[keys[0]]
+    tool, arguments, call = sample.question
+    # With the step and the samples in it, a click that arrives twice cannot answer the next question.
+    key = f"question_{experiment.row.id}_{call}_{sample.steps}_{keys[0]}"
+    who = f"The {keys[0][1]} sample needs" if len(keys) == 1 else f"{len(keys)} samples need"
+    st.markdown(f"**{who} a result from {literal(tool)}.** {literal(sample.ending)}")
+    st.code(plain(arguments), "json", wrap_lines=True)
+    ways = ["Type it", "Borrow", "Simulate", "Live tool", "End here"]
+    way = st.segmented_control("Result", ways, default=ways[0], required=True, key=key, label_visibility="collapsed")
+    if way == "Type it":
+        with st.form(f"{key}_form", border=False):
+            text = st.text_area("Result", height=68, label_visibility="collapsed", placeholder="What the tool returns")
+            with st.container(horizontal=True, vertical_alignment="center"):
+                go_on = st.form_submit_button("Go on", type="primary")
+                is_error = st.checkbox("It is an error")
+        return answer_entry(text, TYPED, is_error) if go_on else None
+    if way == "Borrow":
+        loans = selection.borrowable(library(), experiment.row.project, experiment.cases[keys[0][0]], tool, arguments)
+        if not loans:
+            st.caption("No transcript of this project has a result of this tool.")
+            return None
+        names = [f"{'Same arguments' if x.same_arguments else x.arguments[:70]} · {x.title}" for x in loans]
+        loan = loans[st.selectbox("Borrow from", range(len(loans)), 0, lambda n: plain(names[n]), f"{key}_loan")]
+        st.code(plain(loan.result.text[:4000]), None, wrap_lines=True, height=110)
+        return loan_entry(loan) if st.button("Go on with this result", f"{key}_borrow", type="primary") else None
+    note, action, entry = {
+        "Simulate": (
+            "One more model call makes up a result, which is marked as simulated.",
+            "Simulate",
+            order_entry("simulate"),
+        ),
+        "Live tool": (
+            "This runs the real tool from Settings once. It may change real data.",
+            "Approve and call",
+            order_entry("live"),
+        ),
+        "End here": ("The sample is scored on what it has done so far.", "End here", order_entry("stop")),
+    }[way]
+    st.caption(note)
+    return entry if st.button(action, f"{key}_{entry['how']}", type="primary") else None

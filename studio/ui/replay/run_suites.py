@@ -1,0 +1,190 @@
+"""Saved tests: making one, running it, and its accuracy by version."""
+
+from collections import Counter
+from dataclasses import replace
+
+import altair as alt
+import pandas as pd
+import streamlit as st
+
+from importers.files import from_bytes
+from importers.reading import read_tools
+from storage import listing, replays
+from storage.model import StudioError, Supplied
+from studio import figures
+from studio.replay import experiments, selection, suites
+from studio.replay.design import MAX_SAMPLES, Case, Design, propose, runs_of
+from studio.replay.edits import Edits
+from studio.replay.expectations import Expectation
+from studio.replay.experiments import Experiment
+from studio.replay.plan import system_prompt
+from studio.replay.samples import NO_TOOL
+from studio.ui import links, palette
+from studio.ui.replay import endpoints, run_across, run_form, run_results
+from studio.ui.replay import run_html as html
+from studio.ui.session import library, project
+from studio.ui.text import literal, plain
+
+_CHARTED_RUNS = 30
+
+
+def new_suite() -> None:
+    earlier, linked = run_across.origin(), run_across.linked_decisions()
+    st.subheader("Save as a test" if earlier or linked else "Load labelled requests")
+    known = list(replays.suites(library().db, project()))
+    names = list(dict.fromkeys([st.query_params.get("label") or "tool-choice", *known]))
+    name = st.selectbox("Suite (type a name to start a new one)", names, 0, plain, accept_new_options=True, width=420)
+    if earlier:
+        _from_decisions(name, [_labelled(earlier, at) for at in earlier.cases], earlier.design.edits)
+    elif linked:
+        _from_decisions(
+            name, [replace(case, expect=None) for case in selection.named(library(), linked, None)], Edits()
+        )
+    else:
+        _from_file(name)
+
+
+def _labelled(experiment: Experiment, position: int) -> Case:
+    """A suite scores the choice of tool. For any other wanted outcome, that is what the samples that met it chose."""
+    case, arm = experiment.cases[position], experiment.design.arms[-1]
+    if case.expect and case.expect.kind in ("tool", "none", "arguments"):
+        return case
+    met = Counter(sample.recorded_choice for sample in getattr(experiment.pairs[position], arm).done if sample.met)
+    labels = [Expectation("tool", tool) if tool else Expectation("none") for tool, _ in met.most_common(1)]
+    return replace(case, expect=next(iter(labels), None))
+
+
+def _from_decisions(name: str, cases: list[Case], edits: Edits) -> None:
+    runs = run_across.remembered(cases, lambda: runs_of(library(), cases))
+    decisions = [run.step(case.step) for case, run in zip(cases, runs, strict=True)]
+    offered = {tool for run, decision in zip(runs, decisions, strict=True) for tool in run.setup(decision).by_name}
+    labels = [case.expect and (case.expect.tool or NO_TOOL) for case in cases]
+    tools = {plain(tool): tool for tool in sorted({*offered, *edits.tools, *filter(None, labels)} - {NO_TOOL})}
+    st.caption("Say which tool each decision should pick first. A decision with none chosen is left out.")
+    frame = {
+        "Decision": [plain(case.name) for case in cases],
+        "Conversation": [plain(run.title) for run in runs],
+        "Recorded": [plain(selection.recorded_tool(*pair) or NO_TOOL) for pair in zip(runs, decisions, strict=True)],
+        "Should pick": [label and plain(label) for label in labels],
+    }
+    edited = st.data_editor(
+        pd.DataFrame(frame),
+        hide_index=True,
+        disabled=list(frame)[:-1],
+        column_config={"Should pick": st.column_config.SelectboxColumn(options=[NO_TOOL, *tools], width="medium")},
+    )
+    chosen = [
+        case
+        if label == before
+        else replace(case, expect=Expectation("tool", tools[label]) if label in tools else Expectation("none"))
+        for case, before, label in zip(cases, frame["Should pick"], edited["Should pick"], strict=True)
+        if isinstance(label, str)
+    ]
+    applied = bool(edits) and st.checkbox("Save the requests with the edit applied", True)
+    if st.button(f"Save {figures.count(len(chosen), 'case')}", type="primary", disabled=not chosen):
+        suites.save(
+            library(), project(), name, suites.lines_for(library(), chosen, edits if applied else Edits()), chosen
+        )
+        links.go("replays", suite=name.strip())
+
+
+def _from_file(name: str) -> None:
+    left, right = st.columns(2, gap="large")
+    upload = left.file_uploader("CSV with the columns request and expected_tool (empty for none), or JSON Lines")
+    definitions = right.file_uploader("Tool definitions, if the requests have none")
+    supplied, latest = Supplied(), listing.ids(library().db, listing.Filter(project(), min_decisions=1))[-1:]
+    if definitions:
+        supplied = Supplied(read_tools(from_bytes(definitions.name, definitions.getvalue())))
+    elif latest and right.checkbox("Or use the tools and system prompt of the latest transcript"):
+        run = library().open(latest[0]).run
+        supplied = Supplied(run.setup(run.decisions[-1]).tools, system_prompt(run, run.decisions[-1]) or None)
+    if upload:
+        lines = suites.read(from_bytes(upload.name, upload.getvalue()), supplied)
+        if st.button(f"Save {figures.count(len(lines), 'case')}", type="primary"):
+            suites.save(library(), project(), name, lines)
+            links.go("replays", suite=name.strip())
+
+
+def suite(name: str) -> None:
+    db = library().db
+    if not (rows := replays.suite_cases(db, project(), name)):
+        raise StudioError(f"There is no suite called {name}; it may have been deleted.")
+    file_name = "".join(c if c.isalnum() else "-" for c in plain(name)[:60]) + ".jsonl"
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.subheader(f"{literal(name)} :gray[· {figures.count(len(rows), 'case')}]", anchor=False, width="stretch")
+        content = suites.to_file(row.line for row in rows)
+        st.download_button("Download", content, file_name, "application/jsonl", icon=":material/download:")
+        with st.popover("Remove"):
+            names = {row.key: plain(row.line["name"]) for row in rows}
+            doomed = st.multiselect("Cases", list(names), format_func=names.__getitem__, placeholder="All of them")
+            if st.button(f"Remove {figures.count(len(doomed or names), 'case')}", type="primary"):
+                replays.remove_from_suite(db, project(), name, doomed or list(names))
+                links.go("replays", suite=name if 0 < len(doomed) < len(names) else None)
+    left, right = st.columns(2, gap="large")
+    with left.container(gap="xsmall"):
+        _history(name)
+        st.caption("In your repository, with no database:")
+        st.code(f"studio test ./{file_name} --min-accuracy 0.9 --junit junit.xml --yes", "sh", wrap_lines=True)
+    cases = [suites.case_of(row.line, row.transcript) for row in rows]
+    with right.container(gap="xsmall"):
+        try:
+            _run(name, cases)
+        except StudioError as error:
+            st.info(literal(str(error)))
+    html.table(["Case", "Last message", "Wanted"], map(_case_line, cases[html.page_of(len(cases), "suite_cases")]))
+
+
+def _case_line(case: Case) -> list[object]:
+    [run] = runs_of(None, [case])
+    last = next((text for m in reversed(run.messages) for text in (m.text, *(r.text for r in m.results)) if text), "")
+    name = html.link(case.name, "debugger", t=case.transcript_id) if case.transcript_id else case.name
+    return [name, html.text(last, "quiet"), str(case.expect)]
+
+
+def _run(name: str, cases: list[Case]) -> None:
+    edits = run_across.choose_edits(None, "No edit: the suite as saved")
+    endpoint = endpoints.picker("suite", "openai-chat", (cases[0].request or {}).get("model"))
+    with st.container(horizontal=True, wrap=False, vertical_alignment="bottom"):
+        samples = st.number_input("Samples of each case", 1, MAX_SAMPLES)
+        with st.popover("Cap"):
+            cap = run_form.cap_fields("suite")
+    design, settings = Design("test", edits, endpoint, samples), library().analyst(project()).settings
+    proposal = run_across.remembered((design, cases, settings), lambda: propose(None, design, cases, settings))
+    if sent := run_form.send("suite", proposal, name, cap):
+        links.go("replays", id=sent)
+
+
+def _history(name: str) -> None:
+    rows = replays.experiments(library().db, project(), _CHARTED_RUNS, kind="test", label=name)
+    runs = [(row, experiments.headline(library(), row)) for row in reversed(rows)]
+    points = [
+        {"Version": row.version, "Accuracy": met / answered, "Low": line["interval"][0], "High": line["interval"][1]}
+        | {"Met": f"{met} of {answered}", "When": html.when(row.created_at)}
+        for row, line in runs
+        for met, answered in line["arms"].values()
+        if answered and line["state"] == "done"
+    ]
+    if not points:
+        st.info("Run it to chart its accuracy. Each version of the tools, system prompt and model gets a point.")
+        return
+    base = alt.Chart(pd.DataFrame(points)).encode(
+        x=alt.X("Version:N", sort=None, axis=alt.Axis(labelAngle=0), title="Version of the tools, prompt and model"),
+        tooltip=["Version", "When", "Met"],
+    )
+    scale, axis = alt.Scale(domain=[0, 1]), alt.Axis(format="%", tickCount=5)
+    dots = base.mark_circle(size=80, opacity=1, color=palette.ACCENT).encode(
+        y=alt.Y("Accuracy:Q", scale=scale, axis=axis, title="Accuracy, with 95% interval")
+    )
+    st.altair_chart(dots + base.mark_rule(color=palette.ACCENT).encode(y="Low:Q", y2="High:Q"), height=230)
+    html.table(
+        ["Run", "Version", "Right", "Invalid arguments"],
+        (
+            [
+                html.link(html.when(row.created_at), "replays", id=row.id),
+                row.version,
+                html.outcome(line),
+                run_results.invalid_rate(line["invalid_rate"]),
+            ]
+            for row, line in reversed(runs[-5:])
+        ),
+    )
