@@ -1,7 +1,6 @@
 """Builds a transcript one message and one model call at a time."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from itertools import groupby
 from typing import Any, Literal
 
@@ -152,56 +151,3 @@ class Track:
         for message in reply:
             self.append(message)
         return decision
-
-
-def graft(parent: Transcript, child: Transcript, name: str, before: int, parent_thread: int = 0) -> Transcript:
-    """`parent` with `child` as a sub-agent, placed ahead of the parent's message `before`."""
-    size, first_thread = len(child.messages), len(parent.threads)
-
-    def in_parent(index: int) -> int:
-        return index + size if index >= before else index
-
-    def around(context: Iterable[Span]) -> tuple[Span, ...]:
-        halves = (((start, min(stop, before)), (max(start, before) + size, stop + size)) for start, stop in context)
-        return tuple(span for pair in halves for span in pair if span[0] < span[1])
-
-    def inside(context: Iterable[Span]) -> tuple[Span, ...]:
-        return tuple((start + before, stop + before) for start, stop in context)
-
-    decisions = [
-        replace(
-            decision,
-            context=around(decision.context),
-            reply=(start := in_parent(decision.reply[0]), start + decision.reply[1] - decision.reply[0]),
-            resent={in_parent(index): raw for index, raw in decision.resent.items()},
-        )
-        for decision in parent.decisions
-    ]
-    position = sum(decision.reply[0] < before for decision in parent.decisions)
-    decisions[position:position] = [
-        replace(
-            decision,
-            context=inside(decision.context),
-            reply=inside([decision.reply])[0],
-            thread=decision.thread + first_thread,
-            resent={index + before: raw for index, raw in decision.resent.items()},
-        )
-        for decision in child.decisions
-    ]
-    events = [replace(e, before=in_parent(e.before), dropped=around(e.dropped)) for e in parent.events]
-    events += [
-        replace(e, before=e.before + before, thread=e.thread + first_thread, dropped=inside(e.dropped))
-        for e in child.events
-    ]
-    threads = [Thread(name, "subagent", parent_thread)]
-    threads += [replace(thread, parent=(thread.parent or 0) + first_thread) for thread in child.threads[1:]]
-    moved = [replace(message, thread=message.thread + first_thread) for message in child.messages]
-    numbering = Builder()
-    return replace(
-        parent,
-        messages=(*parent.messages[:before], *moved, *parent.messages[before:]),
-        decisions=tuple(replace(d, step=numbering.next_step(d.error is not None)) for d in decisions),
-        threads=(*parent.threads, *threads),
-        events=tuple(sorted(events, key=lambda event: event.before)),
-        notes=tuple(dict.fromkeys(parent.notes + child.notes)),
-    )

@@ -20,7 +20,13 @@ MAX_ARCHIVE_DEPTH = 2
 MAX_EXPANSION = 500
 _FREELY_UNPACKED_BYTES = 64 * 2**20
 
-_CLUTTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*|\.git\w+|(README|LICEN[CS]E)(\.md|\.txt)?", re.I)
+# What version control, file managers, authors and Claude Code leave among the logs.
+_CLUTTER = re.compile(
+    r"(^|/)(\.git|__MACOSX|__pycache__)/|/tool-results/[^/]*\.txt$"
+    r"|(^|/)(\.DS_Store|Thumbs\.db|desktop\.ini|\._[^/]*|\.git\w+|(README|LICEN[CS]E)(\.md|\.txt)?"
+    r"|agent-\w+\.meta\.json|sessions-index\.json)$",
+    re.IGNORECASE,
+)
 
 UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
 
@@ -54,8 +60,7 @@ def _on_disk(path: Path) -> InputFile:
 
 
 def _is_clutter(path: Path | PurePosixPath) -> bool:
-    """What version control, file managers and authors leave among the logs."""
-    return not {".git", "__MACOSX", "__pycache__"}.isdisjoint(path.parts) or bool(_CLUTTER.fullmatch(path.name))
+    return bool(_CLUTTER.search(path.as_posix()))
 
 
 def _refused(name: str, reason: str) -> InputFile:

@@ -142,8 +142,6 @@ def pack(transcript: Transcript) -> Packed:
         request, response = bodies.add_by_key(decision.request), bodies.add_by_key(decision.response)
         calls.append((kept, context[kept:], decision.reply, request, response, resent))
     logged = to_json([messages, calls, bodies.add(transcript.metadata)])
-    content_digest = digest("\n".join([logged, to_json([transcript.source_id, transcript.session]), *bodies.lines]))
-
     described = {
         **{name: getattr(transcript, name) for name in _DESCRIPTIVE},
         "calls": [(*_call_fields(d), d.usage and _usage_values(d.usage)) for d in transcript.decisions],
@@ -152,6 +150,9 @@ def pack(transcript: Transcript) -> Packed:
         "usage": transcript.usage and astuple(transcript.usage),
         "origin": transcript.origin and astuple(transcript.origin),
     }
+    # A live session can gain an event or a usage figure and nothing else.
+    live = transcript.session and [transcript.session, *(described[key] for key in ("calls", "events", "usage"))]
+    content_digest = digest("\n".join([logged, to_json([transcript.source_id, live]), *bodies.lines]))
     return Packed(
         "\n".join([f"[{logged},{to_json(described)}]", *bodies.lines]),
         bodies.shared,

@@ -147,15 +147,13 @@ class _Pipeline:
                 identity, changed = Identity.after(row), False
                 break
             row, earlier = self.library.stored(row.id)
+            if not same and _grew(earlier, into=transcript):
+                identity = replace(identity, id=row.id, revision=row.revision + 1)
+                supplied = supplied.over(earlier.supplied)
+                break
             if same or _grew(transcript, into=earlier):
                 identity, supplied = Identity.after(row), supplied.over(earlier.supplied)
                 transcript, packed, changed = earlier, pack(earlier), supplied != earlier.supplied
-                break
-            if _grew(earlier, into=transcript):
-                identity, supplied = (
-                    replace(identity, id=row.id, revision=row.revision + 1),
-                    supplied.over(earlier.supplied),
-                )
                 break
         for report in arrival.reports:
             report.transcript_ids.append(identity.id)
@@ -174,7 +172,7 @@ def _grew(earlier: Transcript, *, into: Transcript) -> bool:
     """Whether `into` is `earlier` and more. Anything else is kept as a transcript of its own."""
     sizes = [(len(transcript.messages), len(transcript.decisions)) for transcript in (earlier, into)]
     live = bool(earlier.session)
-    if sizes[0] > sizes[1] or (sizes[0] == sizes[1] and not (live and pack(earlier).chars < pack(into).chars)):
+    if sizes[0] > sizes[1] or (sizes[0] == sizes[1] and not (live and pack(earlier).chars <= pack(into).chars)):
         return False
     # By parts, because a reply that was still being written gains more. Its last part may have been unfinished.
     before, after = ([repr(part) for m in transcript.messages for part in m.parts] for transcript in (earlier, into))

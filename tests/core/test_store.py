@@ -9,8 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from importers.builder import Builder, graft
+from importers.builder import Builder
 from importers.files import from_bytes
+from importers.sources.grafting import Graft, with_subagents
 from storage import listing, migrations
 from storage import settings as stored_settings
 from storage.database import Database
@@ -214,7 +215,7 @@ def test_a_grafted_sub_agent_changes_no_context():
         return builder.finish("test")
 
     parent, child = transcript(conversation("A1")), transcript(conversation("B2"))
-    joined = Run(graft(parent, child, "helper", before=3))
+    joined = Run(with_subagents(parent, [Graft(child, "helper", before=3)]))
     [p1, p2], [c1, c2] = ([Run(t).request(d) for d in t.decisions] for t in (parent, child))
     assert [joined.request(decision) for decision in joined.decisions] == [p1, c1, c2, p2]
     assert [decision.number for decision in joined.decisions] == [1, 2, 3, 4]
