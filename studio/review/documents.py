@@ -11,10 +11,9 @@ from studio.export.masking import Masker
 from studio.export.spreadsheet import encodable
 from studio.review import wording
 from studio.review.comparison import Comparison
-from studio.review.report import Example, Report
+from studio.review.report import Example, Report, clipped
 
 LOCAL_URL = "http://localhost:8501"
-_EXCERPT_CHARS = 300
 # Whatever could start markup, an entity, mathematics or a bare link.
 _MARKUP = re.compile(r"[\\`*\[\]<>|#&$@]|(?<![^\W_])_|_(?![^\W_])|~(?![\d$])|:(?=//)|(?<=www)\.")
 
@@ -39,13 +38,12 @@ def _content(report: Report, compared: Comparison | None, studio_url: str) -> Js
 
     def shown(example: Example) -> JsonObject:
         params = {"project": encodable(report.review.row.project), "t": example.transcript, "step": step_of(example)}
-        excerpt = masker.text(example.excerpt)  # before it is cut, since half a key is not recognised
         return {
             "title": masker.text(example.title),
             "url": f"{studio_url.rstrip('/')}/debugger?{urlencode({k: v for k, v in params.items() if v})}",
             "byline": masker.text(byline(example)),
             "note": masker.text(example.note),
-            "excerpt": excerpt[:_EXCERPT_CHARS] + "…" * (len(excerpt) > _EXCERPT_CHARS),
+            "excerpt": clipped(masker.text(example.excerpt)),  # in this order: half a key is not recognised
         }
 
     groups = [*((cause.name, cause.examples) for cause in report.causes), ("No cause yet", report.ungrouped)]

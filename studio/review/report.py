@@ -126,7 +126,12 @@ def excerpt(run: Run, index: int) -> str:
     message = run.messages[index]
     calls = [f"{call.name}({call.arguments})" for call in message.calls]
     text = " ".join([message.text, *calls, *(result.text for result in message.results)])
-    return f"{message.role}: {' '.join(text[:_EXCERPT_CHARS].split())}"
+    speaker = {"assistant": "model", "tool": "tool result"}.get(message.role, message.role)
+    return f"{speaker}: {' '.join(text[:_EXCERPT_CHARS].split())}"
+
+
+def clipped(text: str, chars: int = 300) -> str:
+    return text[:chars] + "…" * (len(text) > chars)
 
 
 def _example(review: Review, opened: Opened, one: LabelRow | ResolutionRow) -> Example:

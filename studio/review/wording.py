@@ -128,7 +128,7 @@ def findings(report: Report) -> Section:
     found = report.any_finding
     lines = [
         f"A warning or an error was raised on {found.failed:,} of the {failed:,} that the reviewers failed, "
-        f"and none on {passed - found.passed:,} of the {passed:,} that they passed."
+        f"and on {found.passed:,} of the {passed:,} that they passed."
     ]
     if report.outcome_matches.of:
         lines.append(f"The log's own outcome matched the reviewers on {share(report.outcome_matches)}.")
@@ -155,5 +155,6 @@ def comparison(compared: Comparison) -> Section:
 
 
 def sections(report: Report, compared: Comparison | None = None) -> list[Section]:
-    parts = [part(report) for part in (summary, causes, fixes, tools, agreement, findings, reading)]
+    shown = (summary, causes, fixes, tools, agreement, findings, reading) if report.read else (summary, agreement)
+    parts = [part(report) for part in shown]
     return [*parts, comparison(compared)] if compared else parts

@@ -15,7 +15,7 @@ from studio.ui.text import literal
 def form(can_cancel: bool) -> None:
     db = library().db
     source, _ = list_filter.from_params(st.query_params)
-    with st.form("new_session"):
+    with st.form("new_session", enter_to_submit=False):
         left, right = st.columns(2)
         name = left.text_input("Name", placeholder="Support agent, first week")
         reviewers = right.text_input("Reviewers, separated by commas", placeholder="Ana, Ben")

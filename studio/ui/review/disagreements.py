@@ -7,7 +7,7 @@ from storage.review import Review
 from storage.tables.review import Judgement, ResolutionRow
 from studio.analysis.run import Run
 from studio.review import causes, desk, progress
-from studio.review.report import excerpt
+from studio.review.report import clipped, excerpt
 from studio.ui import links, palette
 from studio.ui.session import library
 from studio.ui.text import literal, plain
@@ -72,10 +72,10 @@ def _side(review: Review, transcript: str, run: Run, name: str | None, one: Judg
     if one.note:
         st.text(one.note)
     if index is None:
-        links.link("Open the transcript", "debugger", t=transcript)
+        links.link("Open the transcript", "debugger", icon=":material/bug_report:", t=transcript)
     else:
-        st.caption(literal(excerpt(run, index)[:200]))
-        links.link(f"Open at message {index}", "debugger", t=transcript, step=f"m{index}")
+        st.caption(literal(clipped(excerpt(run, index))))
+        links.link(f"Open at message {index}", "debugger", icon=":material/bug_report:", t=transcript, step=f"m{index}")
 
 
 @st.dialog("Resolve", width="medium")

@@ -11,7 +11,7 @@ from storage.tables.review import FixRow
 from studio import figures
 from studio.review import comparison, documents, sheet, wording
 from studio.review.comparison import Comparison
-from studio.review.report import Cause, Example, Report, build
+from studio.review.report import Cause, Example, Report, build, clipped
 from studio.review.wording import Section
 from studio.ui import links
 from studio.ui.session import library
@@ -50,7 +50,8 @@ def view(review: Review) -> None:
 
 def _section(section: Section) -> None:
     st.subheader(literal(section.title), anchor=False)
-    st.caption(literal(" ".join(section.lines)))
+    if section.lines:
+        st.caption(literal(" ".join(section.lines)))
     if section.rows:
         frame = pd.DataFrame([[*map(plain, row)] for row in section.rows], columns=[*section.header])
         st.dataframe(frame, hide_index=True, row_height=30, height="content", alt=section.title)
@@ -103,10 +104,11 @@ def _evidence(cause: Cause) -> None:
 def _examples(examples: list[Example]) -> None:
     for one in examples[:_SHOWN_EXAMPLES]:
         with st.container(gap=None):
-            links.link(literal(one.title), "debugger", t=one.transcript, step=documents.step_of(one))
+            place = {"t": one.transcript, "step": documents.step_of(one)}
+            links.link(literal(one.title), "debugger", icon=":material/bug_report:", **place)
             if one.note:
                 st.text(one.note)
-            st.caption(f"{literal(documents.byline(one))}  \n{literal(one.excerpt[:200])}")
+            st.caption(f"{literal(documents.byline(one))}  \n{literal(clipped(one.excerpt))}")
     if len(examples) > _SHOWN_EXAMPLES:
         st.caption(f"The exports hold the other {len(examples) - _SHOWN_EXAMPLES:,}.")
 

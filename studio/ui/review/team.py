@@ -26,7 +26,7 @@ def view(review: Review) -> None:
         st.subheader("Links", anchor=False)
         sharing.reviewer_links(review)
     else:
-        st.caption("On one laptop, each reviewer clicks their name. For a link each, run `studio serve --share`.")
+        st.caption("On one laptop, each reviewer clicks their name. For a link each, start the studio with --share.")
 
 
 # It holds no button: beside a fragment that polls, a button's callback can run twice.

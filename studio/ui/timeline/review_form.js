@@ -78,7 +78,7 @@ export function trail(desk) {
   const answers = { ...label, step: message >= 0 && `message ${message}`, cause: desk.causes.find(({ id }) => id === label.cause)?.name };
   const current = { remark: "note", otherCause: "cause", otherTool: "tool" }[desk.question] ?? desk.question;
   const shown = Object.entries(QUESTION_NAMES).filter(([name]) => label.verdict === "fail" || name === "verdict" || name === current || answers[name]);
-  return shown.map(([name, title]) => h("li", { "aria-current": name === current && "step" }, title, answers[name] && name !== current && h("b", null, answers[name])));
+  return shown.map(([name, title]) => h("li", { "aria-current": name === current && "step" }, title, answers[name] && (name !== current || label.state === "done") && h("b", null, answers[name])));
 }
 
 export function revealed({ outcome, labels, metadata }, select) {

@@ -1,0 +1,131 @@
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+from storage import review as store
+from storage.listing import Filter
+from storage.tables.review import ResolutionRow
+from studio.review import comparison, documents, progress
+from studio.review.report import build
+
+HOSTILE = '<img src=x onerror="alert(1)"></td><script>alert(2)</script> ![](http://127.0.0.1/x) | **b**'
+
+
+def test_causes_rank_by_transcripts_then_by_the_cost_from_the_first_bad_step_on(session):
+    session.label("Ana", 0, "fail", 4, "loop", tool="find_order")
+    session.label("Ben", 0, "fail", 2, "loop", tool="find_order")
+    session.label("Ana", 1, "fail", None, "loop")
+    session.label("Ana", 2, "fail", 4, "bad error")
+    session.label("Ana", 3, "fail", 1, "user error")
+    session.label("Ana", 4, "pass", None, "model error")
+    loop, user, error = build(session.library, session.now).causes
+    assert [(c.name, c.tally.transcripts) for c in (loop, user, error)] == [
+        ("loop", 2),
+        ("user error", 1),
+        ("bad error", 1),
+    ]
+    costs = [session.library.open(id).analysis.costs for id in session.ids]
+    assert (loop.tally.wasted_usd, loop.tally.uncosted) == (costs[0].decisions[1].cost_usd, 1)
+    assert user.tally.wasted_usd == pytest.approx(costs[3].total_usd)
+    assert (loop.tools, user.decisions) == ({"find_order": 1}, [(session.ids[3], "d1")])
+
+
+def test_a_model_with_no_price_has_no_wasted_cost_rather_than_none_wasted(load, draw):
+    load({"messages": [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Goodbye"}]})
+    session = draw()
+    session.label("Ana", 0, "fail", 1, "loop")
+    assert build(session.library, session.now).causes[0].tally.wasted_usd is None
+    assert "| no price |" in documents.markdown(build(session.library, session.now))
+
+
+def test_interface_defects_follow_the_newcomer_test_and_else_the_cause(session):
+    answers = [("no", "model error"), ("yes", "loop"), (None, "bad error"), ("no", "user error"), ("unsure", "our own")]
+    for at, (newcomer, cause) in enumerate(answers):
+        session.label("Ana", at, "fail", cause=cause, newcomer=newcomer)
+    report = build(session.library, session.now)
+    assert (report.failed.count, report.interface.count, report.interface.of) == (5, 2, 4)
+
+
+def test_a_resolution_settles_the_report_and_leaves_labels_and_agreement_alone(session):
+    session.label("Ana", 0, "fail", 2, "loop")
+    session.label("Ben", 0, "pass")
+    before = build(session.library, session.now)
+    assert (before.failed.of, before.causes[0].tally.disputed) == (0, 1)
+    store.save_labels(session.db, [], [ResolutionRow(review=session.id, transcript=session.ids[0], verdict="pass")])
+    after = build(session.library, session.now)
+    assert (after.failed.of, after.causes, after.agreement) == (1, [], before.agreement)
+    assert progress.disagreements(session.now) == {session.ids[0]: ["verdict"]}
+
+
+@pytest.mark.parametrize("kind", ["random", "failures", "spread"])
+def test_only_a_random_draw_gives_estimates(runs, draw, kind):
+    runs(4)
+    session = draw(draw=kind)
+    session.label("Ana", 0, "fail", 2, "loop")
+    assert ("95% interval" in documents.markdown(build(session.library, session.now))) == (kind == "random")
+
+
+def test_findings_are_scored_against_the_reviewers(load, draw):
+    def run(name, arguments):
+        call = {"id": "c", "type": "function", "function": {"name": "ping", "arguments": arguments}}
+        said = [{"role": "user", "content": name}, {"role": "assistant", "tool_calls": [call]}]
+        ending = [{"role": "tool", "tool_call_id": "c", "content": "pong"}, {"role": "assistant", "content": "Fine."}]
+        return {"messages": said + ending}
+
+    caught, false_alarm, missed = load([run("a", "{oops"), run("b", "{oops"), run("c", "{}")])
+    session = draw()
+    for opened, verdict in ((caught, "fail"), (false_alarm, "pass"), (missed, "fail")):
+        session.label("Ana", session.ids.index(opened.row.id), verdict, 1)
+    scored = build(session.library, session.now).as_json()["findings"]
+    assert scored["any"] == scored["rules"]["invalid-arguments"] == {"failed": 1, "passed": 1, "located": 1}
+
+
+def test_notes_and_names_stay_text_and_keys_are_masked(runs, draw):
+    runs(1)
+    session = draw(HOSTILE, [HOSTILE])
+    key = "sk-" + "Ab3" * 12
+    session.label(HOSTILE, 0, "fail", 2, HOSTILE, note=f"{HOSTILE} {key}", tool=HOSTILE)
+    report, parser, tags, texts = build(session.library, session.now), HTMLParser(), set(), []
+    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
+    parser.feed(documents.html(report))
+    assert not tags & {"img", "script", "link"}
+    assert f"{HOSTILE} [masked key]" in texts
+    markdown = documents.markdown(report)
+    assert key not in markdown and "![" not in markdown and "**" not in markdown
+    assert markdown.count("<img") == markdown.count(r"\<img") > 0
+    assert f"t={session.ids[0]}&step=m2" in markdown
+
+
+def test_a_comparison_says_whether_a_fix_held_and_only_for_separate_random_draws(runs, draw):
+    runs(10), runs(10, 100, project="fixed")
+    before, after, again = draw(), draw("second", source=Filter("fixed")), draw("again")
+    for at in range(10):
+        before.label("Ana", at, "fail", cause="loop" if at < 8 else "bad error")
+        after.label("Ana", at, "fail" if at == 0 else "pass", cause="bad error")
+    again.label("Ana", 0, "pass")
+    changes = {c.cause: (c.before, c.after, c.verdict) for c in comparison.compare(before.now, after.now).changes}
+    assert changes == {
+        "any failure": (10, 1, "better"),
+        "loop": (8, 0, "better"),
+        "bad error": (2, 1, "not enough evidence"),
+    }
+    assert "share 1 of their transcripts" in comparison.compare(before.now, again.now).untested
+
+
+def test_the_commands_draw_load_and_report(runs, studio, tmp_path):
+    runs(6)
+    created = studio("review", "create", "week", "--reviewers", "A, B", "--size", 4, "--seed", 3, "--json").json
+    rows = [
+        f"{id},{name},{'fail,2,loop' if said == 'f' else 'pass,,'}"
+        for name, verdicts in (("A", "ffpp"), ("B", "fppp"))
+        for id, said in zip(created["transcripts"], verdicts, strict=True)
+    ]
+    (labels := tmp_path / "labels.csv").write_text(
+        "\n".join(["transcript,reviewer,verdict,first_bad_step,cause", *rows])
+    )
+    assert "8 labels added" in studio("review", "load", "week", labels).stdout
+    report = studio("review", "report", "week", "--json").json
+    assert [(cause["cause"], cause["transcripts"]) for cause in report["causes"]] == [("loop", 2)]
+    assert [report["agreement"][key] for key in ("raw", "kappa", "alpha")] == pytest.approx([0.75, 0.5, 8 / 15])
+    assert json.dumps(report, allow_nan=False)
