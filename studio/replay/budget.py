@@ -45,12 +45,11 @@ class Quote:
 
 
 class Budget:
-    def __init__(self, cap: Spend, spent: Spend, stopped: Callable[[], bool] = lambda: False) -> None:
-        self.cap, self.spent, self._stopped = cap, spent, stopped
+    def __init__(self, cap: Spend, spent: Spend, dearest: Spend, stopped: Callable[[], bool]) -> None:
+        self.cap, self.spent, self._dearest, self._stopped = cap, spent, dearest, stopped
         self._changed = threading.Condition()
         self._held: list[Spend] = []
-        self._dearest: Spend | None = None
-        self._failures = 0
+        self._bills = self._failures = 0
 
     @contextmanager
     def call(self, quote: Quote) -> Iterator[Callable[[Spend], None]]:
@@ -65,19 +64,20 @@ class Budget:
         finally:
             with self._changed:
                 self._held.remove(held)
+                self._bills += len(paid)
                 self._failures += not paid
                 for spend in paid:
                     self.spent += spend
-                    self._dearest = spend.at_least(self._dearest or spend)
+                    self._dearest = spend.at_least(self._dearest)
                 self._changed.notify_all()
 
     def _room_for(self, quote: Quote) -> Spend | None:
         if self._stopped():
             raise Halt("It was cancelled.")
         # A provider may count far more than the estimate, so the first bill is awaited. That also warms its cache.
-        if self._dearest is None and len(self._held) > self._failures:
+        if not self._bills and len(self._held) > self._failures:
             return None
-        needed = (quote.in_company if self._held else quote.alone).at_least(self._dearest or Spend())
+        needed = (quote.in_company if self._held else quote.alone).at_least(self._dearest)
         total = sum(self._held, self.spent + needed)
         if total.usd <= self.cap.usd and total.tokens <= self.cap.tokens:
             return needed.at_least(quote.in_company)

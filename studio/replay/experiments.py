@@ -150,7 +150,7 @@ def _send(
         cases,
         cap,
         save,
-        experiment.spent,
+        experiment.samples.values(),
         concurrency,
         journal=lambda key: replays.journal(db, experiment_id, key),
         should_stop=lambda: replays.should_stop(db, experiment_id),

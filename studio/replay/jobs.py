@@ -1,8 +1,8 @@
 """Plays samples side by side, under one cap. Whether they are kept, and where, is the caller's business."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 
 from storage.model import JsonObject, StudioError
 from storage.replays import SampleKey
@@ -24,7 +24,7 @@ class Job:
     cases: Mapping[int, Planned]
     cap: Spend
     save: Callable[[SampleKey, Sample, list[JsonObject]], None]
-    spent: Spend = field(default_factory=Spend)
+    earlier: Collection[Sample] = ()  # what it had when it last stopped
     concurrency: int = CONCURRENCY
     journal: Callable[[SampleKey], list[JsonObject]] = lambda key: []
     should_stop: Callable[[], bool] = lambda: False
@@ -34,7 +34,10 @@ class Job:
         """Returns why it stopped short, if it did. Calls in flight are paid for, so they are awaited and saved."""
         queue, lock, stop = iter(keys), threading.Lock(), threading.Event()
         prices = next(iter(self.cases.values())).settings.prices
-        caller = Caller(Budget(self.cap, self.spent, stop.is_set), prices, stop)
+        spent = dearest = Spend()
+        for sample in self.earlier:
+            spent, dearest = spent + sample.spent, dearest.at_least(Spend(sample.dearest_usd, sample.dearest_tokens))
+        caller = Caller(Budget(self.cap, spent, dearest, stop.is_set), prices, stop)
         troubles: list[Exception] = []
         failures = 0
 

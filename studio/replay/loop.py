@@ -97,9 +97,10 @@ class Replay:
 
     def _note(self, entry: JsonObject | None = None) -> None:
         self._journal += [entry] if entry else []
-        self.sample.spent_usd = sum(each.get("usd", 0.0) for each in self._journal)
-        self.sample.unpriced_tokens = sum(each.get("unpriced", 0) for each in self._journal)
-        self._save(self.sample)
+        sample, (usd, tokens) = self.sample, ([e.get(key, 0) for e in self._journal] for key in ("usd", "unpriced"))
+        sample.spent_usd, sample.dearest_usd = sum(usd), max(usd, default=0)
+        sample.unpriced_tokens, sample.dearest_tokens = sum(tokens), max(tokens, default=0)
+        self._save(sample)
 
     def _next(self, produce: Callable[[], JsonObject]) -> JsonObject:
         if self._unread:

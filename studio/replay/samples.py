@@ -31,9 +31,11 @@ class Sample:
     input_tokens: int = 0
     output_tokens: int = 0
     estimated: bool = False  # some reply came without usage
-    # These two include judging and simulating.
+    # These include judging and simulating.
     spent_usd: float = 0.0
     unpriced_tokens: int = 0
+    dearest_usd: float = 0.0  # of its calls, so that a resumed job knows what one can cost
+    dearest_tokens: int = 0
 
     @property
     def spent(self) -> Spend:

@@ -1,0 +1,163 @@
+import pytest
+
+from storage import replays
+from studio.replay import experiments, selection
+from studio.replay.budget import Spend
+from studio.replay.live_tools import LiveTools, Source
+from studio.replay.loop import TYPED, answer_entry, loan_entry, order_entry
+from tests.experiments.shop import cancellation, finish, log, looping, proposal_for, replay, run
+from tests.logs import calls, result, says, user
+from tests.strict_server import Reply, StrictServer, call, say
+
+ONLY = (0, "control", 0)
+READ, CANCEL = call("get_order", order_id="A1"), call("cancel_order", order_id="A1")
+
+
+@pytest.fixture
+def opened(load):
+    return load(cancellation())[0]
+
+
+def branch(library, experiment, key=ONLY):
+    return library.open(replays.branches(library.db, experiment.row.id)[key]).run
+
+
+def heard(run):
+    return [(message.text or message.results[0].text, message.origin) for message in run.messages if message.origin]
+
+
+def answered(library, experiment, entry, **options):
+    experiments.answer(library, experiment, [ONLY], entry)
+    return finish(library, experiment.row.id, **options)
+
+
+@pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic"])
+def test_a_replay_on_the_recorded_path_gets_its_results_and_user_turns(library, opened, api):
+    first = Reply("Looking.", READ.calls, thinking="Hm.")
+    with StrictServer([first, say("Open."), CANCEL, READ, say("Cancelled.")]) as server:
+        done = replay(library, opened, server, api=api, max_steps=10)
+    run = branch(library, done)
+    assert heard(run) == [(text, "from the recording") for text in ("open", "Cancel it.", "done", "cancelled")]
+    assert [run.request(decision) for decision in run.decisions] == [request.body for request in server.requests]
+    assert (run.transcript.origin.transcript_id, run.transcript.origin.step) == (opened.row.id, "d1")
+    assert done.samples[ONLY].on_path
+
+
+def test_a_read_is_not_answered_from_after_a_write_that_the_replay_skipped(library, opened):
+    with StrictServer([READ, say("Still open.")]) as server:
+        done = replay(library, opened, server, step=3, max_steps=5)
+    assert heard(branch(library, done)) == [("open", "from the recording")]
+
+
+def test_no_recorded_user_turn_follows_a_departure(library, opened):
+    with StrictServer([say("No idea.")]) as server:
+        assert "left the recorded path" in replay(library, opened, server, max_steps=5).samples[ONLY].ending
+    assert len(server.requests) == 1
+
+
+def test_after_another_write_the_recording_no_longer_answers(library, opened):
+    with StrictServer([call("cancel_order", order_id="B2"), READ]) as server:
+        waiting = answered(library, replay(library, opened, server, max_steps=5), answer_entry("done", TYPED))
+    assert waiting.state == "waiting" and "different writes" in waiting.samples[ONLY].ending
+    assert heard(branch(library, waiting)) == [("done", "typed by you")]
+    assert len(server.requests) == 2
+
+
+def test_polling_gets_its_results_in_order_and_is_no_loop(library, load):
+    polls = [m for status in ["packing"] * 3 + ["shipped"] for m in (calls("get_order", order_id="A1"), result(status))]
+    with StrictServer([*[READ] * 4, say("Shipped.")]) as server:
+        done = replay(library, load(log(user("Wait for A1."), *polls, says("Shipped.")))[0], server, max_steps=9)
+    assert [text for text, _ in heard(branch(library, done))] == ["packing"] * 3 + ["shipped"]
+
+
+def test_an_invalid_call_gets_an_error_that_teaches_and_two_corrections(library, opened):
+    schema = {"type": "object", "properties": {"order_id": {"type": "string", "enum": ["B2"]}}}
+    with StrictServer([READ]) as server:
+        done = replay(library, opened, server, edits={"tools": {"get_order": {"parameters": schema}}}, max_steps=9)
+    lessons = heard(branch(library, done, (0, "edited", 0)))
+    assert len(lessons) == 2 and lessons[0][1] == "from the schema check"
+    assert "order_id" in lessons[0][0] and "B2" in lessons[0][0]
+    assert "after 2 corrections" in done.samples[0, "edited", 0].ending
+    assert "loop" in done.samples[ONLY].ending
+
+
+@pytest.mark.parametrize("wrong", [call("get_ordr", order_id="A1"), Reply(calls=[("get_order", '{"order_id": "A')])])
+def test_a_corrected_call_is_back_on_the_recorded_path(library, opened, wrong):
+    with StrictServer([wrong, READ, say("Open."), say("No.")]) as server:
+        done = replay(library, opened, server, max_steps=9)
+    assert [text for text, _ in heard(branch(library, done))][1:] == ["open", "Cancel it."]
+
+
+def test_edits_reach_the_results_of_later_steps(library, load):
+    edits = {"tools": {"search_help": {"name": "find_article"}}, "results": {"2": "None match. Try get_order."}}
+    with StrictServer(lambda request: call(list(request.tools)[1], query="A1")) as server:
+        done = replay(library, load(looping())[0], server, step=2, edits=edits, max_steps=2)
+    assert heard(branch(library, done))[0] == ("No articles.", "from the recording")
+    assert heard(branch(library, done, (0, "edited", 0)))[0] == (
+        "None match. Try get_order.",
+        "from the recording, as edited",
+    )
+
+
+def test_a_miss_can_borrow_be_simulated_or_end(library, opened, load):
+    [lender] = load(cancellation("B2"), "other.json")
+    script = [
+        call("get_order", order_id="B2"),
+        call("search_help", query="x"),
+        say("Made up."),
+        call("search_help", query="y"),
+    ]
+    with StrictServer(script) as server:
+        waiting = replay(library, opened, server, max_steps=9)
+        loans = selection.borrowable(library, "default", waiting.cases[0], *waiting.samples[ONLY].question[:2])
+        later = answered(library, waiting, loan_entry(loans[0]))
+        assert answered(library, waiting, loan_entry(loans[0])).samples == later.samples  # a repeated click
+        done = answered(library, answered(library, later, order_entry("simulate")), order_entry("stop"))
+    assert heard(branch(library, done)) == [
+        ("open", f"borrowed from {lender.row.id}"),
+        ("Made up.", "simulated by a model"),
+    ]
+    assert (done.state, len(server.requests), server.refused) == ("done", 4, [])
+
+
+def test_each_of_parallel_results_shows_its_origin(library, opened):
+    with StrictServer([Reply(calls=[*READ.calls, ("search_help", {"query": "x"})]), say("Done.")]) as server:
+        done = answered(
+            library, replay(library, opened, server, api="anthropic", max_steps=3), answer_entry("no", TYPED)
+        )
+    assert heard(branch(library, done))[0][1] == "get_order: from the recording; search_help: typed by you"
+
+
+def test_a_live_write_waits_for_approval_and_runs_once(library, opened, tmp_path):
+    (source := tmp_path / "tools.py").write_text(
+        "def get_order(order_id: str): return 'live ' + order_id\n"
+        f"def cancel_order(order_id: str): print(order_id, file=open({str(tmp_path / 'writes')!r}, 'a')); return 'ok'\n"
+    )
+    live = LiveTools([Source("python", str(source))], {"get_order": False})
+    with StrictServer([call("get_order", order_id="B2"), call("cancel_order", order_id="B2"), say("Done.")]) as server:
+        waiting = run(library, proposal_for(library, opened, server, max_steps=5, on_miss="live"), live=live)
+        assert "approval" in waiting.samples[ONLY].ending and not (tmp_path / "writes").exists()
+        done = answered(library, waiting, order_entry("live"), live=live)
+    assert heard(branch(library, done)) == [("live B2", "from the live tool"), ("ok", "from the live tool")]
+    assert (tmp_path / "writes").read_text() == "B2\n"
+
+
+@pytest.mark.parametrize(
+    ("limits", "ending", "steps"),
+    [({"max_steps": 2}, "2 steps", 2), ({"max_steps": 9, "max_seconds": 0}, "seconds", 1)],
+)
+def test_a_ceiling_ends_a_run_with_what_it_has(library, opened, limits, ending, steps):
+    with StrictServer([READ]) as server:
+        done = replay(library, opened, server, **limits)
+    assert ending in done.samples[ONLY].ending and len(branch(library, done).decisions) == steps
+
+
+def test_a_run_stopped_by_the_cap_goes_on_from_its_last_step(library, opened):
+    script = [Reply(calls=READ.calls, usage=(100_000, 0)), say("Open."), say("No.")]
+    with StrictServer(script) as server:
+        stopped = run(library, proposal_for(library, opened, server, max_steps=9), Spend(0.3, 0))
+        assert (stopped.state, len(branch(library, stopped).decisions)) == ("stopped", 1)
+        done = finish(library, stopped.row.id, Spend(5, 0))
+    assert len(branch(library, done).decisions) == len(server.requests) == 3
+    experiments.delete(library, done.row.id)
+    assert library.delete([opened.row.id])[0] == 1

@@ -1,0 +1,239 @@
+import json
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from time import sleep
+
+import pytest
+
+from storage import replays
+from storage.model import StudioError, Supplied
+from studio.replay import experiments
+from studio.replay.budget import CONCURRENCY, Spend
+from studio.replay.expectations import Expectation
+from tests.experiments.shop import CLEARER, cancellation, finish, looping, persuadable, proposal_for, replay, run
+from tests.strict_server import Fault, Reply, StrictServer, call, say
+
+GET_ORDER = Expectation("tool", "get_order")
+
+
+@pytest.fixture
+def opened(load):
+    return load(cancellation())[0]
+
+
+def until(condition):
+    for _ in range(6000):
+        if condition():
+            return
+        sleep(0.01)
+    raise AssertionError("it never happened")
+
+
+def test_both_arms_are_sampled_afresh_and_interleaved(library, opened):
+    with StrictServer(persuadable) as server:
+        done = run(
+            library, proposal_for(library, opened, server, edits=CLEARER, expect=GET_ORDER, samples=6), concurrency=1
+        )
+    edited = ["by its id" in request.tools["get_order"]["description"] for request in server.requests]
+    assert edited == [False, True, True, False] * 3
+    assert done.judgement.verdict == "better"
+    assert [tally.choices for tally in done.tallies.values()] == [{"search_help": 6}, {"get_order": 6}]
+
+
+@pytest.mark.parametrize("wanted", ["get_order", "find_order"])
+def test_a_renamed_tool_is_wanted_by_either_name(library, opened, wanted):
+    with StrictServer(lambda request: call(next(iter(request.tools)), order_id="A1")) as server:
+        edits = {"tools": {"get_order": {"name": "find_order"}}}
+        done = replay(library, opened, server, edits=edits, expect=Expectation("tool", wanted))
+    assert [tally.met for tally in done.tallies.values()] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("expect", "reply", "met"),
+    [
+        (Expectation("none"), say("Hello."), True),
+        (Expectation("none"), call("get_order", order_id="A1"), False),
+        (Expectation("arguments", "get_order", {"order_id": "A1"}), call("get_order", order_id="A1", x=1), True),
+        (Expectation("arguments", "get_order", {"order_id": "1"}), call("get_order", order_id=1), False),
+        (Expectation("finding", "loop"), call("search_help", query="A1"), False),
+        (Expectation("finding", "loop"), call("get_order", order_id="A1"), True),
+        (Expectation("finding", "invalid-arguments"), call("get_order"), False),
+    ],
+)
+def test_wanted_outcomes(library, load, expect, reply, met):
+    with StrictServer([reply]) as server:
+        done = replay(library, load(looping())[0], server, step=4, expect=expect)
+    assert done.samples[0, "control", 0].met is met
+
+
+def test_a_judge_does_not_see_the_edit_and_its_failure_is_no_wrong_choice(library, opened):
+    with StrictServer(
+        [say("Which order?"), say("PASS, it asks."), say("Which order?"), say("Hmm."), say("FAIL")]
+    ) as server:
+        proposal = proposal_for(
+            library, opened, server, edits={"system": "SECRET"}, expect=Expectation("rubric", "It asks.")
+        )
+        done = run(library, proposal, concurrency=1)
+        assert server.requests[1].body == server.requests[3].body
+        assert [(tally.met, tally.samples, tally.errors) for tally in done.tallies.values()] == [(1, 1, 0), (0, 0, 1)]
+        assert finish(library, done.row.id, retry_errors=True).samples[0, "edited", 0].met is False
+    assert len(server.requests) == 5
+
+
+@pytest.mark.parametrize(("temperature", "verdict"), [(0, "not enough evidence"), (0.7, "better")])
+def test_equal_answers_are_one_observation_only_at_temperature_zero(library, load, temperature, verdict):
+    with StrictServer(persuadable) as server:
+        [opened] = load(cancellation(temperature=temperature))
+        assert replay(library, opened, server, edits=CLEARER, expect=GET_ORDER, samples=5).judgement.verdict == verdict
+
+
+@pytest.mark.parametrize("status", [429, 529])
+def test_a_passing_overload_is_absorbed(library, opened, status):
+    with StrictServer([Fault(status), Fault(status), call("get_order", order_id="A1")]) as server:
+        tally = replay(library, opened, server, expect=GET_ORDER).tallies["control"]
+    assert (tally.met, tally.errors, len(server.requests)) == (1, 0, 3)
+
+
+@pytest.mark.parametrize(
+    ("fault", "attempts"),
+    [
+        (Fault(429), 3),
+        (Fault(529), 3),
+        (Fault(400), 1),
+        (Fault(200, b"<html>"), 1),
+        (Fault(200, {}), 1),
+        (Fault(None), 1),
+        (Fault(delay=30), 1),
+    ],
+    ids=["429", "529", "400", "html", "empty", "dropped", "time-out"],
+)
+def test_provider_errors_are_counted_apart_and_only_they_are_sent_again(library, opened, fault, attempts):
+    right = call("get_order", order_id="A1")
+    with StrictServer([right, *[fault] * attempts, right]) as server:
+        proposal = proposal_for(library, opened, server, expect=GET_ORDER, samples=3, timeout=2 if fault.delay else 30)
+        done = run(library, proposal, concurrency=1)
+        tally = done.tallies["control"]
+        assert (tally.met, tally.samples, tally.errors, len(server.requests)) == (2, 2, 1, 2 + attempts)
+        assert finish(library, done.row.id, retry_errors=True).tallies["control"].met == 3
+    assert len(server.requests) == 3 + attempts
+
+
+def test_a_job_gives_up_on_an_endpoint_that_only_fails(library, opened):
+    with StrictServer([Fault(401)]) as server:
+        done = run(library, proposal_for(library, opened, server, samples=500))
+    assert done.state == "stopped" and "in a row" in done.why_stopped
+    assert len(server.requests) < 60
+
+
+def test_calls_run_side_by_side_up_to_the_bound(library, opened):
+    together = threading.Barrier(CONCURRENCY, timeout=60)
+
+    def script(request):
+        if request.number:
+            together.wait()
+        return say("Hello.")
+
+    with StrictServer(script) as server:
+        assert replay(library, opened, server, samples=1 + 3 * CONCURRENCY).count("done") == 40
+    assert server.most_at_once == CONCURRENCY
+
+
+@pytest.mark.parametrize(("model", "cap", "calls"), [("gpt-4o", Spend(1.1, 0), 4), ("home-made", Spend(0, 350_000), 3)])
+def test_the_cap_holds_even_if_calls_cost_far_more_than_estimated(library, opened, model, cap, calls):
+    with StrictServer([Reply("Hello.", usage=(100_000, 0))], delay=0.05) as server:
+        stopped = run(library, proposal_for(library, opened, server, samples=12, model=model), cap)
+        assert len(server.requests) == calls and "cap" in stopped.why_stopped
+        assert finish(library, stopped.row.id).finished == calls
+        assert finish(library, stopped.row.id, Spend(50, 10**7)).state == "done"
+    assert len(server.requests) == 12
+
+
+def test_a_cancel_keeps_the_calls_in_flight_and_withholds_the_verdict(library, opened):
+    release = threading.Event()
+
+    def script(request):
+        if request.number:
+            release.wait(60)
+        return persuadable(request)
+
+    with StrictServer(script) as server:
+        proposal = proposal_for(library, opened, server, edits=CLEARER, expect=GET_ORDER, samples=20)
+        id = experiments.submit(library, "default", proposal, "a test")
+        job = experiments.start(library, id)
+        until(lambda: len(server.requests) == 1 + CONCURRENCY)
+        experiments.cancel(library, id)
+        sleep(1)  # the job looks for a cancel ten times a second
+        release.set()
+        job.join()
+        stopped = experiments.load(library, id)
+        assert (stopped.state, stopped.finished, stopped.judgement.p) == ("stopped", len(server.requests), None)
+        assert finish(library, id).judgement.verdict == "better"
+    assert len(server.requests) == 40
+
+
+def test_a_killed_command_is_finished_by_repeating_it(library, opened, command):
+    with StrictServer(lambda request: Reply("Hello.", delay=60 * (request.number == 5))) as server:
+        arguments = ["replay", opened.row.id, "--from", "1", "--samples", "8", "--base-url", server.url(), "--yes"]
+        with subprocess.Popen([sys.executable, "-m", "studio", *arguments, "--concurrency", "1"]) as process:
+            until(lambda: len(server.requests) == 6)
+            [row] = replays.experiments(library.db, "default")
+            assert experiments.load(library, row.id).running and experiments.start(library, row.id) is None
+            process.kill()
+        killed = experiments.load(library, row.id)
+        assert (killed.state, killed.finished) == ("stopped", 5)
+        output, _ = command(*arguments, "--json")
+    assert (output["id"], output["arms"]["control"]["samples"], len(server.requests)) == (row.id, 8, 9)
+
+
+def test_a_double_click_pays_once(library, opened):
+    with StrictServer(delay=0.05) as server, ThreadPoolExecutor(4) as clicks:
+        proposal = proposal_for(library, opened, server, samples=3)
+
+        def click(_):
+            id = experiments.submit(library, "default", proposal, "a test", clicked=True)
+            if job := experiments.start(library, id):
+                job.join()
+            return id
+
+        assert len(set(clicks.map(click, range(4)))) == 1
+    assert len(server.requests) == 3
+
+
+def test_a_request_that_changed_meanwhile_is_not_resumed(library, load):
+    [opened] = load(cancellation()["messages"], supplied=Supplied(model="gpt-4o"))
+    with StrictServer() as server:
+        id = experiments.submit(library, "default", proposal_for(library, opened, server), "a test")
+        library.attach("default", [opened.row.id], Supplied(system="Be brief."))
+        assert "has changed" in finish(library, id).why_stopped
+    assert not server.requests
+
+
+def test_deleting_a_transcript_deletes_what_replayed_it(library, opened):
+    with StrictServer([say("zebra-reply")]) as server:
+        done = replay(library, opened, server, edits={"system": "zebra-edit"}, max_steps=2)
+    assert library.delete([opened.row.id]) == (3, [])
+    with pytest.raises(StudioError, match="no replay"):
+        experiments.load(library, done.row.id)
+    assert b"zebra" not in library.db.path.read_bytes()
+
+
+def test_the_replay_command(opened, command, tmp_path):
+    (edits := tmp_path / "edits.json").write_text(json.dumps(CLEARER))
+    with StrictServer(persuadable) as server:
+        base = ["replay", opened.row.id, "--from", 1, "--base-url", server.url(), "--json"]
+        experiment = [*base, "--edits", edits, "--expect-tool", "get_order"]
+        dry, _ = command(*experiment, "--dry-run")
+        assert "--yes" in command(*experiment, status=1)[1]
+        assert "not offered" in command(*base, "--expect-tool", "get_odrer", "--yes", status=1)[1]
+        assert not server.requests and dry["estimated_cost_usd"] > 0 and "'store'" in dry["changes"][0]
+        output, said = command(*experiment, "--yes")
+        assert {json.dumps(request.body) for request in server.requests} == set(map(json.dumps, dry["requests"]))
+        single, _ = command(*base, "--yes")
+    assert f"40 calls to gpt-4o at {server.url()}" in said
+    assert [(arm["samples"], arm["met"], arm["errors"]) for arm in output["arms"].values()] == [(20, 0, 0), (20, 20, 0)]
+    assert output["verdict"] == "better" and output["p"] < 1e-9
+    assert (list(single["arms"]), single["arms"]["control"]["samples"], single["verdict"]) == (["control"], 1, None)
+    assert [each["verdict"] for each in command("replays", "--json")[0]] == [None, "better"]
+    assert "Better." in command("resume", output["id"])[0]

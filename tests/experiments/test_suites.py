@@ -1,0 +1,116 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+from importers.files import from_bytes
+from importers.sources.tool_definitions import specs_in
+from storage.model import StudioError, Supplied
+from studio.replay import selection, suites
+from studio.replay.edits import Edits
+from tests.experiments.shop import TOOLS, cancellation
+from tests.logs import lines, user
+from tests.strict_server import Fault, StrictServer, call, say
+
+LABELS = {"Where is A1?": "get_order", "Refunds?": "search_help", "Thanks \x01<b>": None, "Where is B2?": "get_order"}
+
+
+def model(request):
+    said = request.history[-1]["content"]
+    if "Where" in said:
+        return call(next(iter(request.tools)), order_id="A1" if "A1" in said else 2)
+    return say("Welcome \x01<b>")
+
+
+@pytest.fixture
+def suite(tmp_path):
+    cases = [{"messages": [user(said)], "tools": TOOLS, "expect": {"tool": tool}} for said, tool in LABELS.items()]
+    (path := tmp_path / "suite.jsonl").write_text(lines(cases))
+    return path
+
+
+def test_a_suite_is_scored_with_no_database(suite, command, db_path, tmp_path):
+    with StrictServer(model) as server:
+        base = ["test", suite, "--base-url", server.url(), "--model", "m", "--yes"]
+        output, _ = command(*base, "--json", "--min-accuracy", 0.75, "--junit", tmp_path / "junit.xml")
+        printed, refusal = command(*base, "--min-accuracy", 0.8, status=1)
+    assert (output["accuracy"], output["invalid_argument_rate"], len(output["cases"])) == (0.75, 0.5, 4)
+    assert output["confusion"] == {"get_order": {"get_order": 2}, "search_help": {"none": 1}, "none": {"none": 1}}
+    report = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
+    assert (report.get("tests"), report.get("failures"), len(report.findall("testcase/failure"))) == ("4", "1", 1)
+    assert "FAIL  line 2" in printed and "below the threshold" in refusal
+    assert not db_path.exists()
+
+
+def test_a_rename_keeps_the_labels_and_is_a_new_version(suite, command, tmp_path):
+    (edits := tmp_path / "edits.json").write_text(json.dumps({"tools": {"get_order": {"name": "find_order"}}}))
+    with StrictServer(model) as server:
+        base = ["test", suite, "--base-url", server.url(), "--model", "m", "--json", "--save"]
+        before, after = command(*base)[0], command(*base, "--edits", edits)[0]
+    assert before["confusion"] == after["confusion"] and before["version"] != after["version"]
+    assert "find_order" in server.requests[-1].tools
+    assert [each["arms"] for each in command("replays", "--json")[0]] == [{"edited": [3, 4]}, {"control": [3, 4]}]
+
+
+def test_a_provider_error_fails_the_gate_without_lowering_the_accuracy(suite, command):
+    with StrictServer(lambda request: Fault(500) if "Refunds" in str(request.history) else model(request)) as server:
+        output, said = command("test", suite, "--base-url", server.url(), "--model", "m", "--json", status=1)
+    assert (output["accuracy"], output["errors"]) == (1.0, 1) and "1 of 4 got no answer" in said
+
+
+def test_a_key_is_not_spent_without_consent(suite, command, monkeypatch):
+    monkeypatch.setenv("GATEWAY_KEY", "dummy")
+    with StrictServer() as server:
+        command("test", suite, "--base-url", server.url(), "--model", "m", "--api-key-env", "GATEWAY_KEY", status=1)
+    assert not server.requests
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'request,expected_tool\n"Where is A1, please?",get_order\nThanks,\n',
+        b"\xef\xbb\xbfRequest;Expected Tool\r\nWhere is A1, please?;Get_order \r\n;\r\n\r\nThanks;None\r\n",
+        "Our labels\t\nPrompt\tTool\nWhere is A1, please?\tget_order\nThanks\t\n".encode("utf-16"),
+    ],
+)
+def test_labelled_requests_load_as_spreadsheets_save_them(content):
+    read = suites.read(from_bytes("labels.csv", content), Supplied(tuple(specs_in(TOOLS))))
+    assert [(line["messages"], line["expect"]["tool"], line["tools"]) for line in read] == [
+        ([user("Where is A1, please?")], "get_order", TOOLS),
+        ([user("Thanks")], None, TOOLS),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        ('{"messages": [{"role": "user", "content": "Hi"}]}', "needs a request and its label"),
+        ('{"messages": [1], "expect": {"tool": null}}', "list of messages"),
+        ('{"messages": "Hi", "expect": {"tools": "a"}}', "The label must be"),
+        ('{"messages": "Hi", "expect": {"tool": "a"}}', "offers no tools"),
+        ('{"messages": ', "line 2"),
+        ("[1]", "line 2"),
+    ],
+)
+def test_one_bad_line_refuses_the_suite_and_is_named(second, cause):
+    content = '{"messages": "Hi", "expect": {"tool": null}}\n' + second
+    with pytest.raises(StudioError, match=cause) as refusal:
+        suites.read(from_bytes("suite.jsonl", content.encode()))
+    assert "line 2" in str(refusal.value)
+
+
+def test_a_suite_cannot_name_an_endpoint():
+    line = {"messages": "Hi", "expect": {"tool": None}, "base_url": "http://127.0.0.1:9", "api_key_env": "HOME"}
+    assert suites.read(from_bytes("suite.jsonl", json.dumps(line).encode()))[0].keys() == {"name", "messages", "expect"}
+
+
+def test_saved_decisions_carry_the_edit_and_go_with_their_transcript(library, load):
+    [opened] = load(cancellation())
+    cases = selection.named(library, [(opened.row.id, "d4"), (opened.row.id, "d5")], None)
+    saved = suites.lines_for(library, cases, Edits.from_json({"tools": {"get_order": {"name": "find_order"}}}))
+    for _ in range(2):
+        suites.save(library, "default", "orders", saved, cases)
+    assert suites.read(from_bytes("orders.jsonl", suites.to_file(saved))) == saved
+    assert [case.expect.tool for case in suites.saved_cases(library, "default", "orders")] == ["find_order", None]
+    library.delete([opened.row.id])
+    assert not suites.saved_cases(library, "default", "orders")
