@@ -10,13 +10,14 @@ from importers.builder import Builder
 from importers.credentials import masked
 from importers.document import Document, Source
 from importers.values import as_dict, without
-from storage.model import Decision, Json, JsonObject, StudioError, Transcript, to_json
+from storage.model import Decision, Json, JsonObject, StudioError, Transcript, digest, indexes, to_json
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 MARK = "replay_studio_bundle"
 VERSION = 1
+CHANGED = "This request was changed in the bundle after it was exported."
 
 
 def to_record(transcript: Transcript) -> JsonObject:
@@ -74,7 +75,19 @@ def from_record(record: JsonObject) -> Transcript:
     transcript = replace(checked, messages=messages)
     if not _holds_together(transcript):
         raise StudioError("Skipped: it names steps, messages or threads that it does not hold. Export it again.")
-    return transcript
+    return replace(transcript, decisions=tuple(_verified(transcript)))
+
+
+def _verified(transcript: Transcript) -> Iterator[Decision]:
+    sent = [message.raw for message in transcript.messages]
+    for decision in transcript.decisions:
+        for index, raw in decision.resent.items():
+            sent[index] = raw
+        if decision.request_digest:
+            history = [sent[index] for index in indexes(decision.context)][decision.inherited :]
+            if decision.request_digest != digest(to_json(wire.join_request(decision.api, decision.request, history))):
+                decision = replace(decision, gaps=(*decision.gaps, CHANGED), request_digest=None)
+        yield decision
 
 
 def _holds_together(transcript: Transcript) -> bool:

@@ -90,8 +90,8 @@ def restore(library: Library, project: str, report: FileReport) -> None:
             if (origin and not row.origin_id) or (row.file == report.path and source_id != row.source_id):
                 transcript = library.stored(id)[1]
                 transcript = replace(transcript, origin=transcript.origin or origin)
-                identity = replace(Identity.of(row), source_id=source_id)
-                entries.append(analyst.entry(identity, transcript, pack(transcript), row.revision))
+                identity = replace(Identity.after(row), source_id=source_id)
+                entries.append(analyst.entry(identity, transcript, pack(transcript)))
         transcripts.save(library.db, entries)
     for carrier in _carriers():
         if records := {id: about[carrier.name] for id, about in carried.items() if about.get(carrier.name)}:

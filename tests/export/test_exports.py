@@ -174,6 +174,15 @@ def test_a_damaged_line_of_a_bundle_costs_only_itself(damage, library, load):
     assert (report.status, report.transcripts) == ("partial", 1) and "line 1" in report.problems[0]
 
 
+def test_a_request_that_was_edited_inside_a_bundle_is_no_longer_called_recorded(library, looping, load):
+    edited = exported(library, looping, "bundle").replace(b"Error: invalid request", b"Error: use YYYY-MM-DD")
+
+    [copy] = load(edited, project="copy")
+
+    assert [copy.run.fidelity(decision) for decision in copy.run.decisions] == ["recorded"] * 2 + ["partial"] * 5
+    assert list(verify.problems(library)) == []
+
+
 class Parsed(HTMLParser):
     def __init__(self, html):
         super().__init__()

@@ -143,7 +143,7 @@ def model_call(span: Span) -> Call:
     verbatim = bool(shared and named and WIRES[api].HISTORY in asked.body and "config" not in asked.body)
     if not shared:
         asked.history = _rewritten(asked.history)
-        reply = reply and replace(reply, messages=_rewritten(reply.messages, answered and answered.api))
+        reply = reply and replace(reply, messages=_rewritten(reply.messages, answered.api if answered else None))
     repaired = False
     if api == neutral.API and not verbatim:
         logged = dialects.with_replies_joined(asked.history)

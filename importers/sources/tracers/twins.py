@@ -16,7 +16,7 @@ _RECENT = 8
 
 def ancestors(span: Span, by_id: Mapping[str, Span]) -> Iterator[Span]:
     for _ in range(_MAX_ANCESTORS):
-        if span.parent not in by_id or span.parent == span.id:
+        if span.parent is None or span.parent not in by_id or span.parent == span.id:
             return
         span = by_id[span.parent]
         yield span
