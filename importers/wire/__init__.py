@@ -1,6 +1,5 @@
 """One pure module per provider API: the only places that know what a provider's JSON means."""
 
-from importers.values import as_list
 from importers.wire import anthropic_messages, bedrock, gemini, openai_chat, openai_responses
 from importers.wire.common import Wire
 from storage.model import Api, Json, JsonObject, Message
@@ -20,12 +19,16 @@ def decode(api: Api, raw: Json, thread: int = 0, origin: str = "") -> Message:
 
 
 def split_request(api: Api, request: JsonObject) -> tuple[JsonObject, list[Json]]:
-    """The request with an empty history, and the history."""
+    """The request with an empty history, and the history. One that was not in a list leaves an empty string."""
     key = WIRES[api].HISTORY
     history = request.get(key)
     if not history:
         return request, []
-    return {**request, key: []}, as_list(history) or [history]
+    if not isinstance(history, list):
+        return {**request, key: ""}, [history]
+    if api == "openai-responses" and any(isinstance(raw, str) for raw in history):
+        return request, []  # the API refuses this, and `join_request` would mend it
+    return {**request, key: []}, history
 
 
 def join_request(api: Api, request: JsonObject, history: list[Json]) -> JsonObject:
@@ -33,7 +36,8 @@ def join_request(api: Api, request: JsonObject, history: list[Json]) -> JsonObje
     if not history:
         return request
     key = WIRES[api].HISTORY
-    if api == "openai-responses" and len(history) > 1:
+    if len(history) == 1 and request.get(key) == "":
+        return {**request, key: history[0]}
+    if api == "openai-responses":
         history = [{"role": "user", "content": raw} if isinstance(raw, str) else raw for raw in history]
-    alone = len(history) == 1 and isinstance(history[0], str)
-    return {**request, key: history[0] if alone else history}
+    return {**request, key: history}

@@ -1,9 +1,12 @@
 import sys
 
+import pytest
+
 from importers.conversations import HISTORY_ON_SERVER, PROMPT_ON_SERVER, Conversations, Exchange
+from importers.wire import WIRES
 from storage.model import to_json
 from tests.logs import calls, conversation, exchanges, result, says, user
-from tests.traffic.providers import MESSAGES, pairs, request, response
+from tests.traffic.providers import APIS, MESSAGES, pairs, request, response
 
 
 def pair(history, reply, **fields):
@@ -112,3 +115,12 @@ def test_joining_takes_no_more_steps_among_many_conversations_that_end_alike():
         return len(steps)
 
     assert steps_to_continue(500) <= 1.2 * steps_to_continue(5)
+
+
+@pytest.mark.parametrize("history", ["Hi", ["Hi"], ["Hi", user("Ho")], {"parts": [{"text": "Hi"}]}, 7])
+@pytest.mark.parametrize("api", APIS)
+def test_a_history_of_any_shape_comes_back_as_it_was_sent(api, history, read):
+    record = pairs(api)[0]
+    record["request"][WIRES[api].HISTORY] = history
+    [run] = read([record])
+    assert run.request(run.step(1)) == record["request"]
