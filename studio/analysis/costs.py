@@ -6,7 +6,7 @@ Contexts are ranges, so running totals make this linear however often a message 
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import accumulate
 
 from importers.wire.common import with_cache
@@ -130,8 +130,9 @@ def _fixed_parts(run: Run, counter: Estimator) -> dict[Decision, tuple[int, int]
             prompt = counter.per_message + counter.text(setup.system) if setup.system else 0
             by_setup[setup] = (prompt, counter.tools(setup.tools) + counter.settings(decision.request))
         prompt, tools = by_setup[setup]
-        # Tools go into the system message, or need one of their own.
-        if tools and not prompt and not any(run.messages[start].role == "system" for start, _ in decision.context[:1]):
+        # Tools go into the system message if there is one, except on Responses.
+        has_system = prompt or (decision.context and run.messages[decision.context[0][0]].role == "system")
+        if tools and (not has_system or decision.api == "openai-responses"):
             tools += counter.per_message
         fixed[decision] = (prompt, tools)
     return fixed
@@ -170,6 +171,10 @@ def _bill(
     whole = with_cache(whole) if whole and whole.input else None
     all_input = sum([usage.input or 0 for usage in usages.values()]) or 1
     in_batch = run.transcript.format.endswith("-batch")
+    reported = [astuple(usage) for decision, usage in usages.items() if decision.usage] if whole else []
+    itemised = Usage(*map(sum, zip(*reported, strict=True)))
+    if whole and (itemised.input or 0) > (whole.input or 0):
+        whole = None  # it leaves out calls, such as those of sub-agents
     paid, total = {}, 0.0
     for decision, usage in usages.items():
         terms = prices.BATCH if in_batch else prices.terms_of(decision)
@@ -179,12 +184,12 @@ def _bill(
             continue
         bands = rates.input_bands(usage)
         paid[decision] = share = rates.cost(usage, bands)
-        if whole:  # the run's own total is the truth; its calls share it by their size
+        if whole:  # the run's own total is the truth; its calls share what they do not report, by their size
             weight = (usage.input or 0) / all_input
-            share = rates.cost(whole) * weight
+            share = share * bool(decision.usage) + (rates.cost(whole) - rates.cost(itemised)) * weight
             if decision.usage is None:
                 rate = sum([tokens * rate for tokens, rate in rates.input_bands(whole)]) / (whole.input or 1)
-                paid[decision], bands = share, [(round((whole.input or 0) * weight), rate)]
+                paid[decision], bands = rates.cost(whole) * weight, [(round((whole.input or 0) * weight), rate)]
         ledger.read(decision.context, bands)
         total += share
     return paid, total if paid and len(paid) == len(usages) else None

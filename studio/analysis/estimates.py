@@ -96,7 +96,7 @@ class Estimator:
     def tools(self, tools: Iterable[ToolSpec]) -> int:
         """A deferred tool is not shown to the model until a search finds it."""
         sizes = [0 if dig(tool.raw, "defer_loading") else self.tool(tool) for tool in tools]
-        return sum(sizes) + self.tools_preamble if sizes else 0
+        return max(0, sum(sizes) + self.tools_preamble) if sizes else 0
 
     def settings(self, request: JsonObject) -> int:
         """What a request adds to the prompt by forcing a call, or by giving a schema for the answer."""

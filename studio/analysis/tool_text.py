@@ -21,8 +21,12 @@ def tool_text(definition: str, style: Style) -> str:
     if style == "json":
         return json.dumps(tool, ensure_ascii=False)
     schema = as_dict(tool["parameters"])
-    arguments = f"_: {_comment(schema.get('title'))}{_type(schema, schema, set())}" if schema.get("properties") else ""
+    arguments = f"_: {_about(schema)}{_type(schema, schema, set())}" if schema.get("properties") else ""
     return f"{_comment(tool['description'])}type {tool['name']} = ({arguments}) => any;\n\n"
+
+
+def _about(schema: JsonObject) -> str:
+    return _comment(schema.get("title")) + _comment(schema.get("description"))
 
 
 def _comment(text: Json) -> str:
@@ -52,5 +56,4 @@ def _type(schema: JsonObject, root: JsonObject, expanded: set[str]) -> str:
 
 def _field(name: str, schema: JsonObject, required: bool, root: JsonObject, expanded: set[str]) -> str:
     default = f" // default: {as_text(schema['default'])}" if schema.get("default") is not None else ""
-    comments = _comment(schema.get("title")) + _comment(schema.get("description"))
-    return f"{comments}{name}{'' if required else '?'}: {_type(schema, root, expanded)},{default}\n"
+    return f"{_about(schema)}{name}{'' if required else '?'}: {_type(schema, root, expanded)},{default}\n"

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import httpx2
 import uvicorn
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import Receive, Scope, Send
@@ -132,14 +133,16 @@ def recording(upstream: Upstream, port: int, keep: Callable[[Capture], None]) ->
             timeout_graceful_shutdown=_CLOSING_SECONDS,
         )
         config.load()
-        server = uvicorn.Server(config)
+        server, ready = uvicorn.Server(config), threading.Event()
 
         async def serve() -> None:
+            await run_in_threadpool(ready.set)  # also loads anyio's backend, which the first call would wait for
             async with recorder.client:
                 await server.serve([listener])
 
         thread = threading.Thread(target=lambda: asyncio.run(serve()), daemon=True)
         thread.start()
+        ready.wait()
         try:
             yield f"http://127.0.0.1:{port}"
         finally:

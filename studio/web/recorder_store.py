@@ -2,6 +2,7 @@
 
 import io
 import multiprocessing
+import os
 import queue
 import signal
 import threading
@@ -140,6 +141,8 @@ def _work(pipe: Connection, db: Path | None, project: str, warn: Callable[[str],
     # Ctrl+C and a closed terminal reach the whole process group; this ends when the pipe does.
     for name in {"SIGINT", "SIGTERM", "SIGHUP"} & vars(signal).keys():
         signal.signal(getattr(signal, name), signal.SIG_IGN)
+    if hasattr(os, "nice"):  # where cores are few, calls go first
+        os.nice(5)
     journal = Journal(db, project, warn)
     with suppress(EOFError, OSError):
         while (capture := pipe.recv()) is not None:

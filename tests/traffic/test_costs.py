@@ -159,3 +159,11 @@ def test_claude_is_known_behind_any_gateway(model, preamble):
 def test_a_schema_whose_references_loop_and_multiply_is_counted():
     schema = {"type": "object", "properties": {f"p{n}": {"$ref": "#"} for n in range(300)}}
     assert 300 < estimator("openai-chat", "gpt-4o").tool(ToolSpec("tree", parameters=schema)) < 20_000
+
+
+def test_a_total_over_two_models_leaves_each_call_its_own_price(read):
+    log = exchanges(conversation())
+    log[1]["response"]["model"] = "gpt-4o-mini"
+    [run] = read(log)
+    found = costs(Run(replace(run.transcript, usage=Usage(600, 20))), {})
+    assert found.total_usd == pytest.approx((200 * 2.5 + 10 * 10 + 400 * 0.15 + 10 * 0.6) / 1e6)

@@ -37,6 +37,11 @@ def _request_in(row: Json) -> tuple[Api, JsonObject] | None:
     return api, request
 
 
+def _metadata(row: JsonObject, request: JsonObject) -> JsonObject:
+    """Some settings are as likely to be a team's own columns, so they can be filtered on too."""
+    return without(row, *request.keys() - {"user", "seed", "temperature"}, "messages")
+
+
 def _transcript(api: Api, body: JsonObject, row: JsonObject) -> Transcript:
     request, history = wire.split_request(api, body)
     model = as_name(request.get("model") or request.get("modelId"))
@@ -44,12 +49,12 @@ def _transcript(api: Api, body: JsonObject, row: JsonObject) -> Transcript:
     builder.main.history(api, request, history, model=model)
     if not builder.decisions or (model and builder.messages[-1].role != "assistant"):
         builder.main.decide(api, request, None, model=model)
-    return builder.finish(api, metadata=without(row, *body, "messages"), **row_fields(row))
+    return builder.finish(api, metadata=_metadata(row, body), **row_fields(row))
 
 
 def _answered(api: Api, request: JsonObject, row: JsonObject) -> Exchange | None:
     """For a row that holds the reply to its messages as well."""
-    metadata = without(row, *request, "messages", "response", "choices")
+    metadata = without(_metadata(row, request), "response", "choices")
     response, error = assemble(row.get("response") or without(row, *request.keys() - {"model", "service_tier"}))
     _, history = wire.split_request(api, request)
     asks = bool(history) and wire.decode(api, history[-1]).role != "assistant"
