@@ -178,6 +178,7 @@ def _responses(body):
     for at, item in enumerate(items if isinstance(items, list) else []):
         kind = item.get("type", "message")
         if kind == "message":
+            yield from (f"No tool output found for tool call {call_id}." for call_id in waiting)
             role, content = item.get("role"), item.get("content")
             kinds = {"output_text", "refusal"} if role == "assistant" else {"input_text", "input_image", "input_file"}
             if role not in ("system", "developer", "user", "assistant") or not isinstance(content, str | list):
@@ -201,7 +202,8 @@ def _responses(body):
                 yield f"input[{at}] has an invalid output."
         elif kind == "reasoning":
             following = items[at + 1] if items[at + 1 :] else {"role": "user"}
-            if following.get("role", "assistant") != "assistant" or following.get("type", "").endswith("_output"):
+            unrelated = "role" in following and "id" in item and "id" not in following
+            if unrelated or following.get("role") == "user" or following.get("type", "").endswith("_output"):
                 yield f"Item '{item.get('id')}' of type 'reasoning' was provided without its required following item."
             if body.get("store") is False and not (item.get("encrypted_content") or item.get("content")):
                 yield f"Item with id '{item.get('id')}' not found."

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from importers import wire
-from importers.builder import Builder
 from importers.values import as_dict, dig
 from storage import replays
 from storage.database import Database
@@ -16,7 +15,7 @@ from studio.analysis.lint.provider_rules import definition_problems
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 from studio.replay import clients
-from studio.replay.editing import input_tokens
+from studio.replay.calls import input_tokens, unsent
 from studio.replay.edits import Edits, ToolEdit
 from studio.replay.endpoints import Endpoint
 from studio.replay.plan import plan
@@ -59,12 +58,9 @@ def prepare(
         "other_tools": {other.name: other.description[:200] for other in others},
         "transcript": [_quoted(run, index) for index in sorted({*evidence, *recent[:8]})],
     }
-    builder = Builder()
-    builder.main.add("openai-chat", {"role": "system", "content": _TASK})
-    builder.main.add("openai-chat", {"role": "user", "content": to_json(material)})
-    body = {"max_completion_tokens": MAX_OUTPUT_TOKENS}
-    asking = builder.main.decide("openai-chat", body, None, model=run.model(decision))
-    planned = plan(Run(builder.finish("draft")), asking, Edits(), endpoint.on(decision.api))
+    messages = [{"role": "system", "content": _TASK}, {"role": "user", "content": to_json(material)}]
+    asking = unsent({"model": run.model(decision), "messages": messages, "max_completion_tokens": MAX_OUTPUT_TOKENS})
+    planned = plan(asking, asking.transcript.decisions[0], Edits(), endpoint.on(decision.api))
     size = input_tokens(planned.api, planned.control)
     rates = prices.rates(planned.control["model"], size, None, chosen.prices)
     most = rates.cost(Usage(size, MAX_OUTPUT_TOKENS)) if rates else None

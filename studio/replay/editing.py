@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from importers import wire
-from storage.model import Api, Decision, Finding, JsonObject, Message, Text, ToolResult, ToolSpec, to_json
+from storage.model import Decision, Finding, Message, Text, ToolResult, ToolSpec, to_json
 from studio import figures
-from studio.analysis.estimates import estimator
 from studio.analysis.run import Run
 from studio.replay.edits import EVERY_TOOL, Edits, ResultPlace, ToolEdit
 
@@ -105,11 +103,3 @@ def summary(edits: Edits, offered: set[str]) -> list[str]:
     if edits.keep_results is not None:
         said.append(f"all but {figures.count(edits.keep_results, 'result')} pruned")
     return [*said, *[f"model {edits.model}"] * bool(edits.model), *edits.settings]
-
-
-def input_tokens(api: Api, request: JsonObject) -> int:
-    """An estimate."""
-    counter, reader = estimator(api, str(request.get("model") or "")), wire.WIRES[api]
-    history = sum(counter.message(wire.decode(api, raw)) for raw in wire.split_request(api, request)[1])
-    fixed = counter.text(reader.system(request) or "") + counter.tools(reader.tools(request))
-    return counter.per_request + history + fixed + counter.settings(request)

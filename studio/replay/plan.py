@@ -77,6 +77,8 @@ def preview(run: Run, decision: Decision, edits: Edits, endpoint: Endpoint, *, p
         arms = [planner.arm(None, reason), *([planner.arm(edits, reason)] if edits else [])]
     unset = set().union(*(arm.work.unset for arm in arms))
     control, *edited = [_encodable(without(arm.request, *unset), planner.changes) for arm in arms]
+    if edited and to_json(edited[0]) == to_json(control):
+        planner.changes.add("The edits change nothing in this request, so both arms send the same.")
     return Plan(
         endpoint.api,
         control,
@@ -166,7 +168,10 @@ class _Planner:
                 reasons = [sentence for sentence in self.changes.sentences() if f"'{key}'" in sentence]
                 raise StudioError(" ".join([f"The setting '{key}' cannot be sent as edited. Undo it.", *reasons]))
         tools.write(work)
-        return _Arm(work, _finished(work, reasoning_lost), names)
+        request = _finished(work, reasoning_lost)
+        if names and self.api == "anthropic":
+            request["messages"] = tools.with_references(request["messages"], names)
+        return _Arm(work, request, names)
 
     def _start(self) -> Working:
         decision, api = self.decision, self.api
@@ -270,6 +275,7 @@ def continued(
     offered = wire.WIRES[api].tools(body)
     work.tools = [Tool(spec, spec) for spec in offered]
     tools.rename_calls(work, {})
+    work.proven = True  # the server has taken this request, and wrote this reply
     if (choice := settings.read_choice(body.get("tool_choice"))) and choice.tool:
         # A named tool is forced for one call; kept, it would be called for ever.
         del work.body["tool_choice"]

@@ -36,6 +36,8 @@ def fit_parts(work: Working) -> None:
         turns.append(turn)
         if turn.raw is None:
             turn.parts = [_portable(work, turn, part) for part in turn.kept]
+            if work.api == "openai-responses":
+                turn.parts.sort(key=lambda part: isinstance(part, ToolCall))  # no message between call and result
             turns += _attachments_apart(work, turn)
         for place, text in turn.each(Text):
             if not text.text.strip() and (turn.raw is None or work.api == "anthropic"):
@@ -164,7 +166,9 @@ def _refused(work: Working, position: int, part: Reasoning) -> str | None:
         raw, following = work.turns[position].raw, work.turns[position + 1 : position + 2]
         if not raw.get("encrypted_content") and not (work.exact and raw.get("content")):
             return "its content was held on the provider's server."
-        if not following or following[0].role != "assistant" or following[0].raw is None:
+        led_to = as_dict(following[0].raw) if following and following[0].role == "assistant" else {}
+        # A message is only known by its id; a call is known by its call id too.
+        if not led_to or (raw.get("id") and "role" in led_to and not led_to.get("id")):
             return "the item that it led to is missing."
     return None
 

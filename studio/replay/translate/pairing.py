@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from itertools import count, groupby
+from itertools import count, pairwise
 
 from storage.model import Message, Part, Text, ToolCall, ToolResult, Transcript
 from studio.analysis.run import Run
@@ -52,19 +52,22 @@ def repair(work: Working) -> None:
     for reply in _replies(work):
         turns += work.turns[reply]
         calls = [Slot(turn, place) for turn in work.turns[reply] for place, _ in turn.each(ToolCall)]
-        if calls and (added := _results_to_add(work, calls, results, reply.stop)):
-            turns.append(Turn("tool", added))
+        turns += _results_to_add(work, calls, results, reply.stop) if calls else []
     work.turns = [turn for turn in turns if turn.kept or turn.untouched]
 
 
 def _replies(work: Working) -> list[slice]:
-    """The turns in order, with each run of items that is one reply taken together."""
-    runs = []
-    for joins, group in groupby(range(len(work.turns)), lambda position: work.turns[position].role == "assistant"):
-        positions = list(group)
-        together = joins and work.api != "openai-chat"
-        runs += [slice(positions[0], positions[-1] + 1)] if together else [slice(at, at + 1) for at in positions]
-    return runs
+    """The turns in order, with each run of items that the API takes as one reply together."""
+    starts, has_calls = [], False
+    for position, turn in enumerate(work.turns):
+        joins = position and turn.role == work.turns[position - 1].role == "assistant" and work.api != "openai-chat"
+        # Some Responses servers take a call for unanswered if a message comes before its result.
+        interrupts = work.api == "openai-responses" and has_calls and any(turn.each(Text)) and not work.proven
+        if interrupts or not joins:
+            starts.append(position)
+            has_calls = False
+        has_calls = has_calls or any(turn.each(ToolCall))
+    return [slice(*bounds) for bounds in pairwise([*starts, len(work.turns)])]
 
 
 def _orphans_to_text(work: Working, answers: set[Slot | None]) -> None:
@@ -98,35 +101,25 @@ def _repair_ids(work: Working, results: dict[Slot, Slot | None]) -> None:
             answer.put(replace(answer.part, call_id=call.id))
 
 
-def _results_to_add(
-    work: Working, calls: list[Slot], results: dict[Slot, Slot | None], after: int
-) -> list[Part | None]:
+def _results_to_add(work: Working, calls: list[Slot], results: dict[Slot, Slot | None], after: int) -> list[Turn]:
     """What has to go straight after a reply: results that are elsewhere, and notes for those that are missing."""
     answers = {answer for call in calls if (answer := results.get(call))}
-    in_place = _lead(work, after, answers) or (work.api == "openai-responses" and calls[0].turn.raw is not None)
-    added: list[Part | None] = []
+    in_place = _lead(work, after, answers) or (work.api == "openai-responses" and work.proven)
+    added = []
     for slot in calls:
         call, answer = slot.part, results.get(slot)
         assert isinstance(call, ToolCall)
         if answer is None:
-            added.append(ToolResult(call.id, call.name, NO_RESULT))
+            added.append(Turn("tool", [ToolResult(call.id, call.name, NO_RESULT)]))
             work.changes.add(
                 f"The call to {call.name} ({call.id}) has no result, which the API refuses; a note says so.", slot.turn
             )
         elif not in_place:
-            added.append(_moved(work, answer))
+            work.changes.add("Moved results to just after their calls.", answer.turn)
+            alone = [part if place == answer.place else None for place, part in enumerate(answer.turn.parts)]
+            added.append(replace(answer.turn, parts=alone))
+            answer.put(None)
     return added
-
-
-def _moved(work: Working, answer: Slot) -> ToolResult:
-    result = answer.part
-    assert isinstance(result, ToolResult)
-    answer.put(None)
-    work.changes.add("Moved results to just after their calls.", answer.turn)
-    if result.attachments and answer.turn.raw is not None:
-        work.changes.add("Left out the files of a result that had to be moved.", answer.turn)
-        return replace(result, attachments=())
-    return result
 
 
 def _lead(work: Working, start: int, answers: set[Slot]) -> bool:

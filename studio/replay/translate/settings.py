@@ -23,6 +23,7 @@ _OTHER_SERVERS = (
     "chat_template_kwargs",
     "random_seed",
 )
+_DEFAULTS = {"temperature": 1, "top_p": 1, "presence_penalty": 0, "frequency_penalty": 0, "logprobs": False}
 _GROUPS = ("generationconfig", "inferenceconfig", "toolconfig", "additionalmodelrequestfields", "outputconfig", "text")
 _NOT_SETTINGS = frozenset(
     {"model", "modelid", "messages", "input", "contents", "system", "instructions", "systeminstruction", "tools"}
@@ -170,17 +171,17 @@ def without_side_effects(work: Working, host: str, provider_tools: bool) -> None
 def fit_model(work: Working, sampling_chosen: bool) -> None:
     if work.api == "anthropic":
         _fit_claude(work, sampling_chosen)
-    elif not work.proven:
+    else:
         _fit_openai(work)
 
 
 def _fit_openai(work: Working) -> None:
     body, chat = work.body, work.api == "openai-chat"
     effort_key = "reasoning_effort" if chat else "reasoning"
-    if chat and work.any_model(models.is_openai):
+    if chat and work.any_model(models.is_openai) and not work.proven:
         for key in _OTHER_SERVERS:
             work.drop(key, "only other servers take it.")
-    if work.any_model(lambda model: models.is_openai(model) and not models.is_reasoner(model)):
+    if work.any_model(lambda model: (models.gpt_version(model) or (9, 9)) < (5, 0)):
         work.drop(effort_key, "this model does not reason.")
     recent = [model for model in work.models if (models.gpt_version(model) or (0, 0)) >= (5, 4)]
     if chat and work.offered and any(models.reasons(model, body.get(effort_key)) for model in recent):
@@ -189,9 +190,10 @@ def _fit_openai(work: Working) -> None:
     effort = body.get(effort_key) if chat else dig(body, effort_key, "effort")
     if work.any_model(lambda model: models.reasons(model, effort)):
         for key in ("temperature", "top_p", "presence_penalty", "frequency_penalty", "logprobs", "top_logprobs"):
-            work.drop(key, "a model that reasons refuses it.")
+            if not (work.proven and body.get(key) in (_DEFAULTS.get(key), None)):
+                work.drop(key, "a model that reasons refuses it.")
     if chat and work.any_model(models.is_reasoner):
-        for key in ("stop", "n", "logit_bias"):
+        for key in ("stop", "logit_bias", *["n"] * (not work.proven)):
             work.drop(key, "this model refuses it.")
         if body.get("max_tokens") is not None:
             body.setdefault("max_completion_tokens", body.pop("max_tokens"))

@@ -149,6 +149,16 @@ def rename_calls(work: Working, merged: dict[str, str]) -> dict[str, str]:
     return {old: new for old, new in names.items() if old != new}
 
 
+def with_references(content: Json, names: dict[str, str]) -> Json:
+    """The results of Anthropic's tool search name tools too."""
+    if isinstance(content, list):
+        return [with_references(block, names) for block in content]
+    if dig(content, "type") == "tool_reference":
+        return {key: names.get(v, v) if key.endswith("name") else v for key, v in content.items()}
+    nested = [key for key in ("content", "tool_references", "tool") if key in as_dict(content)]
+    return content | {key: with_references(content[key], names) for key in nested} if nested else content
+
+
 def write(work: Working) -> None:
     legacy = work.exact and bool(work.body.get("functions"))
     key = "functions" if legacy else "tools"

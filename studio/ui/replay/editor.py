@@ -7,16 +7,20 @@ import streamlit as st
 from storage.model import Decision, StudioError
 from studio.library import Opened
 from studio.replay import editing
+from studio.replay.calls import input_tokens
 from studio.replay.edits import Edits
 from studio.replay.plan import Plan, fitted, preview
 from studio.ui import links
 from studio.ui.replay import editor_context, editor_sets, endpoints
-from studio.ui.replay.editor_state import Desk, draft_of, indented, token_change
+from studio.ui.replay.editor_state import Desk, draft_of, indented, show_findings, token_change
 from studio.ui.replay.editor_tools import tools_tab
+from studio.ui.replay.run_answers import recorded_only
 from studio.ui.replay.run_panel import run_panel
+from studio.ui.session import library
 from studio.ui.text import literal, plain
 
 _STYLE = Path(__file__).with_name("editor.css")
+_SHOWN_FINDINGS = 2
 _SHOWN_REQUEST_CHARS = 200_000
 
 
@@ -31,6 +35,7 @@ def editor(opened: Opened, decision: Decision, focus_tool: str | None = None) ->
             _stepper(desk)
             st.space("stretch")
             editor_sets.menus(desk)
+        show_findings(editing.findings_at(library().findings(opened), decision)[:_SHOWN_FINDINGS])
         _summary(desk, edits, planned)
         draw = {
             "Tools": lambda: tools_tab(desk, focus_tool),
@@ -47,6 +52,7 @@ def editor(opened: Opened, decision: Decision, focus_tool: str | None = None) ->
     with right:
         if desk.draft.unreadable:
             st.warning(literal(fault), icon=":material/edit_off:")
+            recorded_only(opened.run, decision)
         else:
             run_panel(opened, decision, edits)
 
@@ -77,7 +83,7 @@ def _summary(desk: Desk, edits: Edits, planned: Plan | None) -> None:
     said = editing.summary(edits, offered)
     line = " ".join(f":blue-badge[{literal(words)}]" for words in said) or ":gray[No edits yet.]"
     if planned:
-        sizes = [editing.input_tokens(planned.api, r) for r in (planned.control, planned.edited or planned.control)]
+        sizes = [input_tokens(planned.api, r) for r in (planned.control, planned.edited or planned.control)]
         line += f" :gray[Input: {token_change(*sizes)}.]".replace("~", r"\~")
     if idle := len(editing.summary(desk.draft.edits, offered)) - len(said):
         line += f" :gray[{idle} more for what this decision did not see.]"

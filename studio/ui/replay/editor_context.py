@@ -1,7 +1,8 @@
 """The editor's tabs for the system prompt, the messages, the model and the hard cases."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import streamlit as st
@@ -19,8 +20,7 @@ from studio.replay.edits import EVERY_TOOL, MIN_TRIM_TOKENS, Edits, ResultEdit
 from studio.replay.plan import preview, system_prompt
 from studio.replay.trimming import trimmed
 from studio.ui.replay import endpoints
-from studio.ui.replay.editor_state import Desk, show_diff, token_change
-from studio.ui.replay.editor_tools import show_lint
+from studio.ui.replay.editor_state import Desk, show_diff, show_findings, token_change
 from studio.ui.text import literal, plain
 
 _K = TypeVar("_K")
@@ -52,13 +52,16 @@ def system_tab(desk: Desk) -> None:
         label_visibility="collapsed",
     )
     _change_in(desk, recorded, current)
-    show_lint([finding for finding in lint([], current) if not finding.tools])
+    show_findings([finding for finding in lint([], current) if not finding.tools])
     if draft.edits.system is not None:
         st.button("Undo", icon=":material/undo:", on_click=lambda: draft.load(replace(draft.edits, system=None)))
 
 
 def messages_tab(desk: Desk) -> None:
-    draft, seen = desk.draft, editing.passages(desk.opened.run, desk.decision)[::-1]
+    run, draft = desk.opened.run, desk.draft
+    seen = editing.passages(run, desk.decision)[::-1]
+    if seen and seen[-1].label == "system" and run.setup(desk.decision).system is None:
+        seen.pop()  # it has a tab of its own
     if not seen:
         st.caption("This decision saw no messages.")
         return
@@ -66,18 +69,20 @@ def messages_tab(desk: Desk) -> None:
     at = st.selectbox(
         "Message, latest first",
         range(len(seen)),
-        min(draft.places.get(place, 0), len(seen) - 1),
-        lambda at: _label(seen[at]),
+        draft.places.get(place, next((at for at, passage in enumerate(seen) if passage.text), 0)),
+        lambda at: _label(seen[at], desk.opened.analysis.costs.messages[seen[at].index]),
         **desk.on_change(place, lambda at: draft.places.update({place: at})),
     )
     (_result if seen[at].place else _message)(desk, seen[at])
     if any(passage.place for passage in seen):
-        _every_result(desk)
+        _rules(desk, seen[at].label if seen[at].place else None)
 
 
-def _label(passage: Passage) -> str:
+def _label(passage: Passage, message_tokens: int) -> str:
     who = f"result of {passage.label}" if passage.place else passage.label
-    return plain(f"{passage.place or passage.index} · {who} · {' '.join(passage.text[:200].split())[:70]}")
+    size = f"~{message_tokens:,} tokens" * (message_tokens >= _DEFAULT_BUDGET)
+    words = " ".join(passage.text[:200].split())[:70]
+    return plain(" · ".join(filter(None, (str(passage.place or passage.index), who, size, words))))
 
 
 def _message(desk: Desk, passage: Passage) -> None:
@@ -144,33 +149,51 @@ def _result(desk: Desk, passage: Passage) -> None:
             )
 
 
-def _every_result(desk: Desk) -> None:
+def _rules(desk: Desk, tool: str | None) -> None:
+    """Unlike an edit of one result, these hold for later steps and for other transcripts."""
     draft = desk.draft
 
-    def trim(budget: int | None) -> Edits:
-        return replace(draft.edits, trim_results=_set(draft.edits.trim_results, EVERY_TOOL, budget or 0, not budget))
+    def trim(name: str, budget: int | None) -> Edits:
+        return replace(draft.edits, trim_results=_set(draft.edits.trim_results, name, budget or 0, not budget))
 
-    def prune(kept: int | None) -> Edits:
-        return replace(draft.edits, keep_results=kept)
+    with st.container(border=True, gap="xsmall"):
+        for name in dict.fromkeys([*filter(None, [tool]), *draft.edits.trim_results, EVERY_TOOL]):
+            label = "Trim every result" + ("" if name == EVERY_TOOL else f" of {literal(name)}")
+            _rule(
+                desk,
+                label,
+                "tokens",
+                draft.edits.trim_results.get(name),
+                MIN_TRIM_TOKENS,
+                _DEFAULT_BUDGET,
+                partial(trim, name),
+            )
+        _rule(
+            desk,
+            "Prune old results",
+            "latest kept",
+            draft.edits.keep_results,
+            0,
+            _DEFAULT_KEPT,
+            lambda kept: replace(draft.edits, keep_results=kept),
+        )
 
-    rules = (
-        (
-            "Trim every result",
-            "Tokens each",
-            draft.edits.trim_results.get(EVERY_TOOL),
-            MIN_TRIM_TOKENS,
-            _DEFAULT_BUDGET,
-            trim,
-        ),
-        ("Prune old results", "Latest to keep", draft.edits.keep_results, 0, _DEFAULT_KEPT, prune),
-    )
-    with st.container(border=True, horizontal=True):
-        for label, unit, value, least, default, change in rules:
-            with st.container(gap="xsmall"):
-                switch = desk.on_change(label, lambda on, put=change, n=default: put(n if on else None))  # type: ignore[misc]
-                st.toggle(label, value is not None, **switch)
-                if value is not None:
-                    st.number_input(unit, least, None, value, width=160, **desk.on_change(unit, change))
+
+def _rule(
+    desk: Desk,
+    label: str,
+    unit: str,
+    value: int | None,
+    least: int,
+    default: int,
+    change: Callable[[int | None], Edits],
+) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        st.toggle(label, value is not None, **desk.on_change(label, lambda on: change(default if on else None)))
+        if value is not None:
+            amount = desk.on_change(f"{label} {unit}", change)
+            st.number_input(unit, least, None, value, label_visibility="collapsed", width=90, **amount)
+            st.markdown(unit, width="content")
 
 
 def model_tab(desk: Desk) -> None:

@@ -3,16 +3,18 @@
 import html
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import streamlit as st
 
-from storage.model import Decision, Json, JsonObject, StudioError, digest
+from storage.model import Decision, Finding, Json, JsonObject, StudioError, digest
+from studio.analysis.lint import LintFinding
 from studio.library import Opened
 from studio.replay.diffs import diff
 from studio.replay.edits import Edits, read_json
+from studio.ui import palette
 from studio.ui.text import literal, plain
 
 _CONTEXT_CHARS, _SHOWN_CHARS = 160, 20_000
@@ -117,6 +119,15 @@ def show_diff(*pairs: tuple[str, str]) -> None:
 def _folded(text: str, edge: int) -> str:
     hidden = len(text) - 2 * edge
     return f"{text[:edge]} ⋯ {hidden:,} characters ⋯ {text[-edge:]}" if hidden > edge else text
+
+
+def show_findings(findings: Sequence[Finding | LintFinding]) -> None:
+    lines = [
+        f":{palette.BADGE[f.severity]}-badge[{palette.SYMBOL[f.severity]} {f.rule}] {literal(f.message)}"
+        for f in findings
+    ]
+    if lines:
+        st.markdown("  \n".join(lines))
 
 
 def token_change(before: int, after: int) -> str:

@@ -15,9 +15,8 @@ from studio.analysis.lint import LintFinding, lint
 from studio.replay import drafts, editing
 from studio.replay.edits import Edits, ToolEdit
 from studio.replay.plan import fitted, system_prompt
-from studio.ui import palette
 from studio.ui.replay import endpoints
-from studio.ui.replay.editor_state import Desk, indented, show_diff, token_change
+from studio.ui.replay.editor_state import Desk, indented, show_diff, show_findings, token_change
 from studio.ui.session import library, project
 from studio.ui.text import literal, plain
 
@@ -153,7 +152,7 @@ def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
             st.markdown(f":orange-badge[Draft by {literal(edit.drafted_by)}, not yet replayed]", width="content")
         if st.button("Draft a rewrite", icon=":material/auto_awesome:", type="tertiary"):
             _ask_for_draft(desk, name, tool, problems, draft.generation)
-    show_lint(problems)
+    show_findings(problems)
     if tool.kind == "function":
         desk.json_area(
             "Parameters (JSON Schema)",
@@ -164,15 +163,6 @@ def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
             ),
             height=300,
         )
-
-
-def show_lint(findings: list[LintFinding]) -> None:
-    lines = [
-        f":{palette.BADGE[f.severity]}-badge[{palette.SYMBOL[f.severity]} {f.rule}] {literal(f.message)}"
-        for f in findings
-    ]
-    if lines:
-        st.markdown("  \n".join(lines))
 
 
 @st.dialog("Draft a rewrite")
