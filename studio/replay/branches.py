@@ -7,10 +7,10 @@ from importers import wire
 from importers.builder import Builder, spans
 from importers.values import dig
 from storage.model import Api, Json, JsonObject, Origin, ToolCall, ToolResult, Transcript, indexes
-from studio.analysis.analyse import analyse
 from studio.analysis.run import Run
 from studio.replay.calls import reply_in
 from studio.replay.design import Planned
+from studio.replay.expectations import finds_from
 from studio.replay.plan import continued
 from studio.replay.samples import Arm
 
@@ -92,10 +92,6 @@ def branch(planned: Planned, arm: Arm, journal: Sequence[JsonObject], session: s
 
 
 def has_finding(planned: Planned, arm: Arm, journal: Sequence[JsonObject], rule: str) -> bool:
-    """Whether the replay's own steps take part in a finding. The rules read the whole run, as a loop needs them to."""
+    """The rules read the history as decisions too, since a loop began before the replay did."""
     builder, fork = _built(planned, arm, journal, own_history=True)
-    run = Run(builder.finish(FORMAT))
-    new = {decision.number for decision in run.decisions if decision.reply[0] >= fork}
-    analysis = analyse(run, planned.settings)
-    found = [finding for finding in analysis.findings if finding.rule == rule]
-    return any(new.intersection(finding.decisions) or max(finding.evidence, default=-1) >= fork for finding in found)
+    return finds_from(Run(builder.finish(FORMAT)), fork, rule, planned.settings)

@@ -17,7 +17,7 @@ from studio.replay import calls
 from studio.replay.budget import Spend
 from studio.replay.edits import Edits
 from studio.replay.endpoints import Endpoint
-from studio.replay.expectations import Expectation, rule_ids
+from studio.replay.expectations import Expectation, finds_from, rule_ids
 from studio.replay.plan import Plan, fitted, plan, system_prompt
 from studio.replay.recorded_results import Recording
 from studio.replay.samples import Arm
@@ -250,10 +250,23 @@ def _warnings(planned: Planned, design: Design) -> Iterable[str]:
     expect = planned.case.expect
     if expect and expect.tool and not planned.wanted_names(design.arms[-1]):
         yield f"{expect.tool} is wanted but not offered, so it cannot be chosen."
+    if expect and expect.kind == "finding" and not _shows_finding(planned, expect.subject, design.max_steps):
+        yield (
+            f"The recording itself has no {expect.subject} finding within {figures.count(design.max_steps, 'step')} "
+            "of here, so the control may pass as well. Start from a later decision, or add steps."
+        )
     if expect and design.samples > 1 and planned.request(design.arms[-1]).get("temperature") == 0:
         yield "The temperature is 0, so equal answers will count as one observation."
     if planned.plan.edited == planned.plan.control:
         yield "The edit leaves the first request as it was."
+
+
+def _shows_finding(planned: Planned, rule: str, steps: int) -> bool:
+    whole = planned.run.transcript
+    end = min((decision.reply[0] for decision in planned.recording.later[steps:]), default=len(whole.messages))
+    decisions = tuple(decision for decision in whole.decisions if decision.reply[1] <= end)
+    so_far = replace(whole, messages=whole.messages[:end], decisions=decisions)
+    return finds_from(Run(so_far), planned.decision.reply[0], rule, planned.settings)
 
 
 def _estimate(planned: Planned, arm: Arm, max_steps: int) -> Spend:

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from storage.model import Json, JsonObject, StudioError, to_json
+from studio.analysis.analyse import analyse
 from studio.analysis.findings.catalogue import RULES, load_plugins
+from studio.analysis.run import Run
+from studio.analysis.settings import AnalysisSettings
 
 Kind: TypeAlias = Literal["tool", "none", "arguments", "valid", "finding", "rubric"]
 
@@ -13,6 +16,13 @@ Kind: TypeAlias = Literal["tool", "none", "arguments", "valid", "finding", "rubr
 def rule_ids() -> list[str]:
     load_plugins()
     return list(RULES)
+
+
+def finds_from(run: Run, first_message: int, rule: str, settings: AnalysisSettings) -> bool:
+    """Whether anything from that message on takes part in a finding of the rule."""
+    new = {decision.number for decision in run.decisions if decision.reply[0] >= first_message}
+    found = [finding for finding in analyse(run, settings).findings if finding.rule == rule]
+    return any(new.intersection(each.decisions) or max(each.evidence, default=-1) >= first_message for each in found)
 
 
 class Call(NamedTuple):

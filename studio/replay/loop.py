@@ -275,6 +275,7 @@ class Replay:
         if (expect := self._planned.case.expect) is None:
             return None
         if expect.kind == "finding":
+            self.sample.unanswered = self.sample.calls > sum(len(message.results) for message in self._said)
             return not branches.has_finding(self._planned, self._arm, self._journal, expect.subject)
         if expect.kind != "rubric":
             return expect.met_by(self._replies, self._planned.wanted_names(self._arm))

@@ -25,6 +25,7 @@ class Sample:
     calls: int = 0
     invalid_calls: int = 0
     problems: list[str] = field(default_factory=list)  # of its first invalid call
+    unanswered: bool = False  # it was scored on findings, and its last call has no result to show one
     on_path: bool = True
     repeat_key: str = ""  # set at temperature 0, where samples with equal keys are one observation
     question: list[str] = field(default_factory=list)  # a waiting call's recorded name, arguments and key

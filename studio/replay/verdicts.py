@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from statistics import fmean
 from typing import Literal
@@ -23,6 +23,7 @@ class Tally:
         self.samples, self.met = len(done), sum(bool(sample.met) for sample in done)
         distinct = {sample.repeat_key or n: bool(sample.met) for n, sample in enumerate(done)}
         self.observations, self.observations_met = len(distinct), sum(distinct.values())
+        self.met_unanswered = sum(bool(sample.met) and sample.unanswered for sample in done)
         self.choices = Counter(sample.choice or NO_TOOL for sample in done)
         self.calls, self.invalid_calls = sum(s.calls for s in done), sum(s.invalid_calls for s in done)
 
@@ -93,7 +94,11 @@ def judge(pairs: Sequence[Pair]) -> Judgement:
     complete = [pair for pair in pairs if pair.is_complete]
     if not complete:
         return Judgement("not enough evidence", None, "An arm has no answers to compare.")
-    return _one(pairs[0]) if len(pairs) == 1 else _many(complete)
+    judgement = _one(pairs[0]) if len(pairs) == 1 else _many(complete)
+    if blind := sum(pair.control.met_unanswered + pair.edited.met_unanswered for pair in complete):
+        caveat = f" In {blind} that passed, the last call has no recorded result, which could have shown a finding."
+        return replace(judgement, sentence=judgement.sentence + caveat)
+    return judgement
 
 
 def _one(pair: Pair) -> Judgement:

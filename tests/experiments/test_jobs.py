@@ -68,6 +68,13 @@ def test_wanted_outcomes(library, load, expect, reply, met):
     assert done.samples[0, "control", 0].met is met
 
 
+@pytest.mark.parametrize(("step", "warned"), [(1, True), (4, False)])
+def test_a_finding_that_cannot_arise_yet_is_pointed_out_before_sending(library, load, step, warned):
+    with StrictServer() as server:
+        proposal = proposal_for(library, load(looping())[0], server, step=step, expect=Expectation("finding", "loop"))
+    assert any("control may pass as well" in change for change in proposal.changes) is warned
+
+
 def test_a_judge_does_not_see_the_edit_and_its_failure_is_no_wrong_choice(library, opened):
     with StrictServer(
         [say("Which order?"), say("PASS, it asks."), say("Which order?"), say("Hmm."), say("FAIL")]
