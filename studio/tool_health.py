@@ -16,7 +16,7 @@ from storage.tool_measures import Runs, Used
 from studio.analysis.effects import failed
 from studio.analysis.health.ceilings import MEASURES, Ceiling, Measure, ceiling
 from studio.analysis.health.checklist import Item, checklist
-from studio.analysis.health.measures import Health, Version, health, in_order, union
+from studio.analysis.health.measures import Health, Version, health, in_order
 from studio.analysis.health.prompts import prompt_version, system_prompt
 from studio.analysis.health.sequences import Sequences
 from studio.analysis.lint import LintFinding
@@ -87,7 +87,7 @@ class Report:
 
     @cached_property
     def sample(self) -> Sample:
-        pks = sorted(union(offer.runs for offer in self.health.current_lists()) or self.health.runs)
+        pks = sorted(self.health.current_runs())
         sample = Sample(len(pks), Evidence(), Sequences())
         draw, writes = random.Random(0), self.library.analyst(self.project).settings.writes
         ids = tool_measures.ids(self.db, draw.sample(pks, min(len(pks), SAMPLE_TRANSCRIPTS)))

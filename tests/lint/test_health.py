@@ -65,6 +65,11 @@ def test_versions_of_a_tool_and_of_the_prompt_are_measured_apart_and_diffed(repo
     assert made.sample.population == 1
 
 
+def test_the_sample_spans_models_that_were_given_the_same_definitions(report):
+    made = report(run(TOOLS, FOUND, model="gpt-4o"), run(TOOLS, FOUND, model="claude-sonnet-4-5"))
+    assert made.sample.evidence.transcripts == 2
+
+
 def test_trouble_that_passed_runs_share_ranks_below_trouble_that_they_do_not(report):
     made = report(
         *[run(TOOLS, MISSED, outcome=outcome) for outcome in ["failed"] * 3 + ["passed"] * 3],

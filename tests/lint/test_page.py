@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 from tests.lint.builders import lines, run, tool
@@ -22,6 +24,12 @@ def test_the_page_leads_from_the_worst_tool_to_its_runs_and_its_editor(load, ser
     page.get_by_role("button", name="1 of 1 failed runs").click()
     expect(page.get_by_text("failed runs with trouble in update_route").first).to_be_visible()
     visit(page, f"{server.url}/tools")
+    table = page.get_by_test_id("stDataFrame").first
+    table.click(position={"x": 40, "y": 48}, delay=100)
+    expect(page.get_by_text("tokens with every decision")).to_be_visible()
+    expect(page).to_have_url(re.compile("name=find_parcel"))
+    page.get_by_role("tab", name="Overview").click()
+    expect(page.get_by_text("1. update_route")).to_be_visible()
     page.get_by_role("button", name="Edit & replay").first.click()
     page.wait_for_url(
         lambda url: all(part in url for part in ("debugger", "view=edit", "step=d2", "tool=update_route"))

@@ -132,6 +132,12 @@ class Health:
                 seen |= names
         return current
 
+    def current_runs(self) -> Runs:
+        """Those that were offered only the newest definitions, or all of them if no log has any."""
+        newest = {(name, version) for offer in self.current_lists() for name, version, _ in offer.detail}
+        fresh = (offer for offer in self.lists if all((name, version) in newest for name, version, _ in offer.detail))
+        return union(offer.runs for offer in fresh) or self.runs
+
 
 def health(outcomes: tuple[Runs, Runs, Runs], called: list[Totals], lists: list[Used], findings: list[Found]) -> Health:
     versions: dict[str, dict[str, Version]] = defaultdict(dict)

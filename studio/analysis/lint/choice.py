@@ -50,14 +50,16 @@ def confusable_tools(subject: Subject) -> Iterator[Hit]:
 
 
 def _confusion(subject: Subject, first: Tool, second: Tool) -> Hit | None:
+    severity, reason = _likeness(first, second) or (None, "")
+    if severity and (first.is_named_in(second.description) or second.is_named_in(first.description)):
+        severity, reason = None, ""
+    if not (severity or first.name in subject.evidence.calls or second.name in subject.evidence.calls):
+        return None
     names = (min(first.name, second.name), max(first.name, second.name))
     swaps, switches = (
         [tallies[pair] for pair in (names, names[::-1]) if pair in tallies]
         for tallies in (subject.evidence.swaps, subject.evidence.switches)
     )
-    severity, reason = _likeness(first, second) or (None, "")
-    if severity and (first.is_named_in(second.description) or second.is_named_in(first.description)):
-        severity, reason = None, ""
     swapped, switched = (sum(tally.count for tally in tallies) for tallies in (swaps, switches))
     if not (severity or swapped > 1 or (switched > 2 and first.effect == second.effect)):
         return None

@@ -1,10 +1,9 @@
 """Rules about whether a model can fill in a tool's arguments."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
-from importers.values import as_dict, dig
+from importers.values import as_dict, as_text, dig
 from storage.model import Severity, to_json
 from studio.analysis.lint.evidence import Sent, is_id
 from studio.analysis.lint.subject import Hit, Parameter, Subject, Tool
@@ -81,51 +80,43 @@ def _paths(parameters: list[Parameter]) -> str:
 
 def unobtainable_id(subject: Subject) -> Iterator[Hit]:
     advice = "Add a tool that returns it, or accept something that a user knows."
-    prompt = meaning(subject.system or "")
-    mentions = defaultdict(list)
+    prompt, supplied = meaning(subject.system or ""), {thing for tool in subject.tools for thing in _supplies(tool)}
+    names = {tool.name.rpartition("__")[2] for tool in subject.tools if len(tool.words) > 1}
     for tool in subject.tools:
-        for thing in tool.things | tool.meaning | meaning(to_json(dig(tool.spec.raw, "outputSchema"))):
-            mentions[thing].append(tool)
-    for tool in subject.tools:
-        for parameter in tool.parameters:
-            if not (parameter.required and is_id(parameter.name)) or parameter.states("enum", "const", "default"):
+        refers = bool(names.intersection(re.findall(r"[\w-]+", tool.text)) - {tool.name})
+        for parameter in _required_ids(tool):
+            if parameter.states("enum", "const", "default") or _NAMES_SOURCE.search(parameter.description):
                 continue
             sent, needs = _sent(subject, tool, parameter), f"{tool.name} requires {parameter.path}"
-            if sent.untraced.count > max(2, sent.traced) and not _NAMES_SOURCE.search(parameter.description):
+            entity = _entity(tool, parameter)
+            if sent.untraced.count > max(2, sent.traced):
                 seen = f"{sent.untraced.count:,} of the {sent.all.count:,} values sent were in no message or result"
                 yield tool.hit("warning", f"{needs}, and {seen}. {advice}", sent.untraced.transcripts)
+            elif sent.traced or parameter.depth > 1 or refers or entity & supplied or {"id", *entity} <= prompt:
                 continue
-            entity = things(parameter.name) - _ID_WORDS or tool.things
-            if (
-                sent.traced
-                or parameter.depth > 1
-                or _is_explained(subject, tool, parameter)
-                or {"id", *entity} <= prompt
+            elif _OPAQUE.search(
+                f"{' '.join(parameter.words)} {parameter.description} {parameter.schema.get('format')}"
             ):
-                continue
-            if any(_may_supply(other, parameter, entity) for thing in entity for other in mentions[thing]):
-                continue
-            opaque = _OPAQUE.search(
-                " ".join([*parameter.words, parameter.description, str(parameter.schema.get("format"))])
-            )
-            if opaque or not entity & _USERS_KNOW:
-                doubt = "no user would know it" if opaque else "a user may not know it"
-                yield tool.hit(
-                    "warning" if opaque else "note", f"{needs}. No tool says that it returns one, and {doubt}. {advice}"
-                )
+                yield tool.hit("warning", f"{needs}, which no tool says it returns and no user would know. {advice}")
+            elif not entity & _USERS_KNOW:
+                yield tool.hit("note", f"{needs}, which no tool says it returns and a user may not know. {advice}")
 
 
-def _is_explained(subject: Subject, tool: Tool, parameter: Parameter) -> bool:
-    named = (other.is_named_in(tool.text) for other in subject.tools if other is not tool)
-    return bool(_NAMES_SOURCE.search(parameter.description)) or any(named)
+def _required_ids(tool: Tool) -> list[Parameter]:
+    return [parameter for parameter in tool.parameters if parameter.required and is_id(parameter.name)]
 
 
-def _may_supply(other: Tool, wanted: Parameter, entity: frozenset[str]) -> bool:
-    """A tool that reads or makes the thing may return its id, unless it needs that id itself."""
-    if other.effect == "write" and not (other.things & entity and other.action not in ("update", "delete", "send")):
-        return False
-    needed = [p for p in other.arguments if p.required and is_id(p.name)]
-    return not any(p.name == wanted.name or (things(p.name) - _ID_WORDS or other.things) == entity for p in needed)
+def _entity(tool: Tool, parameter: Parameter) -> frozenset[str]:
+    """What the parameter is an id of."""
+    return things(parameter.name) - _ID_WORDS or tool.things
+
+
+def _supplies(tool: Tool) -> frozenset[str]:
+    """The things whose id it may return: those that it reads or makes, unless it needs that id itself."""
+    spoken_of = tool.things | tool.meaning | meaning(as_text(dig(tool.spec.raw, "outputSchema")))
+    if tool.effect == "write":
+        spoken_of = frozenset() if tool.action in ("update", "delete", "send", "cancel") else spoken_of
+    return spoken_of.difference(*(_entity(tool, parameter) for parameter in _required_ids(tool)))
 
 
 def missing_enum(subject: Subject) -> Iterator[Hit]:

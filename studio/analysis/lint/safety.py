@@ -137,7 +137,7 @@ def unguarded_write(subject: Subject) -> Iterator[Hit]:
         repeatable = hints.get("idempotentHint") or _SAFE_TO_REPEAT.search(tool.description) or tool.takes(_IDEMPOTENCY)
         if flags:
             message = f"{tool.name} is guarded by {flags[0].name}, which the model sets itself. {two_steps}"
-            yield tool.hit("warning", message)
+            yield tool.hit("warning" if destroys or spends or flags[0].required else "note", message)
         elif destroys and not _RECOVERABLE.search(tool.description):
             message = f"One call of {tool.name} takes effect at once, with nothing to confirm it. {two_steps}"
             yield tool.hit("warning" if _FOR_GOOD.search(tool.description) else "note", message)

@@ -63,7 +63,7 @@ def _chart(ceiling: Ceiling) -> alt.LayerChart:
     frame = pd.DataFrame(ceiling.bars, columns=Bar._fields)
     outcomes = [outcome for outcome in _COLOURS if outcome in set(frame["outcome"])]
     unit = _UNITS[ceiling.measure]
-    axis = alt.Axis(format="~s" if ceiling.value >= 1000 else ",", tickCount=4)
+    axis = alt.Axis(format="~s" if ceiling.value >= 1000 else ",~f", tickCount=4)
     bars = (
         alt.Chart(frame)
         .mark_bar(orient="vertical")

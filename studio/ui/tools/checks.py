@@ -29,12 +29,12 @@ def _badge(finding: LintFinding) -> str:
     return f":{palette.BADGE[finding.severity]}-badge[{palette.SYMBOL[finding.severity]} {finding.severity}]"
 
 
-def sampled(report: Report) -> str:
+def sampled(report: Report, what: str = "Evidence") -> str:
     """Says what the evidence rests on, and waits for it."""
     with st.spinner("Reading transcripts for evidence"):
         read, population = report.sample.evidence.transcripts, report.sample.population
     share = f"all {count(read, 'run')}" if read == population else f"a random {read:,} of the {population:,} runs"
-    return f"Evidence is from {share}{' with the newest definitions' * bool(report.health.lists)}."
+    return f"{what} is from {share}{' with the newest definitions' * bool(report.health.lists)}."
 
 
 def lint(report: Report) -> None:
@@ -69,7 +69,8 @@ def _finding(report: Report, finding: LintFinding, key: str) -> None:
 
 
 def checklist(report: Report) -> None:
-    st.caption(f"Before you ship. “Nothing found” covers only what these logs can show. {sampled(report)}")
+    basis = sampled(report, "Findings are from every run; the evidence for lint")
+    st.caption(f"Before you ship. “Nothing found” covers only what these logs can show. {basis}")
     order = list(_STATUS)
     with st.container(gap="xsmall"):
         for at, item in enumerate(sorted(report.checklist, key=lambda item: order.index(item.status))):

@@ -51,12 +51,29 @@ def edit_button(
         links.go("debugger", t=transcript_id, step=decision.step, view="edit", tool=tool)
 
 
-def table(rows: Sequence[Mapping[str, Cell]], columns: Mapping[str, Any], key: str, alt: str) -> Cell | None:
-    """A click on a figure opens its transcripts. A click on any other cell returns that cell."""
+def open_tab(tab: str, tool: str | None = None) -> None:
+    """For a widget's callback: a link to the page that is already open would leave its tabs as they are."""
+    st.session_state["tab"] = tab
+    if tool is not None:
+        st.session_state["name"] = tool
+
+
+def table(rows: Sequence[Mapping[str, Cell]], columns: Mapping[str, Any], key: str, alt: str) -> None:
+    """A click on a figure opens its transcripts, and a click in the column `tool` opens that tool."""
+
+    def clicked() -> list[tuple[str, Cell]]:
+        cells = st.session_state.get(key, {}).get("selection", {}).get("cells", ())
+        return [(name, rows[row][name]) for row, name in cells if row < len(rows)]
+
+    def open_tool() -> None:
+        for name, cell in clicked():
+            if name == "tool":
+                open_tab("Tool", str(cell.value))
+
     values = [
         {name: plain(c.value) if isinstance(c.value, str) else c.value for name, c in row.items()} for row in rows
     ]
-    event = st.dataframe(
+    st.dataframe(
         pd.DataFrame(values, columns=list(columns)),
         column_config=dict(columns),
         hide_index=True,
@@ -65,13 +82,9 @@ def table(rows: Sequence[Mapping[str, Cell]], columns: Mapping[str, Any], key: s
         placeholder="–",
         alt=alt,
         key=key,
-        on_select="rerun",
+        on_select=open_tool,
         selection_mode="single-cell",
     )
-    for row, name in event["selection"].get("cells", ()):
-        if row < len(rows):
-            cell: Cell = rows[row][name]
-            if cell.runs:
-                show(cell.runs, cell.about)
-            return cell
-    return None
+    for _, cell in clicked():
+        if cell.runs:
+            show(cell.runs, cell.about)

@@ -75,7 +75,9 @@ def bars(
         .mark_bar(cornerRadiusEnd=2)
         .encode(
             x=alt.X(
-                "value:Q", title=unit, axis=alt.Axis(format="~s" if frame["value"].max() >= 1000 else ",", tickCount=5)
+                "value:Q",
+                title=unit,
+                axis=alt.Axis(format="~s" if frame["value"].max() >= 1000 else ",~f", tickCount=5),
             ),
             y=alt.Y("name:N", title=None, sort=None, axis=alt.Axis(labelLimit=190, labelOverlap=False)),
             color=alt.Color(
@@ -87,7 +89,7 @@ def bars(
         )
     )
     grouped = chart.encode(yOffset=alt.YOffset("series:N", sort=list(colours)))
-    st.altair_chart(chart if stack else grouped, height=110 + 26 * frame["name"].nunique())
+    st.altair_chart(chart if stack else grouped, height=140 + 26 * frame["name"].nunique())
 
 
 def error_chart(named: Mapping[str, Totals]) -> None:

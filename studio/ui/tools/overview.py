@@ -10,10 +10,10 @@ from studio.analysis.health.measures import INVALID_ALERT, Health, ToolHealth, p
 from studio.analysis.lint.wording import clipped, listed
 from studio.figures import count
 from studio.tool_health import Report
-from studio.ui import links, palette
+from studio.ui import palette
 from studio.ui.text import literal
 from studio.ui.tools import measures
-from studio.ui.tools.jumps import Cell, edit_button, finding_link, runs_link, table
+from studio.ui.tools.jumps import Cell, edit_button, finding_link, open_tab, runs_link, table
 
 _SHOWN, _SHOWN_REASONS, _CHARTED, _TABLED = 3, 3, 8, 500
 
@@ -100,8 +100,8 @@ def _worst_lint(report: Report) -> None:
     with st.container(border=True, horizontal=True, vertical_alignment="center", key="lead-lint"):
         with st.container(gap=None):
             st.markdown(f"**Lint: {worst.rule}.** {literal(worst.message)}")
-            if len(serious) > 1 and st.button(f":primary[{len(serious) - 1:,} more from lint]", type="tertiary"):
-                links.go("tools", tab="Lint")
+            if more := len(serious) - 1:
+                st.button(f":primary[{more:,} more from lint]", type="tertiary", on_click=open_tab, args=("Lint",))
         if tool := report.tool_at_fault(worst):
             edit_button(report, tool, "edit-lint", "secondary" if report.health.troubled else "primary")
 
@@ -113,8 +113,7 @@ def _table(health: Health) -> None:
         for tool in tools[:_TABLED]
     ]
     columns = {"tool": st.column_config.TextColumn("Tool"), **measures.COLUMNS}
-    if (clicked := table(rows, columns, "tools", "Measures of each tool")) and clicked.value in health.tools:
-        links.go("tools", tab="Tool", name=clicked.value)
+    table(rows, columns, "tools", "Measures of each tool")
     notes = ["Click a name for its versions, or a figure for its transcripts. Replays are not counted."]
     if len(tools) > _TABLED:
         notes.append(f"These are the {_TABLED} most called of {len(tools):,}.")

@@ -18,10 +18,10 @@ def paths(report: Report) -> None:
         st.info("These transcripts call no tools, so they have no paths.")
         return
     _common_paths(report)
-    basis = sampled(report)
+    basis = sampled(report, "The evidence for the last two tables")
     _merges(report)
     _parallel(report)
-    st.caption(f"Click a figure for its transcripts. For the last two tables: {basis[0].lower()}{basis[1:]}")
+    st.caption(f"Click a figure for its transcripts. {basis}")
 
 
 def _common_paths(report: Report) -> None:

@@ -20,9 +20,13 @@ def tool(report: Report) -> None:
     if not health.tools:
         st.info("These transcripts offer and call no tools.")
         return
+    names = list(dict.fromkeys([*(own.name for own in health.troubled), *health.tools]))
+    # Not bound to the address, because a bound box leaves out of it a name that `open_tab` chose.
+    if st.session_state.get("name") not in names:
+        st.session_state["name"] = asked if (asked := st.query_params.get("name")) in names else names[0]
     with st.container(horizontal=True, vertical_alignment="center"):
-        name = st.selectbox(
-            "Tool", list(health.tools), key="name", bind="query-params", label_visibility="collapsed", width=360
+        name = st.query_params["name"] = st.selectbox(
+            "Tool", names, key="name", label_visibility="collapsed", width=360
         )
         own = health.tools[name]
         edit_button(report, name, "edit", "primary")

@@ -1,4 +1,7 @@
-"""Tools: what to fix first, and the health of each tool and version across a project."""
+"""Tools: what to fix first, and the health of each tool and version across a project.
+
+Address: `tab` (a key of `_TABS`), and `name` for the tool on the tab Tool.
+"""
 
 from pathlib import Path
 
