@@ -9,6 +9,7 @@ from studio.analysis.spending import Spending, spending
 from studio.library import Opened
 from studio.ui import links, palette
 from studio.ui.text import literal, plain
+from studio.web.outline import preview
 
 _CHARTED_TOOLS = 8
 
@@ -35,12 +36,24 @@ def costs(opened: Opened) -> None:
 
 
 def _results(opened: Opened) -> pd.DataFrame:
+    calls = [preview(answer.action.call.arguments) if answer.action else "" for answer in opened.run.answers]
     rows = [
-        (plain(r.tool) or "(unknown)", r.decision, r.message_index, r.tokens, r.rereads, r.carried_tokens, r.cost_usd)
-        for r in sorted(opened.analysis.costs.results, key=lambda result: -result.carried_tokens)
+        (
+            plain(r.tool) or "(unknown)",
+            plain(call),
+            r.decision,
+            r.message_index,
+            r.tokens,
+            r.rereads,
+            r.carried_tokens,
+            r.cost_usd,
+        )
+        for r, call in zip(opened.analysis.costs.results, calls, strict=True)
     ]
-    frame = pd.DataFrame(rows, columns=["tool", "decision", "message", "tokens", "rereads", "carried", "cost"])
-    return frame.astype({"decision": "Int64", "cost": "float"})
+    frame = pd.DataFrame(rows, columns=["tool", "call", "decision", "message", "tokens", "rereads", "carried", "cost"])
+    return frame.astype({"decision": "Int64", "cost": "float"}).sort_values(
+        "carried", ascending=False, ignore_index=True
+    )
 
 
 def _bars(frame: pd.DataFrame, colour: alt.Color | alt.ColorValue, alt_text: str) -> alt.Chart:
@@ -86,7 +99,8 @@ def _table(opened: Opened, results: pd.DataFrame) -> None:
         column_config={
             "tool": column.ButtonColumn("Tool (click to open)", type="tertiary", alignment="left", key="opened_result"),
             "decision": column.NumberColumn("Decision"),
-            "message": column.NumberColumn("Message"),
+            "call": column.TextColumn("Arguments", width="large"),
+            "message": None,
             "tokens": column.NumberColumn("Tokens", format="%,d"),
             "rereads": column.NumberColumn("Rereads"),
             "carried": column.ProgressColumn(
