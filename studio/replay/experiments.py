@@ -158,8 +158,8 @@ def _send(
     ).run(keys)
     if design.kind == "replay" and design.max_steps > 1:
         experiment = load(library, experiment_id)
-        for key in keys:
-            if key in experiment.samples and experiment.samples[key].steps:
+        for key in keys:  # the others become branches when the user opens them
+            if key[2] == 0 and key in experiment.samples and experiment.samples[key].steps:
                 branch(library, experiment, key, cases[key[0]])
     return halted
 

@@ -29,6 +29,7 @@ SIMULATED, LIVE = "simulated by a model", "from the live tool"
 
 CORRECTIONS, LOOP_REPEATS = 2, 3
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+_RULES_ABOUT_CALLS = ("invalid-arguments", "unknown-tool", "invented-argument")
 _LINE_CHARS = 300
 
 
@@ -271,11 +272,18 @@ class Replay:
         self._said += turn
         return self._next(lambda: answer_entry("\n\n".join(message.text for message in turn), RECORDED))
 
+    def _result_could_show(self, rule: str) -> bool:
+        """Whether a last call has no result, and one might have made a finding of the rule."""
+        if rule in _RULES_ABOUT_CALLS or self.sample.calls == sum(len(message.results) for message in self._said):
+            return False
+        keys = (call_key(self._recorded_name(call), call.arguments) for call in self._replies[-1])
+        return rule != "loop" or any(key in self._planned.recording.answers for key in keys)
+
     def _met(self) -> bool | None:
         if (expect := self._planned.case.expect) is None:
             return None
         if expect.kind == "finding":
-            self.sample.unanswered = self.sample.calls > sum(len(message.results) for message in self._said)
+            self.sample.unanswered = self._result_could_show(expect.subject)
             return not branches.has_finding(self._planned, self._arm, self._journal, expect.subject)
         if expect.kind != "rubric":
             return expect.met_by(self._replies, self._planned.wanted_names(self._arm))

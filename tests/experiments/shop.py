@@ -1,5 +1,7 @@
 """A small synthetic shop agent, and short ways to replay it."""
 
+from time import sleep
+
 from studio.replay import experiments
 from studio.replay.design import Case, Design, propose
 from studio.replay.edits import Edits
@@ -73,3 +75,11 @@ def replay(library, opened, server, **options):
     experiment = run(library, proposal_for(library, opened, server, **options))
     assert not server.refused
     return experiment
+
+
+def until(condition):
+    for _ in range(6000):
+        if condition():
+            return
+        sleep(0.01)
+    raise AssertionError("it never happened")

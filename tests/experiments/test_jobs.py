@@ -12,7 +12,7 @@ from storage.model import StudioError, Supplied
 from studio.replay import experiments
 from studio.replay.budget import CONCURRENCY, Spend
 from studio.replay.expectations import Expectation
-from tests.experiments.shop import CLEARER, cancellation, finish, looping, persuadable, proposal_for, replay, run
+from tests.experiments.shop import CLEARER, cancellation, finish, looping, persuadable, proposal_for, replay, run, until
 from tests.strict_server import Fault, Reply, StrictServer, call, say
 
 GET_ORDER = Expectation("tool", "get_order")
@@ -21,14 +21,6 @@ GET_ORDER = Expectation("tool", "get_order")
 @pytest.fixture
 def opened(load):
     return load(cancellation())[0]
-
-
-def until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        sleep(0.01)
-    raise AssertionError("it never happened")
 
 
 def test_both_arms_are_sampled_afresh_and_interleaved(library, opened):

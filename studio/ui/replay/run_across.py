@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import streamlit as st
 
-from storage import findings, listing, replays, tool_use
+from storage import findings, replays, tool_use
 from storage.listing import Filter
 from storage.model import StudioError, to_json
 from studio import figures
@@ -27,7 +27,7 @@ _SOURCES = ("With a finding", "From a review", "Matching a filter")
 
 def remembered(inputs: object, work: Callable[[], _T]) -> _T:
     """Planning many decisions takes seconds, and most reruns change nothing about it."""
-    key = (project(), listing.ids(library().db, Filter(project()))[-1:], repr(inputs))
+    key = (project(), repr(inputs))
     if st.session_state.get("planned_for") != key:
         with st.spinner("Working out the requests and their cost…"):
             st.session_state["planned"], st.session_state["planned_for"] = work(), key
@@ -179,7 +179,7 @@ def _send(design: Design, cases: Callable[[], list[Case]], inputs: object, label
         noun = "conversation" if design.kind == "shadow" else "decision"
         st.markdown(
             f"**{figures.count(len(proposal.cases) - right, noun)}"
-            + f", and {right} that were right" * bool(right)
+            + f", and {right} that {'was' if right == 1 else 'were'} right" * bool(right)
             + "**"
         )
         if sent := run_form.send("many", proposal, label, cap):

@@ -16,7 +16,7 @@ _COLOURS = (
     f"--accent:{palette.ACCENT};--good:{palette.OUTCOME['passed']};--bad:{palette.OUTCOME['failed']};"
     f"--result:{palette.CONTEXT['results']}"
 )
-_PREVIEW_CHARS, _OPENED_CHARS, _PAGE_ROWS = 240, 6000, 50
+_PREVIEW_CHARS, _OPENED_CHARS, _PAGE_ROWS = 160, 6000, 50
 _MARKS = {"good": f"{palette.SYMBOL['passed']} ", "bad": f"{palette.SYMBOL['failed']} "}
 
 

@@ -21,6 +21,7 @@ from studio.replay.design import (
 from studio.replay.edits import Edits
 from studio.ui import links
 from studio.ui.replay import endpoints, run_answers, run_form, run_html, run_results
+from studio.ui.replay.editor_state import draft_of
 from studio.ui.session import library, project
 from studio.ui.text import literal
 
@@ -60,7 +61,12 @@ def run_panel(opened: Opened, decision: Decision, edits: Edits) -> None:
             links.link("Open", "replays", icon=":material/open_in_full:", id=shown)
         if experiment.design.edits != edits:
             said = ", ".join(editing.summary(experiment.design.edits, set(opened.run.setup(decision).by_name)))
-            st.caption(f":orange[Sent with other edits than those in the editor:] {literal(said or 'none')}.")
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.caption(f":orange[Sent with other edits than those in the editor:] {literal(said or 'none')}.")
+                if said:
+                    st.button(
+                        "Load them", type="tertiary", on_click=draft_of(opened).load, args=(experiment.design.edits,)
+                    )
         run_results.results(experiment)
 
 

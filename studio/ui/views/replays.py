@@ -15,6 +15,7 @@ from studio.replay.edits import Edits
 from studio.ui import links
 from studio.ui.replay import run_across, run_results
 from studio.ui.replay import run_html as html
+from studio.ui.replay.editor_state import draft_of
 from studio.ui.session import library, project, use_project
 from studio.ui.text import literal, plain
 
@@ -23,6 +24,8 @@ _KINDS = {"replay": "One decision", "across": "Across transcripts", "shadow": "S
 
 def page() -> None:
     params = st.query_params
+    if not {"suite", "make"} & {*params}:
+        st.session_state.pop("planned_for", None)  # transcripts may change before the next form opens
     if not {"id", "suite", "make"} & {*params}:
         _overview()
         return
@@ -100,14 +103,9 @@ def _experiment(experiment_id: str) -> None:
         st.subheader(f"{literal(row.label)} :gray[· {_KINDS[row.kind].lower()}]", anchor=False, width="stretch")
         if row.kind == "replay":
             [case] = experiment.cases.values()
-            links.link(
-                "Open in the editor",
-                "debugger",
-                icon=":material/edit:",
-                t=case.transcript_id,
-                step=case.step,
-                view="edit",
-            )
+            if st.button("Open in the editor", icon=":material/edit:"):
+                draft_of(library().open(case.transcript_id or "")).load(design.edits)
+                links.go("debugger", t=case.transcript_id, step=case.step, view="edit")
         with st.popover("What was sent"):
             st.caption("\n".join(f"- {literal(change)}" for change in row.changes) or "No changes besides the edit.")
             if design.edits:
@@ -117,8 +115,9 @@ def _experiment(experiment_id: str) -> None:
             if st.button("Delete it and its branches", type="primary"):
                 experiments.delete(library(), row.id)
                 links.go("replays")
-    size = f"{figures.count(design.samples, 'sample')} of each arm" + f", up to {design.max_steps} steps" * (
-        design.max_steps > 1
+    size = (
+        f"{figures.count(design.samples, 'sample')} of each {'case' if row.kind == 'test' else 'arm'}"
+        + f", up to {design.max_steps} steps" * (design.max_steps > 1)
     )
     st.caption(literal(" · ".join([_edits_in_words(row), row.destination, size, html.when(row.created_at)])))
     run_results.results(experiment)
