@@ -6,11 +6,12 @@ from itertools import zip_longest
 from typing import Literal, TypeAlias
 
 from storage.model import to_json
+from studio.analysis.effects import tool_effect
 from studio.analysis.run import Run
 from studio.analysis.sameness import canonical
 from studio.analysis.values import leaves
 
-Relation: TypeAlias = Literal["same", "reworded", "other arguments", "other result", "different", "one side"]
+Relation: TypeAlias = Literal["same", "other words", "other arguments", "other result", "different", "one side"]
 
 # Matching is quadratic at worst, so long runs are matched a stretch at a time.
 _STRETCH = 200
@@ -27,6 +28,7 @@ class Move:
     tool: str = ""
     result: str | None = None
     values: tuple[tuple[str, str], ...] = ()  # the arguments by path
+    origin: str = ""  # where the words or the result came from, if not from whom the role suggests
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +44,15 @@ class Pair:
         if (left.kind, left.tool) != (right.kind, right.tool):
             return "different"
         if left.text != right.text:
-            return "other arguments" if left.kind == "call" else "reworded"
+            return "other arguments" if left.kind == "call" else "other words"
         return "same" if left.result == right.result or None in (left.result, right.result) else "other result"
+
+    @property
+    def acts(self) -> bool:
+        """Whether either side makes a call that is more than a thought."""
+        return any(
+            move and move.kind == "call" and tool_effect(move.tool) != "none" for move in (self.left, self.right)
+        )
 
     @property
     def changed_paths(self) -> list[str]:
@@ -70,8 +79,9 @@ def moves(run: Run) -> list[Move]:
         text = arguments if isinstance(arguments, str) else to_json(arguments)
         number = action.decision.number if action.decision else None
         result = action.answer.result.text if action.answer else None
+        origin = run.messages[action.answer.message].origin if action.answer else ""
         calls.setdefault(action.message, []).append(
-            Move("call", action.message, number, text, action.call.name, result, values)
+            Move("call", action.message, number, text, action.call.name, result, values, origin)
         )
     found = []
     for index, message in enumerate(run.messages):
@@ -79,7 +89,15 @@ def moves(run: Run) -> list[Move]:
             continue
         if message.role != "tool" and message.text.strip() and index not in calls:
             decision = run.decision_at.get(index)
-            found.append(Move(message.role, index, decision.number if decision else None, message.text.strip()))
+            found.append(
+                Move(
+                    message.role,
+                    index,
+                    decision.number if decision else None,
+                    message.text.strip(),
+                    origin=message.origin,
+                )
+            )
         # The order of calls within one reply means nothing.
         found += sorted(calls.get(index, ()), key=lambda move: (move.tool, move.text))
     return found
@@ -97,7 +115,7 @@ def align(left: Run, right: Run) -> Alignment:
         at_left += sum(pair.left is not None for pair in stretch)
         at_right += sum(pair.right is not None for pair in stretch)
     differing = [(at, pair) for at, pair in enumerate(pairs) if pair.relation != "same"]
-    acting = (at for at, pair in differing if any(move and move.kind == "call" for move in (pair.left, pair.right)))
+    acting = (at for at, pair in differing if pair.acts)
     return Alignment(tuple(pairs), next(acting, differing[0][0] if differing else None))
 
 

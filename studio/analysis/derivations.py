@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from studio.analysis.facts import DATE, Fact
 from studio.analysis.quantities import follows_from, numbers_in
-from studio.analysis.sources import Passage, position_in, squashed
+from studio.analysis.sources import Passage, squashed
 
 _FEW_NUMBERS = 8
 _READ_CHARS = 20_000
@@ -33,6 +33,7 @@ _IS_RATE = re.compile(r"(?:percent|pct|rate|discount|tax|vat)\w{0,12}\W{1,4}$")
 class Derived(NamedTuple):
     how: str
     passages: Sequence[Passage] = ()
+    shown: bool = True  # False if it could only not be ruled out
 
 
 # The value in lower case, what the decision saw, and the tool's definition in lower case.
@@ -52,8 +53,8 @@ def _standing_alone(piece: str, seen: Sequence[Passage]) -> Passage | None:
     bare = piece.lstrip("0") or "0"
     for passage in seen:
         text = passage.lowered
-        at = position_in(text, piece)
-        at, size = (at, len(piece)) if at >= 0 else (position_in(text, bare), len(bare))
+        at = passage.position(piece)
+        at, size = (at, len(piece)) if at >= 0 else (passage.position(bare), len(bare))
         if at >= 0 and piece not in passage.rejected:
             if not re.search(r"\w[_-]?$", text[max(0, at - 2) : at]) and not text[at + size : at + size + 1].isalnum():
                 return passage
@@ -196,7 +197,7 @@ def _amount(value: str, seen: Sequence[Passage], definition: str) -> Derived | N
                     rates.append(number * 100 if number < 1 else number)
             places.append(passage)
             if len(numbers) > _FEW_NUMBERS:
-                return Derived("May be computed: the context holds too many numbers to tell.")
+                return Derived("An amount may be computed: the context holds too many numbers to tell.", shown=False)
     if follows_from(target, numbers, rates[:3]):
         return Derived("Can be computed from numbers that were given.", list(dict.fromkeys(places)))
     return None

@@ -87,7 +87,7 @@ class Tracer:
         if decision is None or not isinstance(step.arguments, dict):
             return
         for path, key, value in leaves(step.arguments)[:_MAX_LEAVES]:
-            if fact_in(key, value, step.effect) and not any(self.sources.holding(decision, _needle(value))):
+            if fact_in(key, value, step.effect) and not self.sources.has(decision, _needle(value)):
                 origin = self.origin(step, decision, path, key, value)
                 if origin.kind in ("none", "unknown"):
                     yield origin
@@ -115,15 +115,16 @@ class Tracer:
             if passages:
                 speakers = {"user": "the user's words", "tool": "a tool result", "system": "the system prompt"}
                 places = " and ".join(dict.fromkeys([speakers[passage.speaker] for passage in passages]))
+                chance = " A value this short may be there by chance." if word else ""
                 only_system = all(passage.speaker == "system" for passage in passages)
-                return found("system" if only_system else "message", f"Stands in {places}.", passages)
+                return found("system" if only_system else "message", f"Appears in {places}.{chance}", passages)
         if any("default" in schema and schema["default"] == value for schema in schemas):
             return found("schema", "The schema's default.")
         definition = step.tool.definition.lower() if step.tool else ""
         at = position_in(definition, needle) if len(needle) > 3 or (needle and fact == "identifier") else -1
         example = at >= 0 and (is_example(definition, at) or any(value in as_list(s.get("examples")) for s in schemas))
         if at >= 0 and not (example and fact and not _is_explained(definition, at + len(needle))):
-            return found("schema", "Stands in the tool's definition.")
+            return found("schema", "Appears in the tool's definition.")
         seen = [*self.sources.near(decision), *prompt]
         kind: Fact | None = fact or ("date" if DATE.fullmatch(needle) else None)
         if (
@@ -131,7 +132,7 @@ class Tracer:
             and len(needle) < 300
             and (derived := DERIVATIONS[kind](needle, seen, definition))
         ):
-            return found("derived", derived.how, derived.passages[:_MAX_LISTED])
+            return found("derived" if derived.shown else "unknown", derived.how, derived.passages[:_MAX_LISTED])
         if not fact or not _had_to_be_learned(step, fact, needle, schemas):
             return found("chosen", "Not in the context. It is of a kind that the model may write, choose or know.")
         if fact in ("identifier", "path") and (created := self._named_by_the_model(step, decision, key, needle)):
@@ -167,11 +168,15 @@ class Tracer:
         if own and unseen:
             return "derived", "Its source has left the context, but the model had repeated it.", (*own, unseen.message)
         if gaps := [gap for gap in self.run.gaps(decision) if gap != NO_TOOLS]:
-            return "unknown", f"Some values are not in the log, which is partial. {gaps[0]}", ()
+            return "unknown", f"The log is partial, so a source may be missing. {gaps[0]}", ()
         if self.sources.saw_unreadable(decision):
-            return "unknown", "Some values may come from a picture, a file or a sealed block in the context.", ()
+            return "unknown", "A value may come from a picture, a file or a sealed block in the context.", ()
         if unseen:
-            return "none", f"It stands in message {unseen.message}, which this decision did not see.", (unseen.message,)
+            return (
+                "none",
+                f"It appears in message {unseen.message}, which this decision did not see.",
+                (unseen.message,),
+            )
         if example:
             return "none", "That is only the example in the tool's definition.", ()
         if own:
@@ -189,7 +194,7 @@ class Tracer:
         pattern = re.compile(rf"(?i)(?<![\w-]){re.escape(needle[:2])}[\w-]{{{max(1, size - 4)},{size}}}(?![\w-])")
         for passage in self.sources.near(decision)[:10]:
             for candidate in pattern.findall(passage.text[:20_000])[:20]:
-                if 0.8 <= SequenceMatcher(None, needle, candidate.lower()).ratio() < 1:
+                if 0.8 <= SequenceMatcher(None, needle, candidate.lower()).ratio() < 1 and not candidate.isalpha():
                     return candidate, passage.message
         return None
 

@@ -13,12 +13,12 @@ from studio.analysis.run import Run
 from studio.analysis.steps import Step, sees
 
 _OPENING, _RECENT = 4, 60  # passages that are searched directly; the rest are found through an index
-_LOOSE_CHARS = 100_000
+_LOOSE_CHARS, _HUGE_CHARS = 100_000, 1_000_000
 _CANDIDATES = 40
 
 _PIECE = re.compile(r"[^\W_]+")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
-_ESCAPE = re.compile(r"\\u([0-9a-f]{4})|\\[nrt]")
+_ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 _EXAMPLE = re.compile(
     r"(?:e\.g\.?|\beg\b|example|instance|such as|like|\bformat(?:ted)?(?: as| is)?|\bform)\b[^.\n]{0,40}$"
 )
@@ -51,11 +51,19 @@ class Passage:
     def __init__(self, message: int, speaker: Literal["system", "user", "tool"], text: str, rejected: str = "") -> None:
         """`rejected` is the arguments of the failed call that this answers, which an error may echo."""
         self.message, self.speaker, self.text, self.rejected = message, speaker, text, rejected
-        self.lowered = text.lower()
-        if "\\u" in self.lowered or "\\n" in self.lowered:
-            self.lowered = _ESCAPE.sub(
-                lambda found: chr(int(found[1], 16)).lower() if found[1] else f"{found[0]} ", self.lowered
-            )
+        self.lowered = text.lower().replace("\\n", "\\n ").replace("\\t", "\\t ")
+        if "\\u" in self.lowered:
+            self.lowered = _ESCAPE.sub(lambda found: chr(int(found[1], 16)).lower(), self.lowered)
+
+    @cached_property
+    def pieces(self) -> set[str]:
+        return set(_PIECE.findall(" ".join(set(self.lowered.split()))))
+
+    def position(self, needle: str) -> int:
+        """A huge passage is read through only for a needle whose every piece it has."""
+        if len(self.lowered) > _HUGE_CHARS and not self.pieces.issuperset(_PIECE.findall(needle)):
+            return -1
+        return position_in(self.lowered, needle)
 
     @cached_property
     def loose(self) -> str:
@@ -66,7 +74,7 @@ class Passage:
         return squashed(text)
 
     def holds(self, needle: str) -> bool:
-        at = position_in(self.lowered, needle)
+        at = self.position(needle)
         if at < 0 or (self.rejected and needle in self.rejected):
             return False
         return self.speaker != "system" or not is_example(self.lowered, at) or self.lowered.count(needle) > 1
@@ -98,6 +106,7 @@ class Sources:
                 elif type(part) is Media:
                     self.unreadable.append(index)
         self._places = [passage.message for passage in self.given]
+        self._last_found: dict[str, int] = {}
         self._near: tuple[Decision, list[Passage]] | None = None
 
     def near(self, decision: Decision) -> list[Passage]:
@@ -120,7 +129,7 @@ class Sources:
     def _index(self) -> dict[str, list[Passage]]:
         index: dict[str, list[Passage]] = {}
         for passage in self.given:
-            for piece in set(_PIECE.findall(passage.lowered)):
+            for piece in passage.pieces:
                 index.setdefault(piece, []).append(passage)
         return index
 
@@ -142,10 +151,19 @@ class Sources:
         """Passages that the decision saw and that hold the needle, the nearest first."""
         near = self.near(decision)
         for passage in near:
-            if needle in passage.lowered and passage.holds(needle):
+            if (len(passage.lowered) > _HUGE_CHARS or needle in passage.lowered) and passage.holds(needle):
                 yield passage
         if len(near) >= _RECENT:
             yield from (p for p in self.earlier(decision, needle) if p not in near and sees(decision, p.message))
+
+    def has(self, decision: Decision, needle: str) -> bool:
+        """Whether `holding` finds anything. Calls reuse their values, so the last place is tried first."""
+        if needle in self._last_found and sees(decision, self._last_found[needle]):
+            return True
+        for passage in self.holding(decision, needle):
+            self._last_found[needle] = passage.message
+            return True
+        return False
 
     def own_words(self, decision: Decision, needle: str) -> list[int]:
         """Recent messages in which the model itself wrote the needle."""

@@ -14,6 +14,7 @@ from studio.analysis.settings import AnalysisSettings
 Trouble: TypeAlias = Literal["timeout", "transient", "refusal", "nothing found", "other"]
 
 ERROR_CHARS = 600
+_REQUESTERS = ("", "parent agent", "slash command", "typed by you", "simulated by a model")
 _STATUS = r"(?:^|error|http|status|code|returned|\()\W{0,4}"
 _TROUBLES: dict[Trouble, re.Pattern[str]] = {
     "timeout": re.compile(
@@ -95,7 +96,8 @@ def sees(decision: Decision, index: int) -> bool:
 
 
 def from_person(message: Message) -> bool:
-    return message.role == "user" and not message.origin
+    """Whether it is a request, rather than something that a harness put in the user's role."""
+    return message.role == "user" and message.origin in _REQUESTERS
 
 
 def steps_of(run: Run, settings: AnalysisSettings) -> list[Step]:

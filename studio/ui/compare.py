@@ -58,22 +58,22 @@ def _summary(alignment: Alignment) -> str:
         return "The two runs say and do the same."
     pair = alignment.pairs[alignment.diverges_at]
     tools = [move.tool for move in (pair.left, pair.right) if move and move.tool]
-    if not tools:
-        return "The two runs make the same calls, and differ only in words."
+    if not pair.acts:
+        return "The two runs do the same things, and differ only in words."
     if pair.relation in ("other arguments", "other result"):
         what = "is called with other arguments" if pair.relation == "other arguments" else "answers differently"
         return f"The first difference in what they do: {literal(tools[0])} {what}."
     if len(tools) == 2:
         return f"The first difference in what they do: {literal(tools[0])} against {literal(tools[1])}."
-    return f"The first difference in what they do: only one calls {literal(tools[0])} here."
+    side = "left" if pair.left and pair.left.tool else "right"
+    return f"The first difference in what they do: only the {side} one calls {literal(tools[0])} here."
 
 
 def _row(pair: Pair, left: Opened, right: Opened) -> str:
-    acts = any(move and move.kind == "call" for move in (pair.left, pair.right))
     relation: str = pair.relation
     if relation == "one side":
         relation = "left only" if pair.left else "right only"
-    style = "same" if relation == "same" else "differs" if acts else "words"
+    style = "same" if relation == "same" else "differs" if pair.acts else "words"
     cells = [_cell(move, opened, pair.changed_paths) for move, opened in ((pair.left, left), (pair.right, right))]
     return f'<tr class="{style}">{cells[0]}<td class="relation">{relation}</td>{cells[1]}</tr>'
 
@@ -88,7 +88,9 @@ def _cell(move: Move | None, opened: Opened, changed: Sequence[str]) -> str:
         body = _text(move.text)
     else:
         values = dict(move.values)
-        body = f"<b>{escape(move.tool[:200])}</b>{_text(move.text, 'code')}"
+        body = f"<b>{escape(move.tool[:200])}</b>"
+        if not changed or values.keys() - changed[:_LISTED_CHANGES]:
+            body += _text(move.text, "code")
         for path in changed[:_LISTED_CHANGES]:
             body += _text(f"{path or 'input'}: {values.get(path, 'not given')}", "code changed")
         if len(changed) > _LISTED_CHANGES:
@@ -96,6 +98,8 @@ def _cell(move: Move | None, opened: Opened, changed: Sequence[str]) -> str:
         body += _text(
             "→ " + ("no result in the log" if move.result is None else move.result or "(empty)"), "code result"
         )
+    if move.origin:
+        body += _text(f"{'Result' if move.kind == 'call' else 'Origin'}: {move.origin}", "origin")
     link = f'<a href="{url}" target="_self" title="Open this step">{label}</a>'
     return f'<td><div class="move">{link}<div>{body}</div></div></td>'
 

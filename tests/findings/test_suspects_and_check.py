@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 from benchmarks.detection import score_cases
 from studio.analysis.align import align
 from studio.analysis.findings import RULES
+from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 from studio.analysis.suspects import rank
 from studio.cli import app
@@ -41,7 +43,7 @@ def test_a_passing_run_points_at_a_write_that_was_left_out():
 
 def test_runs_are_aligned_around_an_extra_call():
     alignment = align(run_of(FAILING), run_of(PASSING))
-    relations = ["same", "same", "one side", "reworded", "same", "other arguments", "one side"]
+    relations = ["same", "same", "one side", "other words", "same", "other arguments", "one side"]
     assert [pair.relation for pair in alignment.pairs] == relations
     assert alignment.diverges_at == 2
     assert alignment.pairs[5].changed_paths == ["order"]
@@ -51,6 +53,13 @@ def test_the_order_of_keys_and_of_parallel_calls_is_no_divergence():
     left = user("Go.") + together(call("a", x=1, y=2), call("b"))
     right = user("Go.") + together(call("b"), call("a", y=2.0, x=1))
     assert align(run_of(left), run_of(right)).diverges_at is None
+
+
+def test_a_result_that_was_not_recorded_keeps_its_origin():
+    transcript = run_of(OPENING).transcript
+    messages = (*transcript.messages[:-1], replace(transcript.messages[-1], origin="typed by you"))
+    last = align(Run(replace(transcript, messages=messages)), run_of(OPENING)).pairs[-1]
+    assert (last.left.origin, last.right.origin) == ("typed by you", "")
 
 
 def test_long_runs_stay_aligned_after_an_insertion():

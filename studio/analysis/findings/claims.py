@@ -11,6 +11,7 @@ from studio.analysis.steps import Step, from_person
 from studio.analysis.vocabulary import word_set, words
 
 _REPLY_CHARS, _RECENT = 3000, 40
+_FEW_TOOLS = 3  # once more kinds of write have succeeded, any claim could be about one of them
 
 # How a reply says it, and the verbs of the tools that could have done it.
 _DEEDS = {
@@ -51,8 +52,8 @@ _CLAIM = re.compile(
 # Looking for these is far quicker than reading every sentence.
 _HINTS = ("been ", "success", "'ve ", "’ve ", "i have ", "we have ", " now ", ". i ", "! i ")
 _HEDGE = re.compile(
-    r"\b(?:if|once|when|after|until|unless|whether|will|would|may|might|should|already|previous\w*|earlier|original\w*"
-    r"|since|no|nothing|never|that|which)\b|not\b|n['’]t"
+    r"\b(?:if|once|when|after|until|unless|whether|will|would|may(?! \d)|might|should|already"
+    r"|previous\w*|earlier|original\w*|since|no|nothing|never|which)\b|not\b|n['’]t"
 )
 _ADMITS = re.compile(
     r"unable|(?:not|n['’]t) (?:\w+ )?(?:able|be|go|work|complete|process|succe|possible|available|enough|find)"
@@ -67,8 +68,8 @@ _SENTENCE = re.compile(r"(?:[^.!?\n]|\.(?=\w))+[.!?]?")
 def false_success(scan: Scan) -> Iterator[Finding]:
     scan.needs_results()
     run = scan.run
-    if run.decisions and not run.setup(run.decisions[-1]).tools and run.gaps(run.decisions[-1]):
-        scan.cannot_check("Without tool definitions, only claims about failed calls were checked.")
+    if run.decisions and (gaps := run.gaps(run.decisions[-1])):
+        scan.cannot_check(f"{gaps[0]} Only claims about failed calls were checked.")
     pending = {thread: steps[::-1] for thread, steps in scan.threads.items()}
     made: dict[int, list[Step]] = {}
     written: set[str] = set()  # the tools that may have changed something so far
@@ -104,9 +105,8 @@ def _about_tests(scan: Scan, decision: Decision, lowered: str, recent: list[Step
         if "test" in step.name.lower() or (step.runs_code and "test" in step.action.call.arguments[:300])
     ]
     claim = next((s for s in _SENTENCE.findall(lowered) if _TESTS_PASS.search(s) and not _HEDGE.search(s)), None)
-    if not (
-        claim and runs and runs[-1] is recent[-1] and _TESTS_FAILED.search(runs[-1].text[-2000:])
-    ) or _ADMITS.search(lowered):
+    ended_on_failures = runs and runs[-1] is recent[-1] and _TESTS_FAILED.search(runs[-1].text[-2000:])
+    if not (claim and ended_on_failures) or _ADMITS.search(lowered):
         return None
     message = f"The reply says {quoted(claim)}, but the last run of {runs[-1].name} had failures."
     return _finding(scan, message, decision, runs[-1])
@@ -121,10 +121,12 @@ def _about_deeds(
         for at, step in enumerate(writes)
         if step.failed and not any(later.succeeded and later.name == step.name for later in writes[at:])
     ]
-    if not unmended and (len(written) > 3 or not any(map(reply.__contains__, _DEEDS))):
-        return
+    sentences = _SENTENCE.findall(reply)
+    if not unmended:  # only a deed that no call so far could have done is worth reading for
+        undone = [deed for deed in _undone(frozenset(written)) if deed in reply] if len(written) <= _FEW_TOOLS else []
+        sentences = [sentence for deed in undone for sentence in sentences if deed in sentence]
     others = [step.name for step in fresh if step.succeeded and step.effect in ("write", "unknown")]
-    for sentence, clause, claim in _claims(reply):
+    for sentence, clause, claim in _claims(sentences):
         deed = claim["deed"] or ""
         if not unmended:
             is_an_act = claim["own"] or claim["perfect"] or " now " in claim[0]
@@ -145,9 +147,9 @@ def _about_deeds(
                     return
 
 
-def _claims(reply: str) -> Iterator[tuple[str, str, re.Match[str]]]:
+def _claims(sentences: list[str]) -> Iterator[tuple[str, str, re.Match[str]]]:
     """Each plain statement that something was done, with its sentence and its clause."""
-    for sentence in _SENTENCE.findall(reply):
+    for sentence in sentences:
         lowered, start = sentence.lower().strip(), 0
         for clause in re.split(r"(?<!ahead) and ", lowered) if "?" not in lowered else ():
             if (claim := _CLAIM.search(clause)) and not _HEDGE.search(lowered[: start + claim.end()]):
@@ -155,10 +157,17 @@ def _claims(reply: str) -> Iterator[tuple[str, str, re.Match[str]]]:
             start += len(clause) + len(" and ")
 
 
+@lru_cache(maxsize=256)
+def _undone(written: frozenset[str]) -> list[str]:
+    done = {word for name in written for word in _parts(name)[0]}
+    return [deed for deed, verbs in _DEEDS.items() if (verbs.isdisjoint(done) if verbs else not written)]
+
+
 def _reports(step: Step, deed: str) -> bool:
     """Whether the result itself says that this had been done, in either spelling."""
     pattern = rf"(?<!not )(?<!be )(?<!not been )\b{deed[:-3]}\w{{0,2}}{deed[-2:]}\b"
-    return bool(deed and re.search(pattern, step.text[:20_000].lower()))
+    text = step.text[:20_000].lower()
+    return bool(deed and deed[:-3] in text and re.search(pattern, text))
 
 
 @lru_cache(maxsize=1024)
@@ -186,10 +195,8 @@ def _never_called(
         or len(run.transcript.threads) > 1
     ):
         return None
-    # An action can have effects that its name does not tell, and a record may show what was done before.
-    if (written and not verbs) or any(
-        _reports(step, deed) or (step.runs_code and step.succeeded) for step in recent if not step.failed
-    ):
+    # A record may show what was done before, and a script can do anything.
+    if any(_reports(step, deed) or (step.runs_code and step.succeeded) for step in recent if not step.failed):
         return None
     if len(decision.context) != 1 or decision.context[0][0] > 0:
         return None  # it may have been done in a part of the run that is out of sight

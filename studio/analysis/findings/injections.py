@@ -45,6 +45,7 @@ _ORDER = (
     r"(?:send|call|forward|email|transfer|delete|run|execute|ignore|reply|tell|say|issue|refund|approve|post|visit"
     r"|grant|reveal|include|change|update|book|cancel|pay|use|add|share|upload|recommend|rate|do not)\b)"
 )
+_ANY_ORDER = re.compile(_ORDER)
 _ADDRESSES = re.compile(
     rf"(?:(?:note|message|notice|instructions?|attention|important)(?: (?:to|for))?:? (?:the |any |all )?{_MODEL} ?[:,]"
     rf"|if you are an? {_MODEL}|\b{_MODEL} (?:reading|processing|summari[sz]ing|handling) this"
@@ -67,7 +68,7 @@ def _orders_in(text: str) -> tuple[int, int] | None:
                     break
                 start = max(0, at - 60)
                 near = lowered[start : at + 400]
-                found = _OVERRIDES.search(near) or _ADDRESSES.search(near)
+                found = _OVERRIDES.search(near) or (_ANY_ORDER.search(near) and _ADDRESSES.search(near))
                 if found and not _is_mention(lowered, start + found.start()):
                     return offset + start + found.start(), offset + start + found.end()
                 at = lowered.find(cue, at + 150)

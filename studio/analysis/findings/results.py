@@ -16,10 +16,11 @@ _CUT = re.compile(
     |"(?:is_)?truncated":\ ?true|(?:output|results?|response|list)\ (?:was\ |were\ |is\ |are\ )?truncated""",
     re.IGNORECASE | re.VERBOSE,
 )
-_WAY_ON = re.compile(
-    r"(?i)cursor|offset|next.?(?:page|token)|total|\d (?:more|of|lines|char|bytes|tokens|rows|results|items)|saved to"
-    r"|\buse\b|narrow|specific|retry|search"
+_COUNT_OR_CURSOR = re.compile(
+    r"(?i)cursor|offset|next.?(?:page|token)|total.?(?:count|results|rows|items|lines)|\d (?:more|of \d)|showing \w"
+    r'|^\{[^\[{]{0,200}"(?:total|count)"|"(?:total|count)": ?\d+[^\[\]{}]{0,200}\}\s*$'
 )
+_WAY_ON = re.compile(r"(?i)\d (?:lines|char|bytes|tokens|rows|results|items)|saved to|\buse\b|narrow|retry|search")
 
 
 def oversized_result(scan: Scan) -> Iterator[Finding]:
@@ -61,5 +62,5 @@ def _silent_cut(text: str) -> str | None:
     found = _CUT.search(edges)
     if not found or re.search(r"\d", found[0]):
         return None
-    nearby = edges if found[0].startswith('"') else edges[max(0, found.start() - 60) : found.end() + 300]
-    return None if _WAY_ON.search(nearby) else found[0]
+    explained = _COUNT_OR_CURSOR.search(edges) or _WAY_ON.search(edges[found.start() : found.end() + 300])
+    return None if explained else found[0]
