@@ -57,7 +57,7 @@ class Endpoint:
         """The address that `path` is added to. People paste it with and without that path."""
         # Whoever sets the SDK's address variable keeps that address's key in the SDK's key variable.
         address = self.base_url or os.environ.get(f"{self._vendor}_BASE_URL") or _HOSTED[self._vendor]
-        address = check_url(address).rstrip("/").removesuffix(self.path)
+        address = re.sub(r"(/chat/completions|/responses|/messages)?/*$", "", check_url(address))
         return address.removesuffix("/v1") if self.api == "anthropic" else address
 
     @property

@@ -205,6 +205,8 @@ class _Planner:
 
     def reasoning_lost(self, arms: list[_Arm]) -> str | None:
         """Why neither arm may keep the recorded reasoning, if there is such a reason."""
+        if not any(history.holds_reasoning(m) for _, m in self.run.context(self.decision) if m.api == self.api):
+            return None
         if not self.same_model:
             return "it belongs to another model."
         if self.api == "openai-chat" and (not self.exact or arms[0].work.any_model(models.is_openai)):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import uvicorn
+from streamlit.testing.v1 import AppTest
 from typer.testing import CliRunner
 
 from storage.model import StudioError
@@ -122,3 +123,21 @@ def test_written_checks_are_run_and_a_bad_line_is_named(functions):
     assert (result.status, result.reason) == ("failed", "Its error does not mention query.")
     with pytest.raises(StudioError, match=r"checks\.jsonl, line 3: A check has"):
         contracts.from_lines(text + '{"tool": "lookup"}', "checks.jsonl")
+
+
+def test_on_the_page_each_write_is_approved_by_itself_and_made_once(mcp_server, load, library):
+    source, refunds = mcp_server
+    load(conversation(calling(chat_call("a", "get_refund", '{"invoice": "A"}')), answering("a", "Refunded.")))
+    live_tools.save(library.db, "default", [source])
+    page = AppTest.from_string("from studio.ui.replay.live_tools import section\nsection()", default_timeout=60).run()
+
+    def buttons(label):
+        return [button for button in page.button if button.label.startswith(label)]
+
+    assert not buttons("Run")
+    page.toggle[0].set_value(True).run()
+    buttons("Run")[0].click().run()
+    assert refunds == []
+    buttons("Approve")[0].click().run()
+    assert [button.disabled for button in buttons("Approve")] == [True, False, False]
+    assert refunds == ["A"]

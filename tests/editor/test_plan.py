@@ -131,6 +131,20 @@ def test_removing_a_call_removes_its_result(api):
     assert "call_1" not in json.dumps(edited)
 
 
+@pytest.mark.parametrize(
+    "edits", [{"messages": {"4": None}}, {"messages": {"4": None, "5": None}}, {"results": {"2": {"is_error": True}}}]
+)
+def test_an_edit_leaves_a_history_that_anthropic_accepts(edits):
+    log = exchange("anthropic")
+    messages = log["request"]["messages"]
+    messages[2]["content"][0]["content"].append(
+        {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
+    )
+    messages += [{"role": role, "content": "Text."} for role in ("assistant", "user", "system")]
+    result = planned(log, edits)
+    assert result.control == log["request"] and result.changes
+
+
 def test_a_system_prompt_in_blocks_keeps_its_cache_marker_and_other_blocks():
     blocks = [
         {"type": "text", "text": "One."},

@@ -179,6 +179,14 @@ def test_a_schema_that_the_api_would_refuse_is_repaired_and_listed(api, schema):
     assert "of lookup" in " ".join(result.changes)
 
 
+@pytest.mark.parametrize(("marked", "sent"), [(4, 4), (5, 0)])
+def test_cache_markers_stay_unless_there_are_too_many(marked, sent):
+    blocks = [{"type": "text", "text": "Hello", "cache_control": {"type": "ephemeral"}}] * marked
+    request = exchange("anthropic")["request"]
+    request["messages"] = [{"role": "user", "content": blocks}, {"role": "assistant", "content": "Hi."}]
+    assert json.dumps(planned(request).control).count("cache_control") == sent
+
+
 def test_missing_tools_are_said_to_be_missing():
     run = run_of(conversation(calling(chat_call("a")), answering("a"))["messages"])
     assert "The log has no tool definitions." in " ".join(translated(run, run.decisions[-1], "anthropic")[1])

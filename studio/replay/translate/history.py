@@ -1,12 +1,14 @@
 """Fits what the messages hold to the target API."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from importers import wire
 from importers.values import as_dict, parsed, without
 from storage.model import Api, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult, Unknown, to_json
 from studio.replay.translate import to_anthropic, to_chat, to_responses
 from studio.replay.translate.blocks import is_portable
+from studio.replay.translate.models import claude_version
 from studio.replay.translate.working import Changes, Turn, Working
 
 WRITERS = {"openai-chat": to_chat, "openai-responses": to_responses, "anthropic": to_anthropic}
@@ -23,9 +25,11 @@ def turn_for(api: Api, message: Message, index: int | None, exact: bool, changes
             changes.add("Rewrote messages that the log has in a form that this API refuses.", turn)
         return turn
     turn = Turn.of(message if raw == message.raw else wire.decode(api, raw), index)
-    for key, value in as_dict(message.raw).items():
-        if key not in raw and (value or exact):
-            changes.add(f"Left out the field '{key}', which this API does not take.", turn)
+    gone = [key for key, value in as_dict(message.raw).items() if key not in raw and value]
+    for key in gone:
+        changes.add(f"Left out the field '{key}', which this API does not take.", turn)
+    if raw != message.raw and not gone:
+        changes.add("Left out fields that are empty or that only the client uses.", turn)
     return turn
 
 
@@ -34,6 +38,8 @@ def fit_parts(work: Working) -> None:
     turns = []
     for turn in work.turns:
         turns.append(turn)
+        if work.api == "anthropic" and any(r.is_error and r.attachments for _, r in turn.each(ToolResult)):
+            turn.raw = turn.raw if turn.untouched and work.proven else None  # an error can only be text
         if turn.raw is None:
             turn.parts = [_portable(work, turn, part) for part in turn.kept]
             if work.api == "openai-responses":
@@ -114,9 +120,9 @@ def fit_roles(work: Working) -> None:
     while work.turns and work.turns[0].role == "system":
         texts = [text.text for _, text in work.turns.pop(0).each(Text)]
         work.system = "\n".join(filter(None, [work.system, *texts]))
-    for turn in work.turns:
-        if turn.role == "system" and turn.raw is None:
-            turn.role = "user"
+    for earlier, turn in pairwise(work.turns):
+        if turn.role == "system" and (turn.raw is None or earlier.role == "assistant"):
+            turn.role, turn.raw = "user", turn.raw and {**turn.raw, "role": "user"}
             work.changes.add("Sent a system message from within the conversation as a user message.", turn)
 
 
@@ -134,10 +140,17 @@ def _join_replies(work: Working) -> None:
 def end_with_a_prompt(work: Working) -> None:
     """Anthropic takes a final assistant message as the start of the reply, or refuses it."""
     last = work.turns[-1] if work.turns else None
-    prefilled = work.api == "anthropic" and last and last.role == "assistant" and not work.proven
+    prefilled = work.api == "anthropic" and last and last.role == "assistant"
+    if prefilled and work.proven and not work.any_model(lambda model: (claude_version(model) or (0, 0)) >= (4, 6)):
+        return
     if prefilled or (last is None and (work.api != "openai-chat" or not work.system)):
         work.turns.append(Turn("user", [Text(CONTINUE)]))
         work.changes.add(f"Added the user message '{CONTINUE}', as this API needs a user to answer.")
+
+
+def holds_reasoning(message: Message) -> bool:
+    in_fields = not as_dict(message.raw).keys().isdisjoint(to_chat.REASONING_KEYS)
+    return in_fields or any(isinstance(part, Reasoning) for part in message.parts)
 
 
 def drop_reasoning(work: Working, reason: str | None) -> None:

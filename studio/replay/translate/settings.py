@@ -103,8 +103,9 @@ def read_choice(raw: Json) -> Choice | None:
         return Choice("tool", as_text(name or allowed[0]))
     if mode in ("any", "required"):
         return Choice("required")
-    # Any other word names a tool of the provider's.
-    return Choice(mode) if mode in ("auto", "none") else Choice("auto") if "mode" in raw else Choice("tool", mode)
+    if mode in ("auto", "none") or dig(raw, "mode"):
+        return Choice("none" if mode == "none" else "auto")
+    return Choice("tool", mode)  # any other word names a tool of the provider's
 
 
 def written_choice(choice: Choice, api: Api) -> Json:

@@ -5,6 +5,8 @@ from storage.model import Json, JsonObject, Media, Part, Text, ToolCall, ToolRes
 from studio.replay.translate.blocks import content_of, is_image, only, patched_content, result_content, with_text
 from studio.replay.translate.working import Turn, Working
 
+_MAX_CACHE_MARKERS = 4
+
 
 def native(raw: Json, exact: bool) -> Json:
     """The message as this API takes it, or None if it has to be written afresh."""
@@ -16,8 +18,7 @@ def native(raw: Json, exact: bool) -> Json:
     if exact:
         return raw
     blocks = [{key: value for key, value in block.items() if value is not None} for block in as_list(content)]
-    # A reply can be logged with cache markers from each of the requests that repeated it.
-    return only(raw, ("role", "content")) | {"content": [without(b, "cache_control") for b in blocks] or content}
+    return only(raw, ("role", "content")) | {"content": blocks or content}
 
 
 def _well_formed(block: Json, role: str) -> bool:
@@ -50,9 +51,21 @@ def write(work: Working) -> list[Json]:
         # The API joins neighbours of one role too; servers that copy it want the results in one message.
         if messages and messages[-1]["role"] == message["role"] and not (as_logged and follows_logged):
             messages[-1] = messages[-1] | {"content": _as_blocks(messages[-1]) + _as_blocks(message)}
+            if work.source == work.api:
+                work.changes.add("Joined neighbouring messages of one role, as the provider does.", turn)
         else:
             messages.append(message)
-    return list(messages)
+    return messages if work.proven else _within_marker_limit(work, messages)
+
+
+def _within_marker_limit(work: Working, messages: list[Json]) -> list[Json]:
+    """A message list can hold a cache marker from each of the requests that it grew through."""
+    blocks = [*as_list(work.body.get("system")), *as_list(work.body.get("tools")), work.body]
+    blocks += [block for message in messages for block in as_list(message["content"])]
+    if sum(bool(dig(block, "cache_control")) for block in blocks) <= _MAX_CACHE_MARKERS:
+        return messages
+    work.changes.add(f"Left out the messages' cache markers, as a request may have {_MAX_CACHE_MARKERS}.")
+    return [m | {"content": [without(block, "cache_control") for block in _as_blocks(m)]} for m in messages]
 
 
 def _as_blocks(message: JsonObject) -> list[Json]:

@@ -143,9 +143,11 @@ def rename_calls(work: Working, merged: dict[str, str]) -> dict[str, str]:
         if call.name not in names and not work.proven and definition_problems(ToolSpec(name), work.api):
             name = portable_name(name)
             work.changes.add(f"Renamed calls to {call.name or 'no tool'} to {name}, as this API refuses the name.")
-        turn.parts[place] = replace(call, name=name)
+        if name != call.name:
+            turn.parts[place] = replace(call, name=name)
     for turn, place, result in work.each(ToolResult):
-        turn.parts[place] = replace(result, name=names.get(result.name, result.name))
+        if result.name in names:
+            turn.parts[place] = replace(result, name=names[result.name])
     return {old: new for old, new in names.items() if old != new}
 
 

@@ -1,5 +1,6 @@
 """Edit what a decision saw, with the replay beside it."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import streamlit as st
@@ -37,7 +38,7 @@ def editor(opened: Opened, decision: Decision, focus_tool: str | None = None) ->
             editor_sets.menus(desk)
         show_findings(editing.findings_at(library().findings(opened), decision)[:_SHOWN_FINDINGS])
         _summary(desk, edits, planned)
-        draw = {
+        draw: dict[str, Callable[[], None]] = {
             "Tools": lambda: tools_tab(desk, focus_tool),
             "System prompt": lambda: editor_context.system_tab(desk),
             "Messages": lambda: editor_context.messages_tab(desk),
@@ -71,7 +72,7 @@ def _stepper(desk: Desk) -> None:
     calls, at = run.transcript.decisions, run.positions[desk.decision]
     for offset, icon, tip in ((-1, "chevron_left", "Previous decision"), (1, "chevron_right", "Next decision")):
         there = 0 <= at + offset < len(calls)
-        if st.button("", key=f"editor_{icon}", icon=f":material/{icon}:", help=tip, disabled=not there):
+        if st.button(tip, key=f"editor_{icon}", icon=f":material/{icon}:", help=tip, disabled=not there):
             links.go("debugger", t=desk.opened.row.id, step=calls[at + offset].step, view="edit")
     number = desk.decision.number
     name = f"Decision {number} of {len(run.decisions)}" if number else f"Failed call {desk.decision.step}"

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,6 +30,7 @@ class Draft:
     unreadable: dict[str, tuple[str, str]] = field(default_factory=dict)  # by field: what was typed, and its fault
     generation: int = 0  # in the widgets' keys, so that they start afresh when something else changes the edits
     places: dict[str, Any] = field(default_factory=dict)  # what each chooser stands at
+    paying: threading.Lock = field(default_factory=threading.Lock)
 
     def load(self, edits: Edits) -> None:
         self.edits, self.unreadable, self.generation = edits, {}, self.generation + 1

@@ -187,12 +187,13 @@ def _ask_for_draft(desk: Desk, name: str, tool: ToolSpec, problems: list[LintFin
         )
         prepared.endpoint.key()
         if st.button("Send", type="primary"):
-            # A second click arrives as another run, once the first has paid for its answer.
-            if desk.draft.generation == generation:
-                edit = drafts.draft(prepared)
-                own = desk.draft.edits.tools.get(name) or ToolEdit()
-                given = {key: value for key, value in vars(edit).items() if value is not None}
-                desk.draft.load(editing.with_tool(desk.draft.edits, name, recorded, replace(own, **given)))
+            # A second click starts another run while the first still waits for its answer.
+            with st.spinner("Drafting…"), desk.draft.paying:
+                if desk.draft.generation == generation:
+                    edit = drafts.draft(prepared)
+                    own = desk.draft.edits.tools.get(name) or ToolEdit()
+                    given = {key: value for key, value in vars(edit).items() if value is not None}
+                    desk.draft.load(editing.with_tool(desk.draft.edits, name, recorded, replace(own, **given)))
             st.rerun()
     except StudioError as error:
         st.error(literal(str(error)))

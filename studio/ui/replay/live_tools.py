@@ -71,7 +71,11 @@ def _contract_tests() -> None:
     )
     key = f"contract_{project()}"
     if st.button("Run the checks that only read", type="primary"):
-        st.session_state[key] = _run(None)
+        st.session_state[key] = first = _run(None)
+        # Approved calls keep their rows, or the next call would slide under the pointer of a double click.
+        st.session_state[f"{key}_writes"] = [
+            r.check for r in first if r.status == "skipped" and r.check.arguments is not None
+        ]
     if (results := st.session_state.get(key)) is None:
         return
     st.markdown(" · ".join(f"{number} {status}" for status, number in contracts.tally(results).items()))
@@ -80,14 +84,20 @@ def _contract_tests() -> None:
         for r in results
     ]
     st.dataframe([{name: plain(cell) for name, cell in row.items()} for row in rows], hide_index=True)
-    waiting = [r.check for r in results if r.status == "skipped" and r.check.arguments is not None]
-    if waiting:
+    unsent = [r.check for r in results if r.status == "skipped"]
+    if waiting := st.session_state[f"{key}_writes"]:
         st.markdown(f"**{figures.count(len(waiting), 'call')} may change real data**")
         st.caption("If a tool only reads, say so under Budgets and rules.")
     for check in waiting:
         call = plain(f"{check.tool}({to_json(check.arguments)})")
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-            st.button("Approve and call", f"approve_{check.title}_{call}", on_click=_approve, args=(key, check))
+            st.button(
+                "Approve and call",
+                f"approve_{check.title}_{call}",
+                on_click=_approve,
+                args=(key, check),
+                disabled=check not in unsent,
+            )
             st.code(call, None, wrap_lines=True)
 
 
