@@ -12,6 +12,8 @@ import time
 from pathlib import Path
 from statistics import median, quantiles
 
+import psutil
+
 from tests.logs import calls, result, user
 from tests.traffic.providers import sse, upstream
 
@@ -43,16 +45,19 @@ def main() -> None:
                 address = recorder.stderr.readline().split(" on ")[1].split(". ")[0]
                 through, direct = (http.client.HTTPConnection(u.removeprefix("http://")) for u in (address, server.url))
                 history, added = [user("Go")], []
+                cpu_seconds = -sum(psutil.Process(recorder.pid).cpu_times()[:2])
                 for call_id in map(str, range(CALLS)):
                     body = json.dumps({"model": "gpt-4o", "stream": True, "messages": history}).encode()
                     added.append(_first_byte(through, body, call_id) - _first_byte(direct, body, call_id))
                     history += [calls("look", call_id), result(f"row {call_id} " * 150, call_id)]
                     time.sleep(PAUSE_SECONDS)
+                cpu_seconds += sum(psutil.Process(recorder.pid).cpu_times()[:2])
             finally:
                 recorder.terminate()
             print(recorder.stderr.read().splitlines()[-1])
     print(f"Requests grow to {len(body) // 1000} kB. Added to the first byte, in ms:")
     print(f"median {median(added):.1f}, p95 {quantiles(added, n=20)[-1]:.1f}, first call {added[0]:.1f}")
+    print(f"CPU time of the forwarding process: {cpu_seconds / CALLS * 1000:.1f} ms a call")
 
 
 if __name__ == "__main__":
