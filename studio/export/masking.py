@@ -9,10 +9,12 @@ MASK = "[masked key]"
 
 # A key starts a word, which in JSON inside a string can also be after an escape such as \n.
 _START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
+# Titles and findings quote text cut short, so the start of a key counts too.
+_REST = r"(?=[\w-]{0,80}[A-Z\d])(?:[\w-]{20,}|[\w-]{4,}(?=…))"
 _PREFIXED = (
-    r"[sr]k[-_](?=[\w-]{0,80}[A-Z\d])[\w-]{20,}",
-    r"(?:gh[pousr]|github_pat|hf|gsk|npm|r8|lsv2|whsec|shpat)_(?=\w{0,80}[A-Z\d])\w{20,}",
-    r"(?:xox[abeprs]|xapp|glpat|xai|pplx|tvly|nvapi|pypi)-(?=[\w-]{0,80}[A-Z\d])[\w-]{20,}",
+    rf"[sr]k[-_]{_REST}",
+    rf"(?:gh[pousr]|github_pat|hf|gsk|npm|r8|lsv2|whsec|shpat)_{_REST}",
+    rf"(?:xox[abeprs]|xapp|glpat|xai|pplx|tvly|nvapi|pypi)-{_REST}",
     r"(?:AKIA|ASIA)[A-Z\d]{16}\b",
     r"AIza[\w-]{30,}",
     r"ya29\.[\w-]{20,}",

@@ -9,7 +9,7 @@ from studio.export.formats import SUFFIXES, Format, Table, export
 from studio.export.masking import Masker
 from studio.ui import session
 
-_READABLE_AT_MOST = 50
+_READABLE_AT_MOST = 100
 
 
 def menu(transcript_ids: list[str], key: str = "export") -> None:

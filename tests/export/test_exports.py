@@ -226,7 +226,7 @@ def test_a_readable_export_shows_findings_costs_and_fidelity(format, library, lo
 
 
 @pytest.mark.parametrize("format", ["html", "markdown", "bundle", "csv"])
-@pytest.mark.parametrize("before", [0, 95, 225, 480], ids=lambda size: f"after {size} characters")
+@pytest.mark.parametrize("before", [0, 104, 225, 480], ids=lambda size: f"after {size} characters")
 def test_a_shared_export_masks_keys_and_says_so(format, before, load):
     load({"messages": conversation(f"{'x' * before} {KEY} {'and more ' * 200}"), "note": KEY})
 

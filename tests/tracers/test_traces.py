@@ -242,6 +242,14 @@ def test_a_trace_without_content_says_to_turn_capture_on_and_costs_no_other(libr
     assert "trace t1" in report.problems[0] and "content capture" in report.problems[0]
 
 
+def test_a_trace_with_content_only_on_its_tool_spans_still_shows_its_calls(load):
+    [opened] = load([span("a", 0, chat(None, None)), span("t", 2, tool(7, "Monday")), span("b", 4, chat(None, None))])
+
+    [action] = opened.run.actions
+    assert (action.arguments, action.answer.result.text, opened.row.input_tokens) == ({"order": 7}, "Monday", 200)
+    assert {opened.run.fidelity(decision) for decision in opened.run.decisions} == {"partial"}
+
+
 def test_spans_that_are_each_others_parents_still_import(load):
     [opened] = load([span("a", 0, chat([ASK], ANSWER), "b"), span("b", 0, {}, "a")])
 

@@ -8,8 +8,8 @@ from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_list, as_name, as_text, as_time, dig
 from storage.model import Json, StudioError
 
-_NO_CONTENT = (
-    "Skipped: the SDK exports no messages for calls to the Responses API. Add `input` and `response` to the "
+_REMEDY = (
+    "The SDK exports no messages for calls to the Responses API. Add `input` and `response` to the "
     "`span_data` that your processor writes, or run the agent under `studio record`."
 )
 
@@ -54,5 +54,5 @@ def _spans(value: Json) -> Iterator[Span]:
 SOURCE = Source(
     "openai-agents",
     recognises=lambda value: any("span_data" in item or "workflow_name" in item for item in _items(value)),
-    read=lambda document: traces.read(document, "openai-agents", _spans, _NO_CONTENT),
+    read=lambda document: traces.read(document, "openai-agents", _spans, _REMEDY),
 )

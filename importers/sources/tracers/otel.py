@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from importers.document import Source
 from importers.sources.tracers import traces
@@ -18,9 +19,18 @@ _RESOURCE_KEYS = ("service.name", "service.version", "deployment.environment", "
 
 
 def pick(fields: JsonObject, *names: str) -> Json:
-    """The first of these snake_case names that is set, in any letter case and with or without underscores."""
-    plain = {key.replace("_", "").lower(): value for key, value in fields.items() if value not in (None, "")}
-    return next((plain[name] for name in (name.replace("_", "") for name in names) if name in plain), None)
+    """The first of these snake_case names that is set, under any of its usual spellings."""
+    for name in _spellings(names):
+        if (value := fields.get(name)) is not None and value != "":
+            return value
+    return None
+
+
+@cache
+def _spellings(names: tuple[str, ...]) -> tuple[str, ...]:
+    camel = {name: re.sub("_(.)", lambda match: match[1].upper(), name) for name in names}
+    forms = ((name, c, c.replace("Id", "ID"), c[0].upper() + c[1:]) for name, c in camel.items())
+    return tuple(dict.fromkeys(form for spellings in forms for form in spellings))
 
 
 def _id(value: Json) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from importers import neutral
 from importers.containers.cells import structure
 from importers.sources.dumps import langchain
+from importers.sources.tracers import dialects
 from importers.sources.tracers.calls import Call
 from importers.sources.tracers.payloads import INPUT_KEYS, OUTPUT_KEYS
 from importers.sources.tracers.spans import CALL_ID, Span
@@ -55,6 +56,17 @@ def _as_result(api: Api, call: ToolCall, output: Json, failed: bool) -> Json:
     return neutral.result(call.id, output, call.name, failed or None)
 
 
+def _name(span: Span) -> str:
+    return as_text(span.first(*_NAME_KEYS)) or span.name
+
+
+def call_of(span: Span) -> ToolCall | None:
+    """The call that a tool span answers, if it holds its arguments."""
+    arguments = span.first(*_ARGUMENT_KEYS)
+    fields = {"id": span.first(*_ID_KEYS) or span.id, "name": _name(span), "arguments": arguments}
+    return None if arguments is None else dialects.call_part(fields)
+
+
 def by_call(calls: list[Call], tool_spans: Iterable[Span]) -> dict[Call, dict[int, Json]]:
     """For each model call, the result of its nth tool call. Spans often lack the id, so name and time decide."""
     found: dict[Call, dict[int, Json]] = defaultdict(dict)
@@ -66,7 +78,7 @@ def by_call(calls: list[Call], tool_spans: Iterable[Span]) -> dict[Call, dict[in
             for position, made in enumerate(c for message in call.said for c in message.calls):
                 waiting[made.name].append((call, position, made))
         output = _output(span)
-        candidates = waiting[as_text(span.first(*_NAME_KEYS)) or span.name]
+        candidates = waiting[_name(span)]
         if not candidates or (output is None and span.error is None):
             continue
         call_id, written = span.first(*_ID_KEYS), span.first(*_ARGUMENT_KEYS)

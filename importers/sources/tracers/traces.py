@@ -10,26 +10,26 @@ from importers.builder import Builder
 from importers.conversations import NO_REQUEST, Conversation, Conversations
 from importers.document import Document
 from importers.sources.apis.rows import row_fields
-from importers.sources.tracers import results, twins
+from importers.sources.tracers import dialects, results, twins
 from importers.sources.tracers.calls import Call, model_call
 from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_text, dig, parsed
 from importers.wire.common import Reply
-from storage.model import NO_SYSTEM, NO_TOOLS, Decision, Json, JsonObject, Transcript, indexes
+from storage.model import NO_SYSTEM, NO_TOOLS, Decision, Json, JsonObject, StudioError, ToolCall, Transcript, indexes
 
 ONLY_NEW = "The log holds only part of this call's input; the rest was rebuilt from the call before it."
 STARTS_LATE = "The log holds only the end of this call's input."
 NO_REPLY_TEXT = "The log does not hold what the model replied."
 REBUILT = "The tracer keeps messages in its own shape, so the provider's exact JSON is not in the log."
-NO_CONTENT = "Skipped: its model calls were traced without their messages. Turn on content capture, and trace it again."
 
+_CAPTURE = "Turn on content capture, and trace it again."
 _AGENT_KEYS = ("gen_ai.agent.name", "graph.node.id", "agent_name")
 _ABOUT_KEYS = ("session.id", "user.id", "gen_ai.conversation.id", "tag.tags", "outcome", "task_id")
 _NEARBY = 20
 
 
 def read(
-    document: Document, format: str, spans_in: Callable[[Json], Iterable[Span]], no_content: str = NO_CONTENT
+    document: Document, format: str, spans_in: Callable[[Json], Iterable[Span]], remedy: str = _CAPTURE
 ) -> Iterator[Transcript]:
     report = document.report
     traces: dict[str, dict[str, Span]] = defaultdict(dict)
@@ -47,15 +47,36 @@ def read(
         for span in in_order:
             with report.guard(f"{span.place}, span {span.id[:64]}"):
                 calls += [model_call(span)] if span.kind == "model" else []
-        if calls and not any(call.history or call.said for call in calls):
-            report.problem(place, no_content)
-        elif calls:
-            with report.guard(place):
-                transcript = _transcript(format, twins.distinct(calls, by_id), in_order, by_id)
-                report.tool_results -= _repeated_results(transcript, counted)
-                yield transcript
-        else:
+        if not calls:
             report.note("Traces without a model call were left out.")
+            continue
+        with report.guard(place):
+            calls = twins.distinct(calls, by_id)
+            if not any(call.history or call.said for call in calls):
+                _calls_from_tool_spans(calls, in_order, by_id)
+                if not any(call.said for call in calls):
+                    raise StudioError(f"Skipped: its model calls have no messages. {remedy}")
+                report.note(f"Some traces have tool calls and results, but no messages. {remedy}")
+            transcript = _transcript(format, calls, in_order, by_id)
+            report.tool_results -= _repeated_results(transcript, counted)
+            yield transcript
+
+
+def _calls_from_tool_spans(calls: list[Call], in_order: list[Span], by_id: Mapping[str, Span]) -> None:
+    """A tool that ran was called by its agent's latest model call."""
+    by_span, latest = {call.span: call for call in calls}, {}
+    made: dict[Call, list[ToolCall]] = defaultdict(list)
+    for span in in_order:
+        if span in by_span:
+            latest[_owner(span, by_id)] = by_span[span]
+        elif span.kind == "tool" and (caller := latest.get(_owner(span, by_id))) and (found := results.call_of(span)):
+            made[caller].append(found)
+    for call, tool_calls in made.items():
+        call.reply = replace(call.reply or Reply([]), messages=[*dialects.from_parts("assistant", tool_calls)])
+
+
+def _owner(span: Span, by_id: Mapping[str, Span]) -> Span | None:
+    return next((above for above in twins.ancestors(span, by_id) if above.kind in ("agent", "tool")), None)
 
 
 def _add_to(span: Span, update: Span) -> None:
@@ -81,9 +102,9 @@ def _repeated_results(transcript: Transcript, counted: set[int]) -> int:
 def _transcript(format: str, calls: list[Call], in_order: list[Span], by_id: Mapping[str, Span]) -> Transcript:
     recorded_results = results.by_call(calls, (span for span in in_order if span.kind == "tool"))
     _recover_replies(calls)
-    _rebuild_histories(calls, recorded_results)
+    _rebuild_histories(calls, recorded_results, by_id)
     for call in calls:
-        owner = next((span for span in twins.ancestors(call.span, by_id) if span.kind in ("agent", "tool")), None)
+        owner = _owner(call.span, by_id)
         if owner and owner.kind == "agent" and not call.verbatim:
             call.complete_from(owner)
     # Only an emitter that is seen to log tools can be believed when a call has none.
@@ -157,23 +178,25 @@ def _echo(call: Call, later: Call) -> list[Json]:
     return list(takewhile(lambda raw: wire.decode(call.api, raw).role == "assistant", later.history[size:]))
 
 
-def _rebuild_histories(calls: list[Call], recorded_results: Mapping[Call, Mapping[int, Json]]) -> None:
+def _rebuild_histories(
+    calls: list[Call], recorded_results: Mapping[Call, Mapping[int, Json]], by_id: Mapping[str, Span]
+) -> None:
     """Some emitters log a conversation's first input, and after it only what is new, or nothing."""
-    latest: dict[str | None, Call] = {}
-    previous = None
+    latest: dict[Span | None, Call] = {}
     for call in calls:
+        owner = _owner(call.span, by_id)
         new = [raw for raw in call.history if wire.decode(call.api, raw).role != "system"]
         on_server = call.settings.get("previous_response_id") or call.settings.get("conversation")
         if not (call.verbatim or on_server) and (not new or wire.decode(call.api, new[0]).role == "tool"):
-            before = latest.get(call.span.parent) or previous
+            before = latest.get(owner)
             if before and before.reply and before.api == call.api and any(m.calls for m in before.said):
                 new = new or [raw for _, raw in sorted(recorded_results.get(before, {}).items())]
                 call.history = [*before.history, *before.reply.messages, *new]
                 call.settings = before.settings | call.settings
-                call.gaps += (ONLY_NEW,)
+                call.gaps += (ONLY_NEW, *[NO_REQUEST] * (NO_REQUEST in before.gaps))
             elif new or not call.history:
                 call.gaps += (STARTS_LATE if new else NO_REQUEST,)
-        latest[call.span.parent] = previous = call
+        latest[owner] = call
 
 
 def _unread(
