@@ -23,8 +23,9 @@ def tidy_name(name: str, of: str) -> str:
 
 
 def folded(name: str) -> str:
-    """Equal for names that differ only in case or spacing."""
-    return " ".join(normalize("NFKC", storable(name)).casefold().split())
+    """Equal for names that differ only in case, spacing or a closing full stop."""
+    words = " ".join(normalize("NFKC", storable(name)).casefold().split())
+    return words.rstrip(".") or words
 
 
 @dataclass(frozen=True)

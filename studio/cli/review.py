@@ -103,6 +103,16 @@ def away(name: Name, reviewer: Reviewer, project: Project = "default", db: Db = 
 
 
 @commands.command()
+def link(name: Name, reviewer: Reviewer, project: Project = "default", db: Db = None) -> None:
+    """Print a new link to the shared studio, in place of the reviewer's old one."""
+    from storage import review_links
+    from studio.review import sessions
+
+    library, review = _session(name, project, db)
+    say(review_links.invite(library.db, sessions.member(review, reviewer).id))
+
+
+@commands.command()
 def revoke(name: Name, reviewer: Reviewer, project: Project = "default", db: Db = None) -> None:
     """End a reviewer's link at once. Their labels stay."""
     from storage import review_links

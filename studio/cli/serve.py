@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import typer
 
 from storage.model import StudioError
-from studio.cli.common import Db, Project, open_library, say, warn
+from studio.cli.common import Db, open_library, say, warn
 
 app = typer.Typer()
 
@@ -28,7 +28,7 @@ def serve(
     url: Annotated[str | None, typer.Option("--url", metavar="URL", help="The address to put in links.")] = None,
     cert: _Pem = None,
     key: _Pem = None,
-    project: Project = "default",
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Print only this project's links.")] = None,
     db: Db = None,
 ) -> None:
     """Serve the studio's page."""
@@ -49,7 +49,7 @@ def serve(
         name = socket.gethostname() if host in _EVERY_ADDRESS else f"[{host}]" if ":" in host else host
         os.environ[SHARE_VARIABLE] = url = _origin(url or f"{'https' if cert else 'http'}://{name}:{port}")
         _check_free(host, port)
-        _print_links(project)
+        _print_links(url, project)
         if url.startswith("http:") and host not in LOOPBACK_HOSTS:
             warn("Without TLS, others on this network can read links and transcripts. Add --cert and --key.")
         # Streamlit's welcome would ask a web service for this machine's public address.
@@ -74,17 +74,18 @@ def _check_free(host: str, port: int) -> None:
         raise StudioError(f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port.") from None
 
 
-def _print_links(project: str) -> None:
-    from storage import review, review_links
-    from studio.web.access import invite
+def _print_links(url: str, project: str | None) -> None:
+    from storage import review, review_links, settings
+    from storage.review_links import invite
 
     db = open_library(None).db
-    say(f"Host (this link gives full control; keep it to yourself):\n  {invite(review_links.HOST)}")
+    settings.put(db, review_links.URL_SETTING, url)
+    say(f"Host (this link gives full control; keep it to yourself):\n  {invite(db, review_links.HOST)}")
     for row in review.sessions(db, project):
         say(f"Reviewers of {row.name}:")
         linked = review_links.holders(db)
         for person in review.load(db, row.id).reviewers.values():
             earlier = "keeps the link given before" if person.id in linked else "link revoked"
-            say(f"  {person.name}: {earlier if person.invited else invite(person.id)}")
+            say(f"  {person.name}: {earlier if person.invited else invite(db, person.id)}")
     say("Each link is shown once. Make or revoke links under Settings, Sharing. Ctrl+C stops the studio.")
     sys.stdout.flush()

@@ -54,7 +54,7 @@ def differences(review: Review, transcript: str) -> list[str]:
     if len({label.verdict for label in labels}) > 1:
         return ["verdict"]
     failed = [label for label in labels if label.verdict == "fail"]
-    answers = {
+    answers: dict[str, set[str | None]] = {
         "step": {label.step for label in failed},
         "newcomer": {label.newcomer for label in failed} - {"unsure"},
         "cause": {review.causes.name(label.cause) for label in failed},

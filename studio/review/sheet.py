@@ -31,6 +31,8 @@ _VERDICTS = {"pass": "pass", "passed": "pass", "fail": "fail", "failed": "fail"}
 _NEWCOMER = {"yes": "yes", "y": "yes", "no": "no", "n": "no", "unsure": "unsure", "": None}
 _NOTHING = {"", "-", "–", "—", "n/a", "#n/a", "na", "nan", "null", "none"}
 _NUMBER = re.compile(r"\d{1,20}(?:[.,]\d{1,20})?(?:e\+?\d{1,3})?", re.ASCII)
+# Not "1,000", which is one in some countries and a thousand in others.
+_INDEX = re.compile(r"\d{1,9}(?:[.,]0{1,2})?|\d(?:[.,]\d{1,15})?[eE]\+?\d{1,2}")
 # The apostrophe that kept a cell from being read as a formula.
 _GUARD = re.compile(r"""^'(?=\s*[=+\-@＝＋－＠]|[\t\r\n])|(?<=[;\t])'(?=[ "]*[=+\-@])""")
 
@@ -143,10 +145,10 @@ def _answer(cells: dict[str, str], message_ids: list[str]) -> dict[str, Any]:
         raise StudioError(f"the verdict is {cells['verdict'][:40]!r}. Write pass or fail.")
     answer: dict[str, Any] = {"verdict": _VERDICTS[folded(cells["verdict"])]}
     if (step := given.get("first_bad_step")) is not None:
-        whole = re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", step, re.ASCII)
-        if step and not (whole and int(whole[1]) < len(message_ids)):
+        index = float(step.replace(",", ".")) if _INDEX.fullmatch(step) else -1.0
+        if step and not (index.is_integer() and 0 <= index < len(message_ids)):
             raise StudioError(f"first_bad_step is {step[:40]!r}. Write a message index, 0 to {len(message_ids) - 1}.")
-        answer["step"] = message_ids[int(whole[1])] if whole else None
+        answer["step"] = message_ids[int(index)] if step else None
     if (newcomer := given.get("newcomer")) is not None:
         if folded(newcomer) not in _NEWCOMER:
             raise StudioError(f"newcomer is {newcomer[:40]!r}. Write yes, no or unsure.")

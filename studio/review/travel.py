@@ -106,8 +106,10 @@ def _adopt(library: Library, project: str, session: _Session, held: Mapping[str,
     else:
         name, taken = tidy_name(session.name, "session"), {folded(row.name) for row in rows}
         options = (name, *(f"{name[: MAX_NAME_CHARS - 8]} ({number})" for number in range(2, len(rows) + 2)))
-        fields = session.model_dump() | {"name": next(option for option in options if folded(option) not in taken)}
-        review = store.create(db, ReviewRow(id=store.new_id(), project=project, **fields), [], [], lambda _: set())
+        name = next(option for option in options if folded(option) not in taken)
+        fields = session.model_dump(exclude={"name"})
+        row = ReviewRow(id=store.new_id(), project=project, name=name, **fields)
+        review = store.create(db, row, [], [], lambda _: set())
     known = {item.known_as for item in review.items.values()}
     new = {id: place for id, place in held.items() if place.known_as not in known}
     kept = {"position", "readers", "known_as"}

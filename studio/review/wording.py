@@ -50,9 +50,9 @@ def _listed(counts: dict[str, int]) -> str:
 
 def summary(report: Report) -> Section:
     row, size, failed = report.review.row, len(report.review.items), report.failed
-    names = ", ".join(reviewer.name for reviewer in report.review.reviewers.values())
+    names = ", ".join(one.name for one in progress.shares(report.review) if one.done)
     lines = [
-        f"{report.read:,} of {figures.count(size, 'transcript')} read by {names}. "
+        f"{report.read:,} of {figures.count(size, 'transcript')} read{names and ' by '}{names}. "
         f"Drawn from {row.population:,} in {row.scope}, {DRAWS[row.draw]}, with seed {row.seed}."
     ]
     if row.draw != "random":

@@ -33,13 +33,6 @@ def desk_path(reviewer: str) -> str:
     return f"/read/{reviewer}/"
 
 
-def invite(holder: str) -> str:
-    """A new link for the host or a reviewer, in place of their old one."""
-    from storage import review_links
-
-    return f"{shared_url()}/join/{review_links.issue(library().db, holder)}"
-
-
 def middleware() -> list[Middleware]:
     return [Middleware(Guard, hosts=None), Middleware(LinkGate)] if shared_url() else [Middleware(Guard)]
 

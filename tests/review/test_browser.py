@@ -80,11 +80,8 @@ def test_undo_defer_resume_and_a_killed_server_lose_nothing(browser, runs, draw,
         page.keyboard.type("pudpjf\nyhalf a thou")
         expect(page.get_by_label("Note")).to_have_value("half a thou")
         expect(page.locator(".status")).to_have_text("Saved")
-    assert [label.state for id in session.ids for (_, of), label in session.now.labels.items() if of == id] == [
-        "deferred",
-        "done",
-        "draft",
-    ]
+    ana, labels = session.reviewer("Ana"), session.now.labels
+    assert [labels[ana, id].state for id in session.ids[:3]] == ["deferred", "done", "draft"]
     page.keyboard.type("ght")
     expect(page.locator(".status")).to_contain_text("not saved yet")
     address, context = page.url, page.context

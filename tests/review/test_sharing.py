@@ -49,7 +49,7 @@ def team(tmp_path_factory):
 
 
 def visitor(url, link=None):
-    client = httpx2.Client(base_url=url, trust_env=False, verify=False, timeout=60)
+    client = httpx2.Client(base_url=url, trust_env=False, timeout=60)
     if link:
         assert client.get(link).status_code == 303
     return client
@@ -122,13 +122,15 @@ def test_a_revoked_link_ends_at_once_and_is_not_accepted_again(team, studio):
     studio("review", "revoke", "week", "cy", "--db", team.db.path)
     assert statuses(team, cy, ["GET /read/{cy}/state", f"GET {team.links['Cy']}"]) == {401}
     assert_gets_nothing(team, cy)
+    fresh = studio("review", "link", "week", "cy", "--db", team.db.path).stdout.strip()
+    assert statuses(team, visitor(team.url, fresh), ["GET /read/{cy}/state"]) == {200}
 
 
 def test_replacing_the_hosts_link_closes_the_socket_that_the_old_one_opened(team):
-    host = visitor(team.url, f"/join/{review_links.issue(team.db, review_links.HOST)}")
+    host = visitor(team.url, review_links.invite(team.db, review_links.HOST))
     assert statuses(team, host, ["GET /", "GET /api/transcripts/{inside}/outline"]) == {200}
     with socket(team, host) as opened:
-        review_links.issue(team.db, review_links.HOST)
+        review_links.invite(team.db, review_links.HOST)
         with pytest.raises(ConnectionClosed, match="1008"):
             list(iter(lambda: opened.recv(60), None))
     assert_gets_nothing(team, host)

@@ -68,7 +68,14 @@ def _comparison(review: Review) -> Comparison | None:
         return None
     label = "Compare with an earlier session"
     earlier = st.selectbox(
-        label, list(others), None, others.__getitem__, placeholder=label, label_visibility="collapsed"
+        label,
+        list(others),
+        None,
+        others.__getitem__,
+        placeholder=label,
+        label_visibility="collapsed",
+        key="since",
+        bind="query-params",
     )
     return comparison.compare(store.load(db, earlier), review) if earlier else None
 

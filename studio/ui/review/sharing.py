@@ -31,7 +31,7 @@ def section() -> None:
 
 
 def _invite(reviewer: str) -> None:
-    st.session_state[f"link_{reviewer}"] = access.invite(reviewer)
+    st.session_state[f"link_{reviewer}"] = review_links.invite(library().db, reviewer)
 
 
 def reviewer_links(review: Review) -> None:

@@ -63,7 +63,7 @@ def _live(review_id: str) -> None:
 
 def actions(review: Review) -> None:
     if notice := st.session_state.pop("review_notice", None):
-        st.toast(literal(notice), duration="long")
+        st.toast(literal(notice), duration=4 + len(notice) // 30)
     if st.button("Team", icon=":material/group:"):
         _team(review.row.id)
     if st.button("Load labels", icon=":material/upload:"):
