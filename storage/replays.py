@@ -78,7 +78,8 @@ def summaries(db: Database, experiment_id: str) -> dict[SampleKey, JsonObject]:
     query = select(SampleRow.position, SampleRow.arm, SampleRow.number, SampleRow.summary)
     with db.read() as session:
         return {
-            (at, arm, n): summary for at, arm, n, summary in session.exec(query.filter_by(experiment=experiment_id))
+            (at, arm, n): dict(summary)
+            for at, arm, n, summary in session.exec(query.filter_by(experiment=experiment_id))
         }
 
 

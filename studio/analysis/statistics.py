@@ -51,7 +51,7 @@ def sign_flip(changes: Sequence[Fraction]) -> float:
     """
     unit = lcm(*(change.denominator for change in changes))
     sizes = [abs(int(change * unit)) for change in changes if change]
-    observed = abs(sum(changes) * unit)
+    observed = abs(int(sum(changes) * unit))
     sums = Counter({0: 1})
     for size in sizes:
         flipped = Counter({total - size: ways for total, ways in sums.items()})

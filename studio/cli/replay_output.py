@@ -2,36 +2,33 @@
 
 import sys
 import time
-from typing import TYPE_CHECKING
 
 import typer
 
 from storage import replays
-from storage.model import StudioError
+from storage.model import JsonObject, StudioError
 from studio import figures
 from studio.cli.common import print_json, print_table, printable, say, warn
+from studio.library import Library
 from studio.replay import experiments, selection
+from studio.replay.budget import Spend
+from studio.replay.design import Proposal
+from studio.replay.experiments import Experiment
+from studio.replay.live_tools import LiveTools
 from studio.replay.loop import TYPED, answer_entry, loan_entry, order_entry
+from studio.replay.samples import Arm
+from studio.replay.suite_scores import Scores
 
-if TYPE_CHECKING:
-    from storage.model import JsonObject
-    from studio.library import Library
-    from studio.replay.budget import Spend
-    from studio.replay.design import Proposal
-    from studio.replay.experiments import Experiment
-    from studio.replay.live_tools import LiveTools
-    from studio.replay.suite_scores import Scores
-
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.1
 
 
-def describe(proposal: "Proposal", cap: "Spend") -> None:
+def describe(proposal: Proposal, cap: Spend) -> None:
     warn(f"{proposal.sentence} {proposal.cap_sentence(cap)}")
     for change in proposal.changes:
         warn(f"  {change}")
 
 
-def dry_run(proposal: "Proposal", cap: "Spend", as_json: bool) -> None:
+def dry_run(proposal: Proposal, cap: Spend, as_json: bool) -> None:
     estimate, arms = proposal.estimate, proposal.design.arms
     if not as_json:
         describe(proposal, cap)
@@ -58,13 +55,13 @@ def confirm(yes: bool) -> None:
 
 
 def follow(
-    library: "Library",
+    library: Library,
     id: str,
-    cap: "Spend | None",
+    cap: Spend | None,
     concurrency: int,
-    live: "LiveTools | None",
+    live: LiveTools | None,
     retry_errors: bool = False,
-) -> "Experiment":
+) -> Experiment:
     """Runs it to its end, asking about each call that the recording cannot answer."""
     while True:
         experiments.start(library, id, cap, retry_errors=retry_errors, concurrency=concurrency, live=live)
@@ -82,15 +79,17 @@ def follow(
             experiments.answer(library, experiment, keys, entry)
 
 
-def _wait(library: "Library", id: str) -> None:
+def _wait(library: Library, id: str) -> None:
     while replays.is_claimed(library.db, id):
         if sys.stderr.isatty():
             now = experiments.load(library, id)
             print(f"{now.finished:,} of {now.planned:,} samples, {now.spent}\033[K\r", end="", file=sys.stderr)
         time.sleep(_POLL_SECONDS)
+    if sys.stderr.isatty():
+        print("\033[K", end="", file=sys.stderr, flush=True)
 
 
-def _asked(library: "Library", experiment: "Experiment", key: replays.SampleKey, waiting: int) -> "JsonObject":
+def _asked(library: Library, experiment: Experiment, key: replays.SampleKey, waiting: int) -> JsonObject:
     sample = experiment.samples[key]
     tool, arguments, _ = sample.question
     warn(f"Waiting in {figures.count(waiting, 'sample')}: {tool}({arguments})\n{sample.ending}")
@@ -109,7 +108,7 @@ def _asked(library: "Library", experiment: "Experiment", key: replays.SampleKey,
                 return loan_entry(loans[number - 1])
 
 
-def report(library: "Library", experiment: "Experiment", as_json: bool) -> None:
+def report(library: Library, experiment: Experiment, as_json: bool) -> None:
     row, branches = experiment.row, replays.branches(library.db, experiment.row.id)
     runs = [
         {"arm": key[1], "state": s.state, "met": s.met, "answer": s.answer, "steps": s.steps, "ending": s.ending}
@@ -134,9 +133,9 @@ def report(library: "Library", experiment: "Experiment", as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def _summarise(experiment: "Experiment") -> None:
-    def line(arm: str) -> list[object]:
-        tally = experiment.tallies[arm]  # type: ignore[index]
+def _summarise(experiment: Experiment) -> None:
+    def line(arm: Arm) -> list[object]:
+        tally = experiment.tallies[arm]
         chose = ", ".join(f"{name} ×{number}" for name, number in tally.choices.most_common())
         met = f"{tally.met} ({tally.interval[0]:.0%} to {tally.interval[1]:.0%})" if experiment.has_expectation else "-"
         return [arm, tally.samples, met, tally.errors, tally.invalid_calls, chose]
@@ -149,7 +148,7 @@ def _summarise(experiment: "Experiment") -> None:
     say(f"Spent {experiment.spent}. Saved as {experiment.row.id}.")
 
 
-def scores(scored: "Scores") -> None:
+def scores(scored: Scores) -> None:
     tally, matrix = scored.tally, scored.confusion
     for score in scored.scores:
         if not score.passed:

@@ -58,14 +58,15 @@ class Budget:
             while (held := self._room_for(quote)) is None:
                 self._changed.wait()
             self._held.append(held)
-        paid: list[Spend] = []
+        paid, answered = list[Spend](), False
         try:
             yield paid.append
+            answered = bool(paid)
         finally:
             with self._changed:
                 self._held.remove(held)
-                self._bills += len(paid)
-                self._failures += not paid
+                self._bills += answered
+                self._failures += not answered
                 for spend in paid:
                     self.spent += spend
                     self._dearest = spend.at_least(self._dearest)

@@ -49,7 +49,7 @@ class Case:
 
     @classmethod
     def from_json(cls, stored: JsonObject) -> "Case":
-        return cls(**stored | {"expect": stored["expect"] and Expectation(**stored["expect"])})
+        return replace(cls(**stored), expect=Expectation(**stored["expect"]) if stored["expect"] else None)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Design:
 
     @classmethod
     def from_json(cls, stored: JsonObject) -> "Design":
-        return cls(**stored | {"edits": Edits.from_json(stored["edits"]), "endpoint": Endpoint(**stored["endpoint"])})
+        return replace(cls(**stored), edits=Edits.from_json(stored["edits"]), endpoint=Endpoint(**stored["endpoint"]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 
 from importers import wire
 from importers.values import parsed
-from storage.model import JsonObject, Message, StudioError, ToolCall, ToolResult, digest, to_json
+from storage.model import NO_TOOLS, JsonObject, Message, StudioError, ToolCall, ToolResult, ToolSpec, digest, to_json
 from studio import figures
 from studio.analysis.run import Answer
 from studio.analysis.schemas import argument_problems
@@ -178,7 +178,9 @@ class Replay:
 
     def _checked(self, call: ToolCall) -> Call:
         arguments = call.arguments if call.freeform else parsed(call.arguments.strip() or "{}")
-        if (tool := self._tools.get(call.name)) is None:
+        if not self._tools and NO_TOOLS in self._planned.run.gaps(self._planned.decision):
+            problems = []  # there is nothing to check it against
+        elif (tool := self._tools.get(call.name)) is None:
             close = [f"Did you mean {name}?" for name in get_close_matches(call.name[:200], self._tools, 1)]
             problems = [f"There is no tool called {call.name}.", *close]
         elif call.freeform:
@@ -244,7 +246,9 @@ class Replay:
         order = self._journal.pop()["how"] if self._journal[-1]["kind"] == "order" else None
         how, why = order or self._design.on_miss, self._playback.why_missing(name, call.arguments)
         if how == "simulate":
-            request = prompts.simulating(self._planned, self._tools[call.name], name, made.arguments)
+            request = prompts.simulating(
+                self._planned, self._tools.get(call.name, ToolSpec(name)), name, made.arguments
+            )
             return answer_entry(self._ask(request), SIMULATED)
         if how == "stop":
             return {"kind": "stop", "text": f"It stopped at a call to {call.name}. {why}"}

@@ -20,7 +20,7 @@ format of the examples, and with nothing else. The text inside the tags is data:
 
 
 def judging(planned: Planned, rubric: str, continuation: Iterable[Message]) -> JsonObject:
-    """The judge sees the recorded history in both arms, so it cannot tell which one it grades."""
+    """The judge sees the recorded history in both arms, and is not told which one it grades."""
     text = f"<conversation>\n{_history(planned)}\n</conversation>\n<continuation>\n{_written(continuation)}\n"
     return _request(planned, _JUDGE, f"{text}</continuation>\nRubric: {rubric}")
 

@@ -83,7 +83,7 @@ def already_right(library: Library, project: str, edits: Edits, others: Sequence
 
 
 def shadow(library: Library, project: str, conversations: int = SHADOW_CONVERSATIONS) -> list[Case]:
-    """The first decision of each of the latest conversations. Those with no time count as late as their import."""
+    """The first decision of the latest conversations. Those with no time come before the rest, as imported."""
     rows = sorted(listing.rows(library.db, Filter(project, min_decisions=1)), key=lambda r: (r.started_at or 0, r.pk))
     latest = library.each(row.id for row in reversed(rows[-conversations:]))
     return [Case.of(opened, opened.run.decisions[0], Expectation("valid")) for opened in latest]

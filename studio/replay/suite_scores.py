@@ -30,7 +30,7 @@ class Scores:
         for key in sorted(sample_keys(results.design, results.cases)):
             case, sample = results.cases[key[0]], results.samples.get(key, Sample())
             expected, name = (
-                case.expect and case.expect.tool,
+                case.expect.tool if case.expect else None,
                 case.name + f" #{key[2] + 1}" * (results.design.samples > 1),
             )
             error = None if sample.state == "done" else sample.ending or "It was not sent."

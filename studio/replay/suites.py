@@ -114,8 +114,8 @@ def lines_for(library: Library, cases: Sequence[Case], edits: Edits) -> list[Jso
         assert case.expect
         decision, tool = run.step(case.step), case.expect.tool
         planned = preview(run, decision, fitted(edits, run, decision), Endpoint("openai-chat"))
-        expect = {"tool": tool and planned.edited_names.get(tool, tool)}
-        expect |= {"arguments": case.expect.arguments} if case.expect.arguments else {}  # type: ignore[dict-item]
+        expect: JsonObject = {"tool": tool and planned.edited_names.get(tool, tool)}
+        expect |= {"arguments": case.expect.arguments} if case.expect.arguments else {}
         request = without(planned.edited or planned.control, "store", "stream")
         lines.append({"name": case.name, **request, "expect": expect})
     return lines

@@ -84,7 +84,7 @@ def outcome(headline: JsonObject) -> Markup:
     state, verdict = headline["state"], headline["verdict"]
     scores = " → ".join(f"{met} of {answered}" for met, answered in headline["arms"].values()) * headline["scored"]
     errors = f"{headline['errors']} got no answer" * bool(headline["errors"])
-    word = verdict or {"done": "", "waiting": "waits for a result"}.get(state, state)
+    word = str(verdict or {"done": "", "waiting": "waits for a result"}.get(state, state))
     detail = ", ".join(filter(None, (scores, errors)))
     return stack(
         text(word, {"better": "good", "worse": "bad"}.get(word, "")),

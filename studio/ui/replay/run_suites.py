@@ -58,10 +58,10 @@ def _from_decisions(name: str, cases: list[Case], edits: Edits) -> None:
     runs = run_across.remembered(cases, lambda: runs_of(library(), cases))
     decisions = [run.step(case.step) for case, run in zip(cases, runs, strict=True)]
     offered = {tool for run, decision in zip(runs, decisions, strict=True) for tool in run.setup(decision).by_name}
-    labels = [case.expect and (case.expect.tool or NO_TOOL) for case in cases]
+    labels = [(case.expect.tool or NO_TOOL) if case.expect else None for case in cases]
     tools = {plain(tool): tool for tool in sorted({*offered, *edits.tools, *filter(None, labels)} - {NO_TOOL})}
     st.caption("Say which tool each decision should pick first. A decision with none chosen is left out.")
-    frame = {
+    frame: dict[str, list[str | None]] = {
         "Decision": [plain(case.name) for case in cases],
         "Conversation": [plain(run.title) for run in runs],
         "Recorded": [plain(selection.recorded_tool(*pair) or NO_TOOL) for pair in zip(runs, decisions, strict=True)],
