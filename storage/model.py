@@ -149,7 +149,7 @@ class Decision:
 
     step: str  # "d3" for decision 3, "f1" for the first call without a reply
     api: Api
-    request: JsonObject  # the body, with an empty list in place of the history
+    request: JsonObject  # the body, with an empty value in place of the history
     context: tuple[Span, ...]
     reply: Span
     thread: int = 0

@@ -13,7 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def delete(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...")], project: Project = "default", db: Db = None
+    ids: Annotated[list[str], typer.Argument(metavar="ID")], project: Project = "default", db: Db = None
 ) -> None:
     """Delete transcripts for good, with their replays and labels."""
     removed, copies = open_library(db).delete(ids)
@@ -24,7 +24,7 @@ def delete(
 
 @app.command()
 def verify(project: Project = "default", db: Db = None, as_json: AsJson = False) -> None:
-    """Check that every context in every project rebuilds to its digest."""
+    """Check that every context rebuilds to its digest."""
     from storage.model import StudioError
     from studio.verify import problems
 
@@ -44,6 +44,6 @@ def verify(project: Project = "default", db: Db = None, as_json: AsJson = False)
 def backup(
     target: Annotated[Path, typer.Argument(metavar="FILE")], project: Project = "default", db: Db = None
 ) -> None:
-    """Make a consistent copy of the whole database, even while it is in use."""
+    """Copy the whole database, even while it is in use."""
     open_library(db).backup(target)
     say(f"Copied to {target}.")

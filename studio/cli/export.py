@@ -43,7 +43,7 @@ def context(
 
 @app.command()
 def export(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="[default: the whole project]")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="[default: the whole project]")] = None,
     format: Annotated[Format | None, typer.Option(help="[default: as --output is named, else bundle]")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "--out", "-o", metavar="FILE", help="[default: standard output]")

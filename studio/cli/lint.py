@@ -16,7 +16,7 @@ app = typer.Typer()
 def lint(
     paths: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="Tool lists, request bodies or transcripts. Transcripts add evidence."),
+        typer.Argument(metavar="FILE", help="Tool lists, request bodies or transcripts. Transcripts add evidence."),
     ],
     tools: ToolsFile = None,
     system: Annotated[Path | None, typer.Option(metavar="FILE", help="The system prompt.")] = None,

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -26,9 +26,12 @@ def record(
     upstream: Annotated[
         str, typer.Option(metavar="URL", help="The API's base URL, such as https://api.openai.com/v1.")
     ],
-    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="The agent to run.")] = None,
+    command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", help="The agent to run.")] = None,
     port: Annotated[
         int | None, typer.Option(metavar="N", min=0, max=65535, help=f"[default: {_PORT}, or any with a command]")
+    ] = None,
+    api: Annotated[
+        Literal["openai", "anthropic", "gemini"] | None, typer.Option(help="The API that a gateway serves.")
     ] = None,
     project: Project = "default",
     db: Db = None,
@@ -39,7 +42,7 @@ def record(
     from studio.web.recorder_upstream import Upstream
 
     try:
-        target = Upstream.at(upstream)
+        target = Upstream.at(upstream, api)
     except StudioError as error:
         raise typer.BadParameter(str(error)) from None
     keeper = Keeper(db, project, warn)

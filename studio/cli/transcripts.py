@@ -34,7 +34,7 @@ TranscriptId = Annotated[str, typer.Argument(metavar="ID")]
 
 @app.command("import")
 def import_(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zips.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Files, folders or zips.")],
     tools: ToolsFile = None,
     system: SystemFile = None,
     model: Model = None,
@@ -84,7 +84,7 @@ def import_(
 
 @app.command()
 def attach(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="[default: the whole project]")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="[default: the whole project]")] = None,
     tools: ToolsFile = None,
     system: SystemFile = None,
     model: Model = None,

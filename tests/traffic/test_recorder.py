@@ -181,7 +181,7 @@ def test_a_web_page_cannot_use_it(headers, record):
     ],
 )
 def test_an_sdk_reaches_the_same_path_as_without_it(base, variable, path, reached):
-    target = Upstream.at(f"https://gateway.example{base}")
+    target = Upstream.at(f"https://gateway.example{base}", variable.split("_")[0].lower())
     asked = target.variables("")[variable] + path
     assert target.address(asked.encode(), b"") == f"https://gateway.example{reached}"
 
@@ -189,6 +189,8 @@ def test_an_sdk_reaches_the_same_path_as_without_it(base, variable, path, reache
 def test_another_provider_s_client_is_not_pointed_at_a_known_provider():
     assert list(Upstream.at("https://api.anthropic.com").variables("")) == ["ANTHROPIC_BASE_URL"]
     assert "ANTHROPIC_BASE_URL" not in Upstream.at("https://api.openai.com/v1").variables("")
+    with pytest.raises(StudioError, match="--api"):
+        Upstream.at("https://gateway.example/v1")
 
 
 @pytest.mark.parametrize(
