@@ -7,7 +7,7 @@ updates. Keep them short, and do the parsing and counting before opening one.
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +115,7 @@ class Database:
             raise StudioError(f"The database {self.path} {_REMEDIES[code]}") from error
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         connection.executescript("PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON; PRAGMA synchronous=FULL")
         return connection
 
@@ -132,7 +132,8 @@ class Database:
             version = self._version(connection)
             logging = connection.exec_driver_sql("PRAGMA journal_mode").scalar()
         if logging != "wal" and os.access(self.path, os.W_OK):
-            with closing(self._connect()) as raw:
+            # Of two processes that switch at once, one is refused without waiting, and the other does it.
+            with closing(self._connect()) as raw, suppress(sqlite3.OperationalError):
                 raw.execute("PRAGMA journal_mode=WAL")
         if version == migrations.current_version():
             return
