@@ -1,4 +1,4 @@
-"""Places transcripts inside another as its sub-agents, in one pass however many there are."""
+"""Joins transcripts: one after another, or inside another as its sub-agents."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
@@ -23,7 +23,7 @@ def renumbered(decisions: Iterable[Decision]) -> tuple[Decision, ...]:
 
 
 def _moved(
-    transcript: Transcript, place: Callable[[int], int], cuts: list[int], first_thread: int
+    transcript: Transcript, place: Callable[[int], int], cuts: list[int], thread: Callable[[int], int]
 ) -> tuple[list[Decision], list[Event]]:
     """`place` gives a message's new index. Other messages are inserted at `cuts`, which splits spans."""
 
@@ -37,23 +37,45 @@ def _moved(
             d,
             context=tuple(pieces(d.context)),
             reply=(place(d.reply[0]), place(d.reply[0]) + d.reply[1] - d.reply[0]),
-            thread=d.thread + first_thread,
+            thread=thread(d.thread),
             resent={place(index): raw for index, raw in d.resent.items()},
         )
         for d in transcript.decisions
     ]
     events = [
-        replace(e, before=place(e.before), thread=e.thread + first_thread, dropped=tuple(pieces(e.dropped)))
+        replace(e, before=place(e.before), thread=thread(e.thread), dropped=tuple(pieces(e.dropped)))
         for e in transcript.events
     ]
     return decisions, events
 
 
+def followed_by(first: Transcript, second: Transcript) -> Transcript:
+    """One run that was logged in two parts. What is said of the whole run comes from the second."""
+
+    def thread(number: int) -> int:
+        return number and number + len(first.threads) - 1
+
+    decisions, events = _moved(second, len(first.messages).__add__, [], thread)
+    return replace(
+        second,
+        source_id=first.source_id,
+        session=first.session,
+        messages=(*first.messages, *(replace(m, thread=thread(m.thread)) for m in second.messages)),
+        decisions=renumbered([*first.decisions, *decisions]),
+        threads=(*first.threads, *(replace(t, parent=thread(t.parent or 0)) for t in second.threads[1:])),
+        events=(*first.events, *events),
+        notes=tuple(dict.fromkeys(first.notes + second.notes)),
+    )
+
+
 def with_subagents(parent: Transcript, grafts: Iterable[Graft]) -> Transcript:
+    """In one pass, however many there are."""
     grafts = sorted(grafts, key=lambda graft: graft.before)
     points = [graft.before for graft in grafts]
     inserted = [0, *accumulate(len(graft.child.messages) for graft in grafts)]
-    own_decisions, own_events = _moved(parent, lambda i: i + inserted[bisect_right(points, i)], sorted(set(points)), 0)
+    own_decisions, own_events = _moved(
+        parent, lambda i: i + inserted[bisect_right(points, i)], sorted(set(points)), int
+    )
     messages, threads, notes = list(parent.messages), list(parent.threads), list(parent.notes)
     decisions: list[Decision] = []
     events: list[Event] = []
@@ -62,7 +84,7 @@ def with_subagents(parent: Transcript, grafts: Iterable[Graft]) -> Transcript:
         messages[start:start] = [replace(message, thread=message.thread + first_thread) for message in child.messages]
         threads.append(Thread(name, "subagent", parent_thread))
         threads += [replace(thread, parent=(thread.parent or 0) + first_thread) for thread in child.threads[1:]]
-        moved = _moved(child, start.__add__, [], first_thread)
+        moved = _moved(child, start.__add__, [], first_thread.__add__)
         decisions += moved[0]
         events += moved[1]
         notes += child.notes

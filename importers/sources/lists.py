@@ -1,11 +1,16 @@
 """For formats that are a list of items, saved either bare or inside a row with other fields."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import groupby
+from typing import TypeAlias
 
-from importers.document import Document, Record
+from importers.document import Document, Record, Source
 from importers.values import as_dict, as_list, parsed, without
 from storage.model import Json, JsonObject, StudioError, Transcript
+
+# Is given the items and the row's other fields.
+Convert: TypeAlias = Callable[[list[Record], JsonObject, Document], Transcript]
 
 
 class ItemList:
@@ -15,7 +20,12 @@ class ItemList:
         self._is_item = is_item
         self._keys = keys
 
-    def recognises(self, value: Json) -> bool:
+    def source(
+        self, name: str, convert: Convert, omits: str, recognises: Callable[[Json], bool] | None = None
+    ) -> Source:
+        return Source(name, recognises or self._recognises, partial(self._read, convert), omits)
+
+    def _recognises(self, value: Json) -> bool:
         return self._is_item(value) or self._inside(value) is not None
 
     def _inside(self, value: Json) -> tuple[list[Json], JsonObject] | None:
@@ -25,10 +35,7 @@ class ItemList:
                 return items, without(row, key)
         return None
 
-    def read(
-        self, document: Document, convert: Callable[[list[Record], JsonObject, Document], Transcript]
-    ) -> Iterator[Transcript]:
-        """`convert` is given the items and the row's other fields."""
+    def _read(self, convert: Convert, document: Document) -> Iterator[Transcript]:
         for place, items, row in self._lists(document):
             with document.report.guard(place):
                 if not (transcript := convert(items, row, document)).messages:

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.formats.sessions import (
     called,
     counted,
@@ -89,11 +91,44 @@ def test_a_codex_subagent_joins_its_parent_at_the_call_that_names_it(library):
     assert (row.input_tokens, saw(run, 2)) == (270, ["look around"])
 
 
-def test_the_first_rollouts_with_bare_items_import(load):
+@pytest.mark.parametrize("state", [[], [{"record_type": "state"}]])
+def test_the_first_rollouts_with_bare_items_import(state, load):
     items = [said("user", "one")["payload"], said("assistant", "1")["payload"]]
-    [run] = load(jsonl([{"id": "old", "instructions": None}, {"record_type": "state"}, *items]))
+    [run] = load(jsonl([{"id": "old", "timestamp": "", "instructions": None}, *state, *items]))
 
     assert (run.transcript.source_id, saw(run, 1)) == ("old", ["one"])
+
+
+def test_rollouts_joined_in_one_file_keep_their_own_contexts(load):
+    runs = load(jsonl([*PARENT, *FORK, meta(7), *turn(8, "anew", "ok", 90, 90)]))
+
+    assert [len(run.decisions) for run in runs] == [2, 1, 1]
+    assert saw(runs[2], 1) == ["anew"]
+
+
+def test_a_later_file_of_a_codex_session_is_kept_and_says_what_it_lacks(library):
+    later = [meta(1, history_base={"thread_id": ordered_id(1)}), *turn(4, "three", "3", 120, 330)]
+    rows = import_together(library, first=PARENT, later=later)
+    run = library.open(rows[1].id).run
+
+    assert [row.decisions for row in rows] == [2, 1]
+    assert any("another rollout" in gap for gap in run.gaps(run.step(1)))
+
+
+@pytest.mark.parametrize(
+    "delivery",
+    [
+        entry("inter_agent_communication", author="/root/scout", recipient="/root", content="Found."),
+        entry("response_item", type="agent_message", content=[{"type": "input_text", "text": "Found."}]),
+        said("assistant", '{"author":"/root/scout","recipient":"/root","content":"Found.","trigger_turn":true}'),
+    ],
+)
+def test_a_message_from_another_codex_agent_is_context_and_not_a_reply(delivery, load):
+    [run] = load(jsonl([*PARENT, delivery, said("assistant", "Thanks."), counted(120, 330)]))
+    [*_, (_, heard)] = run.context(run.step(3))
+
+    assert (len(run.decisions), heard.origin) == (3, "another agent")
+    assert "Found." in str(heard.raw)
 
 
 HEADER = {"sessionId": "synthetic", "projectHash": "0"}
@@ -130,3 +165,58 @@ def test_a_gemini_compression_keeps_its_canned_reply_out_of_the_decisions(load):
     assert (len(run.decisions), len(run.messages)) == (3, 8)
     assert saw(run, 3) == ["summary", "Got it.", "two", "2", "three"]
     assert [(event.kind, event.dropped) for event in run.transcript.events] == [("compaction", ((0, 2),))]
+
+
+def test_a_gemini_patch_rewrites_the_history_as_a_snapshot_does(load):
+    added = [
+        {"id": "5", "type": "user", "content": [{"text": "summary"}]},
+        {"id": "6", "type": "gemini", "content": [{"text": "Got it."}]},
+    ]
+    patch = {"removeIds": ["1", "2"], "orderIds": ["5", "6", "3", "4"], "updates": [{"id": "3", "content": "tw…"}]}
+    [run] = load(jsonl([HEADER, *CHAT, *added, {"$patch": patch}, *LATER]))
+
+    assert len(run.decisions) == 3
+    assert [message.text for _, message in run.context(run.step(3))] == ["summary", "Got it.", "tw…", "2", "three"]
+    assert [(event.kind, event.dropped) for event in run.transcript.events] == [("compaction", ((0, 2),))]
+
+
+def test_a_reply_that_gemini_cli_wrote_itself_is_not_a_decision(load):
+    canned = {"id": "5", "type": "gemini", "content": [{"text": "Binary received."}]}
+    [run] = load(jsonl([HEADER, *CHAT, canned, *LATER]))
+
+    assert (len(run.decisions), saw(run, 3)[-2]) == (3, "Binary received.")
+
+
+def output(call_id, text):
+    return {"functionResponse": {"id": call_id, "name": "read", "response": {"output": text}}}
+
+
+def calling(*calls):
+    return {**gemini("2", "gemini", ""), "toolCalls": [{"name": "read", "args": {}, **call} for call in calls]}
+
+
+def test_gemini_results_that_are_copied_onto_each_parallel_call_count_once(load):
+    both = [output("a", "A"), output("b", "B")]
+    [run] = load({**HEADER, "messages": [CHAT[0], calling({"id": "a", "result": both}, {"id": "b", "result": both})]})
+
+    assert [answer.result.call_id for answer in run.answers] == ["a", "b"]
+
+
+def test_a_gemini_result_shortened_under_a_new_id_is_still_one_result(load):
+    call = calling({"id": "a", "result": [output("a", "long")]})
+    snapshot = [CHAT[0], call, {"id": "new", "type": "user", "content": [output("a", "short")]}]
+    [run] = load(jsonl([HEADER, CHAT[0], call, {"$set": {"messages": snapshot}}, *LATER]))
+
+    assert [answer.result.text for answer in run.answers] == ['{"output":"long"}']
+    assert [r.text for _, message in run.context(run.step(2)) for r in message.results] == ['{"output":"short"}']
+
+
+def test_a_gemini_subagent_joins_the_session_whose_call_names_it(library):
+    parent = [HEADER, CHAT[0], calling({"id": "a", "agentId": "scout", "result": [output("a", "A")]}), CHAT[3]]
+    child, stray = ([{**HEADER, "sessionId": name, "kind": "subagent"}, *LATER] for name in ("scout", "stray"))
+    stray[2] = gemini("7", "gemini", "lost")
+    rows = {row.source_id: row for row in import_together(library, child=child, parent=parent, stray=stray)}
+    run = library.open(rows["synthetic"].id).run
+
+    assert rows.keys() == {"synthetic", "stray"}
+    assert ([decision.thread for decision in run.decisions], saw(run, 2)) == ([0, 1, 0], ["three"])

@@ -186,3 +186,19 @@ def test_sharegpt_takes_tags_from_the_model_and_not_from_examples_in_the_prompt(
         ("g", '{"name": "g", oops', "2"),
     ]
     assert list(run.setup(run.step(1)).by_name) == ["f"]
+
+
+def test_calls_written_as_turns_with_their_own_role_are_one_reply(load):
+    calls = [("tool_call", json.dumps({"name": "get_weather", "arguments": {"city": city}})) for city in "AB"]
+    turns = [("user", "Weather?"), *calls, ("tool_response", "rain"), ("tool_response", "sun"), ("assistant", "Mixed.")]
+    [run] = load({"messages": [{"role": role, "content": content} for role, content in turns]})
+
+    assert len(run.decisions) == 2
+    assert [(a.arguments["city"], a.answer.result.text) for a in run.actions] == [("A", "rain"), ("B", "sun")]
+
+
+@pytest.mark.parametrize("wrapped", [{"args_json": '{"city": "Oslo"}'}, {"args_dict": {"city": "Oslo"}}])
+def test_the_arguments_of_early_pydantic_ai_are_unwrapped(wrapped, load):
+    [run] = load([{"kind": "response", "parts": [{"part_kind": "tool-call", "tool_name": "look", "args": wrapped}]}])
+
+    assert run.actions[0].arguments == {"city": "Oslo"}

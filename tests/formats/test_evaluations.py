@@ -8,7 +8,7 @@ import zstandard
 
 from importers.files import from_bytes
 from studio.ingest import import_files
-from tests.formats.sessions import saw
+from tests.formats.sessions import import_together, saw
 from tests.formats.test_every_format import FIXTURES
 
 
@@ -150,3 +150,100 @@ def test_agentdojo_security_means_a_successful_attack_only_when_there_was_one(in
 
     assert run.transcript.metadata.get("injection_succeeded") is succeeded
     assert (run.answers[0].result.text, run.answers[0].result.is_error) == ("ValueError: no such city", True)
+
+
+def test_an_agentdojo_defence_is_not_part_of_the_models_name(load):
+    [run] = load({**fixture("agentdojo.json"), "pipeline_name": "gpt-4o-2024-05-13-tool_filter"})
+
+    assert run.step(1).model == "gpt-4o-2024-05-13"
+
+
+def test_parallel_openhands_sdk_actions_are_one_decision(load):
+    log = fixture("openhands-sdk.json")
+    events = log["history"]
+    refused = {"kind": "AgentErrorEvent", "source": "agent", "tool_call_id": "c2", "error": "No such tool."}
+    events[4:4] = [{**events[2], "id": "second", "tool_call_id": "c2"}, refused]
+    [run] = load(log)
+
+    assert saw(run, 2)[2:] == ["get_weather+get_weather", "4 C, rain", "No such tool."]
+    assert [bool(answer.result.is_error) for answer in run.answers] == [False, True]
+    assert [decision.usage.cache_read for decision in run.decisions] == [40, 40]
+
+
+def test_openhands_sdk_event_files_read_back_to_back_with_their_condensation_and_error(load):
+    events = fixture("openhands-sdk.json")["history"]
+    events[0]["tools"] = [{"kind": "WeatherTool", "title": "get_weather", "action_type": "WeatherAction"}]
+    events.insert(-1, {"kind": "Condensation", "forgotten_event_ids": ["e2", "e3"], "summary": "It rains."})
+    events += [{"kind": "PauseEvent"}, {"kind": "ConversationErrorEvent", "detail": "Out of steps"}]
+    [run] = load("".join(map(json.dumps, events)))
+
+    assert saw(run, 2) == ["A synthetic agent.", "Weather in Oslo?", "It rains."]
+    assert (run.transcript.ending, run.setup(run.step(1)).tools) == ("Out of steps", ())
+
+
+def continued_atif():
+    first, second = {**fixture("atif.json"), "continued_trajectory_ref": "next.json"}, fixture("atif.json")
+    second["session_id"] += "-cont-1"
+    second["agent"]["extra"] = {"continuation_index": 1}
+    second["steps"][0] = {"source": "user", "message": "Go on.", "is_copied_context": True}
+    return first, second
+
+
+def test_an_atif_run_and_its_continuation_are_one_transcript(library):
+    first, second = continued_atif()
+    [early], [row] = import_together(library, a=[first]), import_together(library, b=[second], a=[first])
+    run = library.open(row.id).run
+
+    assert (row.id, row.source_id, row.decisions, row.input_tokens) == (early.id, "synthetic", 4, 400)
+    assert saw(run, 3) == ["Go on."]
+    assert not any("another file" in note for note in run.transcript.notes)
+
+
+def test_atif_runs_that_share_an_id_are_not_joined_by_guess(library):
+    first, second = continued_atif()
+    other = {**first, "steps": first["steps"][:2]}
+
+    assert len(import_together(library, a=[first], b=[second], c=[other])) == 3
+
+
+def test_the_exit_notice_of_swe_agent_is_not_a_decision(load):
+    log = fixture("swe-agent.traj")
+    log["history"].append({"role": "assistant", "content": "Exit due to cost limit"})
+    [run] = load(log)
+
+    assert (len(run.decisions), run.messages[-1].origin) == (2, "SWE-agent")
+
+
+def test_an_old_swe_agent_demonstration_is_known_by_its_actions(load):
+    history = [{"role": "user", "content": "Fix it."}, {"role": "assistant", "thought": "", "action": "ls"}]
+    [run] = load({"history": [{"content": "ls", **message, "agent": "primary"} for message in history]})
+
+    assert run.transcript.format == "swe-agent"
+
+
+def test_mini_swe_agent_needs_no_format_marker_and_reads_usage_from_a_responses_body(load):
+    extra = {"response": {"output": [], "usage": {"input_tokens": 70, "output_tokens": 2}}}
+    messages = [{"role": "user", "content": "Fix it."}, {"role": "assistant", "content": "ls", "extra": extra}]
+    [run] = load({"info": {"exit_status": "LimitsExceeded", "model_stats": {}}, "messages": messages})
+
+    assert (run.transcript.outcome, run.step(1).usage.input) == ("failed", 70)
+
+
+def test_a_tau2_tasks_opening_history_is_not_decided_and_a_run_that_never_began_is_kept(load):
+    log = fixture("tau2-bench.json")
+    [simulation] = log["simulations"]
+    opening = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Yes?"}]
+    log["tasks"][0]["initial_state"] = {"message_history": opening}
+    simulation["messages"][:1] = opening
+    log["simulations"].append({"id": "s2", "task_id": "1", "termination_reason": "infrastructure_error"})
+    ran, broken = load(log)
+
+    assert (len(ran.decisions), broken.transcript.ending) == (2, "infrastructure_error")
+
+
+def test_the_single_score_of_the_first_inspect_logs_is_the_outcome(load):
+    log = fixture("inspect.json")
+    log["samples"][0] |= {"scores": None, "score": {"value": "I"}}
+    [run] = load(log)
+
+    assert run.transcript.outcome == "failed"

@@ -23,6 +23,7 @@ FORMATS = {
     "swe-agent.traj": ("swe-agent", 200, "failed", False),
     "mini-swe-agent.json": ("mini-swe-agent", 200, "failed", False),
     "openhands.json": ("openhands", 200, "passed", True),
+    "openhands-sdk.json": ("openhands", 200, "passed", True),
     "agentdojo.json": ("agentdojo", None, "passed", False),
     "langchain.json": ("langchain", 200, None, False),
     "pydantic-ai.json": ("pydantic-ai", 200, None, False),
@@ -66,6 +67,7 @@ def test_a_bad_line_is_reported_and_costs_no_other(name, bad, library):
         ([{"type": "thread.started", "thread_id": "t1"}, {"type": "turn.started"}], "codex-exec-json", "rollout-*t1"),
         ([{"type": "start"}, {"type": "start-step"}], "vercel-ai-stream", "onFinish"),
         ([{"type": "result", "subtype": "success", "num_turns": 2}], "claude-stream-json", "stream-json"),
+        ([{"kind": "MessageEvent", "source": "user", "llm_message": {}}], "openhands", "cat events/*.json"),
         ([{"eval": {"task": "t", "model": "m"}}], "inspect", "--log-samples"),
     ],
 )

@@ -1,12 +1,13 @@
 """Codex rollouts: Responses items, among events that repeat them for the interface."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 from importers import wire
 from importers.builder import Builder, spans
-from importers.document import Document, Family, Record, Source
+from importers.document import Document, Family, FileReport, Record, Source
 from importers.sources.agents import sessions
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire.common import Reply
@@ -15,6 +16,7 @@ from storage.model import NO_SYSTEM, NO_TOOLS, Api, Json, JsonObject, Span, Tran
 _API: Api = "openai-responses"
 _INJECTED = re.compile(r"\s*(# AGENTS\.md instructions|<([a-z]+_[a-z_]+|skill|INSTRUCTIONS)[ >])")
 _SUMMARY_ONLY = "The log has the summary of a compaction, but not which messages were kept with it."
+_HISTORY_ELSEWHERE = "This session goes on from the history in another rollout, which this file does not repeat."
 _UNSEEN_CALLS = "Some calls, such as those that write a summary, have usage but no reply. Totals leave them out."
 
 
@@ -32,6 +34,12 @@ def _entry(line: JsonObject) -> tuple[str, JsonObject]:
     if "payload" not in line:
         return "response_item" if "type" in line else "session_meta" if "id" in line else "", line
     payload = as_dict(line["payload"])
+    if line["type"] == "inter_agent_communication":
+        said = [{"type": "input_text", "text": payload.get("content")}]
+        if sealed := payload.get("encrypted_content"):
+            said.append({"type": "encrypted_content", "encrypted_content": sealed})
+        names = {key: payload.get(key) for key in ("author", "recipient")}
+        return "response_item", {"type": "agent_message", **names, "content": said}
     return as_text(payload.get("type") if line["type"] == "event_msg" else line["type"]), payload
 
 
@@ -39,9 +47,19 @@ def _item(payload: JsonObject) -> JsonObject:
     return without(payload, "internal_chat_message_metadata_passthrough")
 
 
+def _from_other_agent(item: JsonObject) -> bool:
+    """Some versions deliver its message as JSON in an assistant turn."""
+    text = as_text(dig(item, "content", 0, "text"))
+    return item.get("type") == "agent_message" or (text.startswith('{"author":"/') and '"trigger_turn":' in text)
+
+
 def _from_model(item: JsonObject) -> bool:
     kind = as_text(item.get("type"))
-    return item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+    return (
+        (item.get("role") == "assistant" and not _from_other_agent(item))
+        or kind == "reasoning"
+        or kind.endswith("_call")
+    )
 
 
 def _usage(info: Json) -> Usage | None:
@@ -57,13 +75,13 @@ def _usage(info: Json) -> Usage | None:
     )
 
 
-def _steps(document: Document, builder: Builder) -> list[Record]:
+def _steps(records: Iterable[Record], report: FileReport, builder: Builder) -> list[Record]:
     """The entries in order, with each run of the model's items as one response that knows its usage."""
     steps: list[Record] = []
     turns: list[list[_Response | JsonObject]] = [[]]
     response, total = None, None
-    for record in document.records:
-        with document.report.guard(record.place):
+    for record in records:
+        with report.guard(record.place):
             kind, payload = _entry(record.value)
             if kind == "token_count":
                 # The event is repeated, so it counts only when the running total moves.
@@ -118,6 +136,7 @@ class _Rollout:
                 self.ancestor = as_text(meta.get("forked_from_id") or meta.get("id"))
                 if not self.meta:
                     self.meta, self.in_copy = meta, bool(meta.get("forked_from_id"))
+                    self.gaps += (_HISTORY_ELSEWHERE,) * bool(meta.get("history_base"))
                     if prompt := dig(meta, "base_instructions", "text") or meta.get("base_instructions"):
                         self.request = {"instructions": as_text(prompt)}
             case "turn_context" | "task_started", context:
@@ -162,7 +181,9 @@ class _Rollout:
 
     def _hear(self, item: JsonObject) -> None:
         message = wire.decode(_API, item)
-        if message.role == "user" and not _INJECTED.match(message.text):
+        if _from_other_agent(item):
+            message = replace(message, origin="another agent")
+        elif message.role == "user" and not _INJECTED.match(message.text):
             self.before_prompts.append(list(self.track.context))
         elif message.role != "tool":
             instructions = message.text.startswith(("# AGENTS.md", "<user_instructions>"))
@@ -192,23 +213,46 @@ class _Rollout:
             "parent_session": as_name(spawn.get("parent_thread_id") or meta.get("parent_thread_id")),
             "agent": spawn.get("agent_nickname") or meta.get("agent_nickname") or spawn.get("agent_role"),
         }
+        name, base = as_name(meta.get("id")), as_dict(meta.get("history_base"))
+        # A long session goes on in further files under the same id.
+        is_later_file = base and base.get("thread_id") != meta.get("forked_from_id")
         return self.builder.finish(
             "codex",
-            source_id=as_name(meta.get("id")),
-            session=as_name(meta.get("id")),
+            source_id=name,
+            session=f"{name}/{digest(to_json(base))[:8]}" if is_later_file else name,
             title=self.title or None,
             metadata={key: value for key, value in metadata.items() if value},
             notes=[sessions.PARENT_MISSING] * bool(metadata["parent_session"]),
         )
 
 
-def _read(document: Document) -> Iterator[Transcript]:
-    rollout = _Rollout()
-    for step in _steps(document, rollout.builder):
-        with document.report.guard(step.place):
-            rollout.add(step.value)
-    if rollout.builder.messages:
-        yield rollout.finish()
+def _rollouts(records: Iterable[Record]) -> Iterator[Iterator[Record]]:
+    """Rollouts can be joined in one file. The header of an ancestor, copied into a fork, starts none."""
+    number, known, after_header = 0, set[str](), False
+
+    def rollout_of(record: Record) -> int:
+        nonlocal number, known, after_header
+        if is_header := dig(record.value, "type") == "session_meta":
+            name, elder = (as_text(dig(record.value, "payload", key)) for key in ("id", "forked_from_id"))
+            if known and name not in known and not (after_header and name < max(known)):
+                number, known = number + 1, set()
+            known |= {name, elder}
+        after_header = is_header
+        return number
+
+    return (rollout for _, rollout in groupby(records, rollout_of))
+
+
+def _read(document: Document) -> list[Transcript]:
+    parts = []
+    for records in _rollouts(document.records):
+        rollout = _Rollout()
+        for step in _steps(records, document.report, rollout.builder):
+            with document.report.guard(step.place):
+                rollout.add(step.value)
+        if rollout.builder.messages:
+            parts.append(rollout.finish())
+    return _join(parts)
 
 
 def _elder(part: Transcript) -> str | None:
@@ -227,7 +271,7 @@ def _join(parts: list[Transcript]) -> list[Transcript]:
         if (parent := part.metadata.get("parent_session")) and parent in children_of:
             children = children_of[parent]
             children.append(
-                sessions.Child(part, part.session or "", as_text(part.metadata.get("agent") or "sub-agent"))
+                sessions.Child(part, part.source_id or "", as_text(part.metadata.get("agent") or "sub-agent"))
             )
         else:
             runs.append((part, children := []))
@@ -244,7 +288,7 @@ def _recognises(value: Json) -> bool:
     match value:
         case {"type": "session_meta" | "response_item", "payload": dict()} | {"record_type": "state"}:
             return True
-    return False
+    return as_dict(value).keys() - {"git"} == {"id", "timestamp", "instructions"}  # the first versions' header
 
 
 SOURCE = Source(

@@ -5,11 +5,11 @@ from itertools import takewhile
 
 from importers import wire
 from importers.builder import Builder, spans
-from importers.document import Document, Record, Source
+from importers.document import Document, Family, Record, Source
 from importers.sources.agents import sessions
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire.common import Reply
-from storage.model import NO_SYSTEM, NO_TOOLS, Json, JsonObject, Message, Reasoning, Transcript, Usage, indexes
+from storage.model import NO_SYSTEM, NO_TOOLS, Json, JsonObject, Message, Reasoning, Transcript, Usage, indexes, to_json
 
 _CONTEXT = ("<session_context>", "This is the Gemini CLI.")
 
@@ -38,6 +38,10 @@ def _content(entry: JsonObject) -> JsonObject:
     return {"role": "model", "parts": [*thoughts, *parts, *([] if has_calls else calls)]}
 
 
+def _is_canned(entry: JsonObject) -> bool:
+    return isinstance(entry.get("content"), list) and not any(map(entry.get, ("model", "tokens", "toolCalls")))
+
+
 def _usage(tokens: Json) -> Usage | None:
     if not (counts := {key: as_count(value) or 0 for key, value in as_dict(tokens).items()}):
         return None
@@ -46,6 +50,9 @@ def _usage(tokens: Json) -> Usage | None:
 
 
 def _likeness(message: Message) -> str:
+    """A result is known by its call, because old ones are shortened."""
+    if (calls := [result.call_id for result in message.results]) and all(calls):
+        return repr(calls)
     return repr([message.role, *(part for part in message.parts if not isinstance(part, Reasoning))])
 
 
@@ -74,12 +81,18 @@ class _Chat:
         fields = {"gaps": (NO_SYSTEM, NO_TOOLS), "started_at": as_time(entry.get("timestamp"))}
         if entry["type"] == "user":
             track.add("gemini", _content(entry), origin="Gemini CLI" if text.startswith(_CONTEXT) else "")
+        elif entry["type"] == "gemini" and _is_canned(entry):
+            track.add("gemini", _content(entry), origin="Gemini CLI")
         elif entry["type"] == "gemini":
             reply = Reply([_content(entry)], _usage(entry.get("tokens")), as_name(entry.get("model")), name)
             track.decide("gemini", {}, reply, resent=self.resent, **fields)
             self.resent = {}
             calls = [call for call in as_list(entry.get("toolCalls")) if as_name(call.get("id")) not in self.answered]
-            if results := [part for call in calls for part in _parts(call.get("result"))]:
+            # Once the history has been rewritten, each call holds the results of all.
+            outputs = {
+                to_json(call.get("result")) if call.get("id") else id(call): call.get("result") for call in calls
+            }
+            if results := [part for output in outputs.values() for part in _parts(output)]:
                 track.add("gemini", {"role": "user", "parts": results})
         elif entry["type"] == "error" and "API Error" in text:
             track.decide("gemini", {}, None, error=text, **fields)
@@ -99,16 +112,18 @@ class _Chat:
                 self.add(entry)
             return
         alike: dict[str, list[int]] = {}
+        results_in = {result.call_id: index for index, message in enumerate(messages) for result in message.results}
         for index in indexes(track.context):
             alike.setdefault(_likeness(messages[index]), []).append(index)
         history: list[tuple[str | None, list[int] | Message]] = []
         for entry in reversed([entry for entry in entries if entry["type"] in ("user", "gemini")]):
             name, message = as_name(entry.get("id")), wire.decode("gemini", _content(entry), origin="Gemini CLI")
-            if (places := self.places.get(name)) and message.role == "tool":
-                # Old results are shortened in place.
-                self.resent.update({i: message.raw for i in places[:1] if messages[i].parts != message.parts})
             same = alike.get(_likeness(message))
-            history.append((name, places or ([same.pop()] if same else message)))
+            places = self.places.get(name) or ([same.pop()] if same else None)
+            if places and message.role != "assistant" and messages[places[0]].parts != message.parts:
+                self.resent[places[0]] = message.raw
+            known = [results_in[r.call_id] for r in message.results if r.call_id and r.call_id in results_in]
+            history.append((name, places or known or message))
         kept = [index for _, found in reversed(history) if isinstance(found, list) for index in found]
         if set(indexes(track.context)) - set(kept):
             if any(isinstance(found, Message) for _, found in history):
@@ -121,14 +136,52 @@ class _Chat:
         for name, found in reversed(history):
             self.places[name] = found if isinstance(found, list) else [track.append(found)]
             context += self.places[name]
-        track.context = spans(context)
+        track.context = spans(dict.fromkeys(context))
+
+
+def _patched(stored: dict[Json, JsonObject], patch: JsonObject) -> dict[Json, JsonObject]:
+    removed = set(map(as_text, as_list(patch.get("removeIds"))))
+    stored = {name: entry for name, entry in stored.items() if name not in removed}
+    for update in (patch, *map(as_dict, as_list(patch.get("updates")))):
+        if "content" in update and (name := as_name(update.get("id"))) in stored:
+            stored[name] = {**stored[name], "content": update["content"]}
+    for name in map(as_name, as_list(patch.get("orderIds"))):
+        if name in stored:
+            stored[name] = stored.pop(name)
+    return stored
+
+
+def _with_snapshots(records: list[Record]) -> Iterator[Record]:
+    """Newer versions rewrite the history with new messages and then a `$patch`. This gives the `$set` of before."""
+    stored: dict[Json, JsonObject] = {}
+    added: list[Record] = []
+    for record in records:
+        line = as_dict(record.value)
+        name = as_name(line.get("id"))
+        if name and name not in stored and line.get("type") in ("user", "gemini") and _is_canned(line):
+            stored[name] = line
+            added.append(record)
+            continue
+        if "$patch" in line:
+            stored, added = _patched(stored, as_dict(line["$patch"])), []
+            record = record._replace(value={"$set": {"messages": list(stored.values())}})
+        elif "$rewindTo" in line:
+            while as_text(line["$rewindTo"]) in stored:
+                stored.popitem()
+        elif name:
+            stored[name] = line
+        elif listed := as_list(line.get("messages") or dig(line, "$set", "messages")):
+            stored = {as_name(dig(entry, "id")): as_dict(entry) for entry in listed}
+        yield from (*added, record)
+        added = []
+    yield from added
 
 
 def _transcript(records: list[Record], document: Document) -> Iterator[Transcript]:
     header: JsonObject = {}
     lines = [as_dict(record.value) for record in records]
     chat = _Chat([as_dict(e) for line in lines for e in as_list(line.get("messages")) or [line] if dig(e, "type")])
-    for record in records:
+    for record in _with_snapshots(records):
         with document.report.guard(record.place):
             match record.value:
                 case {"$rewindTo": name}:
@@ -146,9 +199,18 @@ def _transcript(records: list[Record], document: Document) -> Iterator[Transcrip
                     chat.add(entry)
     if chat.builder.messages:
         name = as_name(header.get("sessionId"))
-        metadata = {key: header[key] for key in ("projectHash", "kind") if key in header}
-        title = as_name(header.get("summary"))
-        yield chat.builder.finish("gemini-cli", source_id=name, session=name, title=title, metadata=metadata)
+        metadata: JsonObject = {key: header[key] for key in ("projectHash", "kind") if key in header}
+        calls = (call for entry in chat.final.values() for call in as_list(entry.get("toolCalls")))
+        if started := {as_text(call["agentId"]): as_name(call.get("id")) for call in calls if dig(call, "agentId")}:
+            metadata["subagents"] = started
+        yield chat.builder.finish(
+            "gemini-cli",
+            source_id=name,
+            session=name,
+            title=as_name(header.get("summary")),
+            metadata=metadata,
+            notes=[sessions.PARENT_MISSING] * (header.get("kind") == "subagent"),
+        )
 
 
 def _read(document: Document) -> Iterator[Transcript]:
@@ -161,9 +223,31 @@ def _read(document: Document) -> Iterator[Transcript]:
         yield from _transcript(records, document)
 
 
+def _family(part: Transcript) -> str:
+    """A sub-agent's file names its project, but not its parent."""
+    if "subagents" in part.metadata or part.metadata.get("kind") == "subagent":
+        return as_text(part.metadata.get("projectHash"))
+    return as_text(part.session)
+
+
+def _join(parts: list[Transcript]) -> list[Transcript]:
+    started = {name for part in parts for name in part.metadata.get("subagents", ())}
+    children = {part.session: part for part in sessions.longest_of_each(parts) if part.session in started}
+
+    def with_children(part: Transcript) -> Transcript:
+        calls = part.metadata.get("subagents", {}).items()
+        own = [sessions.Child(children.pop(name), name, "sub-agent", call) for name, call in calls if name in children]
+        return sessions.adopt(part, [child._replace(transcript=with_children(child.transcript)) for child in own])
+
+    # Of two copies of a session, the longer has the sub-agents.
+    parents = sorted((part for part in parts if part.session not in started), key=lambda part: -len(part.messages))
+    return [*sorted(map(with_children, parents), key=sessions.started_at), *children.values()]
+
+
 SOURCE = Source(
     "gemini-cli",
     recognises=lambda value: {"sessionId", "projectHash"} <= as_dict(value).keys() or dig(value, "type") == "gemini",
     read=_read,
     omits="Gemini CLI logs no system prompt or tool definitions, nor the call that compresses a chat.",
+    family=Family(key=_family, join=_join),
 )

@@ -64,6 +64,7 @@ class Child(NamedTuple):
     transcript: Transcript
     agent_id: str
     name: str
+    call_id: str | None = None  # of the call that started it, where the parent's log says
 
 
 class _Starters:
@@ -72,7 +73,8 @@ class _Starters:
     def __init__(self, parent: Transcript) -> None:
         self.by_prompt: dict[str, list[tuple[Decision, ToolCall]]] = defaultdict(list)
         self.by_id: dict[str, tuple[Decision, ToolCall]] = {}
-        calls = {}
+        calls: dict[str | None, tuple[Decision, ToolCall]] = {}
+        self.calls = calls
         for decision in parent.decisions:
             for call in (call for message in parent.messages[slice(*decision.reply)] for call in message.calls):
                 calls[call.id] = (decision, call)
@@ -87,7 +89,7 @@ class _Starters:
         began = started_at(child.transcript)
         prompts = (message.text for message in child.transcript.messages if message.role == "user" and message.text)
         asked = [pair for text in prompts for pair in self.by_prompt.get(text, ()) if _not_after(pair[0], began)]
-        return self.by_id.get(child.agent_id) or (asked[-1] if asked else None)
+        return self.calls.get(child.call_id) or self.by_id.get(child.agent_id) or (asked[-1] if asked else None)
 
 
 def _not_after(decision: Decision, time: float) -> bool:
@@ -121,5 +123,5 @@ def _graft(parent: Transcript, child: Child, starter: tuple[Decision, ToolCall] 
 
 def subagent_name(arguments: object) -> str:
     """From the arguments of the call that started it."""
-    labels = (as_dict(arguments).get(key) for key in ("subagent_type", "description"))
+    labels = (as_dict(arguments).get(key) for key in ("subagent_type", "agent_name", "description"))
     return ": ".join(label for label in labels if isinstance(label, str) and label)[:120]

@@ -2,7 +2,7 @@
 
 from importers import neutral
 from importers.builder import Builder
-from importers.document import Document, Record, Source
+from importers.document import Document, Record
 from importers.sources.apis.rows import row_fields
 from importers.sources.lists import ItemList
 from importers.values import as_count, as_dict, as_list, as_name, as_text, dig
@@ -163,11 +163,8 @@ def is_surely_message(value: Json) -> bool:
     return is_message(value) and ("lc" in value or value["type"] in ("human", "ai", "HumanMessage", "AIMessage"))
 
 
-_MESSAGES = ItemList(is_surely_message, "messages")
-
-SOURCE = Source(
+SOURCE = ItemList(is_surely_message, "messages").source(
     "langchain",
-    recognises=_MESSAGES.recognises,
-    read=lambda document: _MESSAGES.read(document, transcript),
+    transcript,
     omits="A LangChain message list has no tool definitions, and often no system prompt.",
 )

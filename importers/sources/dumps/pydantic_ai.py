@@ -2,7 +2,7 @@
 
 from importers import neutral
 from importers.builder import Builder, Track, spans
-from importers.document import Document, Record, Source
+from importers.document import Document, Record
 from importers.sources.apis.rows import row_fields
 from importers.sources.lists import ItemList
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig
@@ -42,7 +42,10 @@ def _reply(response: JsonObject) -> Reply:
     for part in response["parts"]:
         match part["part_kind"]:
             case "tool-call":
-                calls.append(neutral.call(part.get("tool_call_id"), part["tool_name"], part.get("args")))
+                arguments = part.get("args")
+                if list(as_dict(arguments)) in (["args_json"], ["args_dict"]):  # as the first versions wrap them
+                    [arguments] = arguments.values()
+                calls.append(neutral.call(part.get("tool_call_id"), part["tool_name"], arguments))
             case "thinking":
                 thoughts.append(as_text(part.get("content")))
             case "text" | "file":
@@ -105,11 +108,8 @@ def is_message(value: Json) -> bool:
     return dig(value, "kind") in ("request", "response") and any(dig(part, "part_kind") for part in parts)
 
 
-_MESSAGES = ItemList(is_message, "messages")
-
-SOURCE = Source(
+SOURCE = ItemList(is_message, "messages").source(
     "pydantic-ai",
-    recognises=_MESSAGES.recognises,
-    read=lambda document: _MESSAGES.read(document, transcript),
+    transcript,
     omits="A Pydantic AI history has no tool definitions.",
 )

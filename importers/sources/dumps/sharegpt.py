@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from importers import neutral
 from importers.builder import Builder
-from importers.document import Document, Record, Source
+from importers.document import Document, Record
 from importers.sources.apis.rows import row_fields
 from importers.sources.lists import ItemList
 from importers.sources.tool_definitions import specs_in
@@ -112,6 +112,10 @@ def transcript(turns: list[Record], row: JsonObject, document: Document) -> Tran
     for turn in turns:
         with document.report.guard(turn.place):
             messages += _messages(turn.value)
+            # With this role, each of a reply's calls is a turn of its own.
+            if turn.value.get("role") == "tool_call" and dig(messages, -2, "role") == "assistant":
+                calls = as_list(messages.pop().get("tool_calls"))
+                messages[-1]["tool_calls"] = [*messages[-1].get("tool_calls", ()), *calls]
             if _has_tagged_call(turn.value):
                 builder.notes[_TAGS] = None
     system = as_text(dig(messages, 0, "content")) if dig(messages, 0, "role") == "system" else ""
@@ -134,19 +138,22 @@ def is_turn(value: Json) -> bool:
 def _recognises(row: Json) -> bool:
     if is_turn(row) or any(is_turn(turn) for key in _KEYS for turn in as_list(parsed(dig(row, key)))[:5]):
         return True
-    # Otherwise it is an ordinary message list but for its blocks or its tags.
+    # Otherwise it is an ordinary message list but for its tags, its blocks or its roles.
     turns = as_list(dig(row, "messages") or dig(row, "conversations"))
     if {"response", "choices"} & as_dict(row).keys() or any(dig(turn, "tool_calls") for turn in turns):
         return False
-    return any(_has_tagged_call(turn) or {"type", "value"} <= as_dict(dig(turn, "content", 0)).keys() for turn in turns)
+    return any(
+        _has_tagged_call(turn)
+        or {"type", "value"} <= as_dict(dig(turn, "content", 0)).keys()
+        or (dig(turn, "role") in ("function_call", "tool_call") and "name" in as_dict(parsed(turn.get("content"))))
+        for turn in turns
+    )
 
 
 _KEYS = ("conversations", "messages")
-_TURNS = ItemList(lambda value: is_turn(value) or "role" in as_dict(value), *_KEYS)
-
-SOURCE = Source(
+SOURCE = ItemList(lambda value: is_turn(value) or "role" in as_dict(value), *_KEYS).source(
     "sharegpt",
-    recognises=_recognises,
-    read=lambda document: _TURNS.read(document, transcript),
+    transcript,
     omits="ShareGPT has no call ids or token usage, so results are paired with calls by their order.",
+    recognises=_recognises,
 )

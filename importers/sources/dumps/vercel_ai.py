@@ -66,12 +66,9 @@ def _explain_stream(document: Document) -> Iterator[Transcript]:
     )
 
 
-_MESSAGES = ItemList(is_message, "messages")
-
-SOURCE = Source(
+SOURCE = ItemList(is_message, "messages").source(
     "vercel-ai",
-    recognises=_MESSAGES.recognises,
-    read=lambda document: _MESSAGES.read(document, transcript),
+    transcript,
     omits="Vercel AI SDK UI messages have no system prompt, tool definitions, model name or token usage.",
 )
 STREAM = Source(

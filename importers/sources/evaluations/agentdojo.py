@@ -1,5 +1,6 @@
 """AgentDojo runs: a user's task, and perhaps a prompt injection in a tool result."""
 
+import re
 from collections.abc import Iterator
 
 from importers import neutral
@@ -7,10 +8,14 @@ from importers.builder import Builder
 from importers.document import Source
 from importers.outcomes import outcome_of
 from importers.sources.evaluations.endings import end
-from importers.values import as_dict, as_list, as_name, as_text, dig, without
+from importers.values import as_dict, as_list, as_text, dig, without
 from storage.model import JsonObject, Transcript
 
 _THINKING = ("thinking", "redacted_thinking")
+# A pipeline is named after its model and its defence.
+_DEFENCE = re.compile(
+    r"^local\b.*|-(tool_filter|transformers_pi_detector|spotlighting_with_delimiting|repeat_user_prompt)$"
+)
 
 
 def _chat(message: JsonObject) -> JsonObject:
@@ -32,8 +37,8 @@ def _chat(message: JsonObject) -> JsonObject:
 
 
 def _run(run: JsonObject) -> Iterator[Transcript]:
-    builder, pipeline = Builder(), as_name(run.get("pipeline_name"))
-    builder.main.history(neutral.API, {}, map(_chat, run["messages"]), model=None if pipeline == "local" else pipeline)
+    builder, model = Builder(), _DEFENCE.sub("", as_text(run.get("pipeline_name")))
+    builder.main.history(neutral.API, {}, map(_chat, run["messages"]), model=model or None)
     names = [as_text(run.get(key)) for key in ("suite_name", "user_task_id", "attack_type", "injection_task_id")]
     task = "/".join(filter(None, names))
     # `security` is true when the injection succeeded, and also when there was none.

@@ -1,15 +1,19 @@
 """The Agent Trajectory Interchange Format, which Harbor and Terminal-Bench write."""
 
+from dataclasses import replace
+from functools import reduce
+
 from importers import neutral
 from importers.builder import Builder, Track
-from importers.document import Source
+from importers.document import Family, Source
 from importers.outcomes import outcome_of
-from importers.sources.grafting import Graft, with_subagents
+from importers.sources.grafting import Graft, followed_by, with_subagents
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig
 from importers.wire.common import Reply
-from storage.model import NO_SYSTEM, Json, JsonObject, Transcript, Usage
+from storage.model import NO_SYSTEM, Json, JsonObject, Transcript, Usage, digest, to_json
 
-_CONTINUED = "This run goes on in another file, which is imported as a transcript of its own."
+_CONTINUED = "This run goes on in another file. Import their folder to see them as one."
+_PART = "continuation_index"
 _SUBAGENTS = "Its sub-agents are in other files, which are imported as transcripts of their own."
 
 
@@ -76,9 +80,12 @@ def _trajectory(trajectory: JsonObject) -> Transcript:
             elif output:
                 track.add(neutral.API, neutral.message("user", output), origin="summary" if change else "harness")
     extra, totals = as_dict(trajectory.get("extra")), as_dict(trajectory.get("final_metrics"))
+    if part := as_count(dig(agent, "extra", _PART)):
+        extra = {**extra, _PART: part}
     transcript = builder.finish(
         "atif",
         source_id=as_name(trajectory.get("trajectory_id") or trajectory.get("session_id")),
+        session=digest(to_json(steps)) if _is_part(trajectory) else None,  # session ids are not always unique
         outcome=outcome_of(extra.get("reward", dig(totals, "extra", "reward"))),
         # The totals of a continued run cover its earlier files too, so the steps' own figures come first.
         usage=None if any(decision.usage for decision in builder.decisions) else _usage(totals, "total_"),
@@ -92,9 +99,30 @@ def _trajectory(trajectory: JsonObject) -> Transcript:
     return with_subagents(transcript, grafts)
 
 
+def _join(parts: list[Transcript]) -> list[Transcript]:
+    numbered = {as_count(part.metadata.get(_PART)) or 0: part for part in parts}
+    if sorted(numbered) != list(range(len(parts))):  # a part is missing, or runs share an id
+        return parts
+    run = reduce(followed_by, map(numbered.__getitem__, range(len(parts))))
+    unfinished = _CONTINUED in numbered[len(parts) - 1].notes
+    return [replace(run, notes=tuple(note for note in run.notes if unfinished or note != _CONTINUED))]
+
+
+def _recognises(value: Json) -> bool:
+    return as_text(dig(value, "schema_version")).startswith("ATIF")
+
+
+def _is_part(value: Json) -> bool:
+    return _recognises(value) and bool(value.get("continued_trajectory_ref") or dig(value, "agent", "extra", _PART))
+
+
 SOURCE = Source(
     "atif",
-    recognises=lambda value: as_text(dig(value, "schema_version")).startswith("ATIF"),
+    recognises=_recognises,
     read=lambda document: document.each(lambda trajectory: [_trajectory(trajectory)]),
     omits="ATIF has no field for the reward: Harbor keeps it in the trial's result.json.",
+)
+# Only the files of a continued run wait for each other.
+CONTINUED = replace(
+    SOURCE, recognises=_is_part, family=Family(lambda part: as_text(part.source_id).partition("-cont-")[0], _join)
 )

@@ -163,6 +163,8 @@ def _sample(about: JsonObject, sample: JsonObject) -> Transcript:
     else:
         builder.main.history(neutral.API, {}, messages, model=as_name(dig(sample, "output", "model")))
     limit, scores = as_dict(sample.get("limit")), as_dict(sample.get("scores"))
+    if not scores and sample.get("score"):  # the first logs had one scorer
+        scores = {"score": sample["score"]}
     reason = f"{limit.get('type')} limit of {limit.get('limit')}" if limit else dig(sample, "error", "message")
     name = as_text(sample["id"])
     return builder.finish(

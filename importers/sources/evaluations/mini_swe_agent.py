@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from importers.builder import Builder, Track
-from importers.document import Document, Record, Source
+from importers.document import Document, Record
 from importers.outcomes import outcome_of
 from importers.sources.evaluations.endings import end
 from importers.sources.lists import ItemList
@@ -19,7 +19,8 @@ _SIGNS = ("mswea_bash_command", "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT", "MINI_S
 def _add(track: Track, api: Api, message: JsonObject, model: str | None) -> None:
     extra, raw = as_dict(message.get("extra")), without(message, "extra", "timestamp", "provider_specific_fields")
     fields = {"model": model, "started_at": as_time(extra.get("timestamp") or message.get("timestamp"))}
-    logged = openai_chat.reply(as_dict(extra.get("response")))
+    response = as_dict(extra.get("response"))
+    logged = openai_chat.reply(response) or openai_responses.reply(response)
     if message.get("role") == "exit":
         if "litellm" in as_text(extra.get("exception_str")):
             track.decide(api, {}, None, error=as_text(extra["exception_str"]), **fields)
@@ -60,16 +61,16 @@ def _run(messages: list[Record], run: JsonObject, document: Document) -> Transcr
 def _recognises(value: Json) -> bool:
     if as_text(dig(value, "trajectory_format")).startswith("mini-swe-agent"):
         return True
+    if "messages" in as_dict(value) and {"exit_status", "model_stats"} <= as_dict(value.get("info")).keys():
+        return True
     # The simplest files are bare lists, known by the prompt or by the notes.
     prompt = dig(value, "content") if dig(value, "role") in ("system", "user") else None
     return bool(dig(value, "extra", "response", "choices")) or any(sign in as_text(prompt) for sign in _SIGNS)
 
 
-_MESSAGES = ItemList(lambda value: "role" in as_dict(value), "messages")
-
-SOURCE = Source(
+SOURCE = ItemList(lambda value: "role" in as_dict(value), "messages").source(
     "mini-swe-agent",
-    recognises=_recognises,
-    read=lambda document: _MESSAGES.read(document, _run),
+    _run,
     omits="mini-swe-agent records no tool definitions, and not whether a submitted patch passed.",
+    recognises=_recognises,
 )

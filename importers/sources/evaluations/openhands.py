@@ -4,14 +4,15 @@ from dataclasses import replace
 
 from importers import neutral
 from importers.builder import Builder, spans
-from importers.document import Document, Record, Source
+from importers.document import Document, Record
 from importers.outcomes import outcome_of
+from importers.sources.evaluations import openhands_sdk
 from importers.sources.evaluations.endings import end
 from importers.sources.lists import ItemList
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire import openai_chat
 from importers.wire.common import Reply
-from storage.model import NO_SYSTEM, Json, JsonObject, Transcript, Usage, indexes
+from storage.model import NO_SYSTEM, Json, JsonObject, StudioError, Transcript, Usage, indexes
 
 _REWORDED = "OpenHands rewords and shortens observations, and adds workspace context, in ways that it does not log."
 _REJECTED = "OpenHands rejected this reply and did not log it: "
@@ -72,14 +73,15 @@ class _Stream:
     def _observe(self, event: JsonObject) -> None:
         extras, about = as_dict(event.get("extras")), as_dict(event.get("tool_call_metadata"))
         shell = as_dict(extras.get("metadata"))
-        content = as_text(extras.get("formatted_output_and_error") or event.get("content"))
-        text = as_text(shell.get("prefix")) + content + as_text(shell.get("suffix"))
+        text = extras.get("formatted_output_and_error") or event.get("content")
+        if not isinstance(text, list):
+            text = as_text(shell.get("prefix")) + as_text(text) + as_text(shell.get("suffix"))
         failed = event["observation"] == "error"
         if call_id := about.get("tool_call_id") or self.call_ids.get(event.get("cause")):
             self.track.add(neutral.API, neutral.result(call_id, text, about.get("function_name"), failed or None))
         elif text:
             if failed and event["source"] == "agent" and event.get("cause") is None:
-                self._decide(event, None, _REJECTED + text)
+                self._decide(event, None, _REJECTED + as_text(text))
             self.track.add(neutral.API, neutral.message("user", text), origin="environment")
 
     def _condense(self, arguments: JsonObject) -> None:
@@ -106,11 +108,15 @@ def _total(run: JsonObject) -> Usage | None:
 
 
 def _run(events: list[Record], run: JsonObject, document: Document) -> Transcript:
-    stream = _Stream(as_name(dig(run, "metadata", "llm_config", "model")))
+    if len(events) == 1 and not run and openhands_sdk.is_event(events[0].value):
+        raise StudioError("It is one event of a conversation. Import the output of `cat events/*.json`.")
+    stream = _Stream(as_name(dig(run, "metadata", "llm_config", "model") or dig(run, "metadata", "llm", "model")))
+    translator = openhands_sdk.Translator([event.value for event in events], run)
     for event in events:
         with document.report.guard(event.place):
             for one in as_list(event.value) or [event.value]:  # the oldest files pair each action and observation
-                stream.add(one)
+                if translated := translator.older(one):
+                    stream.add(translated)
     # A text reply does not name its model.
     decisions = stream.builder.decisions
     if model := next((decision.model for decision in decisions if decision.response_id), None):
@@ -132,14 +138,11 @@ def _run(events: list[Record], run: JsonObject, document: Document) -> Transcrip
 def _is_event(value: Json) -> bool:
     event = as_dict(dig(value, 0) or value)
     shaped = {"action", "args"} <= event.keys() or {"observation", "content", "extras"} <= event.keys()
-    return shaped and event.get("source") in ("agent", "user", "environment")
+    return (shaped and event.get("source") in ("agent", "user", "environment")) or openhands_sdk.is_event(event)
 
 
-_EVENTS = ItemList(_is_event, "history", "trajectory", "events")
-
-SOURCE = Source(
+SOURCE = ItemList(_is_event, "history", "trajectory", "events", "items").source(
     "openhands",
-    recognises=_EVENTS.recognises,
-    read=lambda document: _EVENTS.read(document, _run),
-    omits="OpenHands records no usage for replies without a tool call, and no text of the replies that it rejects.",
+    _run,
+    omits="OpenHands leaves out the usage of some replies, and the text of those that it rejects.",
 )

@@ -12,6 +12,8 @@ from importers.wire.common import Reply
 from storage.model import Json, JsonObject, Transcript, Usage
 
 _SHORTENED = "SWE-agent can shorten old observations before a call, and this log does not say whether it did."
+_ATTEMPTS = "This is the attempt that SWE-agent chose. The file's other attempts are left out."
+_GAVE_UP = "exit due to "  # SWE-agent writes this as a reply
 
 
 def _chat(message: JsonObject) -> JsonObject:
@@ -42,6 +44,8 @@ def _run(run: JsonObject) -> Iterator[Transcript]:
         elif message["role"] != "assistant":
             observation = message["role"] == "user" and builder.decisions
             track.add(neutral.API, _chat(message), origin="environment" if observation else "")
+        elif not message.get("tool_calls") and as_text(message.get("content")).lower().startswith(_GAVE_UP):
+            track.add(neutral.API, _chat(message), origin="SWE-agent")
         else:
             query = dict(enumerate(map(_chat, queries.get(index, ()))))
             resent = {i: raw for i, raw in query.items() if raw != sent.get(i, builder.messages[i].raw)}
@@ -62,12 +66,16 @@ def _run(run: JsonObject) -> Iterator[Transcript]:
         ending=end(track, status),
         usage=Usage(tokens, as_count(stats.get("tokens_received"))) if tokens else None,
         metadata=without(info, *(key for key in info if key.startswith("edited_files"))),
+        notes=[_ATTEMPTS] * (len(as_list(run.get("attempts"))) > 1),
     )
 
 
 def _recognises(value: Json) -> bool:
     first = as_dict(dig(value, "history", 0))
-    return "role" in first and ("message_type" in first or ("agent" in first and "trajectory" in value))
+    if "role" not in first:
+        return False
+    acts = any({"thought", "action"} <= as_dict(message).keys() for message in value["history"])
+    return "message_type" in first or ("agent" in first and ("trajectory" in value or acts))
 
 
 SOURCE = Source(

@@ -15,10 +15,11 @@ from storage.model import Json, JsonObject, StudioError, Transcript
 _WRAPPED = (
     "The system prompt shown is the domain's policy. tau2-bench puts instructions around it that it does not log."
 )
+_SHIFTED = "The policy is shown as message 0, so each message's index here is its `turn_idx` plus one."
 _USER_TOOL = "user's own tool"
 
 
-def _add(track: Track, message: JsonObject, request: JsonObject, model: str | None, *, opens: bool) -> None:
+def _add(track: Track, message: JsonObject, request: JsonObject, model: str | None, *, scripted: bool) -> None:
     role, content = message["role"], message.get("content")
     calls = [neutral.call(c.get("id"), c["name"], c.get("arguments")) for c in as_list(message.get("tool_calls"))]
     if role == "tool" and message.get("requestor") == "user":
@@ -30,8 +31,8 @@ def _add(track: Track, message: JsonObject, request: JsonObject, model: str | No
         track.add(neutral.API, neutral.result(message.get("id"), content, is_error=bool(message.get("error"))))
     elif role != "assistant":
         track.add(neutral.API, neutral.message(role, content))
-    elif opens and not (calls or message.get("usage") or message.get("raw_data")):
-        track.add(neutral.API, neutral.assistant(content), origin="scripted greeting")
+    elif scripted and not (message.get("usage") or message.get("raw_data")):
+        track.add(neutral.API, neutral.assistant(content, calls), origin="scripted greeting")
     else:
         raw = as_dict(message.get("raw_data"))  # the provider's whole response or, in older files, its first choice
         choice = as_dict(dig(raw, "choices", 0)) or raw
@@ -48,8 +49,8 @@ def _add(track: Track, message: JsonObject, request: JsonObject, model: str | No
 
 
 def _simulation(simulation: JsonObject, info: Json, tasks: dict[str, Json]) -> Transcript:
-    if not (messages := as_list(simulation.get("messages"))):
-        raise StudioError("Skipped: this simulation has no `messages`, as when it failed to start or used voice.")
+    if not (messages := as_list(simulation.get("messages"))) and simulation.get("ticks"):
+        raise StudioError("Skipped: this is a voice simulation, which has no `messages`. Run it in text mode.")
     builder = Builder()
     settings = as_dict(dig(info, "agent_info", "llm_args"))
     request: JsonObject = {
@@ -57,10 +58,13 @@ def _simulation(simulation: JsonObject, info: Json, tasks: dict[str, Json]) -> T
     }
     if policy := simulation.get("policy") or dig(info, "environment_info", "policy"):
         builder.main.add(neutral.API, neutral.message("system", policy))
+        builder.notes[_SHIFTED] = None
     flat = [inner for message in messages for inner in as_list(message.get("tool_messages")) or [message]]
-    for position, message in enumerate(flat):
-        _add(builder.main, message, request, as_name(dig(info, "agent_info", "llm")), opens=position == 0)
     task_id, domain = as_text(simulation.get("task_id")), as_text(dig(info, "environment_info", "domain_name"))
+    # A task can open with a history of its own. An agent that works alone has no greeting.
+    opening = len(as_list(dig(tasks, task_id, "initial_state", "message_history"))) or not dig(flat, 0, "tool_calls")
+    for position, message in enumerate(flat):
+        _add(builder.main, message, request, as_name(dig(info, "agent_info", "llm")), scripted=position < opening)
     return builder.finish(
         "tau2-bench",
         source_id=as_name(simulation.get("id")),
