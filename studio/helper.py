@@ -1,6 +1,5 @@
 """A second process for a large import. Only the command line uses it: spawning needs a guarded main module."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -10,12 +9,9 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 
+from studio.memory import collect_rarely
+
 _WORTH_IT_FROM_BYTES = 8 * 2**20
-
-
-def collect_rarely() -> None:
-    """An import makes millions of objects and few cycles, and the default pace spends a tenth of it looking."""
-    gc.set_threshold(200_000, 10, 10)
 
 
 @contextmanager

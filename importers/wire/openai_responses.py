@@ -35,6 +35,8 @@ def decode(raw: Json) -> Decoded:
     call_id, name = as_text(item.get("call_id")), as_text(item.get("name"))
     if kind == "message" and item:
         return role_of(item.get("role")), tuple(_content(item.get("content")))
+    if kind == "agent_message":  # from another agent, so context and no decision
+        return "user", tuple(_content(item.get("content")))
     if kind == "function_call":
         return "assistant", (ToolCall(call_id, name, as_text(item.get("arguments"))),)
     if kind == "custom_tool_call":

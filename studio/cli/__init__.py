@@ -8,6 +8,7 @@ import typer
 from storage.model import StudioError
 from studio.cli import check, contract, database, export, lint, record, replay, review, serve, transcripts
 from studio.cli.common import warn
+from studio.memory import collect_rarely
 
 app = typer.Typer(
     help="Debug and replay the transcripts of LLM agents.",
@@ -21,6 +22,7 @@ for module in (serve, transcripts, check, lint, replay, contract, record, review
 
 
 def main() -> None:
+    collect_rarely()
     # A transcript can hold any character, and a terminal may not.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

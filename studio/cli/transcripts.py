@@ -44,7 +44,7 @@ def import_(
 ) -> None:
     """Import transcripts. Importing twice adds nothing."""
     from importers.files import from_paths
-    from studio.helper import collect_rarely, helper_for
+    from studio.helper import helper_for
 
     def progress(reports: "list[FileReport]") -> None:
         if sys.stderr.isatty():
@@ -54,7 +54,6 @@ def import_(
                 file=sys.stderr,
             )
 
-    collect_rarely()
     files = list(from_paths(paths))
     with helper_for(sum(file.size for file in files)) as helper:
         from studio.ingest import import_files  # while the helper starts
