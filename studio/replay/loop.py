@@ -212,6 +212,8 @@ class Replay:
                 return answer_entry(self._lesson(call), CHECKED, True)
             if recorded:
                 return self._recorded(recorded)
+            if stock := self._planned.recording.acknowledgement(name, call.arguments):
+                return _result_entry(stock.result, f"{RECORDED}, where this tool always says so")
             if ceiling is not None:
                 raise _Ended(ceiling)
             return self._missing(made, call, name)

@@ -42,6 +42,14 @@ class Recording:
             if action.message < start.reply[0]:
                 self.world_at_start = world
 
+    def acknowledgement(self, name: str, arguments: Json) -> Answer | None:
+        """What a tool for thinking or waiting says whatever it is given, if the recording has it say one thing."""
+        if call_effect(name, arguments, self._tools.get(name), self._writes) != "none":
+            return None
+        answers = [answer for answer in self.run.answers if answer.tool == name]
+        constant = len({answer.result.text for answer in answers}) == 1
+        return answers[0] if constant and (len(answers) > 1 or not answers[0].result.text) else None
+
     def after(self, world: str, name: str, arguments: Json, result: ToolResult) -> str:
         """A tool that gives no sign of what it does may have written."""
         effect = call_effect(name, arguments, self._tools.get(name), self._writes)

@@ -5,7 +5,7 @@ from studio.replay import experiments, selection
 from studio.replay.budget import Spend
 from studio.replay.live_tools import LiveTools, Source
 from studio.replay.loop import TYPED, answer_entry, loan_entry, order_entry
-from tests.experiments.shop import cancellation, finish, log, looping, proposal_for, replay, run
+from tests.experiments.shop import cancellation, finish, log, looping, proposal_for, replay, run, tool
 from tests.logs import calls, result, says, user
 from tests.strict_server import Reply, StrictServer, call, say
 
@@ -68,6 +68,14 @@ def test_polling_gets_its_results_in_order_and_is_no_loop(library, load):
     with StrictServer([*[READ] * 4, say("Shipped.")]) as server:
         done = replay(library, load(log(user("Wait for A1."), *polls, says("Shipped.")))[0], server, max_steps=9)
     assert [text for text, _ in heard(branch(library, done))] == ["packing"] * 3 + ["shipped"]
+
+
+def test_a_new_thought_needs_no_answer_from_the_user(library, load):
+    recorded = log(user("Hi."), calls("think", thought="a"), result(""), says("Hello."))
+    [opened] = load(recorded | {"tools": [tool("think", "Notes a thought.", "thought")]})
+    with StrictServer([call("think", thought="b"), say("Hello.")]) as server:
+        done = replay(library, opened, server, max_steps=3)
+    assert heard(branch(library, done)) == [("", "from the recording, where this tool always says so")]
 
 
 def test_an_invalid_call_gets_an_error_that_teaches_and_two_corrections(library, opened):

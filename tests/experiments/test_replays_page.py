@@ -76,3 +76,10 @@ def test_an_interrupted_job_resumes_and_failed_samples_are_sent_again(library, l
     assert "1 sample got no answer" in text_of(app)
     press(app, "Send the 1 again")
     assert (experiments.load(library, finished(library)).count("done"), len(provider.requests)) == (2, 3)
+
+
+def test_a_review_cause_is_not_saved_as_a_test_until_it_is_labelled(load, provider):
+    [bad] = load(looping())
+    app = opened_at(make="suite", decisions=f"{bad.row.id}:d2", label="Wrong tool")
+    assert "Say which tool" in text_of(app) and app.selectbox[0].value == "Wrong tool"
+    assert [(button.label, button.disabled) for button in app.button] == [("Save 0 cases", True)]

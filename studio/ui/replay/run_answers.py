@@ -75,7 +75,7 @@ def _said(messages: Iterable[Message]) -> list[html.Markup]:
 
 
 def _heard(text: str, what: str) -> html.Markup:
-    return html.stack(html.text(what, "quiet"), html.text(text, "code"), style="result")
+    return html.stack(html.text(what, "quiet"), html.text(text or "(empty)", "code"), style="result")
 
 
 def _recorded(run: Run, start: Decision, steps: int) -> html.Markup:
@@ -155,7 +155,7 @@ def _question(experiment: Experiment, keys: list[SampleKey]) -> JsonObject | Non
             return None
         names = [f"{'Same arguments' if x.same_arguments else x.arguments[:70]} · {x.title}" for x in loans]
         loan = loans[st.selectbox("Borrow from", range(len(loans)), 0, lambda n: plain(names[n]), f"{key}_loan")]
-        st.code(plain(loan.result.text[:4000]), None, wrap_lines=True, height=110)
+        st.code(plain(loan.result.text[:4000] or "(empty)"), None, wrap_lines=True, height=110)
         return loan_entry(loan) if st.button("Go on with this result", f"{key}_borrow", type="primary") else None
     note, action, entry = {
         "Simulate": (
