@@ -62,6 +62,7 @@ def store(library: Library, transcript: Transcript, project: str, file: str) -> 
     report = FileReport(file, transcript.format)
     pipeline = _Pipeline(library, project, NOTHING_SUPPLIED, None)
     pipeline.add(list(_arrivals([Found(transcript, file, 1, (report,))], project)))
+    pipeline.write(leaving=0)
     if report.problems:
         raise StudioError(report.problems[0])
     return report.transcript_ids[0]
@@ -105,6 +106,7 @@ class _Pipeline:
     def __init__(self, library: Library, project: str, supplied: Supplied, helper: Executor | None) -> None:
         self.library, self.project, self.supplied, self.helper = library, project, supplied, helper
         self.analyst = library.analyst(project)
+        self.unwritten_chars = 0
         self.waiting: deque[tuple[list[tuple[Identity, tuple[FileReport, ...]]], Future[list[Entry]]]] = deque()
 
     def add(self, batch: list[_Arrival]) -> None:
@@ -122,11 +124,14 @@ class _Pipeline:
             future = Future()
             future.set_result([self.analyst.entry(a.identity, a.transcript, a.packed) for a in work])
         self.waiting.append(([(arrival.identity, arrival.reports) for arrival in work], future))
-        self.write(leaving=_WAITING_BATCHES)
+        # Several batches share a transaction, unless they are large.
+        self.unwritten_chars += sum(arrival.packed.chars for arrival in work)
+        if len(self.waiting) >= _WAITING_BATCHES // 2 or self.unwritten_chars > 4 * _BATCH_CHARS:
+            self.write(leaving=_WAITING_BATCHES)
 
     def write(self, leaving: int) -> None:
         """Writes the batches that are ready, and waits until at most `leaving` are not."""
-        members, entries = [], []
+        members, entries, self.unwritten_chars = [], [], 0
         while self.waiting and (self.waiting[0][1].done() or len(self.waiting) > leaving):
             batch, future = self.waiting.popleft()
             members += batch
