@@ -1,5 +1,6 @@
 """The launcher: `streamlit run studio/app.py`."""
 
+# ruff: noqa: E402
 import sys
 from pathlib import Path
 
@@ -7,12 +8,18 @@ from pathlib import Path
 _HERE = Path(__file__).resolve().parent
 sys.path[:] = [str(_HERE.parent), *(entry for entry in sys.path if Path(entry).resolve() != _HERE)]
 
-import streamlit as st  # noqa: E402
+import streamlit as st
+from starlette.middleware import Middleware
 
-from studio.memory import collect_rarely  # noqa: E402
-from studio.ui.shell import main  # noqa: E402
-from studio.web import access, routes  # noqa: E402
-from studio.web.startup import lifespan  # noqa: E402
+from studio.memory import collect_rarely
+from studio.ui.shell import main
+from studio.web import access, routes
+from studio.web.startup import OpenAhead, lifespan
 
 collect_rarely()
-app = st.App(main, routes=[*routes.ROUTES, *access.routes()], middleware=access.middleware(), lifespan=lifespan)
+app = st.App(
+    main,
+    routes=[*routes.ROUTES, *access.routes()],
+    middleware=[*access.middleware(), Middleware(OpenAhead)],
+    lifespan=lifespan,
+)

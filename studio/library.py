@@ -1,7 +1,6 @@
 """The stored transcripts, for the page, the command line and notebooks alike."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -9,6 +8,7 @@ from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from importers import wire
 from storage import entries, findings, listing, settings, transcripts
@@ -72,7 +72,8 @@ class Opened:
 class Library:
     def __init__(self, path: Path | str | None = None) -> None:
         self.db = Database(path)
-        self._cache: OrderedDict[tuple[object, ...], Opened] = OrderedDict()
+        self._cache: dict[tuple[object, ...], Opened] = {}  # the least recently used first
+        self._opening: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     def analyst(self, project: str) -> Analyst:
@@ -92,14 +93,15 @@ class Library:
         row = transcripts.row(self.db, transcript_id)
         analyst = self.analyst(row.project)
         with self._lock:
-            if opened := self._cache.get(key := _state(row, analyst)):
-                self._cache.move_to_end(key)
-                return opened
-        opened = self._load(transcript_id, analyst)
-        with self._lock:
-            self._cache[_state(opened.row, analyst)] = opened
-            if len(self._cache) > _CACHED_TRANSCRIPTS:
-                self._cache.popitem(last=False)
+            opening = self._opening.setdefault(transcript_id, threading.Lock())
+        with opening:  # requests for one transcript arrive together, and share one load
+            with self._lock:
+                opened = self._cache.pop(_state(row, analyst), None)
+            opened = opened or self._load(transcript_id, analyst)
+            with self._lock:
+                self._cache[_state(opened.row, analyst)] = opened
+                if len(self._cache) > _CACHED_TRANSCRIPTS:
+                    del self._cache[next(iter(self._cache))]
         return opened
 
     def each(self, transcript_ids: Iterable[str]) -> Iterator[Opened]:

@@ -1,5 +1,6 @@
 """A transcript as the timeline draws it: one short row per step, with no bodies."""
 
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -26,13 +27,12 @@ from studio.ui import palette
 
 _PREVIEW_CHARS = 160
 _ROWS: WeakKeyDictionary[Opened, list[JsonObject]] = WeakKeyDictionary()
+_DRAWING = threading.Lock()
 
 
 def outline(opened: Opened, silenced: Mapping[str, str], *, blind: bool = False) -> JsonObject:
     """With `blind`, it leaves out whatever would bias a reviewer: the outcome and the findings."""
     row, run, analysis = opened.row, opened.run, opened.analysis
-    if opened not in _ROWS:
-        _ROWS[opened] = list(_rows(opened))
     facts = [
         row.model,
         figures.count(row.decisions, "decision"),
@@ -48,7 +48,7 @@ def outline(opened: Opened, silenced: Mapping[str, str], *, blind: bool = False)
         "facts": list(filter(None, facts)),
         "outcome": None if blind else row.outcome,
         "isReplay": row.origin_id is not None,
-        "rows": _ROWS[opened],
+        "rows": rows(opened),
         "chart": [
             (d.step, c.system, c.tools, c.conversation, c.results, c.unlogged)
             for d, c in zip(run.transcript.decisions, analysis.costs.decisions, strict=True)
@@ -59,6 +59,13 @@ def outline(opened: Opened, silenced: Mapping[str, str], *, blind: bool = False)
         "findings": None if blind else [_finding(finding, silenced.get(finding.key)) for finding in findings],
         "unchecked": {} if blind else analysis.unchecked,
     }
+
+
+def rows(opened: Opened) -> list[JsonObject]:
+    with _DRAWING:
+        if opened not in _ROWS:
+            _ROWS[opened] = list(_rows(opened))
+        return _ROWS[opened]
 
 
 def _finding(finding: Finding, silenced: str | None) -> JsonObject:

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from storage.model import Json, StudioError
 from studio.web.startup import library
@@ -68,7 +69,16 @@ def _transcript(request: Request) -> Response:
         return json_response({"error": str(error)}, 404)
 
 
+class _Modules(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"  # or an upgrade would meet the old scripts
+        if path.endswith(".js"):  # Windows may have another type in its registry, and browsers insist on this one
+            response.headers["Content-Type"] = "text/javascript; charset=utf-8"
+        return response
+
+
 ROUTES: list[BaseRoute] = [
     Route("/api/transcripts/{id}/{path:path}", _transcript),
-    Mount("/timeline", StaticFiles(directory=Path(__file__).parents[1] / "ui" / "timeline")),
+    Mount("/timeline", _Modules(directory=Path(__file__).parents[1] / "ui" / "timeline")),
 ]

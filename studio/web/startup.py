@@ -1,6 +1,7 @@
 """What the server holds for its lifetime."""
 
 import threading
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cache
@@ -8,10 +9,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from starlette.datastructures import QueryParams
+from starlette.types import ASGIApp, Receive, Scope, Send
+
 from storage.model import StudioError
 
 if TYPE_CHECKING:
     from studio.library import Library
+
+_FIRST_PAGE_SECONDS = 4  # what the first page does not need waits this long
 
 
 @cache
@@ -31,8 +37,30 @@ def library() -> "Library":
 def _warm_up() -> None:
     with suppress(StudioError):  # the page explains it
         library()
-    for name in ("studio.ui.views.transcripts", "studio.ui.views.debugger", "studio.web.outline", "studio.web.detail"):
+    for name in ("ui.views.transcripts", "ui.views.debugger", "web.outline", "web.detail"):
+        import_module(f"studio.{name}")
+    time.sleep(_FIRST_PAGE_SECONDS)
+    for name in ("pandas", "altair"):
         import_module(name)
+
+
+def _open_ahead(transcript_id: str) -> None:
+    from studio.web import outline
+
+    with suppress(StudioError):
+        outline.rows(library().open(transcript_id))
+
+
+class OpenAhead:
+    """Given a link to a transcript, loads it while the browser is still loading the page's scripts."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") == "/debugger" and (wanted := QueryParams(scope["query_string"]).get("t")):
+            threading.Thread(target=_open_ahead, args=(wanted,), daemon=True).start()
+        await self.app(scope, receive, send)
 
 
 @asynccontextmanager

@@ -7,10 +7,11 @@ import streamlit as st
 
 from storage.model import JsonObject
 
-# The component's own code is loaded from a blob, which has no address to be relative to.
-_LOADER = """
-const { default: mount } = await import(`${location.origin}/timeline/debugger.js`);
-export default mount;
+_MODULES = ("debugger", "viewer", "api", "chart", "detail", "dom", "findings", "json_tree", "messages", "rows")
+# This code runs from a blob, which has no address to be relative to. Naming every module fetches them together.
+_LOADER = f"""
+const load = (name) => import(`${{location.origin}}/timeline/${{name}}.js`);
+export default (await Promise.all({list(_MODULES)}.map(load)))[0].default;
 """
 _STYLE = Path(__file__).with_name("viewer.css").read_text("utf-8")
 
