@@ -5,11 +5,13 @@ from pathlib import Path
 import streamlit as st
 
 from storage.model import StudioError
+from studio.web.startup import wait_until_warm
 
 _STYLE = Path(__file__).with_name("shell.css")
 
 
 def main() -> None:
+    wait_until_warm()
     # Imported here so that the server can start listening before the database code has loaded.
     from studio.ui import links
     from studio.ui.text import literal

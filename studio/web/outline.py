@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from storage.model import (
@@ -94,7 +93,7 @@ def _rows(opened: Opened) -> Iterator[JsonObject]:
 
     between: dict[int, list[JsonObject]] = {}
     for number, event in enumerate(transcript.events):
-        entry = {"step": f"e{number}", "kind": "event", "name": event.kind, "text": preview(event.text)}
+        entry: JsonObject = {"step": f"e{number}", "kind": "event", "name": event.kind, "text": preview(event.text)}
         between.setdefault(event.before, []).append(entry | {"depth": depths[event.thread]})
     for decision in transcript.decisions:
         if decision.reply[0] == decision.reply[1]:
@@ -146,10 +145,10 @@ def _silent_call(decision: Decision) -> JsonObject:
     return entry | {"kind": "unanswered", "name": "no reply", "text": preview(decision.error), "failed": True}
 
 
-def _message_rows(message: Message, last_chance: bool) -> list[tuple[int, dict[str, Any]]]:
+def _message_rows(message: Message, last_chance: bool) -> list[tuple[int, JsonObject]]:
     """One row for each call and result, and one for the rest of the message."""
-    rows: list[tuple[int, dict[str, Any]]] = []
-    prose: dict[str, Any] = {}
+    rows: list[tuple[int, JsonObject]] = []
+    prose: JsonObject = {}
     kind = "user" if message.role == "tool" else message.role
     for position, part in enumerate(message.parts):
         if isinstance(part, ToolCall):

@@ -17,6 +17,7 @@ from storage.model import StudioError
 if TYPE_CHECKING:
     from studio.library import Library
 
+_WARMING = threading.Lock()
 _FIRST_PAGE_SECONDS = 4  # what the first page does not need waits this long
 
 
@@ -27,28 +28,37 @@ def _library_at(path: Path) -> "Library":
     return Library(path)
 
 
+def wait_until_warm() -> None:
+    """Threads that import the same packages at once can each be handed a half-made module."""
+    with _WARMING:
+        pass
+
+
 def library() -> "Library":
     """The one that pages and routes share, and with it their cache of open transcripts."""
+    wait_until_warm()
     from storage.database import default_path
 
     return _library_at(default_path())
 
 
 def _warm_up() -> None:
+    try:
+        for name in ("ui.views.transcripts", "ui.views.debugger", "web.outline", "web.detail"):
+            import_module(f"studio.{name}")
+    finally:
+        _WARMING.release()
     with suppress(StudioError):  # the page explains it
         library()
-    for name in ("ui.views.transcripts", "ui.views.debugger", "web.outline", "web.detail"):
-        import_module(f"studio.{name}")
     time.sleep(_FIRST_PAGE_SECONDS)
     for name in ("pandas", "altair"):
         import_module(name)
 
 
 def _open_ahead(transcript_id: str) -> None:
-    from studio.web import outline
-
     with suppress(StudioError):
-        outline.rows(library().open(transcript_id))
+        opened = library().open(transcript_id)
+        import_module("studio.web.outline").rows(opened)
 
 
 class OpenAhead:
@@ -66,5 +76,6 @@ class OpenAhead:
 @asynccontextmanager
 async def lifespan(_app: object) -> AsyncIterator[None]:
     # The browser takes a while to load the page's scripts, and the slow imports fit in that time.
+    _WARMING.acquire()
     threading.Thread(target=_warm_up, daemon=True).start()
     yield

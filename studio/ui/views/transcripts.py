@@ -1,6 +1,7 @@
 """The list: import, search, filter, sort, and act on what is listed."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import streamlit as st
 
@@ -96,10 +97,10 @@ def _bound(name: str) -> tuple[str, Callable[[], None]]:
     return key, write
 
 
-def _text(name: str, label: str, **options: str) -> None:
+def _text(name: str, label: str, **options: Any) -> None:
     key, write = _bound(name)
     st.session_state[key] = st.query_params.get(name, "")
-    st.text_input(label, key=key, on_change=write, **options)  # type: ignore[arg-type]
+    st.text_input(label, key=key, on_change=write, **options)
 
 
 def _choice(name: str, label: str, options: Sequence[str], describe: Callable[[str], str] = str) -> None:
