@@ -110,7 +110,7 @@ def _load(session: Session, pk: int, decode: Decode) -> Transcript:
 def _row(session: Session, transcript_id: str) -> TranscriptRow:
     if row := session.exec(select(TranscriptRow).where(TranscriptRow.id == transcript_id)).first():
         return row
-    raise NotFound(f"There is no transcript {transcript_id!r}. `studio list` shows the ids.")
+    raise NotFound(f"There is no transcript {transcript_id!r}. It may have been deleted; look it up in the list.")
 
 
 def row(db: Database, transcript_id: str) -> TranscriptRow:

@@ -92,3 +92,29 @@ def test_a_long_run_draws_only_the_rows_in_view(server, page, load):
     page.goto(f"{server.url}/debugger?t={opened.row.id}&step=1500")
     expect(page.locator(".detail")).to_contain_text("page 1498")
     assert page.locator(".row").count() < 80
+
+
+def test_paging_attaching_and_switching_project(server, page, load, library, tmp_path):
+    opened = load([{"messages": conversation(f"A{n}")} for n in range(60)])
+    load(conversation("B1"), project="other")
+    (tmp_path / "tools.json").write_text(json.dumps(TOOLS))
+
+    page.goto(f"{server.url}/?page=2")
+    expect(rows(page)).to_have_count(10)
+    page.get_by_placeholder("Search words").fill("order A7")
+    page.keyboard.press("Enter")
+    expect(rows(page)).to_have_count(1)
+
+    page.get_by_role("button", name="Attach").click()
+    page.get_by_role("dialog").locator("input[type=file]").set_input_files(tmp_path / "tools.json")
+    expect(page.get_by_role("dialog")).to_contain_text("Found 1 tool")
+    page.get_by_role("button", name="Attach to 1 transcript").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert [len(library.open(o.row.id).run.transcript.supplied.tools) for o in opened[6:9]] == [0, 1, 0]
+
+    page.locator(".st-key-project_switcher input").fill("other")
+    page.get_by_role("option", name="other").first.click()
+    expect(rows(page)).to_contain_text(["Where is order B1?"])
+    rows(page).first.click()
+    expect(page.locator("h1")).to_have_text("Where is order B1?")
+    assert "project=other" in page.url

@@ -19,7 +19,9 @@ from storage.listing import Filter
 from storage.model import NO_TOOLS, StudioError, Supplied, ToolSpec
 from storage.tables.transcripts import SettingRow
 from studio import verify
+from studio.analysis.prices import Rates
 from studio.analysis.run import Run
+from studio.analysis.settings import AnalysisSettings
 from studio.ingest import import_files
 from studio.library import Library
 from tests.logs import TOOLS, calls, conversation, exchanges, lines, result, says, user
@@ -280,3 +282,14 @@ def test_an_older_database_is_backed_up_and_migrated_whole_or_not_at_all(library
     assert titles(Library(db_path)) == ["Where is order A100?"]
     with closing(sqlite3.connect(db_path.with_name("studio.db.v1.backup"))) as backup:
         assert backup.execute("PRAGMA user_version").fetchone() == (1,)
+
+
+def test_new_settings_reach_stored_transcripts_and_their_rows(library, load):
+    [opened] = load(lines(exchanges(conversation(status="very late " * 40), model="in-house")))
+    assert (opened.row.cost_usd, library.stale("default")) == (None, [])
+
+    library.configure("default", AnalysisSettings(result_budget=10, prices={"in-house": Rates(1000, 5000, 0, 0, 0)}))
+    assert library.stale("default") == [opened.row.id]
+    library.refresh("default")
+    [row] = listing.rows(library.db, Filter(rule="oversized-result"))
+    assert row.cost_usd == pytest.approx(0.7) == library.open(row.id).analysis.costs.total_usd

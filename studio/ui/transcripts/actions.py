@@ -14,9 +14,11 @@ from studio.ui.text import literal
 def supplied_fields(key: str) -> Supplied:
     """Raises if a file is not what it should be."""
     tools = st.file_uploader("Tool definitions (OpenAI, Anthropic or MCP)", key=f"{key}_tools")
+    specs = read_tools(from_bytes(tools.name, tools.getvalue())) if tools else ()
+    if specs:
+        st.caption(f"Found {figures.count(len(specs), 'tool')}.")
     system = st.text_area("System prompt", key=f"{key}_system", height=80)
     model = st.text_input("Model name, for prices", key=f"{key}_model", placeholder="gpt-4o")
-    specs = read_tools(from_bytes(tools.name, tools.getvalue())) if tools else ()
     return Supplied(specs, system if system.strip() else None, model.strip() or None)
 
 
