@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 from sqlalchemy.dialects.sqlite import insert
 from sqlmodel import col, delete, func, select, update
 
+from storage import replay_loans
 from storage.database import Database, insert_all
 from storage.model import Json, JsonObject, StudioError, to_json
 from storage.packing import compress, decompress
-from storage.tables.replays import CaseRow, ExperimentRow, SampleRow, SuiteCaseRow
+from storage.tables.replays import SAMPLE_KEY, CaseRow, ExperimentRow, SampleRow, SuiteCaseRow
 
 SampleKey: TypeAlias = tuple[int, str, int]  # the case's position, the arm, and the number within that arm
 
@@ -102,6 +103,8 @@ def save_sample(db: Database, experiment_id: str, key: SampleKey, summary: JsonO
         if session.exec(select(CaseRow.step).filter_by(experiment=experiment_id, position=key[0])).first():
             row = insert(SampleRow).values(**_where(experiment_id, key), **values)
             session.exec(row.on_conflict_do_update(set_=values))
+            if lenders := {entry["lender"] for entry in entries if "lender" in entry}:
+                replay_loans.note(session, _where(experiment_id, key), lenders)
 
 
 def set_branch(db: Database, experiment_id: str, key: SampleKey, transcript_id: str) -> None:
@@ -110,7 +113,7 @@ def set_branch(db: Database, experiment_id: str, key: SampleKey, transcript_id: 
 
 
 def _where(experiment_id: str, key: SampleKey) -> JsonObject:
-    return dict(zip(("experiment", "position", "arm", "number"), (experiment_id, *key), strict=True))
+    return dict(zip(SAMPLE_KEY, (experiment_id, *key), strict=True))
 
 
 def _lock_path(db: Database, experiment_id: str) -> Path:

@@ -7,6 +7,8 @@ from sqlmodel import Field, SQLModel
 
 from storage.tables.columns import UserText
 
+SAMPLE_KEY = ("experiment", "position", "arm", "number")
+
 
 class ExperimentRow(SQLModel, table=True):
     __tablename__ = "experiments"
@@ -56,6 +58,21 @@ class SampleRow(SQLModel, table=True):
     summary: dict[str, Any] = Field(sa_type=JSON)
     branch: str | None = Field(default=None, foreign_key="transcripts.id", ondelete="SET NULL", index=True)
     journal: bytes  # every reply and result so far, compressed
+
+
+class LoanRow(SQLModel, table=True):
+    """A transcript that a sample borrowed a tool result from."""
+
+    __tablename__ = "experiment_loans"
+    __table_args__ = (
+        ForeignKeyConstraint(SAMPLE_KEY, [f"experiment_samples.{name}" for name in SAMPLE_KEY], ondelete="CASCADE"),
+    )
+
+    experiment: str = Field(primary_key=True)
+    position: int = Field(primary_key=True)
+    arm: str = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    lender: str = Field(primary_key=True, foreign_key="transcripts.id", ondelete="CASCADE", index=True)
 
 
 class SuiteCaseRow(SQLModel, table=True):

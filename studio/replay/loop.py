@@ -44,7 +44,7 @@ def _result_entry(result: ToolResult, origin: str) -> JsonObject:
 
 def loan_entry(loan: Loan) -> JsonObject:
     other = "" if loan.same_arguments else ", where the arguments differed"
-    return _result_entry(loan.result, f"borrowed from {loan.transcript_id}{other}")
+    return _result_entry(loan.result, f"borrowed from {loan.transcript_id}{other}") | {"lender": loan.transcript_id}
 
 
 def order_entry(how: OnMiss) -> JsonObject:
