@@ -12,7 +12,7 @@ from typing import Any
 from importers import wire
 from importers.builder import Builder, Track, spans
 from importers.continuation import History, Turn, Waiting
-from importers.credentials import masked
+from importers.credentials import masked, without_keys
 from importers.values import as_dict, as_name, as_text, dig
 from importers.wire.common import Reply, with_cache
 from importers.wire.openai_responses import conversation_id
@@ -115,7 +115,7 @@ class Conversations:
             gaps=exchange.gaps + held_gaps + _stored_elsewhere(request, history),
             model=model,
             response=response,
-            error=None if reply else _error(exchange),
+            error=None if reply else (error := _error(exchange)) and without_keys(error, request),
             started_at=exchange.started_at,
             seconds=exchange.seconds,
             inherited=sum(stop - start for start, stop in held),

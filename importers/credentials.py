@@ -1,5 +1,7 @@
 """Masks credentials that sit inside a body: the one exception to storing a log exactly."""
 
+import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from storage.model import Json
@@ -10,18 +12,32 @@ MASKED_NOTE = "Credentials inside the log were masked on import."
 _SECRET_KEYS = frozenset(
     {"authorization", "authorization_token", "proxy_authorization", "cookie", "set_cookie", "cookies"}
     | {"api_key", "apikey", "x_api_key", "x_goog_api_key", "access_token", "client_secret"}
-    | {"aws_secret_access_key", "aws_session_token", "openai_api_key", "anthropic_api_key"}
     | {"headers", "extra_headers", "default_headers", "request_headers", "response_headers"}
+)
+# A name that only ends like a credential's counts if it holds text.
+_SECRET_ENDING = re.compile(
+    r"(?i:(api|secret|access|private|subscription)[-_]?key|(api|access|auth|bearer|refresh|session)[-_]?token"
+    r"|secret|password)$|_TOKEN$"
 )
 # What the model read or wrote stays exact, and a schema's property names are not credentials.
 _MODEL_TEXT_KEYS = frozenset(
-    {"properties", "parameters", "input_schema", "inputSchema", "input_examples"}
+    {"properties", "parameters", "input_schema", "inputSchema", "input_examples", "$defs", "definitions"}
     | {"messages", "contents", "input", "output", "content", "choices", "candidates"}
 )
+_ADDRESS = re.compile(r"[a-z][\w+]*://\S+")
+_KEY_IN_ADDRESS = re.compile(
+    r"""([?&][\w-]{0,40}(?:key|token|sig|signature|secret|credential)=)([^&\s"'\\\[]+)"""
+    r"""|(://[^\s/:@"'\\]{0,100}:)([^\s/@"'\\]{1,500})(?=@)""",
+    re.IGNORECASE,
+)
+_SECRET_HEADER = re.compile("auth|key|token|cookie|secret", re.IGNORECASE)
+_MIN_SECRET_CHARS = 8
 
 
 def masked(value: Json) -> Json:
     """`value` itself if it holds no credentials, otherwise a copy without them."""
+    if isinstance(value, str):
+        return safe if _ADDRESS.fullmatch(value) and (safe := _masked_addresses(value)) != value else value
     if isinstance(value, list):
         items = [masked(item) for item in value]
         return items if any(new is not old for new, old in zip(items, value, strict=True)) else value
@@ -31,15 +47,40 @@ def masked(value: Json) -> Json:
     return value
 
 
+def without_keys(error: str, sent: Json) -> str:
+    """A refusal often quotes the key or the address that it refuses. `sent` holds the call's address and settings."""
+    for secret in sorted(_secrets(sent), key=lambda secret: (-len(secret), secret)):
+        error = error.replace(secret, MASK) if len(secret) >= _MIN_SECRET_CHARS else error
+    return _masked_addresses(error)
+
+
+def _masked_addresses(text: str) -> str:
+    return _KEY_IN_ADDRESS.sub(lambda match: (match[1] or match[3]) + MASK, text)
+
+
+def _secrets(value: Json, name: str = "") -> Iterator[str]:
+    if isinstance(value, str):
+        yield from (match[2] or match[4] for match in _KEY_IN_ADDRESS.finditer(value))
+        if _SECRET_HEADER.search(name) or _is_secret(name, True):
+            yield from value.split()[-1:]
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secrets(item, name)
+    elif isinstance(value, dict):
+        for key in value.keys() - _MODEL_TEXT_KEYS:
+            yield from _secrets(value[key], str(key))
+
+
 @lru_cache(maxsize=4096)
-def _is_secret(key: str) -> bool:
-    return key.lower().replace("-", "_").rpartition(".")[2] in _SECRET_KEYS
+def _is_secret(key: str, holds_text: bool) -> bool:
+    named = key.lower().replace("-", "_").rpartition(".")[2] in _SECRET_KEYS
+    return named or (holds_text and bool(_SECRET_ENDING.search(key)))
 
 
 def _masked_field(key: str, value: Json) -> Json:
     if not value or key in _MODEL_TEXT_KEYS:
         return value
-    if _is_secret(str(key)):
+    if _is_secret(str(key), isinstance(value, str)):
         hidden = dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
         return value if hidden == value else hidden
-    return masked(value) if isinstance(value, (dict, list)) else value
+    return masked(value)

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import re
 import zipfile
 import zlib
@@ -19,6 +20,8 @@ MAX_ARCHIVE_DEPTH = 2
 # Logs that repeat their history shrink about a hundredfold; a bomb is at deflate's limit, near 1,030.
 MAX_EXPANSION = 500
 _FREELY_UNPACKED_BYTES = 64 * 2**20
+# zipfile unpacks these whole, whatever size they declare.
+_UNBOUNDED_METHODS = (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 
 # What version control, file managers, authors and Claude Code leave among the logs.
 _CLUTTER = re.compile(
@@ -37,6 +40,7 @@ class InputFile:
     location: str  # where it came from, by which it is known again when it has grown
     size: int
     open: Callable[[], IO[bytes]]
+    share: float = 1  # of what an archive may always unpack to; its members divide it, so that it does not multiply
 
 
 def from_bytes(name: str, content: bytes) -> InputFile:
@@ -45,7 +49,7 @@ def from_bytes(name: str, content: bytes) -> InputFile:
 
 def from_paths(paths: Iterable[Path]) -> Iterator[InputFile]:
     for path in paths:
-        if not path.is_dir():
+        if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a path that cannot be opened)
             yield _on_disk(path)
         elif found := [f for f in sorted(path.rglob("*")) if f.is_file() and not _is_clutter(f.relative_to(path))]:
             yield from map(_on_disk, found)
@@ -54,9 +58,15 @@ def from_paths(paths: Iterable[Path]) -> Iterator[InputFile]:
 
 
 def _on_disk(path: Path) -> InputFile:
-    if not path.exists():
+    try:
+        size = path.stat().st_size
+    except FileNotFoundError:
         return _refused(str(path), "There is no such file. Check the path.")
-    return InputFile(str(path), str(path.resolve()), path.stat().st_size, lambda: path.open("rb"))
+    except (OSError, ValueError) as error:
+        return _refused(str(path), f"It cannot be opened ({getattr(error, 'strerror', error)}). Check the path.")
+    if not path.is_file():
+        return _refused(str(path), "It is a pipe or a device, which cannot be read twice. Save it to a file first.")
+    return InputFile(str(path), str(path.resolve()), size, lambda: path.open("rb"))
 
 
 def _is_clutter(path: Path | PurePosixPath) -> bool:
@@ -70,13 +80,13 @@ def _refused(name: str, reason: str) -> InputFile:
     return InputFile(name, name, 0, refuse)
 
 
-def unpacked_limit(packed_bytes: int) -> int:
-    return min(MAX_FILE_BYTES, max(_FREELY_UNPACKED_BYTES, packed_bytes * MAX_EXPANSION))
+def unpacked_limit(packed_bytes: int, share: float = 1) -> int:
+    return min(MAX_FILE_BYTES, max(int(_FREELY_UNPACKED_BYTES * share), packed_bytes * MAX_EXPANSION))
 
 
 def too_large_unpacked(limit: int) -> StudioError:
     return StudioError(
-        f"It unpacks to more than {limit // 2**20:,} MB, the limit for an archive of its size. "
+        f"It unpacks to more than {limit / 2**20:,.{int(limit < 2**23)}f} MB, the limit for an archive of its size. "
         "If it is a real log, unpack it and import the files."
     )
 
@@ -93,7 +103,7 @@ def unpacked(file: InputFile, is_one_log: Callable[[zipfile.ZipFile], bool], dep
             elif depth > MAX_ARCHIVE_DEPTH:
                 raise StudioError("Archives are nested too deeply. Unpack the outer ones first.")
             elif magic.startswith(b"\x1f\x8b"):
-                inner = InputFile(file.name, file.location, file.size, partial(_gunzip, file))
+                inner = InputFile(file.name, file.location, file.size, partial(_gunzip, file), file.share)
                 yield from unpacked(inner, is_one_log, depth + 1)
             else:
                 archive = zipfile.ZipFile(stream)
@@ -119,8 +129,10 @@ def _members(file: InputFile, archive: zipfile.ZipFile) -> list[InputFile]:
     entries = archive.infolist()
     if len(entries) > MAX_ARCHIVE_ENTRIES:
         raise StudioError(f"The archive has more than {MAX_ARCHIVE_ENTRIES:,} entries. Split it.")
-    if sum(entry.file_size for entry in entries) > unpacked_limit(file.size):
-        raise too_large_unpacked(unpacked_limit(file.size))
+    if sum(entry.file_size for entry in entries) > (limit := unpacked_limit(file.size, file.share)):
+        raise too_large_unpacked(limit)
+    if any(entry.compress_type in _UNBOUNDED_METHODS for entry in entries):
+        raise StudioError("The archive is packed with bzip2 or LZMA. Unpack it and import the files.")
     if any(entry.flag_bits & 1 for entry in entries):
         raise StudioError("The archive has a password. Unpack it and import the files.")
     # A member's packed size is what counts for an archive inside it, so that ratios do not multiply.
@@ -130,6 +142,7 @@ def _members(file: InputFile, archive: zipfile.ZipFile) -> list[InputFile]:
             f"{file.location}/{e.filename}",
             e.compress_size,
             partial(archive.open, e),
+            file.share / len(entries),
         )
         for e in sorted(entries, key=lambda entry: entry.filename)
         if not e.is_dir() and not _is_clutter(PurePosixPath(e.filename))
@@ -140,17 +153,18 @@ def _members(file: InputFile, archive: zipfile.ZipFile) -> list[InputFile]:
 
 
 class _LimitedGzip(gzip.GzipFile):
-    """Gzip does not state its size, so the limit is checked while reading."""
+    """Gzip does not state its size, so the limit is checked while reading, against what has been read so far."""
 
     def __init__(self, file: InputFile) -> None:
-        self._limit = unpacked_limit(file.size)
+        self._file = file
         self._packed = file.open()
-        super().__init__(fileobj=self._packed)
+        super().__init__(fileobj=self._packed, mode="rb")
 
     def read(self, size: Any = -1) -> bytes:
-        data = super().read(self._limit + 1 if size is None or size < 0 else size)
-        if self.tell() > self._limit:
-            raise too_large_unpacked(self._limit)
+        most = unpacked_limit(self._file.size, self._file.share) + 1
+        data = super().read(most if size is None or size < 0 else min(size, most))
+        if self.tell() > (limit := unpacked_limit(min(self._packed.tell(), self._file.size), self._file.share)):
+            raise too_large_unpacked(limit)
         return data
 
     read1 = read

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from importers.conversations import NO_REQUEST, Conversations, Exchange
-from importers.credentials import MASK
+from importers.credentials import without_keys
 from importers.document import FileReport
-from importers.values import as_dict, as_text, as_time, dig, parsed
+from importers.values import as_dict, as_time, dig, parsed
 from importers.wire import WIRES
 from importers.wire.detect import api_of_call, api_of_response, api_of_url, model_of_url, path_of
 from importers.wire.streams import assemble
@@ -18,9 +18,6 @@ from storage.model import Json, JsonObject, StudioError, Transcript, to_json
 
 OMITS = "A recording does not say which requests belong together, so they were joined by the history they repeat."
 _MAX_NOTED_PATHS = 5
-_KEY_IN_ADDRESS = re.compile(r"([?&][\w-]*(?:key|token|sig|signature|secret|credential)=)[^&\s\"'\\]+", re.IGNORECASE)
-_SECRET_HEADER = re.compile("auth|key|token|cookie|secret", re.IGNORECASE)
-_MIN_SECRET_CHARS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +47,8 @@ class HttpCall:
             return None
         error = self.error or stream_error
         if error or (self.status or 200) >= 400 or not WIRES[api].reply(as_dict(response)):
-            error, response = error and self._without_keys(error), parsed(self._without_keys(to_json(response)))
+            sent = [self.url, self.headers, request, self.metadata]
+            error, response = error and without_keys(error, sent), parsed(without_keys(to_json(response), sent))
         return Exchange(
             api,
             request,
@@ -68,16 +66,6 @@ class HttpCall:
         """A call to a model's address whose body cannot be read is a loss, unlike a request to another address."""
         if api_of_url(self.url) and isinstance(body := parsed(unpacked(self.request)), str) and body.startswith("{"):
             raise StudioError("Skipped: its request body is cut off or not valid JSON. Record it again in full.")
-
-    def _without_keys(self, text: str) -> str:
-        """A refusal often quotes the key or the address that it refuses."""
-        secrets = [match[0].removeprefix(match[1]) for match in _KEY_IN_ADDRESS.finditer(self.url)]
-        for name, values in as_dict(self.headers).items():
-            for value in (values if isinstance(values, list) else [values]) if _SECRET_HEADER.search(name) else ():
-                secrets += as_text(value).split()[-1:]
-        for secret in secrets:
-            text = text.replace(secret, MASK) if len(secret) >= _MIN_SECRET_CHARS else text
-        return _KEY_IN_ADDRESS.sub(rf"\1{MASK}", text)
 
 
 class OtherRequests:
