@@ -1,16 +1,13 @@
-"""Experiments, their samples and saved suites, and the lock that lets only one worker send for an experiment."""
+"""Experiments, their samples and saved suites."""
 
 import json
-import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from sqlalchemy.dialects.sqlite import insert
 from sqlmodel import col, delete, func, select, update
 
-from storage import replay_loans
+from storage import replay_loans, replay_locks
 from storage.database import Database, insert_all
 from storage.model import Json, JsonObject, StudioError, to_json
 from storage.packing import compress, decompress
@@ -67,7 +64,7 @@ def should_stop(db: Database, experiment_id: str) -> bool:
 def remove(db: Database, experiment_id: str) -> None:
     with db.write() as session:
         session.exec(delete(ExperimentRow).filter_by(id=experiment_id))
-    forget_lock(db, experiment_id)
+    replay_locks.forget(db, experiment_id)
 
 
 def cases(db: Database, experiment_id: str) -> list[CaseRow]:
@@ -114,46 +111,6 @@ def set_branch(db: Database, experiment_id: str, key: SampleKey, transcript_id: 
 
 def _where(experiment_id: str, key: SampleKey) -> JsonObject:
     return dict(zip(SAMPLE_KEY, (experiment_id, *key), strict=True))
-
-
-def _lock_path(db: Database, experiment_id: str) -> Path:
-    return db.path.with_name(f"{db.path.name}-jobs") / experiment_id
-
-
-@contextmanager
-def claim(db: Database, experiment_id: str) -> Iterator[bool]:
-    """Whether the caller is now the experiment's only worker.
-
-    The lock is SQLite's own, on an empty file: it holds between threads and processes on every system, and ends
-    the moment that its process is killed, which a heartbeat cannot do.
-    """
-    path = _lock_path(db, experiment_id)
-    path.parent.mkdir(exist_ok=True, mode=0o700)
-    with closing(sqlite3.connect(path, timeout=0.5, isolation_level=None, check_same_thread=False)) as lock:
-        yield _succeeds(lock, "PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
-
-
-def is_claimed(db: Database, experiment_id: str) -> bool:
-    if not (path := _lock_path(db, experiment_id)).exists():
-        return False
-    with closing(sqlite3.connect(path, timeout=0)) as lock:
-        return not _succeeds(lock, "PRAGMA schema_version")
-
-
-def forget_lock(db: Database, experiment_id: str) -> None:
-    """For an experiment with nothing left to send."""
-    with suppress(OSError):
-        _lock_path(db, experiment_id).unlink()
-
-
-def _succeeds(connection: sqlite3.Connection, script: str) -> bool:
-    try:
-        connection.executescript(script)
-    except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise
-        return False
-    return True
 
 
 def suites(db: Database, project: str) -> dict[str, int]:

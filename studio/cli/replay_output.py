@@ -5,7 +5,7 @@ import time
 
 import typer
 
-from storage import replays
+from storage import replay_locks, replays
 from storage.model import JsonObject, StudioError
 from studio import figures
 from studio.cli.common import print_json, print_table, printable, say, warn
@@ -80,7 +80,7 @@ def follow(
 
 
 def _wait(library: Library, id: str) -> None:
-    while replays.is_claimed(library.db, id):
+    while replay_locks.is_claimed(library.db, id):
         if sys.stderr.isatty():
             now = experiments.load(library, id)
             print(f"{now.finished:,} of {now.planned:,} samples, {now.spent}\033[K\r", end="", file=sys.stderr)

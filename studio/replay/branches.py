@@ -49,9 +49,8 @@ def _built(planned: Planned, arm: Arm, journal: Sequence[JsonObject], own_histor
     for entry, answers in steps:
         seen, calls = list(indexes(track.context)), calls_in(api, entry)
         timing = {"started_at": entry["at"], "seconds": entry["seconds"], "model": request["model"]}
-        decision = track.decide(
-            api, settings, reply_in(api, entry), recorded=True, response=entry["response"], resent=resent, **timing
-        )
+        body, reply = settings | entry["added"], reply_in(api, entry)
+        decision = track.decide(api, body, reply, recorded=True, response=entry["response"], resent=resent, **timing)
         if len(answers) < (len(calls) or 1):
             break
         request, known = next_request(api, request, entry, answers), len(sent)

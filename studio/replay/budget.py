@@ -1,7 +1,7 @@
 """The spending cap. A call is admitted only if the most that it could cost still fits beside the calls in flight."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -27,6 +27,9 @@ class Spend:
     def at_least(self, other: "Spend") -> "Spend":
         return Spend(max(self.usd, other.usd), max(self.tokens, other.tokens))
 
+    def within(self, cap: "Spend") -> bool:
+        return self.usd <= cap.usd and self.tokens <= cap.tokens
+
     def __str__(self) -> str:
         priced = [figures.dollars(self.usd)] * bool(self.usd or not self.tokens)
         return " and ".join([*priced, *[f"{figures.tokens(self.tokens)} tokens"] * bool(self.tokens)])
@@ -38,10 +41,10 @@ class Halt(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Quote:
-    """The most that a call should cost."""
+    """The most that a call should cost, if it is sent with this output limit."""
 
-    alone: Spend
-    in_company: Spend  # larger when the request sets no output limit, since many surprises could land at once
+    most: Spend
+    limit: int | None = None  # None for the request as it is
 
 
 class Budget:
@@ -52,15 +55,18 @@ class Budget:
         self._bills = self._failures = 0
 
     @contextmanager
-    def call(self, quote: Quote) -> Iterator[Callable[[Spend], None]]:
-        """Waits for room, and yields the function to tell what the call did cost."""
+    def call(self, alone: Sequence[Quote], in_company: Quote) -> Iterator[tuple[Quote, Callable[[Spend], None]]]:
+        """Waits for room, and yields the quote that was admitted and the function to tell what the call did cost.
+
+        With no other call in flight, the first of `alone` that fits is taken.
+        """
         with self._changed:
-            while (held := self._room_for(quote)) is None:
+            while (quote := self._admitted(alone, in_company)) is None:
                 self._changed.wait()
-            self._held.append(held)
+            self._held.append(held := quote.most.at_least(self._dearest))
         paid, answered = list[Spend](), False
         try:
-            yield paid.append
+            yield quote, paid.append
             answered = bool(paid)
         finally:
             with self._changed:
@@ -72,16 +78,16 @@ class Budget:
                     self._dearest = spend.at_least(self._dearest)
                 self._changed.notify_all()
 
-    def _room_for(self, quote: Quote) -> Spend | None:
+    def _admitted(self, alone: Sequence[Quote], in_company: Quote) -> Quote | None:
         if self._stopped():
             raise Halt("It was cancelled.")
         # A provider may count far more than the estimate, so the first bill is awaited. That also warms its cache.
         if not self._bills and len(self._held) > self._failures:
             return None
-        needed = (quote.in_company if self._held else quote.alone).at_least(self._dearest)
-        total = sum(self._held, self.spent + needed)
-        if total.usd <= self.cap.usd and total.tokens <= self.cap.tokens:
-            return needed.at_least(quote.in_company)
+        for quote in [in_company] if self._held else alone:
+            needed = quote.most.at_least(self._dearest)
+            if (total := sum(self._held, self.spent + needed)).within(self.cap):
+                return quote
         if self._held:
             return None
         cap = Spend(usd=self.cap.usd) if total.usd > self.cap.usd else Spend(tokens=self.cap.tokens)

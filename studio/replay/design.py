@@ -179,17 +179,19 @@ class Proposal:
     @property
     def sentence(self) -> str:
         steps, estimate = self.design.max_steps, self.estimate
-        sent = figures.count(self.samples, "call" if steps == 1 else "sample") + f" of up to {steps} calls" * (
-            steps > 1
-        )
+        sent = figures.count(self.samples, "call")
+        if steps > 1:
+            sent = f"{figures.count(self.samples, 'sample')} of up to {steps} calls"
         price = " (the model has no known price)" * bool(estimate.tokens)
         return f"{sent} to {self.destination}, for about {estimate}{price}."
 
     def cap_sentence(self, cap: Spend) -> str:
         estimate = self.estimate
         limit = Spend(cap.usd if estimate.usd else 0.0, cap.tokens if estimate.tokens else 0)
-        over = estimate.usd > cap.usd or estimate.tokens > cap.tokens
-        return f"It stops at {limit}{', which is likely to come first' * over}."
+        first = "" if estimate.within(cap) else ", which is likely to come first"
+        requests = (each.request(arm) for each in self.cases for arm in self.design.arms)
+        bounded = "" if all(map(calls.output_limit, requests)) else " To stay under it, a call may get an output limit."
+        return f"It stops at {limit}{first}.{bounded}"
 
     def check_keys(self) -> None:
         for endpoint in {each.plan.endpoint for each in self.cases}:

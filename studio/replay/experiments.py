@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from typing import Literal, cast
 
-from storage import replays
+from storage import replay_locks, replays
 from storage.model import JsonObject, StudioError
 from storage.replays import SampleKey
 from storage.tables.replays import ExperimentRow
@@ -52,7 +52,7 @@ class Experiment(Results):
 
 def load(library: Library, experiment_id: str) -> Experiment:
     # Asked first, so that a job that ends meanwhile is not taken for one that was interrupted.
-    running = experiment_id.isalnum() and replays.is_claimed(library.db, experiment_id)
+    running = experiment_id.isalnum() and replay_locks.is_claimed(library.db, experiment_id)
     row = replays.experiment(library.db, experiment_id)
     cases = {each.position: Case.from_json(each.case) for each in replays.cases(library.db, row.id)}
     samples = {key: Sample(**summary) for key, summary in replays.summaries(library.db, row.id).items()}
@@ -106,7 +106,7 @@ def start(
     """Sends what is left, in the background. Returns None if that is already happening, here or in another process."""
     row = replays.experiment(library.db, experiment_id)
     with ExitStack() as held:
-        if not held.enter_context(replays.claim(library.db, row.id)):
+        if not held.enter_context(replay_locks.claim(library.db, row.id)):
             return None
         cap = cap or Spend(row.max_cost, row.max_tokens)
         limits = {"max_cost": cap.usd, "max_tokens": cap.tokens}
@@ -123,7 +123,7 @@ def start(
                 halted = str(error)
             replays.change(library.db, row.id, halted=halted)
             if not halted:
-                replays.forget_lock(library.db, row.id)
+                replay_locks.forget(library.db, row.id)
 
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
@@ -193,7 +193,7 @@ def branch(library: Library, experiment: Experiment, key: SampleKey, planned: Pl
 def answer(library: Library, shown: Experiment, keys: Iterable[SampleKey], entry: JsonObject) -> None:
     """Adds a result, a stop or an order to samples that still wait where `shown` has them. Then `start` it."""
     db, experiment_id = library.db, shown.row.id
-    with replays.claim(db, experiment_id) as claimed:
+    with replay_locks.claim(db, experiment_id) as claimed:
         now = load(library, experiment_id).samples if claimed else {}
         # Approval to call a live tool covers one call.
         for key in list(keys)[: 1 if entry.get("how") == "live" else None]:

@@ -15,7 +15,7 @@ from studio import figures
 from studio.analysis.run import Answer
 from studio.analysis.schemas import argument_problems
 from studio.replay import branches, prompts
-from studio.replay.calls import Caller, reply_in
+from studio.replay.calls import CUT_OFF, Caller, reply_in
 from studio.replay.design import Design, OnMiss, Planned
 from studio.replay.expectations import Call
 from studio.replay.live_tools import LiveTools
@@ -28,7 +28,6 @@ RECORDED, CHECKED, TYPED = "from the recording", "from the schema check", "typed
 SIMULATED, LIVE = "simulated by a model", "from the live tool"
 
 CORRECTIONS, LOOP_REPEATS = 2, 3
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
 _RULES_ABOUT_CALLS = ("invalid-arguments", "unknown-tool", "invented-argument")
 _LINE_CHARS = 300
 
@@ -45,6 +44,10 @@ def _result_entry(result: ToolResult, origin: str) -> JsonObject:
 def loan_entry(loan: Loan) -> JsonObject:
     other = "" if loan.same_arguments else ", where the arguments differed"
     return _result_entry(loan.result, f"borrowed from {loan.transcript_id}{other}") | {"lender": loan.transcript_id}
+
+
+def _cost_entry(bill: JsonObject) -> JsonObject:
+    return {"kind": "cost", "usd": bill["usd"], "unpriced": bill["unpriced"]}
 
 
 def order_entry(how: OnMiss) -> JsonObject:
@@ -110,12 +113,12 @@ class Replay:
         return entry
 
     def _call(self, request: JsonObject) -> JsonObject:
-        return self._caller.call(self._planned.plan.endpoint, request, lambda loss: self._note({"kind": "cost"} | loss))
+        return self._caller.call(self._planned.plan.endpoint, request, lambda loss: self._note(_cost_entry(loss)))
 
     def _ask(self, request: JsonObject) -> str:
         """A call on the replay's behalf, of which the journal keeps the cost."""
         entry = self._call(request)
-        self._journal.append({"kind": "cost", "usd": entry["usd"], "unpriced": entry["unpriced"]})
+        self._journal.append(_cost_entry(entry))
         return "\n".join(wire.decode(self._api, raw).text for raw in reply_in(self._api, entry).messages).strip()
 
     def _steps(self) -> None:
@@ -144,8 +147,8 @@ class Replay:
         entry = self._call(request)
         reply = reply_in(self._api, entry)
         messages = [wire.decode(self._api, raw) for raw in reply.messages]
-        if not any(m.calls or m.text.strip() for m in messages) and reply.stop_reason in _CUT_OFF:
-            self._note({"kind": "cost", "usd": entry["usd"], "unpriced": entry["unpriced"]})
+        if not any(m.calls or m.text.strip() for m in messages) and reply.stop_reason in CUT_OFF:
+            self._note(_cost_entry(entry))
             raise StudioError("The reply was cut off before the model had chosen. Raise the output limit.")
         return {"kind": "reply"} | entry
 
@@ -157,9 +160,8 @@ class Replay:
         if not self._replies:
             sample.choice = made[0].name if made else None
             sample.recorded_choice = self._recorded_name(calls[0]) if calls else None
-            sample.answer = " ".join("; ".join([f"{c.name}({c.arguments})" for c in made] or said).split())[
-                :_LINE_CHARS
-            ]
+            line = "; ".join([f"{call.name}({call.arguments})" for call in made] or said)
+            sample.answer = " ".join(line.split())[:_LINE_CHARS]
         if request.get("temperature") == 0:
             sample.repeat_key = digest(to_json([sample.repeat_key, said, [call_key(*call[:2]) for call in calls]]))
         self._replies.append(calls)
@@ -228,9 +230,8 @@ class Replay:
         self._said.append(Message(self._api, None, "tool", (result,)))
         if not call.problems:
             self._playback.saw(name, call.arguments, recorded.result if recorded else result)
-            self._repeats[world, call_key(name, call.arguments), result.text] += not self._playback.will_change(
-                name, call.arguments, recorded
-            )
+            polling = self._playback.will_change(name, call.arguments, recorded)
+            self._repeats[world, call_key(name, call.arguments), result.text] += not polling
         return entry
 
     def _recorded(self, answer: Answer) -> JsonObject:

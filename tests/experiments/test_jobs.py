@@ -8,9 +8,10 @@ from time import sleep
 import pytest
 
 from storage import replays
-from storage.model import StudioError, Supplied
+from storage.model import StudioError, Supplied, Usage
 from studio.replay import experiments
 from studio.replay.budget import CONCURRENCY, Spend
+from studio.replay.calls import spend
 from studio.replay.expectations import Expectation
 from tests.experiments.shop import CLEARER, cancellation, finish, looping, persuadable, proposal_for, replay, run, until
 from tests.strict_server import Fault, Reply, StrictServer, call, say
@@ -147,6 +148,50 @@ def test_the_cap_holds_even_if_calls_cost_far_more_than_estimated(library, opene
         assert finish(library, stopped.row.id).finished == calls
         assert finish(library, stopped.row.id, Spend(50, 10**7)).state == "done"
     assert len(server.requests) == 12
+
+
+def writing(tokens):
+    """A model that writes this much, or up to the request's limit."""
+
+    def script(request):
+        written = min(tokens, request.body.get("max_completion_tokens") or request.body.get("max_tokens") or tokens)
+        choice = {"message": {"role": "assistant", "content": "So"}, "finish_reason": "stop"}
+        choice |= {"finish_reason": "length"} if written < tokens else {}
+        return Fault(200, {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": written}})
+
+    return script
+
+
+@pytest.mark.parametrize(
+    ("model", "longest", "cap"),
+    [("gpt-4o", 16_000, Spend(0.05, 0)), ("gpt-5", 100_000, Spend(3, 0)), ("home-made", 100_000, Spend(0, 250_000))],
+)
+def test_long_replies_cannot_pass_the_cap_and_one_cut_for_its_sake_is_not_scored(library, opened, model, longest, cap):
+    with StrictServer(lambda request: writing(longest if request.number else 5000)(request), delay=0.02) as server:
+        stopped = run(library, proposal_for(library, opened, server, samples=20, model=model), cap)
+    assert "cap" in stopped.why_stopped and stopped.spent.within(cap) and not server.refused
+    assert {sample.output_tokens for sample in stopped.tallies["control"].done} <= {5000, longest}
+
+
+def test_a_reply_cut_beside_others_goes_again_with_room(library, opened):
+    with StrictServer(writing(20_000), delay=0.1) as server:
+        done = run(library, proposal_for(library, opened, server, samples=4, model="gpt-5"))
+    assert [sample.output_tokens for sample in done.samples.values()] == [20_000] * 4
+    assert {request.body.get("max_completion_tokens") for request in server.requests} == {None, 16_384}
+
+
+@pytest.mark.parametrize(("usd", "limit"), [(5, None), (0.05, 4096)])
+def test_an_output_limit_is_added_only_for_the_cap_and_the_branch_shows_it(library, opened, usd, limit):
+    with StrictServer() as server:
+        done = run(library, proposal_for(library, opened, server), Spend(usd, 0))
+    branch = library.open(experiments.branch(library, done, (0, "control", 0))).run
+    assert branch.request(branch.decisions[0]) == server.requests[0].body
+    assert server.requests[0].body.get("max_completion_tokens") == limit
+
+
+def test_a_priority_call_is_counted_at_its_higher_price():
+    request, usage = {"model": "gpt-5"}, Usage(1000, 1000)
+    assert spend(request | {"service_tier": "priority"}, usage, {}).usd == pytest.approx(2 * 0.01125)
 
 
 def test_a_cancel_keeps_the_calls_in_flight_and_withholds_the_verdict(library, opened):
