@@ -13,12 +13,14 @@ from storage.review import Review, Seat
 from storage.review_causes import Causes
 from storage.tables.review import Judgement, LabelRow
 from studio.analysis.run import Run
-from studio.library import Library
+from studio.analysis.suspects import rank
+from studio.library import Library, Opened
 from studio.review import causes
 
 MAX_NOTE_CHARS = 10_000
 MAX_CAUSES = 500
 NEWCOMER_QUESTION = "Could a capable newcomer have got this right?"
+_SHOWN_SUSPECTS = 5
 _MAX_CLOCK_LEAD_MS = 600_000
 
 
@@ -138,6 +140,12 @@ def reveal(library: Library, seat: Seat) -> JsonObject:
         labels.append(told("Resolved", resolution))
     metadata = {key: str(value) for key, value in opened.row.fields.items()}
     return {"outcome": opened.row.outcome, "metadata": metadata, "labels": labels}
+
+
+def suspects(library: Library, opened: Opened) -> list[JsonObject]:
+    """Without the comparison that the debugger makes with a passing run, which may be outside the session."""
+    ranked = rank(opened.run, library.findings(opened), library.analyst(opened.row.project).settings)
+    return [{"message": suspect.message, "reasons": suspect.reasons} for suspect in ranked[:_SHOWN_SUSPECTS]]
 
 
 def is_revealed(db: Database, seat: Seat) -> bool:

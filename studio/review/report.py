@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from storage.model import Decision, JsonObject
+from storage.model import JsonObject
 from storage.review import Review
 from storage.tables.review import FixRow, LabelRow, ResolutionRow
 from studio.analysis.run import Run
@@ -116,12 +116,6 @@ class Report:
         }
 
 
-def decision_for(run: Run, index: int) -> Decision | None:
-    """The decision that wrote a message, or else the first that read it."""
-    readers = (d for d in run.transcript.decisions if any(start <= index < stop for start, stop in d.context))
-    return run.decision_at.get(index) or next(readers, None)
-
-
 def excerpt(run: Run, index: int) -> str:
     message = run.messages[index]
     calls = [f"{call.name}({call.arguments})" for call in message.calls]
@@ -136,7 +130,7 @@ def clipped(text: str, chars: int = 300) -> str:
 
 def _example(review: Review, opened: Opened, one: LabelRow | ResolutionRow) -> Example:
     run, index = opened.run, index_of(opened.run, one.step)
-    decision = None if index is None else decision_for(run, index)
+    decision = None if index is None else run.decision_near(f"m{index}")
     tokens, usd = (None, None) if index is None else _waste(opened, index)
     return Example(
         one.transcript,

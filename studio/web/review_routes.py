@@ -55,6 +55,8 @@ def _transcript(request: Request, body: JsonObject) -> Json:
     if view != "blind" and not desk.is_revealed(library().db, (reviewer, transcript)):
         raise desk.Forbidden("The outcome and the findings stay hidden until you have answered.")
     opened = library().open(transcript)
+    if path == "suspects" and view != "blind":
+        return desk.suspects(library(), opened)
     payload = viewer_payload(opened, path, request.query_params, blind=view == "blind")
     if path == "outline":
         payload = payload | {"messageIds": opened.run.message_ids, "tools": desk.tools_of(opened.run)}
