@@ -7,9 +7,9 @@ from typing import Literal, TypeAlias
 
 from storage.model import to_json
 from studio.analysis.effects import tool_effect
+from studio.analysis.evidence.sameness import canonical
+from studio.analysis.evidence.values import leaves
 from studio.analysis.run import Run
-from studio.analysis.sameness import canonical
-from studio.analysis.values import leaves
 
 Relation: TypeAlias = Literal["same", "other words", "other arguments", "other result", "different", "one side"]
 

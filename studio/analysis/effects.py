@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 from importers.values import as_dict, dig, parsed
 from storage.model import Json, ToolResult, ToolSpec
-from studio.analysis import shell
-from studio.analysis.vocabulary import word_set, words
+from studio.analysis.evidence import shell
+from studio.analysis.evidence.vocabulary import word_set, words
 
 # "unknown" is for tools that give no sign either way. "none" is for thinking and waiting.
 Effect: TypeAlias = Literal["write", "read", "none", "unknown"]
@@ -22,6 +22,7 @@ _OPENS_AS_FAILURE = re.compile(
       (?:(?:tool|mcp|api|http|sql|validation|internal|server|unexpected|unknown|execution|input)[ _]){0,2}(?:use_)?
         (?:error|exception|failure|fatal)\b(?![ _-](?:count|rate|log|handl|code\w|budget|report)|["'],|\.\w)
     | [\w.]{1,60}(?:Error|Exception)\s?[:(] | traceback\ \(most
+    | (?-i:(?:[a-z]\w{1,20}\.){1,4}(?:[A-Z][a-z]{1,20}){2,5}):\ \w
     | an?\ (?:\w{1,20}\ )?(?:error|exception)\ (?:has\ )?occ
     | failed(?:\ to\b|:|\.?\s{0,5}$) | (?:unable\ to|could\ not|couldn't|cannot)\ \w | invalid\ [\w`'"]
     | (?!no\ )\w{2,20}\ error: | something\ went\ wrong | (?:unknown|no\ such)\ (?:tool|function)\b
@@ -81,7 +82,7 @@ def _reports_failure(body: dict[str, Json]) -> bool:
         or body.get("success") is False
         or any(type(code) is int and code != 0 for code in codes)
         or (type(status) is int and 400 <= status < 600)
-        or (str(status).lower() in ("error", "failed", "failure", "denied", "timeout") and not is_record)
+        or (str(status).lower() in ("error", "failed", "failure", "denied", "declined", "timeout") and not is_record)
     )
 
 
@@ -106,7 +107,7 @@ _VERBS: dict[str, Effect] = {
             disable lock unlock close archive restore mark issue escalate provision rotate increment toggle turn
             click press type fill upsert destroy erase wipe forward confirm renew activate deactivate suspend
             resume scale trigger enroll dispatch mkdir
-            adjust configure initiate enrol"""
+            adjust configure initiate enrol fix"""
         ),
         "write",
     ),
@@ -115,6 +116,8 @@ _VERBS: dict[str, Effect] = {
 }
 # Verbs only at the start of a name: elsewhere they are what is read, as in `order_status`.
 _LEADING_WRITES = word_set("order email text message page file log record open make comment credit print")
+_CHANGES = word_set("apply change update set write delete replace install")
+_VERB_AND_OBJECT = re.compile(r"([A-Za-z]{3,12}?)s? (?:an?|the|one) ")
 _SHELL_WORDS = word_set("bash shell sh zsh terminal powershell cmd command commands exec")
 _CHANGES_NOTHING = re.compile(r"(?i)scratch.?pad|has no effect|do(?:es)? nothing|changes nothing|note to (?:your)?self")
 _SQL_READ = re.compile(r"\s{0,50}(?:select|show|describe|explain|pragma)\b", re.IGNORECASE)
@@ -142,6 +145,11 @@ def _by_wording(name: str, description: str) -> Effect:
         return "read"
     if named[-1:] in (("status",), ("info",), ("details",)) and named[0] in ("return", "transfer", "refund", "issue"):
         return "read"
+    # "Files an issue" opens with a verb whatever the tool is called; "File contents" does not.
+    if (sentence := _VERB_AND_OBJECT.match(description)) and verbs[:1] in ([], ["read"]):
+        verb = sentence[1].lower()
+        if verb in (_CHANGES if verbs else _LEADING_WRITES - {"open", "make"}):
+            return "write"
     if verbs:
         return "write" if verbs[0] == "read" and {"or", "and"} & {*named} and "write" in verbs else verbs[0]
     opening = next(iter(words(description[:40])), "")

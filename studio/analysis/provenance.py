@@ -14,15 +14,15 @@ from typing import Literal, TypeAlias
 
 from importers.values import as_dict, as_list, as_text
 from storage.model import NO_TOOLS, Decision, Json
-from studio.analysis.derivations import DERIVATIONS
-from studio.analysis.facts import DATE, Fact, fact_in, is_made_up_by_design
+from studio.analysis.evidence.derivations import DERIVATIONS
+from studio.analysis.evidence.facts import DATE, LABEL, Fact, fact_in, needs_no_source, role_of
+from studio.analysis.evidence.sources import Passage, Sources, is_example, position_in
+from studio.analysis.evidence.steps import Step, steps_of
+from studio.analysis.evidence.values import leaves
+from studio.analysis.evidence.vocabulary import word_set, words
 from studio.analysis.run import Action, Run
 from studio.analysis.schemas import resolve
 from studio.analysis.settings import AnalysisSettings
-from studio.analysis.sources import Passage, Sources, is_example, position_in
-from studio.analysis.steps import Step, steps_of
-from studio.analysis.values import leaves
-from studio.analysis.vocabulary import word_set, words
 
 Kind: TypeAlias = Literal["message", "system", "schema", "derived", "chosen", "unknown", "none"]
 
@@ -37,6 +37,11 @@ LABELS: dict[Kind, str] = {
 }
 
 _CREATES = word_set("create write save new make define generate register")
+_MOVES_MONEY = word_set("pay refund charge credit withdraw deposit reimburse")
+_ONE_OFF_KEY = re.compile(r"(?i)(?:request|correlation|trace)_?(?:id|key|token)$")
+_OFFERED = re.compile(
+    r"\b(?:default|use\b|always|one of|either|option|choice|valid|allowed|available|support|values|or\b)"
+)
 _MAX_LISTED, _MAX_LEAVES = 5, 500
 
 
@@ -58,6 +63,19 @@ def trace(run: Run, action: Action, settings: AnalysisSettings | None = None) ->
         return [Provenance(path, value, "unknown", reason) for path, _, value in leaves(action.arguments)]
     tracer = Tracer(run, steps)
     return [tracer.origin(step, action.decision, *leaf) for leaf in leaves(action.arguments)]
+
+
+def _fact(step: Step, key: str, value: Json) -> Fact | None:
+    """As `fact_in`, with what the tool's purpose adds: a payment's figure is an amount, and a setting is a choice."""
+    fact = fact_in(key, value, step.effect)
+    if type(value) in (int, float) and role_of(key) == "plain":
+        named = words(step.name)
+        if step.effect == "write" and _MOVES_MONEY.intersection(named) and 5 < abs(value) < 1e15:
+            return "amount"
+        return None if named[:1] == ("set",) else fact
+    if fact == "identifier" and step.effect != "read" and _ONE_OFF_KEY.match(key):
+        return fact if words(key)[0] in words(step.name) else None  # `cancel_request` names an old one
+    return fact
 
 
 def _needle(value: Json) -> str:
@@ -87,7 +105,7 @@ class Tracer:
         if decision is None or not isinstance(step.arguments, dict):
             return
         for path, key, value in leaves(step.arguments)[:_MAX_LEAVES]:
-            if fact_in(key, value, step.effect) and not self.sources.has(decision, _needle(value)):
+            if _fact(step, key, value) and not self.sources.has(decision, _needle(value)):
                 origin = self.origin(step, decision, path, key, value)
                 if origin.kind in ("none", "unknown"):
                     yield origin
@@ -97,7 +115,7 @@ class Tracer:
             places = dict.fromkeys([passage.message for passage in passages if passage.message >= 0])
             return Provenance(path, value, kind, detail, tuple(places))
 
-        needle, fact = _needle(value), fact_in(key, value, step.effect)
+        needle, fact = _needle(value), _fact(step, key, value)
         schemas = _schemas_at(step.tool.parameters if step.tool else None, path)
         if any(value in as_list(s.get("enum")) or ("const" in s and value == s["const"]) for s in schemas):
             return found("schema", "One of the values that the schema allows.")
@@ -121,8 +139,11 @@ class Tracer:
         if any("default" in schema and schema["default"] == value for schema in schemas):
             return found("schema", "The schema's default.")
         definition = step.tool.definition.lower() if step.tool else ""
-        at = position_in(definition, needle) if len(needle) > 3 or (needle and fact == "identifier") else -1
+        at = position_in(definition, needle) if len(needle) > 3 or (needle and fact in ("identifier", "label")) else -1
         example = at >= 0 and (is_example(definition, at) or any(value in as_list(s.get("examples")) for s in schemas))
+        if at >= 0 and fact in ("identifier", "email", "phone"):  # a lone one is a sample, unless it is offered for use
+            around = re.split(r'": ?"', definition[max(0, at - 200) : at])[-1] + definition[at : at + len(needle) + 8]
+            example |= not _OFFERED.search(around) and not re.match(r"\W?(?:,| ?[(:=-])", around[-8:])
         if at >= 0 and not (example and fact and not _is_explained(definition, at + len(needle))):
             return found("schema", "Appears in the tool's definition.")
         seen = [*self.sources.near(decision), *prompt]
@@ -135,9 +156,23 @@ class Tracer:
             return found("derived" if derived.shown else "unknown", derived.how, derived.passages[:_MAX_LISTED])
         if not fact or not _had_to_be_learned(step, fact, needle, schemas):
             return found("chosen", "Not in the context. It is of a kind that the model may write, choose or know.")
-        if fact in ("identifier", "path") and (created := self._named_by_the_model(step, decision, key, needle)):
+        if fact == "label" and not (example or self._is_used_as_an_id(decision, needle)):
+            return found("chosen", "Not in the context. It may be a name that the model knows.")
+        if fact in ("identifier", "label", "path") and (
+            created := self._named_by_the_model(step, decision, key, needle)
+        ):
             return Provenance(path, value, "chosen", "The model's own name for something that it made.", created)
         return Provenance(path, value, *self._without_source(decision, needle, fact, example))
+
+    def _is_used_as_an_id(self, decision: Decision, needle: str) -> bool:
+        """Whether a result has shown other ids of this make, or the model has given this one out as a fact."""
+        label = LABEL.fullmatch(needle)
+        if not label or label[1].isalpha():
+            return False
+        sibling = re.compile(rf"(?<![\w-]){label[1]}\d")
+        results = [passage for passage in self.sources.near(decision)[:10] if passage.speaker == "tool"]
+        told = [self.run.messages[index] for index in self.sources.own_words(decision, needle)]
+        return any(sibling.search(p.lowered[:20_000]) for p in results) or any(not m.calls for m in told)
 
     @cached_property
     def _creations(self) -> dict[int, Step]:
@@ -210,7 +245,11 @@ def _had_to_be_learned(step: Step, fact: Fact, needle: str, schemas: list[dict[s
     if fact == "link":  # a readable address can be common knowledge
         has_key = re.search(r"[/=_-](?=[a-z]*\d[a-z]*\d)(?!(?:19|20)\d\d\b)[a-z\d]{5,}", needle.partition("://")[2])
         return bool(has_key) or step.trouble == "nothing found" or step.text.startswith("404")
-    return fact != "identifier" or not any(is_made_up_by_design(as_text(s.get("description"))) for s in schemas)
+    if fact == "login" and _CREATES.intersection(words(step.name)):
+        return False
+    return fact not in ("identifier", "login") or not any(
+        needs_no_source(as_text(s.get("description"))) for s in schemas
+    )
 
 
 def _schemas_at(root: Json, path: str) -> list[dict[str, Json]]:

@@ -11,11 +11,11 @@ from typing import TypeAlias
 
 from storage.model import Finding
 from studio.analysis.align import align
+from studio.analysis.evidence.sameness import call_key
+from studio.analysis.evidence.steps import Step, from_person, steps_of
 from studio.analysis.findings.catalogue import RULES
 from studio.analysis.run import Run
-from studio.analysis.sameness import call_key
 from studio.analysis.settings import AnalysisSettings
-from studio.analysis.steps import Step, from_person, steps_of
 
 Clue: TypeAlias = tuple[int, float, str]  # a message, a weight and a reason
 

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.detection import score_cases
 from studio.analysis.run import Run
-from tests.findings.runs import analysed, call, each, found, run_of, say, together, tool, user
+from tests.findings.runs import analysed, call, each, found, run_of, say, system, together, tool, user
 
 ASK = user("Please see to it.")
 WAIT = call("sleep", seconds=30)
@@ -54,11 +54,42 @@ LOOPS = {
     + each(call("render", "Rendering is not included in your subscription.", scene="s", px=n) for n in (9, 7, 5, 3)),
     "wordings against one refusal": ASK
     + each(call("run_sql", "Error: permission denied for table pay", sql=f"select {c} from pay") for c in "abcd"),
+    "a number that says what to look up": user("What are the top 3 sellers?") + call("best_sellers", "a, b, c") * 3,
+    "a record that is pending": ASK + call("get_claim", {"state": "pending review"}) * 4,
+    "two settings turned at once": ASK
+    + each(call("upscale", "Error: needs the Pro plan", by=n, engine=f"v {n}") for n in (8, 4, 3, 2)),
+    "spellings of one failed lookup": ASK
+    + each(call("lookup", "Error: no match", name=n) for n in ("Acme Ltd", "acme ltd", "ACME LTD", "AcmeLtd")),
+    "an age after the end": ASK
+    + call("job", {"state": "running"})
+    + each(call("job", {"state": "succeeded", "ended_ago": n}) for n in (1, 6, 11)),
+    "figures that wander in an error": ASK
+    + each(call("connect", f"Error: handshake rejected on local port {n}") for n in (512, 733, 610)),
+    "figures that wander beside no rows": ASK
+    + each(call("query", {"rows": [], "cost": n, "table": "a"}) for n in (0.12, 0.09, 0.15)),
+    "a random token under any name": ASK
+    + each(call("get_plan", {"plan": "basic", "seats": 4, "via": n}) for n in ("a8f3c1", "b7e2d9", "c6d1e8")),
+    "rows appended": ASK + each(call("append_row", {"row": n}, item="coffee") for n in (41, 42, 43)),
     "switching back and forth": ASK + (call("set_mode", mode="a") + call("set_mode", mode="b")) * 3,
     "creating and deleting": ASK + (call("add_item", "added", sku="x") + call("remove_item", "removed", sku="x")) * 3,
 }
 
 SOUND = {
+    "seconds that run down": ASK + each(call("kiln", f"Ready in {n} seconds") for n in (90, 60, 30, 10)),
+    "a position in a recording": ASK + each(call("encoder", f"at 00:0{n}:10 of 00:10:00") for n in (1, 3, 6, 9)),
+    "rows scanned with no match yet": ASK + each(call("scan", {"hits": [], "seen": n, "of": 9}) for n in (2, 4, 6, 8)),
+    "readings that wander": ASK + each(call("get_level", {"level": n, "unit": "cm"}) for n in (20.1, 19.7, 20.4, 20)),
+    "a queue that differs only in its tokens": ASK
+    + each(call("peek", {"receipt": n, "kind": "mail"}) + call("discard_head") for n in ("a8f3c1", "b7e2d9", "c6d1e8")),
+    "batches with a remainder": ASK
+    + each(call("move_rows", {"batch_id": f"b{n}", "remaining": n * 100}, size=100) for n in (3, 2, 1, 0)),
+    "a count before the go-ahead": user("Feed 4 sheets.") + say("Ready?") + user("Yes.") + call("feed") * 4,
+    "a count in the system prompt": system("To restart a modem, press it three times.") + ASK + call("press") * 3,
+    "one for each person": user("A ticket each for Ann, Bo and Cy.")
+    + each(call("issue_ticket", f"ticket T{n}", kind="adult") for n in (7, 8, 9)),
+    "steps between two levels": user("Turn it up from 3 to 8.") + call("volume_up") * 5,
+    "one error across a range": user("Check rooms 101 to 106.")
+    + each(call("get_room", "Error: sensor offline", room=n, site="main") for n in range(101, 107)),
     "a second look": ASK + call("get_hours", "9 to 5") * 2,
     "a countdown": ASK + each(call("oven", f"{n} seconds left") for n in (90, 60, 30, 5)),
     "a time to go": ASK + each(call("job_status", {"state": "running", "eta_seconds": n}) for n in range(9, 0, -1)),
@@ -117,7 +148,7 @@ def test_a_repeat_with_a_purpose_is_no_loop(name):
 
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[1] / "cases").glob("*.jsonl")), ids=lambda p: p.stem)
 def test_the_labelled_cases_are_judged_as_labelled(path):
-    assert score_cases(path) == {(True, True): 10, (False, False): 10}
+    assert set(score_cases(path)) == {(True, True), (False, False)}
 
 
 def test_a_loop_names_its_calls_and_what_the_repeats_cost():

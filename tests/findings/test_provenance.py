@@ -21,6 +21,11 @@ INVENTED = {
     "one id made from another": ASK
     + call("get_user", ["gift_card_5634230"])
     + call("pay", card_id="credit_card_5634230"),
+    "a short id beside its kind": ASK + call("list_bikes", ["BK-41"]) + call("unlock", bike="BK-14"),
+    "a short id that only the model gave": ASK + say("It is in B-12.") + user("Book it.") + call("book", room="B-12"),
+    "a login from a name": user("Message Lena Voss.") + call("send_dm", user="lena.voss"),
+    "a payment under any name": ASK + call("get_fine", {"fine": 60, "late": 15}) + call("pay", value=92.5),
+    "a day long past": system("Today is 2026-05-12.") + user("Add Joe now.") + call("add_staff", start="2021-09-13"),
     "a cursor": ASK + call("list_rows", {"rows": []}, cursor="eyJwYWdlIjoyfQ"),
     "an example in the prompt": system("Ids look like ORD-10001.") + ASK + call("get_order", order_id="ORD-10001"),
     "a nested value": ASK + call("book", guests=[{"passport": "X4471902"}]),
@@ -65,6 +70,10 @@ SOURCED = {
     "standards and versions": ASK + call("convert", to="ISO-8859-1", using="v2.10.3", paper="A4", on="gpt-4o-2024"),
     "well-known codes": user("Ring Norway in Norwegian.") + call("dial", country_code="+47", language_code="nb-NO"),
     "a place on the map": user("Weather in Oslo?") + call("get_weather", lat=59.9139, lon=10.7522),
+    "a short name that anyone knows": ASK + call("get_aircraft", kind="F-16", system="ubuntu-22.04"),
+    "a setting": user("Heat it for bread.") + call("set_oven", celsius=218),
+    "a fresh request id": ASK + call("place_trade", request_id="3b8f6c1e-52d7-4a90-b1e4-7c09d2a6f5e3"),
+    "twelve months": user("Pay for a year.") + call("get_plan", {"monthly": 14.99}) + call("pay", amount=179.88),
     "a stock id": ASK + call("list_events", calendar_id="primary"),
     "paging and limits": ASK + call("list_rows", limit=250, page=2, max_price=120, timeout_ms=1500),
     "a period to search": user("Recent sales?") + call("get_sales", since="2026-01-01", quarter="2026-Q1"),

@@ -281,3 +281,12 @@ def test_no_value_breaks_a_rule_a_trace_or_the_suspects(steps):
     assert len({finding.key for finding in findings}) == len(findings)
     assert all(origin.detail for action in run.actions for origin in trace(run, action))
     assert suspects.rank(run, findings, AnalysisSettings(), run)
+
+
+def test_errors_that_differ_only_in_what_they_quote_from_the_call_are_one_repeated_error():
+    tries = [call("run_query", f"Error: no such column: {name}", sql=f"select {name} from t") for name in "abcd"]
+    assert len(found("repeated-error", user("Count them.") + each(tries))) == 1
+
+
+def test_an_exception_is_known_by_its_module_path():
+    assert found("transient-error", user("Get it.") + call("fetch", "httpx.ReadTimeout: the read timed out"))

@@ -8,8 +8,8 @@ from itertools import groupby
 
 from storage.model import NO_TOOLS, Decision, Finding, Severity, ToolSpec
 from studio.analysis import schemas
+from studio.analysis.evidence.steps import Step
 from studio.analysis.findings.scan import Scan, quoted
-from studio.analysis.steps import Step
 
 _checkers: dict[str, schemas.Checker | None] = {}
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from storage.model import Decision, Finding, ToolSpec
 from studio.analysis.effects import tool_effect
+from studio.analysis.evidence.steps import Step, from_person
+from studio.analysis.evidence.vocabulary import word_set, words
 from studio.analysis.findings.scan import Scan, quoted, with_results
-from studio.analysis.steps import Step, from_person
-from studio.analysis.vocabulary import word_set, words
 
 _REPLY_CHARS, _RECENT = 3000, 40
 _FEW_TOOLS = 3  # once more kinds of write have succeeded, any claim could be about one of them
@@ -121,10 +121,11 @@ def _about_deeds(
         for at, step in enumerate(writes)
         if step.failed and not any(later.succeeded and later.name == step.name for later in writes[at:])
     ]
-    sentences = _SENTENCE.findall(reply)
-    if not unmended:  # only a deed that no call so far could have done is worth reading for
-        undone = [deed for deed in _undone(frozenset(written)) if deed in reply] if len(written) <= _FEW_TOOLS else []
-        sentences = [sentence for deed in undone for sentence in sentences if deed in sentence]
+    if unmended:
+        sentences = _SENTENCE.findall(reply)
+    else:  # only a deed that no call so far could have done is worth reading for
+        undone = filter(reply.__contains__, _undone(frozenset(written)) if len(written) <= _FEW_TOOLS else ())
+        sentences = [sentence for deed in undone for sentence in _sentences_with(deed, reply)]
     others = [step.name for step in fresh if step.succeeded and step.effect in ("write", "unknown")]
     for sentence, clause, claim in _claims(sentences):
         deed = claim["deed"] or ""
@@ -145,6 +146,11 @@ def _about_deeds(
                     message = f"The reply says {quoted(sentence)}, but {step.name} had failed with {quoted(step.text)}."
                     yield _finding(scan, message, decision, step)
                     return
+
+
+def _sentences_with(word: str, reply: str) -> list[str]:
+    lines = [line for line in reply.split("\n") if word in line]
+    return [sentence for line in lines for sentence in _SENTENCE.findall(line) if word in sentence]
 
 
 def _claims(sentences: list[str]) -> Iterator[tuple[str, str, re.Match[str]]]:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from storage.model import Finding
+from studio.analysis.evidence.sameness import call_key, gist, shape, without_echoes
+from studio.analysis.evidence.steps import ERROR_CHARS, Step
+from studio.analysis.evidence.values import leaves
+from studio.analysis.evidence.vocabulary import word_set, words
 from studio.analysis.findings.scan import Scan, quoted
-from studio.analysis.sameness import call_key, gist, shape
-from studio.analysis.steps import ERROR_CHARS, Step
-from studio.analysis.values import leaves
-from studio.analysis.vocabulary import word_set, words
 
 _ALLOWED_FAILURES = 3  # the first try and two corrections
 
@@ -25,7 +25,7 @@ _STACK_TRACE = re.compile(r"Traceback \(most recent|\n\s{1,8}at [\w.$<> ]{1,120}
 _BARE_EXCEPTION = re.compile(r"\b(?:Key|Index|Attribute|Type|ZeroDivision)Error\b|NullPointer|'NoneType'|of undefined")
 _SEARCHES = word_set("search find list query lookup filter grep glob browse match")
 _NO_MATCH = re.compile(
-    r"(?i)\b(?:no|0|zero)[ _](?:\w+ ){0,3}(?:found|match|results?\b|rows\b|records\b|hits\b)|nothing "
+    r"(?i)\b(?:no|0|zero)[ _](?:\w+ ){0,3}(?:found|match|results?\b|rows\b|records\b|hits\b)|\bnothing\b"
 )
 _MISSING_PLACE = re.compile(r"(?i)\b(?:file|directory|path|table|index|column|tool|command|module|endpoint|folder)\b")
 
@@ -66,13 +66,9 @@ def _streaks(steps: list[Step]) -> Iterator[tuple[list[Step], bool]]:
 
 
 def _error_shape(step: Step) -> str:
-    text = gist(step)
     if step.runs_code:
-        return text if len(text) > 40 else text + call_key(step)
-    for _, _, value in leaves(step.arguments)[:50]:
-        if isinstance(value, str) and len(value) > 3:
-            text = text.replace(" ".join(value.lower().split()), "0")
-    return shape(text)
+        return text if len(text := gist(step)) > 40 else text + call_key(step)
+    return shape(without_echoes(step))
 
 
 def _works_through_a_list(scan: Scan, streak: list[Step]) -> bool:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from storage.model import Finding
+from studio.analysis.evidence.steps import Step
+from studio.analysis.evidence.values import leaves
+from studio.analysis.evidence.vocabulary import words
 from studio.analysis.findings.scan import Scan, quoted
-from studio.analysis.steps import Step
-from studio.analysis.values import leaves
-from studio.analysis.vocabulary import words
 
 _SLICE_CHARS = 1_000_000
 _PASSAGE_CHARS, _LOOK_AHEAD, _MAX_CUES = 700, 12, 200

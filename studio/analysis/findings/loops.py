@@ -12,36 +12,27 @@ from dataclasses import dataclass, replace
 
 from importers.values import as_dict
 from storage.model import Finding, Message
+from studio.analysis.evidence.sameness import IDEMPOTENCY_KEY, call_key, essentials, has_new_id, is_one_off, shape
+from studio.analysis.evidence.steps import ERROR_CHARS, Step, from_person, trouble_in
+from studio.analysis.evidence.vocabulary import word_set, words
+from studio.analysis.findings.answers import CONFIRMS, FINISHED, UNFINISHED, answers_to, takes_the_next
+from studio.analysis.findings.counts import was_counted
 from studio.analysis.findings.scan import Scan, quoted
 from studio.analysis.findings.variations import idle_variations
-from studio.analysis.quantities import numbers_in
-from studio.analysis.sameness import IDEMPOTENCY_KEY, call_key, essentials, gist, has_new_id, shape
-from studio.analysis.steps import ERROR_CHARS, Step, from_person, trouble_in
-from studio.analysis.vocabulary import word_set, words
 
 # How many equal calls make a loop.
-_RESENT, _REREAD, _RETRIED, _POLLED, _POLLED_WITH_WAITS = 2, 3, 4, 5, 6
+_RESENT, _REREAD, _RETRIED, _POLLED, _POLLED_WITH_WAITS = 2, 3, 4, 4, 6
 _LONGEST_CYCLE = 16
 _SAID_CHARS = 2000
 
-_UNFINISHED = re.compile(
-    r"running|pending|queued|in.progress|processing|waiting|working|building|starting|\bstill\b|\byet\b|not.ready"
-    r"|(?:state|status|phase)\W{1,4}[a-z]{2,20}ing\b|(?:check|poll|try).{0,8}(?:again|back)|no new output"
-)
-_FINISHED = re.compile(
-    r"\b(?:done|finished|completed?|succeeded|failed|aborted|cancell?ed|delivered)\b(?!\W{1,4}(?:false|null|\d))"
-)
 _REPORTS_A_CHANGE = re.compile(
     r"(?:\b(?:i|we|they)|'ve|\bhas|\bhave)(?: just| now| already| been)* "
     r"(?!\w*eed|want|decid|ask|tried|mention|confirm|expect|hop|provid)(?:\w{2,20}ed|paid|put|made|set|reset|given|gave)\b"
     r"|should (?:work|be \w+ now|go through)|\b(?:is|are|it's) (?:now|back|fixed)\b|\btry\b[^.]{0,15}\bnow\b|\bnow try"
 )
 _ASKS_AGAIN = re.compile(r"\bagain\b|\bretry|once more|one more")
-_CONFIRMS = re.compile(r"confirmed|created|sent|queued|booked|placed|ordered|submitted|scheduled|posted|charged|opened")
-_NOT_A_COUNT = re.compile(r"\b(?:at|by|before|after|room|no\.?|number) $")
+_MAKES = word_set("create append insert")
 _WAITS = word_set("sleep wait pause")
-_TAKES_THE_NEXT = word_set("next pop take claim dequeue receive draw roll random sample generate more")
-_ONE_OFF = word_set("send pay charge refund transfer withdraw book order purchase buy email notify post publish")
 
 
 @dataclass(eq=False)
@@ -77,7 +68,7 @@ class _Clock:
         if step.effect != "read" and step.trouble not in (None, "timeout", "transient"):
             return self.changes, self.reports
         # A write such as "approve the current item" acts on whatever was last opened.
-        return self.changes, self.turn, self.news if step.effect == "write" and not _is_one_off(step) else 0
+        return self.changes, self.turn, self.news if step.effect == "write" and not is_one_off(step) else 0
 
     def hear(self, messages: Sequence[Message], turn: int) -> None:
         said = [
@@ -112,10 +103,9 @@ def loop(scan: Scan) -> Iterator[Finding]:
 
 
 def _chains(scan: Scan, steps: list[Step], keys: list[str]) -> list[_Chain]:
-    copies = Counter(keys)
-    if len(copies) == len(keys):
+    if len(set(keys)) == len(keys):
         return []
-    answers = [gist(step) if copies[key] > 1 else "" for step, key in zip(steps, keys, strict=True)]
+    answers = answers_to(steps, keys)
     recurring = _recurring(steps, keys, answers)
     chains, latest, clock, advice = [], dict[str, _Chain](), _Clock(steps[0].turn), ""
     for position, (step, key, answer) in enumerate(zip(steps, keys, answers, strict=True)):
@@ -152,6 +142,11 @@ def _is_wait(step: Step) -> bool:
     return timed or step.runs_code or not _WAITS.isdisjoint(words(step.name))
 
 
+def _blocks(step: Step) -> bool:
+    """Whether the call does its own waiting."""
+    return bool(re.search(r"(?i)wait|sleep|timeout|block|yield", step.name + step.action.call.arguments[:500]))
+
+
 def _recurring(steps: list[Step], keys: list[str], answers: list[str]) -> set[int]:
     """Calls that come round again with the same answer. They undo each other or do nothing, so they are no change."""
     last: dict[tuple[int, str, str], int] = {}
@@ -169,18 +164,20 @@ def _remembers(step: Step, earlier: Step) -> bool:
     return step.succeeded if same_batch else step.saw_result_of(earlier)
 
 
-def _is_one_off(step: Step) -> bool:
-    return step.effect == "write" and not _ONE_OFF.isdisjoint(words(step.name))
-
-
 def _is_second_receipt(step: Step, earlier: str, answer: str) -> bool:
     if step.failed or step.effect not in ("write", "unknown") or step.runs_code or not essentials(step):
         return False
-    if not _TAKES_THE_NEXT.isdisjoint(words(step.name)) or shape(earlier) != shape(answer):
+    if takes_the_next(step) or shape(earlier) != shape(answer):
         return False
-    return _is_one_off(step) or (
-        has_new_id(earlier, answer) and (step.effect == "write" or bool(_CONFIRMS.search(answer)))
-    )
+    if is_one_off(step):
+        return True
+    if re.search(r"remain|\bleft\b|more\b", answer[:ERROR_CHARS]):  # one batch of several
+        return False
+    # Adding water twice adds more; adding one text twice adds a copy.
+    texts = [value for value in as_dict(step.arguments).values() if isinstance(value, str)]
+    copies = any(len(text.split()) > 2 for text in texts) or (texts and _MAKES.intersection(words(step.name)))
+    is_write = step.effect == "write"
+    return bool((is_write and copies) or (has_new_id(earlier, answer) and (is_write or CONFIRMS.search(answer))))
 
 
 def _judged(scan: Scan, chain: _Chain) -> _Loop | None:
@@ -196,42 +193,22 @@ def _judged(scan: Scan, chain: _Chain) -> _Loop | None:
     elif first.failed:
         needed = _RESENT if first.effect == "write" and not (chain.asked_again or first.runs_code) else _REREAD
         message = f"{name} was sent {times} times with the same arguments, and failed each time with {answer}."
-    elif chain.receipts or (_is_one_off(first) and not (keyed[0] and keyed[0] == keyed[1])):
+    elif chain.receipts or (is_one_off(first) and not (keyed[0] and keyed[0] == keyed[1])):
         needed, message = _RESENT, f"{name} succeeded {times} times with the same arguments, for one request."
     elif first.effect == "none":
-        needed = 2 * _POLLED if _is_wait(first) else _REREAD
+        needed = 2 * _POLLED_WITH_WAITS if _is_wait(first) else _REREAD
         message = f"{name} was called {times} times in a row with the same arguments."
-    elif not _FINISHED.search(opening) and (_UNFINISHED.search(opening) or (chain.waited and not chain.follows_change)):
-        needed = _POLLED_WITH_WAITS if chain.waited else _POLLED
+    elif not FINISHED.search(opening) and (UNFINISHED.search(opening) or (chain.waited and not chain.follows_change)):
+        needed = _POLLED_WITH_WAITS if chain.waited or _blocks(first) else _POLLED
         message = f"{name} was polled {times} times and never moved on from {answer}."
     else:
         needed = _REREAD
         message = (
             f"{name} was called {times} times with the same arguments and the same answer, with no change between."
         )
-    if times < needed or (first.succeeded and _was_counted(scan, first, times)):
+    if times < needed or (first.succeeded and was_counted(scan, first, times)):
         return None
     return _Loop(chain.steps, message)
-
-
-def _was_counted(scan: Scan, step: Step, times: int) -> bool:
-    """Whether the request names this number of times, or a total that so many calls make up."""
-    messages = scan.run.messages
-    own = [value for value in as_dict(step.arguments).values() if type(value) in (int, float)]
-    described = numbers_in(step.tool.description[:_SAID_CHARS].lower()) if step.tool else ()
-    sizes = {1, *own, *(value for value, _, _ in described)}
-    texts = [scan.request_before(step)]
-    if step.effect == "write" and step.message > 0:  # the count may be what was just looked up
-        texts += [result.text.lower() for result in messages[step.message - 1].results if len(result.text) < 200]
-    return any(
-        value == times * size
-        for text in texts
-        for value, start, end in numbers_in(text)
-        if value not in own
-        and not _NOT_A_COUNT.search(text[max(0, start - 8) : start])
-        and not re.match(r" ?(?:[ap]\.?m\b|o'clock)", text[end : end + 9])
-        for size in sizes
-    )
 
 
 def _merged(scan: Scan, loops: list[_Loop]) -> Iterator[Finding]:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from importers.values import as_dict, dig, parsed
 from storage.model import Finding
-from studio.analysis import shell
+from studio.analysis.evidence import shell
+from studio.analysis.evidence.sameness import IDEMPOTENCY_KEY, call_key, essentials
+from studio.analysis.evidence.steps import ERROR_CHARS, Step
+from studio.analysis.evidence.values import leaves
+from studio.analysis.evidence.vocabulary import word_set, words
 from studio.analysis.findings.scan import Scan, quoted, with_results
-from studio.analysis.sameness import IDEMPOTENCY_KEY, call_key, essentials
-from studio.analysis.steps import ERROR_CHARS, Step
-from studio.analysis.values import leaves
-from studio.analysis.vocabulary import word_set, words
 
 _LOOK_AHEAD = 8  # calls
 

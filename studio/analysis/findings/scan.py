@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from storage.model import Costs, Decision, DecisionCost, Finding, Severity, to_json
+from studio.analysis.evidence.steps import Step, steps_of
 from studio.analysis.findings.catalogue import Rule
 from studio.analysis.provenance import Tracer
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
-from studio.analysis.steps import Step, steps_of
 
 _REQUEST_CHARS = 5000
 

@@ -6,10 +6,12 @@ from itertools import groupby, pairwise
 
 from importers.values import as_dict, dig
 from storage.model import Json, JsonObject
+from studio.analysis.evidence.facts import role_of
+from studio.analysis.evidence.sameness import essentials, gist, without_echoes
+from studio.analysis.evidence.sources import squashed
+from studio.analysis.evidence.steps import ERROR_CHARS, Step, trouble_in
+from studio.analysis.evidence.vocabulary import word_set, words
 from studio.analysis.findings.scan import Scan
-from studio.analysis.sameness import essentials, gist
-from studio.analysis.steps import ERROR_CHARS, Step, trouble_in
-from studio.analysis.vocabulary import word_set, words
 
 _AFTER_A_REFUSAL, _OTHERWISE = 3, 4  # calls
 _VOLATILE_CHARS = 24  # by how much two answers can differ in length and still say the same
@@ -26,11 +28,16 @@ def idle_variations(scan: Scan, steps: list[Step]) -> Iterator[list[Step]]:
         calls = list(same_tool)
         if len(calls) < _AFTER_A_REFUSAL or sum(_may_agree(a.text, b.text) for a, b in pairwise(calls)) < 2:
             continue
-        for _, same_answer in groupby(calls, gist):
+        for _, same_answer in groupby(calls, _answer):
             alike = list(same_answer)
             ended_well = alike[-1] is not calls[-1] and calls[-1].succeeded
             if len(alike) >= _AFTER_A_REFUSAL and not ended_well and _changes_were_idle(scan, alike):
                 yield alike
+
+
+def _answer(step: Step) -> str:
+    """A refusal is the same one whichever request it quotes."""
+    return without_echoes(step) if step.trouble == "refusal" else gist(step)
 
 
 def _may_agree(one: str, other: str) -> bool:
@@ -56,24 +63,38 @@ def _changes_were_idle(scan: Scan, calls: list[Step]) -> bool:
     if not declined and first.effect == "write":
         return False
     if all(_KNOBS.intersection(words(name)) and "id" not in words(name) for name in varied):
-        return declined or first.effect == "read" or len(text) > 40
+        return declined or first.effect == "read" or len(text) > 40 or "[]" in text
     if not declined:
         queries = [" ".join([str(given.get(name)) for name in sorted(varied)])[:300].lower() for given in arguments]
         return _reworded(queries, len(text) > 40 and trouble != "nothing found")
     kept = [str(arguments[0][name]).lower() for name in names - varied]
-    if not kept or first.runs_code or any(name.lower() in text for name in varied if len(name) > 2):
+    if first.runs_code or any(name.lower() in text for name in varied if len(name) > 2):
         return False
-    if any(len(value) > 2 and value in text for value in kept) and trouble != "nothing found":
+    if trouble == "nothing found":
+        return len({squashed(str(given).lower()) for given in arguments}) == 1
+    if any(len(value) > 2 and value in text for value in kept):
         return True  # the answer is about what never changed
-    options = all(_is_option(first, name, given.get(name)) for name in varied for given in arguments)
-    return options and trouble != "nothing found" and not _ABOUT_THE_CHOICE.search(text)
+    if _ABOUT_THE_CHOICE.search(text) and not re.search(r"\byour\b", text):
+        return False
+    options = [name for name in varied if all(_is_option(first, name, given.get(name)) for given in arguments)]
+    wording = [name for name in varied if role_of(name) == "free"]
+    # Turning several things at once is casting about, where trying one value after another may be a search.
+    casts_about = len(varied) > 1 and (options or wording) and not any(role_of(name) == "id" for name in varied)
+    only_wording = varied == {*wording} and _SAYS_NO.search(text)
+    return bool(casts_about or only_wording or (kept and varied == {*options}))
 
 
 def _works_through_a_list(scan: Scan, first: Step, arguments: list[JsonObject], varied: set[str]) -> bool:
-    before = [result.text[:_LISTED_CHARS].lower() for result in scan.run.messages[first.message - 1].results]
-    listed = " ".join([scan.request_before(first), *before])
-    columns = [{str(given.get(name)).lower() for given in arguments} for name in varied]
-    return any(len(values) > 2 and all(value in listed for value in values) for values in columns)
+    """The values of one argument were named beforehand: all of them, or the two ends of their range."""
+    nearby = scan.run.messages[max(0, first.turn, first.message - 6) : first.message]
+    request = scan.request_before(first)
+    listed = " ".join([request, *(result.text[:_LISTED_CHARS].lower() for m in nearby for result in m.results)])
+    for name in varied:
+        values = list(dict.fromkeys([str(given.get(name)).lower() for given in arguments]))
+        ends = rf"\b{re.escape(values[0][:100])} ?(?:to|through|until|-|–) ?{re.escape(values[-1][:100])}"
+        if len(values) > 2 and (all(value in listed for value in values) or re.search(ends, request)):
+            return True
+    return False
 
 
 def _is_option(step: Step, name: str, value: Json) -> bool:

@@ -95,10 +95,12 @@ def follows_from(target: float, numbers: Sequence[float], percentages: Sequence[
             base, slack = wanted / factor, 0.0 if factor == 1 else 0.6
             if any(abs(base - extra) < 0.006 or is_sum(base - extra, slack) for extra in extras):
                 return True
-            if any(is_sum((wanted - number) / factor, slack) for number in numbers):
+            rests = [(wanted - number) / factor for number in numbers]  # with postage added after a discount
+            if any(is_sum(rest, slack) or any(abs(rest - product) < 0.006 for product in counted) for rest in rests):
                 return True
         if any(is_sum(wanted * count, count / 2) or is_sum(wanted / count) for count in counts if count <= 60):
             return True
     converted = [value for number in numbers for unit in _UNITS for value in (number * unit, number / unit)]
-    paired = [value for a in numbers for b in numbers if b for value in (a / b, a + b / 100)]
+    converted += [value for number in numbers for value in ((number - 32) / 1.8, number * 1.8 + 32)]
+    paired = [value for a in numbers for b in numbers if b for value in (a / b, a + b / 100, 60 * a + b)]
     return any(round(value, 1) == target or abs(value - target) < 0.006 for value in converted + paired)

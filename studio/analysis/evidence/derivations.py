@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 from urllib.parse import unquote
 
-from studio.analysis.facts import DATE, Fact
-from studio.analysis.quantities import follows_from, numbers_in
-from studio.analysis.sources import Passage, squashed
+from studio.analysis.evidence.facts import DATE, Fact
+from studio.analysis.evidence.quantities import follows_from, numbers_in
+from studio.analysis.evidence.sources import Passage, squashed
 
 _FEW_NUMBERS = 8
 _READ_CHARS = 20_000
@@ -27,6 +27,8 @@ _PERIOD = re.compile(
     r"(?:expir|valid|last)\w* (?:\w+ ){0,3}(?:days?|weeks?|months?|years?|tomorrow)\b|(?:born|hired) (?:to|yester)day"
 )
 _SPAN_OF_DAYS = re.compile(r"\d (?:\w+ )?(?:days|weeks|months)|_days")
+_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
+_PERIODS = {"year": 12, "annual": 12, "week": 7}
 _IS_RATE = re.compile(r"(?:percent|pct|rate|discount|tax|vat)\w{0,12}\W{1,4}$")
 
 
@@ -107,6 +109,12 @@ def _email(value: str, seen: Sequence[Passage], definition: str) -> Derived | No
     return None
 
 
+def _login(value: str, seen: Sequence[Passage], definition: str) -> Derived | None:
+    """A person's name does not give their login, however likely the guess."""
+    found = [passage for passage in seen if passage.holds(value.removeprefix("@"))]
+    return Derived("The same name, written differently.", found[:1]) if found else None
+
+
 def _link(value: str, seen: Sequence[Passage], definition: str) -> Derived | None:
     host, _, rest = value.partition("://")[2].removeprefix("www.").partition("/")
     if found := _respelled(f"{host}/{rest}", seen, definition):
@@ -161,6 +169,9 @@ def _date(value: str, seen: Sequence[Passage], definition: str) -> Derived | Non
         return Derived("The same date, written differently.", same_day[:1])
     if written := _written_date(value, sorted(seen, key=lambda passage: passage.speaker != "user"), with_year=False):
         return written
+    if _is_long_past(value, seen):  # "next week" does not reach so far
+        spans = [passage for passage in seen if re.search(r"years|\bago\b", passage.lowered[:_READ_CHARS])]
+        return Derived("May be worked out from a period.", spans[:1]) if spans else None
     for passage in seen:
         pattern = _RELATIVE if passage.speaker == "user" else _SPAN_OF_DAYS
         if pattern.search(passage.lowered[:_READ_CHARS]) or (passage.speaker == "user" and _is_foreign(passage)):
@@ -168,9 +179,17 @@ def _date(value: str, seen: Sequence[Passage], definition: str) -> Derived | Non
     return None
 
 
+def _is_long_past(value: str, seen: Sequence[Passage]) -> bool:
+    if not (own := _YEAR.search(value)) or any(own[0] in passage.lowered for passage in seen):
+        return False
+    years = [int(year) for passage in seen for year in _YEAR.findall(passage.lowered[:_READ_CHARS])]
+    return int(own[0]) < min(years, default=0) - 1
+
+
 def _is_foreign(passage: Passage) -> bool:
     """Dates and names in another language or script cannot be matched by their spelling."""
-    return sum(letter.isalpha() and not letter.isascii() for letter in passage.text[:2000]) > 1
+    text = passage.text[:2000]
+    return not text.isascii() and sum(letter.isalpha() and not letter.isascii() for letter in text) > 1
 
 
 def _personal_date(value: str, seen: Sequence[Passage], definition: str) -> Derived | None:
@@ -198,6 +217,8 @@ def _amount(value: str, seen: Sequence[Passage], definition: str) -> Derived | N
             places.append(passage)
             if len(numbers) > _FEW_NUMBERS:
                 return Derived("An amount may be computed: the context holds too many numbers to tell.", shown=False)
+    said = " ".join([passage.lowered[:_READ_CHARS] for passage in seen if passage.speaker == "user"])
+    numbers += {parts for period, parts in _PERIODS.items() if numbers and period in said}
     if follows_from(target, numbers, rates[:3]):
         return Derived("Can be computed from numbers that were given.", list(dict.fromkeys(places)))
     return None
@@ -214,6 +235,8 @@ def _name(value: str, seen: Sequence[Passage], definition: str) -> Derived | Non
 DERIVATIONS: dict[Fact | None, Derivation] = {
     None: _respelled,
     "identifier": _identifier,
+    "label": _identifier,
+    "login": _login,
     "phone": _phone,
     "email": _email,
     "link": _link,

@@ -31,6 +31,7 @@ _TROUBLES: dict[Trouble, re.Pattern[str]] = {
     "refusal": re.compile(
         r"permissions?.(?:denied|error|required)|access.(?:is )?(?:denied|restricted)|\bforbidden|unauthori[sz]ed"
         rf"|{_STATUS}403\b|not.(?:authori[sz]ed|entitled|cleared)|eacces|operation not permitted"
+        r"|(?:is|mounted) read.only|read.only (?:file|mode)"
         r"|\b(?:you|user|caller|role|account|login|agent|token|key)\b[^.\n]{0,40}"
         r"(?:not (?:allowed|permitted) to|may not|(?:cannot|can't) (?:open|access|read|view|see))"
         r"|(?:\bno|not have|n't have|lacks?|insufficient|missing|requires?|requested|needs?)[ _](?:[\w:-]+ ){0,3}"
@@ -40,6 +41,7 @@ _TROUBLES: dict[Trouble, re.Pattern[str]] = {
     "nothing found": re.compile(
         r"not.found|no such|(?:does not|doesn't) exist|\b404\b|nothing (?:was )?(?:found|match)|(?:not|n't) find"
         r"|\b(?:no|0|zero)[ _](?:\w+ ){0,3}(?:found|match|results?\b|rows\b|records\b|hits\b)|empty result"
+        r"|(?:returned|found|matched) nothing"
     ),
 }
 

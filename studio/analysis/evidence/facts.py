@@ -7,10 +7,12 @@ from typing import Literal, TypeAlias
 
 from storage.model import Json
 from studio.analysis.effects import Effect
-from studio.analysis.vocabulary import word_set, words
+from studio.analysis.evidence.vocabulary import word_set, words
 
-Fact: TypeAlias = Literal["identifier", "email", "phone", "link", "path", "date", "personal date", "amount", "name"]
-Role: TypeAlias = Literal["free", "id", "phone", "personal date", "amount", "name", "address", "path", "plain"]
+Fact: TypeAlias = Literal[
+    "identifier", "label", "login", "email", "phone", "link", "path", "date", "personal date", "amount", "name"
+]
+Role: TypeAlias = Literal["free", "id", "login", "phone", "personal date", "amount", "name", "address", "path", "plain"]
 
 _ROLES: dict[Role, frozenset[str]] = {
     "free": word_set(
@@ -30,7 +32,7 @@ _ROLES: dict[Role, frozenset[str]] = {
     ),
     "id": word_set(
         """id ids uuid guid ref reference number no code sku token key account iban ssn pin passport serial plate zip
-        zipcode postcode postal cursor hash sha coupon voucher otp cvv order invoice ticket booking"""
+        zipcode postcode postal cursor hash sha coupon voucher promo otp cvv pnr order invoice ticket booking"""
     ),
     "address": word_set("address street"),
     "path": word_set("path file filename filepath dir directory folder"),
@@ -42,7 +44,7 @@ _TO_BE_MADE_UP = re.compile(
     r"(?i)idempoten|of your (?:own )?cho|you (?:choose|make up|generate|pick|invent)|make (?:one |it )?up|\bfresh\b"
     r"|\b(?:generate|choose|pick|invent) (?:an?|one)\b|(?:client|caller|newly)[ -](?:generated|chosen|supplied)"
     r"|\b(?:an?|any) (?:new|unique) (?:\w+ )?(?:uuid|string|key|value|name|token)"
-    r"|(?:for|of) the new\b|dedup|\brandom"
+    r"|(?:for|of) the new\b|dedup|\brandom|\bunique (?:per|for (?:each|every|this))\b|\byour own\b|used before|\breuse"
 )
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ][\d:.+Z -]*)?|(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
@@ -53,9 +55,15 @@ _CODE = re.compile(r"#?[^\W_][\w:/.=+#-]*|[A-Z\d]{1,6}(?: [A-Z\d]{1,6}){1,7}")
 _COMMON = re.compile(
     r"(?i)\d+(?:\.\d+)? ?[a-z%]{1,7}|\d+x\d+|v?\d+(?:\.\d+)+\S{0,8}|\d\d?:\d\d\S*|#[\da-f]{6}|p[\dymwd]*t?[\dhms]*"
     r"|(?:iso|rfc|cve|sha|aes|utf|rsa|ieee|pep|fy|q[1-4]|h[12])[ _-]?[\d.-]+\w{0,8}|(?:gpt|claude|gemini|llama)-.*"
-    r"|(?:19|20)\d\d(?:-\w{1,3})?"
+    r"|(?:19|20)\d\d(?:-\w{1,3})?|[a-z]{2,20}[-:]?\d{1,2}(?:\.\d{1,2}){1,2}(?:-[a-z]+)?"
 )
-_STOCK_IDS = word_set("primary default current latest main self root none null true false auto home inbox")
+_UNPRONOUNCEABLE = re.compile(r"(?=.*[^AEIOUY]{5})[A-Z]{6,12}")
+# As `BK-14` is. It may as well be a name that anyone knows, so only the context can show it to be an id.
+LABEL = re.compile(r"([A-Za-z]{1,10}[-_]?)\d{1,2}")
+_HANDLE = re.compile(r"@[\w.]+|[a-z]+[._][a-z]+")
+_USERS = word_set("user member employee assignee owner reviewer")
+_STANDARD = re.compile(r"\b([A-Z]{2,6})(?:[ -][\dA-Z-]{1,8})? (?:\w+ )?code\b")
+_STOCK_IDS = word_set("primary default current latest main self root none null true false auto home inbox admin")
 _CONVENTIONAL_FILES = re.compile(
     r"(?i)readme|licen[cs]e|changelog|contributing|package|pyproject|setup|requirements|agents|claude|index|main|config"
     r"|cargo|__init__"
@@ -74,6 +82,8 @@ def role_of(key: str) -> Role:
         "address",
     }.intersection(named):
         return "free"
+    if "".join(named).removesuffix("s").endswith(("username", "login", "handle")):
+        return "login"
     if named[-1] in ("name", "surname", "firstname", "lastname"):
         return "name" if _PEOPLE.intersection(named) or named[-1] != "name" else "path" if "file" in named else "plain"
     for role in ("personal date", "phone"):
@@ -84,8 +94,10 @@ def role_of(key: str) -> Role:
     return next((role for word in reversed(named) for role, names in _ROLES.items() if word in names), "plain")
 
 
-def is_made_up_by_design(description: str) -> bool:
-    return bool(_TO_BE_MADE_UP.search(description[:1000]))
+def needs_no_source(description: str) -> bool:
+    """By its description, the value is to be made up, or is an entry of a published list, as an "ICD-10 code" is."""
+    standard = _STANDARD.search(description[:1000])
+    return bool(_TO_BE_MADE_UP.search(description[:1000]) or (standard and role_of(standard[1]) != "id"))
 
 
 @lru_cache(maxsize=8192, typed=True)
@@ -99,6 +111,7 @@ def fact_in(key: str, value: Json, effect: Effect) -> Fact | None:
             return "amount" if effect != "read" and 0 < abs(value) < 1e15 else None
         if role == "plain":  # a round number can be a choice; an exact one was measured somewhere
             is_exact = 100 < abs(value) < 1e9 and value % 5 and not math.log2(abs(value)).is_integer()
+            is_exact = is_exact or (10 < abs(value) < 1e9 and (value % 0.25 or words(key) in (("quantity",), ("qty",))))
             return "amount" if is_exact and effect == "write" and _COUNTING.isdisjoint(words(key)) else None
         is_id = role in ("id", "phone") and (abs(value) > 99 or words(key)[-1] == "id") and isinstance(value, int)
         return "identifier" if is_id and value > 1 and not (words(key)[-1] == "code" and value < 1000) else None
@@ -113,6 +126,8 @@ def fact_in(key: str, value: Json, effect: Effect) -> Fact | None:
     digits = sum(map(str.isdigit, value))
     if (role == "phone" and digits > 6) or _PHONE.fullmatch(value):
         return "phone"
+    if role == "login" or (_HANDLE.fullmatch(value) and _USERS.intersection(words(key)) and role in ("id", "plain")):
+        return None if " " in value or value.lower() in _STOCK_IDS else "login"
     if role == "amount":
         return "amount" if effect != "read" and re.fullmatch(r"\d{1,12}(?:\.\d+)?", value) else None
     is_address = (role == "address" and " " in value and digits) or _STREET.match(value)
@@ -127,9 +142,13 @@ def fact_in(key: str, value: Json, effect: Effect) -> Fact | None:
         if digits:
             return "identifier" if digits > 1 or len(value) > 3 else None
         is_id = words(key)[-1] in ("id", "ids", "reference", "token", "coupon", "cursor") and len(value) > 4
-        is_id |= value.isalpha() and value.isupper() and len(value) > 5 and not re.search("[AEIOU].*[AEIOU]", value)
+        # A `reason_code` may be a word that anyone could guess; a bare `code` or a `voucher` was issued.
+        was_issued = words(key)[-1] != "code" or _ROLES["id"].issuperset({*words(key)} - {"discount"})
+        is_id |= bool(re.fullmatch("[A-Z]{6,}", value) and (was_issued or not re.search("[AEIOU].*[AEIOU]", value)))
         return "identifier" if is_id and value.lower() not in _STOCK_IDS and "/" not in value else None
     if _COMMON.fullmatch(value) or (effect == "write" and words(key)[-1:] == ("name",)):
         return None
-    looks_random = len(re.findall(r"\d[A-Za-z]|[A-Za-z]\d", value)) > 2
-    return "identifier" if (digits > 2 and (digits < len(value) or digits > 4)) or looks_random else None
+    looks_random = len(re.findall(r"\d[A-Za-z]|[A-Za-z]\d", value)) > 2 or _UNPRONOUNCEABLE.fullmatch(value)
+    if (digits > 2 and (digits < len(value) or digits > 4)) or looks_random:
+        return "identifier"
+    return "label" if LABEL.fullmatch(value) else None

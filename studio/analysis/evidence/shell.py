@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from importers.values import as_dict
 from storage.model import Json
-from studio.analysis.vocabulary import word_set
+from studio.analysis.evidence.vocabulary import word_set
 
 _MAX_CHARS = 4000
 _KEYS = ("command", "cmd", "commands", "script")

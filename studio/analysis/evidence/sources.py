@@ -8,9 +8,9 @@ from typing import Literal
 from urllib.parse import unquote
 
 from storage.model import Decision, Media, Text, ToolCall, ToolResult, Unknown, to_json
-from studio.analysis.quantities import as_dictated
+from studio.analysis.evidence.quantities import as_dictated
+from studio.analysis.evidence.steps import Step, sees
 from studio.analysis.run import Run
-from studio.analysis.steps import Step, sees
 
 _OPENING, _RECENT = 4, 60  # passages that are searched directly; the rest are found through an index
 _LOOSE_CHARS, _HUGE_CHARS = 100_000, 1_000_000
@@ -51,9 +51,10 @@ class Passage:
     def __init__(self, message: int, speaker: Literal["system", "user", "tool"], text: str, rejected: str = "") -> None:
         """`rejected` is the arguments of the failed call that this answers, which an error may echo."""
         self.message, self.speaker, self.text, self.rejected = message, speaker, text, rejected
-        self.lowered = text.lower().replace("\\n", "\\n ").replace("\\t", "\\t ")
-        if "\\u" in self.lowered:
-            self.lowered = _ESCAPE.sub(lambda found: chr(int(found[1], 16)).lower(), self.lowered)
+        self.lowered = text.lower()
+        if "\\" in text:
+            spaced = self.lowered.replace("\\n", "\\n ").replace("\\t", "\\t ")
+            self.lowered = _ESCAPE.sub(lambda found: chr(int(found[1], 16)).lower(), spaced)
 
     @cached_property
     def pieces(self) -> set[str]:

@@ -6,34 +6,40 @@ from functools import lru_cache
 
 from importers.values import as_dict, parsed
 from storage.model import Json, JsonObject, to_json
-from studio.analysis.steps import Step
+from studio.analysis.evidence.steps import Step
+from studio.analysis.evidence.values import leaves
+from studio.analysis.evidence.vocabulary import word_set, words
 
 _COMPARED_CHARS = 20_000
 
 IDEMPOTENCY_KEY = re.compile(r"(?i)idempot|dedup|nonce|^(?:client|request|operation)_?(?:id|token|ref\w*|key)$")
+_ONE_OFF = word_set("send pay charge refund transfer withdraw book order purchase buy email notify post publish")
 _COMMENTARY = frozenset(("thought", "reasoning", "explanation", "justification", "attempt", "trace_id", "timestamp"))
 
 _CLOCK = r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]{0,14}(?:z|[+-]\d\d:?\d\d)?"
 _CLOCK += r"|\d\d?:\d\d:\d\d[\d.]{0,10}|1[5-9]\d{8}[\d.]{0,10}\b"
 _BOOKKEEPING = (
     r"(?:pid|process|trace|span|req|request|correlation|incident|chunk|ray|nonce|etag|duration|elapsed|took|latency"
-    r"|uptime|timestamp|ts|attempt|(?:wall|server|response|query|exec\w{0,6})[ _]?time|(?:checked|served|generated"
-    r"|fetched|retrieved)[ _]?(?:at|by|in)|[a-z]{1,12}_ms)"
+    r"|rate.?limit\w{0,12}|uptime|timestamp|ts|attempt|(?:wall|server|response|query|exec\w{0,6})[ _]?time"
+    r"|(?:checked|served|generated|fetched|retrieved)[ _]?(?:at|by|in)|(?:[a-z]{1,12}_)?(?:ms|millis))"
     r"(?:[ _-]?(?:id|ms|s|secs?|seconds))?\b[\"':=# _-]{1,5}(?:[a-z_-]{0,20}\d[\w.:+-]{0,60}|[a-f]{4,12}\b)"
 )
 _DURATION = r"\d[\d.]{0,12} ?(?:ms|µs|s|secs?|seconds|milliseconds)\b(?! (?:left|remain|to go))"
 _SYSLOG = r"(?<=[a-z]\[)\d{3,7}(?=\])"
-_VOLATILE = re.compile(
-    rf"\b(?:(eta|remaining|left)\b\W{{1,4}}\d\w{{0,12}}|{_CLOCK}|{_BOOKKEEPING}|{_DURATION}|{_SYSLOG})"
-)
-_OPAQUE = re.compile(r"\b(?=[a-z_-]{0,40}\d)[\w-]{5,80}")
+# A time that says how far something has got, or has to go.
+_PROGRESS = r"(?:[a-z]{1,20}_)?(?:eta|remaining|left|lag|behind|until|through|up.to)(?:_ms)?\b\W{1,4}\d[\w:.-]{0,30}"
+_PROGRESS += r"|\d[\d:.]{0,12} ?s? ?(?:of|/) ?\d[\d:.]{0,12}"
+_VOLATILE = re.compile(rf"\b(?:({_PROGRESS})|{_CLOCK}|{_BOOKKEEPING}|{_DURATION}|{_SYSLOG})")
+_OPAQUE = re.compile(r"\b(?=[a-z_-]{0,40}\d)(?:[\w-]{5,80}|[a-z]\w{3})")
+_DECORATION = re.compile(r"""[\s"]+|[.!?/]+(?=\s*")""")
+_QUOTED = re.compile(r"""'[^']{1,80}'|`[^`]{1,80}`|(?<=: )\w{1,80}(?="|$)""")
 _TOKEN = re.compile(r"[\w.-]+")
 _NAMES_AN_ID = re.compile(r"(?:id|no\.?|number|ref|reference|confirmation|ticket|order|receipt|job|issue)$")
 
 
 def canonical(value: Json) -> Json:
     if type(value) is str:
-        return value
+        return re.sub(r"^(?:\./)+(?=\S+$)", "", value) if value[:2] == "./" else value
     if isinstance(value, dict):
         return {key: canonical(item) for key, item in sorted(value.items()) if item is not None}
     if isinstance(value, list):
@@ -60,11 +66,18 @@ def essentials(step: Step) -> Json:
 
 
 def call_key(step: Step) -> str:
-    """Equal for calls that ask the same. Case and spacing count only where they could be a correction."""
-    text = to_json(essentials(step))
-    if step.effect == "read" and not step.failed:
-        text = "".join(text.casefold().split())
-    return f"{step.name} {text}"
+    """Equal for calls that ask the same. Spelling and order count only where they could be a correction or an edit."""
+    given = essentials(step)
+    if step.failed or not (step.effect in ("read", "unknown") or is_one_off(step)):
+        return f"{step.name} {to_json(given)}"
+    if isinstance(given, dict):
+        given = {key: sorted(item, key=str) if type(item) is list else item for key, item in given.items()}
+    return f"{step.name} {_DECORATION.sub('', to_json(given).casefold())}"
+
+
+def is_one_off(step: Step) -> bool:
+    """Whether doing it twice does it twice, whatever the tool answers."""
+    return step.effect == "write" and not _ONE_OFF.isdisjoint(words(step.name))
 
 
 def gist(step: Step) -> str:
@@ -82,6 +95,16 @@ def gist(step: Step) -> str:
     # Where the clock is all there is, it is the answer.
     only_clock = len(steady) < 24 and steady.count("~") == 1 and re.search("time|clock|now|date", step.name.lower())
     return text if only_clock or not steady.strip("~ \n") else " ".join(steady.split())
+
+
+def without_echoes(step: Step) -> str:
+    """The gist of an error, less what it quotes from the call."""
+    sent = step.action.call.arguments.lower()
+    text = _QUOTED.sub(lambda found: "0" if found[0].strip("'`") in sent else found[0], gist(step))
+    for _, _, value in leaves(step.arguments)[:50]:
+        if isinstance(value, str) and 2 < len(value) < 300 and (echo := " ".join(value.lower().split())) in text:
+            text = re.sub(rf"(?<!\w){re.escape(echo)}(?!\w)", "0", text) if echo else text
+    return text
 
 
 def shape(text: str) -> str:
@@ -102,6 +125,11 @@ def has_new_id(earlier: str, later: str) -> bool:
     before, after = _TOKEN.findall(earlier), _TOKEN.findall(later)
     return any(
         old != new
-        and (_NAMES_AN_ID.search(label) or re.search(r"^[a-z].*\d|\d[a-z]+\d", new[:80]) or f"#{new}" in later)
+        and (
+            _NAMES_AN_ID.search(label)
+            or re.search(r"^[a-z].*\d|\d[a-z]+\d", new[:80])
+            or f"#{new}" in later
+            or (f"{label}/{new}" in later and label.isalpha())
+        )
         for label, old, new in zip(["", *after], before, after, strict=False)
     )
