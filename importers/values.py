@@ -62,9 +62,9 @@ def without(value: JsonObject, *keys: str) -> JsonObject:
     return {key: item for key, item in value.items() if key not in keys}
 
 
-def too_deep(value: Json, text: str) -> bool:
-    """Whether `value`, parsed from `text`, nests past the limit."""
-    if text.count("{") + text.count("[") <= MAX_DEPTH:
+def too_deep(value: Json, text: str | None = None) -> bool:
+    """Whether `value` nests past the limit. The JSON `text` that it came from makes most answers quick."""
+    if text is not None and text.count("{") + text.count("[") <= MAX_DEPTH:
         return False
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH):

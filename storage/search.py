@@ -72,7 +72,7 @@ def matching(session: Session, project: str, query: str) -> set[int]:
     """Transcripts that hold `query`, ignoring case. Matches inside a word count only if none starts one."""
     query, row = query.strip(), TranscriptRow
     in_project = select(row.pk).where(row.project == project)
-    found = set(session.exec(select(row.pk).where(row.id == query)))
+    found = set(session.exec(select(row.pk).where(row.id == storable(query))))
     if words := _WORD.findall(_spaced(query))[:64]:
         expression = " ".join(f'"{word}"' for word in words) + "*"
         hits = sql("SELECT rowid FROM search WHERE search MATCH :words").bindparams(words=expression)

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from sqlmodel import Session, col, delete, exists, func, or_, select, update
 from zstandard import ZstdError
 
-from storage import billing, search, tool_use
+from storage import billing, replay_loans, search, tool_use
 from storage.database import Database, insert_all
 from storage.entries import OWNED_TABLES, Entry
 from storage.model import Analysis, Message, StudioError, Transcript
 from storage.packing import Decode, compress, decompress, unpack, unpack_analysis
 from storage.search import one_of
+from storage.tables.columns import storable
 from storage.tables.transcripts import (
     BodyRow,
     BodyUseRow,
@@ -108,7 +109,7 @@ def _load(session: Session, pk: int, decode: Decode) -> Transcript:
 
 
 def _row(session: Session, transcript_id: str) -> TranscriptRow:
-    if row := session.exec(select(TranscriptRow).where(TranscriptRow.id == transcript_id)).first():
+    if row := session.exec(select(TranscriptRow).where(TranscriptRow.id == storable(transcript_id))).first():
         return row
     raise NotFound(f"There is no transcript {transcript_id!r}. It may have been deleted; look it up in the list.")
 
@@ -159,7 +160,8 @@ def _remove(session: Session, ids: list[str]) -> int:
     pks: set[int] = set()
     while ids:
         pks.update(session.exec(select(TranscriptRow.pk).where(col(TranscriptRow.id).in_(one_of(ids)))))
-        ids = list(session.exec(select(TranscriptRow.id).where(col(TranscriptRow.origin_id).in_(one_of(ids)))))
+        replays = select(TranscriptRow.id).where(col(TranscriptRow.origin_id).in_(one_of(ids)))
+        ids = [*replay_loans.recall(session, ids), *session.exec(replays)]
     copies = billing.sharing_with(session, pks) - pks
     _drop_unused_bodies(session, [name for pk in pks for name in _clear(session, pk)])
     session.exec(delete(TranscriptRow).where(col(TranscriptRow.pk).in_(one_of(pks))))

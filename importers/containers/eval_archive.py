@@ -44,7 +44,8 @@ def _member(archive: zipfile.ZipFile, stream: IO[bytes], entry: zipfile.ZipInfo)
     if entry.file_size > MAX_RECORD_CHARS:
         raise StudioError("It is over 1 GB. Run the evaluation with `--no-log-images`, or leave this sample out.")
     try:
-        content = _zstd(stream, entry) if entry.compress_type == _ZSTD else archive.read(entry)
+        # With no size, zipfile unpacks a gigabyte before it looks at the declared one.
+        content = _zstd(stream, entry) if entry.compress_type == _ZSTD else archive.open(entry).read(entry.file_size)
         value = parsed(content.decode())
     except (*UNREADABLE, zstandard.ZstdError, struct.error, UnicodeDecodeError) as error:
         raise StudioError(unreadable(error)) from None

@@ -7,11 +7,12 @@ from typing import ClassVar, TextIO
 import yaml
 
 from importers.document import FileReport, Record
-from importers.values import MAX_DEPTH
+from importers.values import MAX_DEPTH, too_deep
 from storage.model import StudioError
 
 MAX_CHARS = 256 * 2**20
 _MAX_ALIAS_EXPANSION = 100
+_TOO_DEEP = f"It is nested more than {MAX_DEPTH} levels deep. Flatten it."
 
 
 class _Loader(yaml.CSafeLoader):
@@ -40,6 +41,8 @@ def records(stream: TextIO, report: FileReport) -> Iterator[Record]:
     try:
         _check_size(text)
         for number, value in enumerate(yaml.load_all(text, _Loader), 1):
+            if too_deep(value):  # aliases nest deeper than the text does
+                raise StudioError(_TOO_DEEP)
             yield Record(value, f"document {number}")
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
@@ -66,7 +69,7 @@ def _check_size(text: str) -> None:
         elif isinstance(event, yaml.AliasEvent):
             total += sizes.get(event.anchor, MAX_CHARS)
         if len(open_nodes) > MAX_DEPTH:
-            raise StudioError(f"It is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+            raise StudioError(_TOO_DEEP)
         if total > min(MAX_CHARS, _MAX_ALIAS_EXPANSION * len(text)):
             raise StudioError(
                 f"Its YAML aliases are circular or expand it more than {_MAX_ALIAS_EXPANSION} times. "

@@ -87,9 +87,15 @@ class SuiteCaseRow(SQLModel, table=True):
 
 
 # An experiment's edits can quote its transcripts, so it goes with the last of them.
+# A change that was made to only some decisions can quote the one that goes.
 _WITH_ITS_CASES = """
 CREATE TRIGGER experiment_follows_cases AFTER DELETE ON experiment_cases BEGIN
-  UPDATE experiments SET headline = NULL WHERE id = old.experiment;
+  UPDATE experiments SET headline = NULL, changes = (
+    SELECT json_group_array(DISTINCT iif(
+      value GLOB '* ([0-9]* of [0-9]* decisions)',
+      'Changes to only some of the decisions are no longer listed, as a transcript was deleted.', value))
+    FROM json_each(changes)
+  ) WHERE id = old.experiment;
   DELETE FROM experiments
     WHERE id = old.experiment AND NOT EXISTS (SELECT 1 FROM experiment_cases WHERE experiment = old.experiment);
 END

@@ -1,6 +1,7 @@
 """The `studio` command. Commands import what they need when they run, so that `--help` is instant."""
 
 import io
+import os
 import sys
 
 import typer
@@ -22,6 +23,9 @@ for module in (serve, transcripts, check, lint, replay, contract, record, review
 
 
 def main() -> None:
+    # An ASCII locale turns other characters in names and paths into lone surrogates, which name something else.
+    if sys.getfilesystemencoding() == "ascii" and not "".join(sys.argv).isascii():
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     collect_rarely()
     # A transcript can hold any character, and a terminal may not.
     for stream in (sys.stdout, sys.stderr):

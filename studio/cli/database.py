@@ -20,6 +20,8 @@ def delete(
     say(f"Deleted {figures.count(removed, 'transcript')}.")
     for copy in copies:
         warn(f"{copy} may still hold the text.")
+    if not removed:
+        warn("No transcript has any of these ids. `studio list` shows the ids.")
 
 
 @app.command()

@@ -45,7 +45,8 @@ class Case:
     @classmethod
     def of(cls, opened: Opened, decision: Decision, expect: Expectation | None, was_right: bool = False) -> "Case":
         step = f"decision {decision.number}" if decision.number else f"failed call {decision.step}"
-        return cls(f"{opened.row.source_id[:40]}, {step}", expect, opened.row.id, decision.step, None, was_right)
+        source = opened.row.source_id[:40] + "…" * (len(opened.row.source_id) > 40)
+        return cls(f"{source}, {step}", expect, opened.row.id, decision.step, None, was_right)
 
     @classmethod
     def from_json(cls, stored: JsonObject) -> "Case":

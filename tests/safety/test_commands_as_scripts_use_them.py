@@ -76,6 +76,13 @@ def test_an_ascii_locale_changes_no_output_file(names, studio, command, monkeypa
     assert "已发货" in json.dumps(json.loads(expected.splitlines()[-1]), ensure_ascii=False)
     assert studio("review", "load", "hour", names["labels"], "--json").json["added"] == 1
     assert "Zoë" in studio("review", "report", "hour", "--format", "csv").stdout
+    assert len(studio("list", "--search", "已发货", "--json").json) == 1
+    studio("backup", names["log"].with_suffix(".db"))
+
+
+def test_bytes_that_are_no_text_match_nothing(names, command):
+    assert command("list", "--search", "\udcff", "--json")[0] == []
+    assert "no transcript" in command("show", "\udcff", status=1)[1]
 
 
 @pytest.mark.parametrize("arguments", [["list"], ["export", "--format", "requests"]])

@@ -13,9 +13,11 @@ from storage import review
 from storage.listing import Filter
 from storage.packing import decompress
 from studio.export.formats import SUFFIXES, export
-from studio.replay import edit_sets, suites
-from studio.replay.design import Case
+from studio.replay import edit_sets, experiments, suites
+from studio.replay.budget import Spend
+from studio.replay.design import Case, Design, propose
 from studio.replay.edits import Edits
+from studio.replay.endpoints import Endpoint
 from studio.replay.expectations import Expectation
 from studio.review import sessions, sheet
 from tests.strict_server import Fault, Reply, StrictServer
@@ -171,6 +173,11 @@ def test_a_deleted_transcript_takes_its_replays_suites_edits_and_labels_with_it(
     (path := db_path.with_name("edits.json")).write_text(json.dumps(edits.to_json()))
     with StrictServer([Reply(word, [(f"{word}_tool", {"q": word})])]) as server:
         command("replay", doomed.row.id, "--from", 1, "--edits", path, "--base-url", server.url(), "--yes")
+        server.script = [Reply("Fine")]
+        both = [*cases, Case.of(kept, kept.run.step("2"), Expectation("none"))]
+        design = Design("across", Edits(system="Be brief."), Endpoint(base_url=server.url(), model="other"), 1)
+        shared = experiments.submit(library, "default", propose(library, design, both), "both", Spend(1, 10**6))
+        command("resume", shared, "--yes")
     session = sessions.create(db, "hour", ["Ana"], Filter("default"), size=2, overlap=0, seed=1)
     sheet.load(library, session, f"transcript,reviewer,verdict,note,tool\n{doomed.row.id},Ana,fail,{word},{word}_tool")
     assert review.load(db, session.row.id).labels
@@ -179,4 +186,6 @@ def test_a_deleted_transcript_takes_its_replays_suites_edits_and_labels_with_it(
     command("delete", doomed.row.id)
     assert word not in everything_in(db_path)
     assert [row["id"] for row in command("list", "--json")[0]] == [kept.row.id]
+    changes = command("resume", shared, "--json")[0]["changes"]
+    assert any("no longer listed" in change for change in changes) and any("'store'" in change for change in changes)
     assert command("verify", "--json")[0]["ok"]

@@ -9,7 +9,10 @@ import sys
 import zipfile
 import zlib
 
+import pyarrow
 import pytest
+import zstandard
+from pyarrow import parquet
 
 SPACES = b" " * 2**20
 LOG = json.dumps([{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]).encode()
@@ -36,6 +39,12 @@ def deflated(megabytes):
     return (packer.compress(SPACES) + packer.flush(zlib.Z_FULL_FLUSH)) * megabytes + b"\3\0"
 
 
+def one_row(values):
+    table = pyarrow.table({"messages": pyarrow.ListArray.from_arrays([0, len(values)], values)})
+    parquet.write_table(table, buffer := io.BytesIO(), store_schema=False, dictionary_pagesize_limit=2**22)
+    return buffer.getvalue()
+
+
 def refusals(folder, files):
     """Each file's messages, from one process that may use 1 GB and 30 s of CPU."""
     for name, content in files.items():
@@ -48,8 +57,6 @@ def refusals(folder, files):
 
 
 def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
-    import zstandard
-
     megabyte, zstd = gzip.compress(SPACES), zstandard.compress(SPACES) * 3000
     too_large = {
         "a.gz": megabyte * 3000,
@@ -57,8 +64,13 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
         "twice.gz": gzip.compress(megabyte * 3000),
         "zstd.eval": eval_log(zstd, 93, 3000 * 2**20),
         "deflate.eval": eval_log(deflated(3000), 8, 3000 * 2**20),
+        "repeated.parquet": one_row(pyarrow.DictionaryArray.from_arrays([0] * 5000, [SPACES])),
+        "nulls.parquet": one_row(pyarrow.nulls(10**7)),
     }
+    aliases = "".join(f"a{n + 1}: &a{n + 1} {'[' * 100}*a{n}{']' * 100}\n" for n in range(30))
     others = {
+        "lying-deflate.eval": eval_log(deflated(3000), 8, 100),
+        "aliases.yaml": f"a0: &a0 [x]\n{aliases}".encode(),
         "many.zip": zipped({f"{n}.gz": megabyte * 60 for n in range(200)}),
         "lying.eval": eval_log(zstd, 93, 100),
         "bzip2.zip": zipped({"a.json": LOG}, zipfile.ZIP_BZIP2),
@@ -71,7 +83,8 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
         assert "unpacks to more than" in said[name]
     assert "checksum" in said["lying.eval"]
     assert all("bzip2 or LZMA" in said[name] for name in ("bzip2.zip", "lzma.zip"))
-    assert all("128 levels" in said[name] for name in ("deep.json", "deep.yaml"))
+    assert all("128 levels" in said[name] for name in ("deep.json", "deep.yaml", "aliases.yaml"))
+    assert "damaged" in said["lying-deflate.eval"]
 
 
 def test_a_log_that_was_packed_twice_still_imports(load):
