@@ -18,7 +18,9 @@ from studio.analysis.prices import Rates
 from studio.analysis.run import Run
 from studio.replay.budget import CONCURRENCY, Budget, Quote, Spend
 from studio.replay.clients import ProviderError, send
+from studio.replay.edits import Edits
 from studio.replay.endpoints import Endpoint
+from studio.replay.plan import Plan, plan
 from studio.replay.translate.models import is_openai
 from studio.replay.translate.settings import OUTPUT_LIMITS
 
@@ -46,6 +48,12 @@ def unsent(request: JsonObject) -> Run:
         builder.main.add(api, raw)
     builder.main.decide(api, settings, None)
     return Run(builder.finish("request"))
+
+
+def bare_plan(request: JsonObject, endpoint: Endpoint) -> Plan:
+    """A request of the studio's own, fitted to the endpoint."""
+    run = unsent(request)
+    return plan(run, run.transcript.decisions[0], Edits(), endpoint)
 
 
 def input_tokens(api: Api, request: JsonObject) -> int:

@@ -15,10 +15,9 @@ from studio.analysis.lint.provider_rules import definition_problems
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 from studio.replay import clients
-from studio.replay.calls import input_tokens, unsent
+from studio.replay.calls import bare_plan, input_tokens
 from studio.replay.edits import Edits, ToolEdit
 from studio.replay.endpoints import Endpoint
-from studio.replay.plan import plan
 
 MAX_OUTPUT_TOKENS = 4000
 _QUOTED_CHARS, _QUOTED_MESSAGES, _NEIGHBOURS, _RECENT_REPLAYS = 1200, 12, 40, 200
@@ -59,8 +58,8 @@ def prepare(
         "transcript": [_quoted(run, index) for index in sorted({*evidence, *recent[:8]})],
     }
     messages = [{"role": "system", "content": _TASK}, {"role": "user", "content": to_json(material)}]
-    asking = unsent({"model": run.model(decision), "messages": messages, "max_completion_tokens": MAX_OUTPUT_TOKENS})
-    planned = plan(asking, asking.transcript.decisions[0], Edits(), endpoint.on(decision.api))
+    asking = {"model": run.model(decision), "messages": messages, "max_completion_tokens": MAX_OUTPUT_TOKENS}
+    planned = bare_plan(asking, endpoint.on(decision.api))
     size = input_tokens(planned.api, planned.control)
     rates = prices.rates(planned.control["model"], size, None, chosen.prices)
     most = rates.cost(Usage(size, MAX_OUTPUT_TOKENS)) if rates else None

@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from itertools import islice
 
 from storage.model import JsonObject, Message, StudioError, ToolSpec
-from studio.replay.calls import unsent
+from studio.replay.calls import bare_plan
 from studio.replay.design import Planned
-from studio.replay.edits import Edits
-from studio.replay.plan import plan
 
 _PART_CHARS, _HISTORY_CHARS, _EXAMPLES = 2000, 16_000, 3
 
@@ -44,8 +42,7 @@ def simulating(planned: Planned, tool: ToolSpec, recorded_name: str, arguments: 
 
 def _request(planned: Planned, system: str, text: str) -> JsonObject:
     messages = [{"role": "system", "content": system}, {"role": "user", "content": text}]
-    run = unsent({"model": planned.plan.control["model"], "messages": messages})
-    return plan(run, run.transcript.decisions[0], Edits(), planned.plan.endpoint).control
+    return bare_plan({"model": planned.plan.control["model"], "messages": messages}, planned.plan.endpoint).control
 
 
 def _history(planned: Planned) -> str:

@@ -1,6 +1,6 @@
 """An experiment's samples, added up."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -81,10 +81,7 @@ class Results:
 
     @property
     def errors(self) -> dict[str, int]:
-        counts: dict[str, int] = defaultdict(int)
-        for sample in self.samples.values():
-            counts[sample.ending] += sample.state == "failed"
-        return {error: number for error, number in counts.items() if number}
+        return Counter(sample.ending for sample in self.samples.values() if sample.state == "failed")
 
     def to_json(self) -> JsonObject:
         judgement, spent, wanted = self.judgement, self.spent, self.has_expectation

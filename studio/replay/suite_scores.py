@@ -29,10 +29,8 @@ class Scores:
         self.tally, self.scores = results.tallies[results.design.arms[0]], []
         for key in sorted(sample_keys(results.design, results.cases)):
             case, sample = results.cases[key[0]], results.samples.get(key, Sample())
-            expected, name = (
-                case.expect.tool if case.expect else None,
-                case.name + f" #{key[2] + 1}" * (results.design.samples > 1),
-            )
+            expected = case.expect.tool if case.expect else None
+            name = case.name + f" #{key[2] + 1}" * (results.design.samples > 1)
             error = None if sample.state == "done" else sample.ending or "It was not sent."
             chosen = expected if sample.met or sample.choice == expected else sample.recorded_choice
             self.scores.append(

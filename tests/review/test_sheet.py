@@ -112,3 +112,9 @@ def test_an_exported_bundle_carries_labels_and_never_replaces_a_newer_one(sessio
     assert sheet.export(session.library, unpack(session.library, content, "copy")) == then
     session.label("Ana", 0, "pass")
     assert unpack(session.library, content, "default").answers[session.ids[0]][0].verdict == "pass"
+
+
+def test_a_sheet_saved_as_windows_1252_is_refused_with_the_remedy(session, studio, tmp_path):
+    (file := tmp_path / "labels.csv").write_text(f"transcript,reviewer,verdict\n{session.ids[0]},Zoë,pass\n", "cp1252")
+    assert "Save it as UTF-8" in studio("review", "load", "first", file, status=1).stderr
+    assert not session.now.labels
