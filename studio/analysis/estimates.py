@@ -93,9 +93,12 @@ class Estimator:
             return _BUILTIN_TOOLS.get(as_text(dig(tool.raw, "type")).rpartition("_")[0], 0)
         return self.per_tool + self.text(tool_text(tool.definition, self.style))
 
-    def tools(self, tools: Iterable[ToolSpec]) -> int:
+    def each_tool(self, tools: Iterable[ToolSpec]) -> list[int]:
         """A deferred tool is not shown to the model until a search finds it."""
-        sizes = [0 if dig(tool.raw, "defer_loading") else self.tool(tool) for tool in tools]
+        return [0 if dig(tool.raw, "defer_loading") else self.tool(tool) for tool in tools]
+
+    def tools(self, tools: Iterable[ToolSpec]) -> int:
+        sizes = self.each_tool(tools)
         return max(0, sum(sizes) + self.tools_preamble) if sizes else 0
 
     def settings(self, request: JsonObject) -> int:

@@ -9,7 +9,6 @@ from storage.tables.columns import storable
 from storage.tool_use import Subject, ToolProfile, Use
 from studio.analysis.costs import estimator_for
 from studio.analysis.effects import failed
-from studio.analysis.estimates import Estimator
 from studio.analysis.health.prompts import prompt_version, system_prompt
 from studio.analysis.health.sequences import path
 from studio.analysis.run import Action, Run, Setup
@@ -62,8 +61,9 @@ def _count_decisions(run: Run, uses: dict[Subject, Use]) -> dict[Decision, tuple
         key = (setup, start if start >= 0 and run.messages[start].role == "system" else -1)
         if key not in known:
             if setup not in lists:
-                tools = tuple([(tool.name, tool.version, tool.definition) for tool in setup.tools])
-                lists[setup] = uses[_tool_list(tools, estimator_for(run))] if tools else None
+                sizes = estimator_for(run).each_tool(setup.tools)
+                tools = tuple([(tool.name, tool.version, size) for tool, size in zip(setup.tools, sizes, strict=True)])
+                lists[setup] = uses[_tool_list(tools)] if tools else None
             text = system_prompt(run, decision)
             known[key] = (lists[setup], uses[Subject("prompt", prompt_version(text))] if text else None)
         offered, prompt = known[key]
@@ -76,8 +76,8 @@ def _count_decisions(run: Run, uses: dict[Subject, Use]) -> dict[Decision, tuple
 
 
 @lru_cache(maxsize=256)
-def _tool_list(tools: tuple[tuple[str, str, str], ...], counter: Estimator) -> Subject:
-    members = to_json([[storable(name), version, counter.text(definition)] for name, version, definition in tools])
+def _tool_list(tools: tuple[tuple[str, str, int], ...]) -> Subject:
+    members = to_json([[storable(name), version, tokens] for name, version, tokens in tools])
     return Subject("list", digest(members)[:16], detail=members)
 
 

@@ -127,7 +127,9 @@ def _rows(opened: Opened) -> Iterator[JsonObject]:
                     entry["number"] = made_by.number
             if cost := costs.get((index, position)):
                 entry["name"], entry["share"] = cost.tool[:80], round(cost.carried_tokens / heaviest, 2)
-                entry["cost"] = f"~{cost.tokens:,} × {cost.rereads} = {figures.tokens(cost.carried_tokens)}"
+                entry["cost"] = (
+                    cost.tokens and f"~{cost.tokens:,} × {cost.rereads} = {figures.tokens(cost.carried_tokens)}"
+                )
                 if cost.cost_usd:
                     entry["cost"] += f" · {figures.dollars(cost.cost_usd)}"
                 if isinstance(result := message.parts[position], ToolResult) and failed(result):

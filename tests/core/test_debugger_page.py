@@ -83,7 +83,7 @@ def test_keys_links_blind_mode_and_dismissing(server, page, load, library):
     page.keyboard.press("]")
     expect(page.locator("h1")).to_have_text("Where is order A100?")
     page.get_by_role("tab", name="Costs").click()
-    expect(page.get_by_text("The costliest result came from get_order")).to_be_visible()
+    expect(page.get_by_text("The most carried result came from get_order")).to_be_visible()
     assert second.row.id in page.url
 
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from storage.model import StudioError
+from studio.analysis.spending import spending
 from studio.web import detail
 from studio.web.routes import viewer_payload
 from tests.logs import TOOLS, calls, conversation, exchanges, lines, result, says, user
@@ -71,3 +72,16 @@ def test_a_step_that_does_not_exist_is_a_message(load, address):
     [opened] = load(conversation())
     with pytest.raises(StudioError, match=r"no decision|no such"):
         fetch(opened, address)
+
+
+def test_the_bill_is_split_only_where_usage_was_reported(load):
+    log = exchanges(conversation())
+    log[1]["response"]["usage"] = {
+        "prompt_tokens": 99_800,
+        "completion_tokens": 990,
+        "prompt_tokens_details": {"cached_tokens": 80_000},
+    }
+    [reported], [estimated] = load(lines(log)), load({"messages": conversation("B2"), "model": "gpt-4o"}, "b.json")
+    bills = [spending(opened.run, opened.analysis.costs, {}).explanation[0] for opened in (reported, estimated)]
+    assert bills[0] == "It cost $0.160: $0.100 for cached input, $0.050 for new input, $0.010 for output."
+    assert bills[1].startswith("It cost about $")

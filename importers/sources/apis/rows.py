@@ -39,7 +39,8 @@ def scope_of(row: JsonObject) -> str | None:
 
 def bare_reply(api: Api, response: Json) -> Reply | None:
     """For a log that keeps only the reply's message, or only its text."""
-    if is_message(response) and response.get("role") in ("assistant", "model") and "stop_reason" not in response:
+    whole = is_message(response) and {"stop_reason", "usage"} & response.keys()  # Anthropic's body is a message too
+    if is_message(response) and response.get("role") in ("assistant", "model") and not whole:
         return Reply([response])
     if not isinstance(response, str) or not response.strip():
         return None

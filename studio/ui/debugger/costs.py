@@ -1,35 +1,43 @@
 """Where a transcript's tokens went."""
 
-import altair as alt
+from collections import Counter
+
 import pandas as pd
 import streamlit as st
 
 from studio import figures
-from studio.analysis.spending import Spending, spending
+from studio.analysis.spending import spending
 from studio.library import Opened
 from studio.ui import links, palette
+from studio.ui.charts import bars
+from studio.ui.session import library
 from studio.ui.text import literal, plain
 from studio.web.outline import preview
 
-_CHARTED_TOOLS = 8
+_CHARTED_TOOLS = 5
+_UNIT = "tokens (estimated)"
 
 
 def costs(opened: Opened) -> None:
-    spent = spending(opened.run, opened.analysis.costs)
+    spent = spending(opened.run, opened.analysis.costs, library().analyst(opened.row.project).settings.prices)
     if not spent.input:
         st.info("This transcript has no decision, so nothing was spent.")
         return
-    st.markdown(" ".join(map(literal, spent.explanation)))
+    bill, *reasons = map(literal, spent.explanation)
+    st.markdown("  \n".join([f"**{bill}**", *reasons]))
     left, right = st.columns(2, gap="large")
     with left:
-        st.markdown("**Input over the whole run, by kind**")
-        st.altair_chart(_by_kind(spent), height=210)
+        names = palette.CONTEXT_NAMES
+        kinds = [(names[kind], names[kind], tokens) for kind, tokens in Counter(spent.kinds).most_common() if tokens]
+        colours = {names[kind]: colour for kind, colour in palette.CONTEXT.items()}
+        bars("Input over the whole run, by kind", _UNIT, kinds, colours, stack=True, legend=False)
     results = _results(opened)
     if results.empty:
         return
     with right:
-        st.markdown("**Carried tokens, by tool**")
-        st.altair_chart(_by_tool(results), height=210)
+        colours = {"carried": palette.CONTEXT["results"]}
+        tools = [(tool, "carried", tokens) for tool, tokens in _by_tool(results)]
+        bars("Carried tokens, by tool", _UNIT, tools, colours, stack=True, legend=False)
     st.markdown("**Every tool result**")
     st.caption("A result is paid for again by every later decision that reads it. Tokens and costs are estimates.")
     _table(opened, results)
@@ -56,35 +64,12 @@ def _results(opened: Opened) -> pd.DataFrame:
     )
 
 
-def _bars(frame: pd.DataFrame, colour: alt.Color | alt.ColorValue, alt_text: str) -> alt.Chart:
-    chart: alt.Chart = (
-        alt.Chart(frame, description=alt_text)
-        .mark_bar(cornerRadiusEnd=2, height={"band": 0.7})
-        .encode(
-            x=alt.X("tokens:Q", title="tokens (estimated)", axis=alt.Axis(format="~s", tickCount=5)),
-            y=alt.Y("name:N", title=None, sort="-x", axis=alt.Axis(labelLimit=220, labelOverlap=False)),
-            color=colour,
-            tooltip=["name:N", alt.Tooltip("tokens:Q", format=",")],
-        )
-    )
-    return chart
-
-
-def _by_kind(spent: Spending) -> alt.Chart:
-    rows = [
-        (palette.CONTEXT_NAMES[kind], tokens, palette.CONTEXT[kind]) for kind, tokens in spent.kinds.items() if tokens
-    ]
-    frame = pd.DataFrame(rows, columns=["name", "tokens", "colour"])
-    return _bars(frame, alt.Color("colour:N", scale=None), "Input tokens by kind")
-
-
-def _by_tool(results: pd.DataFrame) -> alt.Chart:
+def _by_tool(results: pd.DataFrame) -> list[tuple[str, int]]:
     carried = results.groupby("tool")["carried"].sum().sort_values(ascending=False)
     rows = list(carried[:_CHARTED_TOOLS].items())
     if len(others := carried[_CHARTED_TOOLS:]):
         rows.append((figures.count(len(others), "other tool"), others.sum()))
-    frame = pd.DataFrame(rows, columns=["name", "tokens"])
-    return _bars(frame, alt.ColorValue(palette.CONTEXT["results"]), "Carried tokens by tool")
+    return rows
 
 
 def _table(opened: Opened, results: pd.DataFrame) -> None:

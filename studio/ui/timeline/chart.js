@@ -28,7 +28,7 @@ export class Chart {
     const used = legend.filter((_, kind) => shown.some((entry) => entry[kind + 1] > 0));
     const caption = `Context per decision${this.perBar > 1 ? ` (largest of each ${this.perBar})` : ""}, up to ~${number(peak)} tokens`;
     const key = used.map(([kind, name]) => h("span", null, h("i.swatch", { style: `background: var(--${kind})` }), name));
-    fill(this.node, shown.length > 0 && [h(".bars", { role: "img", "aria-label": caption }, this.bars), h(".legend.quiet", null, h("span.caption", null, caption), key)]);
+    fill(this.node, shown.length > 0 && [h(".bars", { role: "img", "aria-label": caption }, this.bars), h(".legend.quiet", null, h("span.caption", null, caption), key, h("span.reading", null, "On a result: tokens × later decisions that read it = carried tokens"))]);
     this.point();
   }
 

@@ -8,7 +8,8 @@ from storage import findings, listing
 from storage.model import SEVERITIES
 from storage.tables.transcripts import FindingRow, TranscriptRow
 from studio import figures
-from studio.ui import links, palette
+from studio.ui import links
+from studio.ui.parts import badge
 from studio.ui.session import library, project
 from studio.ui.text import literal
 
@@ -21,20 +22,16 @@ def _cells(cells: Iterable[str]) -> str:
     return " ".join(f"**{cell or '–'}**" for cell in cells)
 
 
-def _badge(kind: str, text: str) -> str:
-    return f":{palette.BADGE[kind]}-badge[{palette.SYMBOL[kind]} {literal(text)}]"
-
-
 def _findings(found: list[FindingRow]) -> str:
     rules: dict[str, str] = {}
     for severity in SEVERITIES:
         rules |= {f.rule: severity for f in found if f.severity == severity and f.rule not in rules}
-    badges = [_badge(severity, rule) for rule, severity in rules.items()]
+    badges = [badge(severity, literal(rule)) for rule, severity in rules.items()]
     return " ".join(badges[:_SHOWN_RULES] + [f"+{len(badges) - _SHOWN_RULES}"] * (len(badges) > _SHOWN_RULES))
 
 
 def _label(row: TranscriptRow, found: list[FindingRow]) -> str:
-    outcome = _badge(row.outcome, row.outcome) if row.outcome else ""
+    outcome = badge(row.outcome, row.outcome) if row.outcome else ""
     texts = (f"{row.decisions:,}", figures.input_tokens(row), figures.cost(row), row.model or "", row.source_id)
     return _cells([literal(row.title), outcome, _findings(found), *(literal(text[:80]) for text in texts)])
 

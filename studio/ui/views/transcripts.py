@@ -10,6 +10,7 @@ from storage.listing import ANY_FINDING, SORTS, UNKNOWN_OUTCOME
 from storage.model import Supplied
 from studio import background, figures
 from studio.ui import links, list_filter
+from studio.ui.parts import welcome
 from studio.ui.session import library, project
 from studio.ui.text import literal
 from studio.ui.timeline import preload
@@ -55,6 +56,7 @@ def page() -> None:
         st.markdown(f"**{picked}{figures.count(len(ids), 'transcript')}**{among}", width="content")
         if params.keys() - {"sort"}:
             links.link("Clear filters", "transcripts", icon=":material/close:")
+        links.link("What to fix first", "tools", icon=":material/handyman:")
         st.space("stretch")
         st.toggle("Select", key="selecting")
         if targets := chosen if selecting else ids:
@@ -67,18 +69,12 @@ def page() -> None:
 
 
 def _welcome() -> None:
-    _, middle, _ = st.columns([1, 2, 1])
-    with middle:
-        st.space("small")
-        st.title("See what your agent saw", anchor=False)
-        st.write(
-            "Drop in request logs, message lists, coding-agent sessions, traces or evaluation runs. "
-            "They stay on this machine."
-        )
+    invitation = "Drop in request logs, message lists, coding-agent sessions, traces or evaluation runs."
+    with welcome("See what your agent saw", f"{invitation} They stay on this machine."):
         with st.container(border=True):
             importing.uploader()
         with st.container(horizontal=True, vertical_alignment="center"):
-            if st.button("Load the samples", icon=":material/science:"):
+            if st.button("Load the samples", type="primary", icon=":material/science:"):
                 importing.start(background.sample_files(), Supplied())
             st.caption("Synthetic runs of a support agent, some good and some going wrong.")
 
