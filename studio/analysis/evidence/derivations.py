@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 from urllib.parse import unquote
 
@@ -137,6 +138,12 @@ def _path(value: str, seen: Sequence[Passage], definition: str) -> Derived | Non
     return Derived("The file's name was given.", found[:1]) if found else _respelled(stem, seen, definition)
 
 
+@lru_cache(maxsize=1024)
+def _occurs(pattern: str, text: str) -> bool:
+    """Every run has the same system prompt, and it is read for the same few dates."""
+    return bool(re.search(pattern, text))
+
+
 def _written_date(value: str, seen: Sequence[Passage], with_year: bool) -> Derived | None:
     parts = DATE.fullmatch(value.upper())
     if not parts:
@@ -150,7 +157,7 @@ def _written_date(value: str, seen: Sequence[Passage], with_year: bool) -> Deriv
         in_words = rf"{named_day}.{{0,30}}{_MONTHS[month - 1]}|{_MONTHS[month - 1]}.{{0,30}}{named_day}"
         in_digits = rf"(?<!\d)0?{month}\D ?0?{day}(?!\d)|(?<!\d)0?{day}\D ?0?{month}(?!\d)|{year}{month:02}{day:02}"
         day_alone = "" if with_year else rf"|\b{day}(?:st|nd|rd|th)\b|the {ordinal}\b"
-        pattern = re.compile(f"{in_words}|{in_digits}{day_alone}")
+        pattern = f"{in_words}|{in_digits}{day_alone}"
         for passage in seen:
             text = passage.lowered[:_READ_CHARS]
             has_year = not with_year or f"{year % 100:02}" in text or re.search(r"nineteen|years old|turn", text)
@@ -158,7 +165,7 @@ def _written_date(value: str, seen: Sequence[Passage], with_year: bool) -> Deriv
                 has_year
                 and (str(day) in text or ordinal in text)
                 and value[:10] not in passage.rejected
-                and pattern.search(text)
+                and _occurs(pattern, text)
             ):
                 return Derived("The same date, written differently.", [passage])
     return None

@@ -57,10 +57,11 @@ def essentials(step: Step) -> Json:
     if not isinstance(step.arguments, dict):
         return step.arguments
     kept: JsonObject = canonical(step.arguments)
-    described = as_dict(as_dict(step.tool.parameters).get("properties")) if step.tool else {}
+    has_defaults = step.tool and '"default"' in step.tool.definition
+    described = as_dict(as_dict(step.tool.parameters).get("properties")) if step.tool and has_defaults else {}
     for key in list(kept):
         is_comment = _is_incidental(key) or (key == "description" and "command" in kept)
-        if (is_comment and len(kept) > 1) or kept[key] == as_dict(described.get(key)).get("default"):
+        if (is_comment and len(kept) > 1) or (described and kept[key] == as_dict(described.get(key)).get("default")):
             del kept[key]
     return kept
 

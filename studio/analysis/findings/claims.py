@@ -121,11 +121,12 @@ def _about_deeds(
         for at, step in enumerate(writes)
         if step.failed and not any(later.succeeded and later.name == step.name for later in writes[at:])
     ]
+    offered = tuple(scan.run.setup(decision).by_name)
     if unmended:
         sentences = _SENTENCE.findall(reply)
     else:  # only a deed that no call so far could have done is worth reading for
-        undone = filter(reply.__contains__, _undone(frozenset(written)) if len(written) <= _FEW_TOOLS else ())
-        sentences = [sentence for deed in undone for sentence in _sentences_with(deed, reply)]
+        undone = _undone(frozenset(written), offered) if len(written) <= _FEW_TOOLS else ()
+        sentences = [s for deed in filter(reply.__contains__, undone) for s in _sentences_with(deed, reply)]
     others = [step.name for step in fresh if step.succeeded and step.effect in ("write", "unknown")]
     for sentence, clause, claim in _claims(sentences):
         deed = claim["deed"] or ""
@@ -164,9 +165,10 @@ def _claims(sentences: list[str]) -> Iterator[tuple[str, str, re.Match[str]]]:
 
 
 @lru_cache(maxsize=256)
-def _undone(written: frozenset[str]) -> list[str]:
-    done = {word for name in written for word in _parts(name)[0]}
-    return [deed for deed, verbs in _DEEDS.items() if (verbs.isdisjoint(done) if verbs else not written)]
+def _undone(written: frozenset[str], offered: tuple[str, ...]) -> list[str]:
+    """The deeds that an offered tool could do, and that no call has done."""
+    done, possible = ({word for name in names for word in _parts(name)[0]} for names in (written, offered))
+    return [deed for deed, verbs in _DEEDS.items() if (verbs & possible and not verbs & done if verbs else not written)]
 
 
 def _reports(step: Step, deed: str) -> bool:
