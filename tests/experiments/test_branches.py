@@ -1,6 +1,7 @@
 import pytest
 
-from storage import replays
+from storage import listing, replays
+from storage.replay_loans import EMPTIED
 from studio.replay import experiments, selection
 from studio.replay.budget import Spend
 from studio.replay.live_tools import LiveTools, Source
@@ -126,6 +127,23 @@ def test_a_miss_can_borrow_be_simulated_or_end(library, opened, load):
         ("Made up.", "simulated by a model"),
     ]
     assert (done.state, len(server.requests), server.refused) == ("done", 4, [])
+
+
+@pytest.mark.parametrize("deleted_first", [False, True])
+def test_deleting_a_transcript_takes_its_text_from_the_samples_that_borrowed_it(library, opened, load, deleted_first):
+    [lender] = load(log(user("B2?"), calls("get_order", order_id="B2"), result("zebra"), says("So.")), "other.json")
+    with StrictServer([call("get_order", order_id="B2"), say("It says zebra.")]) as server:
+        waiting = replay(library, opened, server, max_steps=9)
+        loan = selection.borrowable(library, "default", waiting.cases[0], *waiting.samples[ONLY].question[:2])[0]
+        if deleted_first:
+            library.delete([lender.row.id])
+        spent = answered(library, waiting, loan_entry(loan)).spent
+    assert library.delete([lender.row.id])[0] == (0 if deleted_first else 2)  # with the branch
+    after = experiments.load(library, waiting.row.id)
+    assert (after.errors, after.spent) == ({EMPTIED: 1}, spent) and spent.usd > 0
+    assert {entry["kind"] for entry in replays.journal(library.db, after.row.id, ONLY)} == {"cost"}
+    assert not listing.ids(library.db, listing.Filter(search="zebra", replays=True))
+    assert b"zebra" not in library.db.path.read_bytes()
 
 
 def test_each_of_parallel_results_shows_its_origin(library, opened):
