@@ -16,15 +16,14 @@ def menu(transcript_ids: list[str], key: str = "export") -> None:
     library, size = session.library(), len(transcript_ids)
     stem = f"transcript-{transcript_ids[0]}" if size == 1 else f"{size}-transcripts"
 
-    def button(label: str, format: Format, help: str | None = None, table: Table | None = None) -> None:
+    def button(label: str, format: Format, table: Table | None = None) -> None:
         too_many = format in ("html", "markdown") and size > _READABLE_AT_MOST
         st.download_button(
-            label,
+            f"{label} (at most {_READABLE_AT_MOST})" if too_many else label,
             lambda: b"".join(export(library, transcript_ids, format, Masker(), table=table or "transcripts")),
             file_name=f"{stem}{f'-{table}' if table else ''}{SUFFIXES[format]}",
             mime="application/octet-stream",
             key=f"{key}-{format}-{table}",
-            help=f"Choose at most {_READABLE_AT_MOST} transcripts." if too_many else help,
             disabled=too_many,
             on_click="ignore",
             type="tertiary",
@@ -39,6 +38,6 @@ def menu(transcript_ids: list[str], key: str = "export") -> None:
         button("Requests, exact and not masked", "requests")
         for table in get_args(Table):
             with st.container(horizontal=True, vertical_alignment="center"):
-                st.text(f"Table of {table}", width="stretch")
+                st.caption(f"Table of {table}", width="stretch")
                 button("CSV", "csv", table=table)
                 button("Parquet", "parquet", table=table)

@@ -66,6 +66,15 @@ def test_a_review_cause_is_tried_with_decisions_that_were_right(library, load, p
     assert "&lt;b&gt;Wrong tool" in text_of(opened_at())
 
 
+def test_a_click_that_also_changes_the_request_sends_nothing_and_says_so(library, load, provider):
+    load(looping())
+    app = opened_at(make="shadow")
+    app.number_input("many_samples_1").set_value(3)
+    assert "Nothing was sent" in text_of(press(app, "Send")) and not replays.experiments(library.db, "default")
+    press(app, "Send")
+    assert experiments.load(library, finished(library)).planned == 3
+
+
 def test_an_interrupted_job_resumes_and_failed_samples_are_sent_again(library, load, provider):
     proposal = proposal_for(library, load(looping())[0], provider, samples=2)
     provider.script = lambda request: persuadable(request) if request.number else Fault(401)

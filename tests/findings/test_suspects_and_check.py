@@ -84,7 +84,7 @@ def test_the_comparison_shows_users_text_as_text(load):
     assert "&lt;img src=x&gt;" in table
     assert "<img" not in table
     assert "<i>" not in table
-    assert "get_policy" in page.caption[0].value
+    assert "get_policy" in page.markdown[0].value
 
 
 def check(*arguments):

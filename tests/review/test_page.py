@@ -34,10 +34,10 @@ def test_a_session_is_drawn_from_the_lists_filter(runs, library, jumps):
     runs(8)
     app = opened(new="1", outcome="failed")
     app.text_input[0].set_value("Week 1")
-    click(app, "Draw and deal")
+    click(app, "Start the review")
     assert "reviewers" in app.error[0].value
     app.text_input[1].set_value("Ana, Ben")
-    click(app, "Draw and deal")
+    click(app, "Start the review")
     assert jumps == [("review", {"session": "Week 1"})]
     assert len(store.find(library.db, "default", "Week 1").items) == 2
 
@@ -46,9 +46,9 @@ def test_labels_wait_behind_a_click_while_people_read_and_one_more_replays_a_cau
     session.label("Ana", 0, "fail", 2, "loop", note="said-by-ana")
     session.label("Ana", 1, "fail", 3, "loop")
     app = opened(view="Report")
-    assert not app.dataframe
+    assert not app.dataframe and not app.get("html")
     click(app, "Show the labels")
-    click(app, "Make a suite")
+    click(app, "Save as a test")
     decisions = f"{session.ids[0]}:d1,{session.ids[1]}:d2"
     assert jumps == [("replays", {"decisions": decisions, "label": "loop", "make": "suite"})]
 

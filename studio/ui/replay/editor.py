@@ -36,7 +36,7 @@ def editor(opened: Opened, decision: Decision, focus_tool: str | None = None) ->
             _stepper(desk)
             st.space("stretch")
             editor_sets.menus(desk)
-        show_findings(editing.findings_at(library().findings(opened), decision)[:_SHOWN_FINDINGS])
+        show_findings(editing.findings_at(library().findings(opened), decision)[:_SHOWN_FINDINGS], "decision")
         _summary(desk, edits, planned)
         draw: dict[str, Callable[[], None]] = {
             "Tools": lambda: tools_tab(desk, focus_tool),

@@ -52,7 +52,7 @@ def system_tab(desk: Desk) -> None:
         label_visibility="collapsed",
     )
     _change_in(desk, recorded, current)
-    show_findings([finding for finding in lint([], current) if not finding.tools])
+    show_findings([finding for finding in lint([], current) if not finding.tools], "prompt")
     if draft.edits.system is not None:
         st.button("Undo", icon=":material/undo:", on_click=lambda: draft.load(replace(draft.edits, system=None)))
 

@@ -10,12 +10,11 @@ from typing import Any
 
 import streamlit as st
 
-from storage.model import Decision, Finding, Json, JsonObject, StudioError, digest
-from studio.analysis.lint import LintFinding
+from storage.model import Decision, Json, JsonObject, StudioError, digest
 from studio.library import Opened
 from studio.replay.diffs import diff
 from studio.replay.edits import Edits, read_json
-from studio.ui import palette
+from studio.ui import parts
 from studio.ui.text import literal, plain
 
 _CONTEXT_CHARS, _SHOWN_CHARS = 160, 20_000
@@ -123,13 +122,9 @@ def _folded(text: str, edge: int) -> str:
     return f"{text[:edge]} ⋯ {hidden:,} characters ⋯ {text[-edge:]}" if hidden > edge else text
 
 
-def show_findings(findings: Sequence[Finding | LintFinding]) -> None:
-    lines = [
-        f":{palette.BADGE[f.severity]}-badge[{palette.SYMBOL[f.severity]} {f.rule}] {literal(f.message)}"
-        for f in findings
-    ]
-    if lines:
-        st.markdown("  \n".join(lines))
+def show_findings(findings: Sequence[parts.Found], key: str) -> None:
+    if findings:
+        st.container(key=f"findings_{key}").markdown("\n\n".join(map(parts.finding, findings)))
 
 
 def token_change(before: int, after: int) -> str:

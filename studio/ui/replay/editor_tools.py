@@ -25,7 +25,7 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 def tools_tab(desk: Desk, focus: str | None) -> None:
     run, decision, draft = desk.opened.run, desk.decision, desk.draft
-    if NO_TOOLS in run.gaps(decision):
+    if unlogged := NO_TOOLS in run.gaps(decision):
         _supply(desk)
     recorded = run.setup(decision).by_name
     edits = fitted(draft.edits, run, decision)
@@ -35,7 +35,7 @@ def tools_tab(desk: Desk, focus: str | None) -> None:
     name = next((each for each in (draft.places.get(place), focus, *names) if each in names), None)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False):
         if name is None:
-            st.caption("This decision was offered no tools.", width="stretch")
+            st.caption("Or write one here." if unlogged else "This decision was offered no tools.", width="stretch")
         else:
             st.selectbox(
                 "Tool",
@@ -135,7 +135,7 @@ def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
         before.description,
         tool.description,
         lambda v: change(description=v),
-        height=112,
+        height=96,
     )
     schemas = [indented(spec.parameters) if spec.parameters is not None else "" for spec in (before, tool)]
     show_diff((before.name, tool.name), (before.description, tool.description), (schemas[0], schemas[1]))
@@ -152,7 +152,7 @@ def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
             st.markdown(f":orange-badge[Draft by {literal(edit.drafted_by)}, not yet replayed]", width="content")
         if st.button("Draft a rewrite", icon=":material/auto_awesome:", type="tertiary"):
             _ask_for_draft(desk, name, tool, problems, draft.generation)
-    show_findings(problems)
+    show_findings(problems, "tool")
     if tool.kind == "function":
         desk.json_area(
             "Parameters (JSON Schema)",

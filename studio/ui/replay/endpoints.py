@@ -30,6 +30,11 @@ def chosen(recorded_api: Api | None = None) -> Endpoint:
     return replace(options[name], model=st.session_state.get("endpoint_models", {}).get(name) or options[name].model)
 
 
+def add() -> None:
+    """A callback that makes `picker` ask for a new endpoint."""
+    st.session_state["endpoint_adding"] = True
+
+
 def picker(key: str, recorded_api: Api | None = None, recorded_model: str | None = None) -> Endpoint:
     state = st.session_state
     options, name = _choice(recorded_api)
@@ -37,7 +42,7 @@ def picker(key: str, recorded_api: Api | None = None, recorded_model: str | None
 
     def pick() -> None:
         if state[f"{key}_endpoint"] == _ADD:
-            state["endpoint_adding"] = True
+            add()
         else:
             state["endpoint_name"] = state[f"{key}_endpoint"]
 

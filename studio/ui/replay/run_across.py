@@ -7,11 +7,11 @@ import streamlit as st
 
 from storage import findings, replays, tool_use
 from storage.listing import Filter
-from storage.model import StudioError, to_json
+from storage.model import Finding, StudioError, to_json
 from studio import figures
 from studio.replay import edit_sets, editing, experiments, selection
 from studio.replay.budget import Spend
-from studio.replay.design import MAX_SAMPLES, MAX_STEPS, Case, Design, propose
+from studio.replay.design import MAX_STEPS, Case, Design, propose
 from studio.replay.edits import Edits
 from studio.replay.expectations import Expectation
 from studio.replay.experiments import Experiment
@@ -57,7 +57,10 @@ def choose_edits(first: Edits | None, none: str | None) -> Edits:
             label = name if name in named else f"{name}: {', '.join(editing.summary(general, set(general.tools)))}"
             options[label + " (earlier)" * sum(other.startswith(label) for other in options)] = general
     if not options:
-        raise StudioError("There is no edit to try yet. Open a decision, edit it, and replay it or save the edits.")
+        st.info("There is no edit to try yet. Edit one decision, replay it or save the edits, and come back.")
+        place = dict(zip(("t", "step"), next(iter(linked_decisions()), ()), strict=False))
+        links.link("Edit a decision", "debugger", icon=":material/edit:", view="edit", **place)
+        st.stop()
     edits = options[st.selectbox("Edit", list(options), format_func=plain)]
     if edits:
         st.expander("What it changes").json(plain(to_json(edits.to_json())))
@@ -65,7 +68,7 @@ def choose_edits(first: Edits | None, none: str | None) -> Edits:
 
 
 def new_experiment() -> None:
-    st.subheader("Try an edit across transcripts")
+    run_form.heading("Try an edit across transcripts")
     left, right = st.columns(2, gap="large")
     earlier, linked = origin(), linked_decisions()
     with left.container(gap="xsmall"):
@@ -100,13 +103,14 @@ def _decisions(
     """Their label, their wanted outcome, and the function that finds them."""
     db, params = library().db, st.query_params
     tools, per_rule = tool_use.called_tools(db, project()), findings.transcripts_per_rule(db, project())
-    wanted = next(iter(earlier.cases.values())).expect if earlier else None
     rules = [rule for rule, _ in per_rule.most_common()]
     default = _SOURCES[1 if linked else 0 if rules else 2]
     source = st.segmented_control("Decisions", _SOURCES, default=default, required=True)
     if source == _SOURCES[1]:
         if not linked:
-            links.link("Open a review's report, and press Replay beside a cause", "review", icon=":material/groups:")
+            links.link(
+                "Open a review's report, and press Try an edit beside a cause", "review", icon=":material/groups:"
+            )
             st.stop()
         label = params.get("label") or "Chosen decisions"
         st.markdown(f"{figures.count(len(linked), 'decision')}: **{literal(label)}**")
@@ -116,14 +120,16 @@ def _decisions(
     if source == _SOURCES[0]:
         if not rules:
             raise StudioError("No transcript of this project has a finding. Choose decisions by a filter.")
-        first = params.get("rule") or (wanted and wanted.subject)
+        met = _finding_of(earlier) if earlier and earlier.design.kind == "replay" else None
+        first = params.get("rule") or (met and met.rule)
         rule = row.selectbox(
             "Finding",
             rules,
             rules.index(first) if first in rules else 0,
             lambda r: f"{r} ({figures.count(per_rule[r], 'transcript')})",
         )
-        tool = row.selectbox("Of the tool", tools, None, plain, placeholder="Any")
+        at = tools.index(met.tool) if met and met.rule == rule and met.tool in tools else None
+        tool = row.selectbox("Of the tool", [None, *tools], 0 if at is None else at + 1, lambda t: plain(t or "Any"))
         expect = run_form.wanted_outcome(f"across_{rule}", tools, "The finding is gone", rules) or Expectation(
             "finding", rule
         )
@@ -146,8 +152,16 @@ def _decisions(
     return label, stated, lambda limit: selection.matching(library(), matched, stated, limit)
 
 
+def _finding_of(earlier: Experiment) -> Finding | None:
+    """The finding that a replay set out to cure, so that its edit is tried on others like it."""
+    case = next(iter(earlier.cases.values()))
+    opened = library().open(case.transcript_id or "")
+    found = editing.findings_at(library().findings(opened), opened.run.step(case.step))
+    return max(found, key=lambda one: bool(case.expect and case.expect.subject == one.rule), default=None)
+
+
 def new_shadow() -> None:
-    st.subheader("Shadow replay")
+    run_form.heading("Shadow replay")
     st.caption(
         "Runs the latest conversations again from their start, with recorded results and user turns, and watches the "
         "invalid-argument rate. Each ends where it leaves the recording; no tool is really called."
@@ -165,7 +179,7 @@ def new_shadow() -> None:
 
 def _sizes(samples: int, steps: int) -> tuple[int, int, Spend]:
     with st.container(horizontal=True, wrap=False, vertical_alignment="bottom"):
-        samples = st.number_input("Samples of each arm", 1, MAX_SAMPLES, samples)
+        samples = run_form.samples_field(samples, "many")
         steps = st.number_input("Steps", 1, MAX_STEPS, steps)
         with st.popover("Cap"):
             return samples, steps, run_form.cap_fields("many")

@@ -16,8 +16,7 @@ from studio.replay.experiments import Experiment
 from studio.replay.loop import TYPED, answer_entry, loan_entry, order_entry
 from studio.replay.samples import NO_TOOL, Sample
 from studio.replay.verdicts import Tally
-from studio.ui import links
-from studio.ui.replay import run_html as html
+from studio.ui import links, markup
 from studio.ui.session import library
 from studio.ui.text import literal, plain
 
@@ -25,7 +24,7 @@ _LISTED_QUESTIONS = 3
 
 
 def recorded_only(run: Run, decision: Decision) -> None:
-    html.table(["Recorded answer"], [[_recorded(run, decision, 1)]], even=True)
+    markup.table(["Recorded answer"], [[_recorded(run, decision, 1)]], style="even")
 
 
 def side_by_side(experiment: Experiment, position: int) -> None:
@@ -33,20 +32,25 @@ def side_by_side(experiment: Experiment, position: int) -> None:
     run = library().open(case.transcript_id or "").run
     decision, header = run.step(case.step), ["Recorded", *(arm.capitalize() for arm in design.arms)]
     number = 0
+    if design.samples > 1 and experiment.running:
+        recorded_only(run, decision)
+        return
     if design.samples > 1:
         tallies = [getattr(experiment.pairs[position], arm) for arm in design.arms]
-        chose = html.stack(
-            html.text(selection.recorded_tool(run, decision) or NO_TOOL, "code"),
-            html.text("One run, and not part of the test.", "quiet"),
+        chose = markup.stack(
+            markup.text(selection.recorded_tool(run, decision) or NO_TOOL, "code"),
+            markup.text("One run, and not part of the test.", "quiet"),
         )
-        html.table(header, [[chose, *(_tally(tally, bool(case.expect)) for tally in tallies)]], even=True)
+        markup.table(header, [[chose, *(_tally(tally, bool(case.expect)) for tally in tallies)]], style="even")
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption("Read sample", width="content")
             number = st.pagination(design.samples, key=f"sample_{experiment.row.id}_{position}") - 1
     keys = [(position, arm, number) for arm in design.arms]
     api = design.endpoint.on(decision.api).api or decision.api
     steps = max((experiment.samples[key].steps for key in keys if key in experiment.samples), default=1)
-    html.table(header, [[_recorded(run, decision, steps), *(_sample(experiment, key, api) for key in keys)]], even=True)
+    markup.table(
+        header, [[_recorded(run, decision, steps), *(_sample(experiment, key, api) for key in keys)]], style="even"
+    )
     for column, key in zip(st.columns(len(header), gap=None)[1:], keys, strict=True):
         if key in experiment.samples and experiment.samples[key].steps:
             label = f"Open {key[1]} branch"
@@ -54,33 +58,38 @@ def side_by_side(experiment: Experiment, position: int) -> None:
                 links.go("debugger", t=experiments.branch(library(), experiment, key), view="compare")
 
 
-def _tally(tally: Tally, scored: bool) -> html.Markup:
+def _tally(tally: Tally, scored: bool) -> markup.Markup:
     parts = []
     if scored and tally.samples:
         low, high = tally.interval
-        parts += [html.text(f"{tally.met} of {tally.samples}", "figure"), html.interval(float(tally.rate), low, high)]
-        parts.append(html.text(f"95% interval {low:.0%} to {high:.0%}", "quiet"))
-    parts += [html.share(name, number, tally.samples) for name, number in tally.choices.most_common()]
+        parts += [
+            markup.text(f"{tally.met} of {tally.samples}", "figure"),
+            markup.interval(float(tally.rate), low, high),
+        ]
+        parts.append(markup.text(f"95% interval {low:.0%} to {high:.0%}", "quiet"))
+    parts += [markup.share(name, number, tally.samples) for name, number in tally.choices.most_common()]
     notes = {"invalid call": tally.invalid_calls, "provider error": tally.errors}
-    return html.stack(*parts, html.text(", ".join(figures.count(n, noun) for noun, n in notes.items() if n), "quiet"))
+    return markup.stack(
+        *parts, markup.text(", ".join(figures.count(n, noun) for noun, n in notes.items() if n), "quiet")
+    )
 
 
-def _said(messages: Iterable[Message]) -> list[html.Markup]:
+def _said(messages: Iterable[Message]) -> list[markup.Markup]:
     parts = []
     for message in messages:
-        parts.append(html.text(message.text, "said"))
+        parts.append(markup.text(message.text, "said"))
         for call in message.calls:
-            parts += [html.text(call.name, "code name"), html.text(call.arguments, "code")]
-    return parts if any(parts) else [html.text("An empty reply.", "quiet")]
+            parts += [markup.text(call.name, "code name"), markup.text(call.arguments, "code")]
+    return parts if any(parts) else [markup.text("An empty reply.", "quiet")]
 
 
-def _heard(text: str, what: str) -> html.Markup:
-    return html.stack(html.text(what, "quiet"), html.text(text or "(empty)", "code"), style="result")
+def _heard(text: str, what: str) -> markup.Markup:
+    return markup.stack(markup.text(what, "quiet"), markup.text(text or "(empty)", "code"), style="result")
 
 
-def _recorded(run: Run, start: Decision, steps: int) -> html.Markup:
+def _recorded(run: Run, start: Decision, steps: int) -> markup.Markup:
     if start.error:
-        return html.text(f"The call failed: {start.error}", "quiet")
+        return markup.text(f"The call failed: {start.error}", "quiet")
     later = [d for d in run.decisions if d.thread == start.thread and d.reply[0] >= start.reply[0]][: steps or 1]
     parts, read_to = [], start.reply[0]
     for decision in later:
@@ -90,13 +99,13 @@ def _recorded(run: Run, start: Decision, steps: int) -> html.Markup:
                 parts += [_heard(message.text, "User")] * (message.role == "user")
         parts += _said(run.messages[slice(*decision.reply)])
         read_to = decision.reply[1]
-    return html.stack(*parts)
+    return markup.stack(*parts)
 
 
-def _sample(experiment: Experiment, key: SampleKey, api: Api) -> html.Markup:
+def _sample(experiment: Experiment, key: SampleKey, api: Api) -> markup.Markup:
     sample, parts = experiment.samples.get(key, Sample()), []
     if sample.met is not None:
-        parts.append(html.text("Wanted outcome", "good") if sample.met else html.text("Not as wanted", "bad"))
+        parts.append(markup.text("Wanted outcome", "good") if sample.met else markup.text("Not as wanted", "bad"))
     heard = "User"
     for entry in replays.journal(library().db, experiment.row.id, key):
         if entry["kind"] == "reply":
@@ -106,7 +115,7 @@ def _sample(experiment: Experiment, key: SampleKey, api: Api) -> html.Markup:
         elif entry["kind"] == "answer" and experiment.design.max_steps > 1:
             parts.append(_heard(entry["text"], f"{heard} {entry['origin']}"))
     if sample.problems and experiment.design.max_steps == 1:
-        parts.append(html.text(f"Invalid: {' '.join(sample.problems)}", "bad"))
+        parts.append(markup.text(f"Invalid: {' '.join(sample.problems)}", "bad"))
     pending = "Waiting for the model…" if experiment.running else "Not finished." if sample.steps else "Not sent."
     notes = [pending if sample.state == "partial" else sample.ending, sample.reason and f"Judge: {sample.reason}"]
     if sample.steps:
@@ -114,7 +123,7 @@ def _sample(experiment: Experiment, key: SampleKey, api: Api) -> html.Markup:
         notes.append(
             f"{mark}{figures.tokens(sample.input_tokens)} in, {mark}{figures.tokens(sample.output_tokens)} out"
         )
-    return html.stack(*parts, *(html.text(note, "quiet") for note in notes))
+    return markup.stack(*parts, *(markup.text(note, "quiet") for note in notes))
 
 
 def questions(experiment: Experiment) -> None:

@@ -9,7 +9,6 @@ from studio.replay import editing, experiments
 from studio.replay.budget import Spend
 from studio.replay.design import (
     EXPERIMENT_SAMPLES,
-    MAX_SAMPLES,
     MAX_SECONDS,
     MAX_STEPS,
     Case,
@@ -19,8 +18,8 @@ from studio.replay.design import (
     propose,
 )
 from studio.replay.edits import Edits
-from studio.ui import links
-from studio.ui.replay import endpoints, run_answers, run_form, run_html, run_results
+from studio.ui import links, markup
+from studio.ui.replay import endpoints, run_answers, run_form, run_results
 from studio.ui.replay.editor_state import draft_of
 from studio.ui.session import library, project
 from studio.ui.text import literal
@@ -44,13 +43,15 @@ def run_panel(opened: Opened, decision: Decision, edits: Edits) -> None:
         if proposal and (sent := run_form.send("run", proposal, proposal.cases[0].case.name, cap)):
             st.session_state[f"shown_{place}"] = sent
             st.rerun()
+        if proposal and edits and not proposal.cases[0].case.expect:
+            st.caption(":blue[To learn whether the edit helps, choose a wanted outcome above.]")
     rows = {row.id: row for row in replays.of_decision(library().db, opened.row.id, decision.step, "replay")}
     if not rows:
         run_answers.recorded_only(opened.run, decision)
         return
 
     def name(experiment_id: str) -> str:
-        return f"Replay {len(rows) - list(rows).index(experiment_id)} · {run_html.when(rows[experiment_id].created_at)}"
+        return f"Replay {len(rows) - list(rows).index(experiment_id)} · {markup.when(rows[experiment_id].created_at)}"
 
     with st.container(gap="xsmall"):
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -58,7 +59,7 @@ def run_panel(opened: Opened, decision: Decision, edits: Edits) -> None:
                 "Replay", list(rows), format_func=name, key=f"shown_{place}", label_visibility="collapsed"
             )
             experiment = experiments.load(library(), shown)
-            links.link("Open", "replays", icon=":material/open_in_full:", id=shown)
+            links.link("Full page", "replays", icon=":material/open_in_full:", id=shown)
         if experiment.design.edits != edits:
             said = ", ".join(editing.summary(experiment.design.edits, set(opened.run.setup(decision).by_name)))
             with st.container(horizontal=True, vertical_alignment="center"):
@@ -77,8 +78,7 @@ def _form(opened: Opened, decision: Decision, edits: Edits) -> tuple[Proposal, S
     rules = [finding.rule for finding in editing.findings_at(library().findings(opened), decision)]
     expect = run_form.wanted_outcome("run", tools, "None: just show the answers", rules)
     with st.container(horizontal=True, wrap=False, vertical_alignment="bottom"):
-        default = EXPERIMENT_SAMPLES if expect else 1
-        samples = st.number_input("Samples of each arm", 1, MAX_SAMPLES, default, key=f"run_samples_{default}")
+        samples = run_form.samples_field(EXPERIMENT_SAMPLES if expect else 1, "run")
         steps = st.number_input(
             "Steps",
             1,

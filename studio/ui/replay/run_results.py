@@ -5,20 +5,20 @@ from collections import Counter
 import streamlit as st
 
 from storage import replays
+from storage.model import JsonObject
 from studio import figures
+from studio.analysis.health.measures import INVALID_ALERT
 from studio.analysis.statistics import holm
 from studio.replay import experiments
 from studio.replay.budget import Spend
 from studio.replay.experiments import Experiment
 from studio.replay.suite_scores import Scores
 from studio.replay.verdicts import Tally
-from studio.ui import links
+from studio.ui import links, markup
 from studio.ui.replay import run_answers, run_form
-from studio.ui.replay import run_html as html
 from studio.ui.session import library
 from studio.ui.text import literal
 
-INVALID_ALERT = 0.02
 _SHIFTS = {"broken": "bad", "fixed": "good", "no answer": "quiet", "unchanged": "quiet"}
 _LISTED_ERRORS = 3
 
@@ -33,8 +33,11 @@ def results(experiment: Experiment) -> None:
         _verdict(experiment)
         run_answers.questions(experiment)
     if experiment.design.kind == "replay":
-        run_answers.side_by_side(experiment, next(iter(experiment.cases)))
         _next_steps(experiment)
+        run_answers.side_by_side(experiment, next(iter(experiment.cases)))
+        if not experiment.running and experiment.count("done"):
+            [case] = experiment.cases.values()
+            st.caption(literal(f"Wanted: it {case.expect}. " * bool(case.expect) + _costs(experiment)))
     elif experiment.design.kind == "test":
         _test(experiment)
     else:
@@ -84,24 +87,22 @@ def _verdict(experiment: Experiment) -> None:
 
 def _costs(experiment: Experiment) -> str:
     mark, change = "~" * any(sample.estimated for sample in experiment.samples.values()), experiment.token_change
-    tokens = "" if change is None else f" Tokens in a sample, edited less control: {mark}{change:+,.0f}."
-    return literal(f"Spent {mark}{experiment.spent}.{tokens}")
+    tokens = "" if change is None else f" The edit changes a sample by {mark}{change:+,.0f} tokens."
+    return f"Spent {mark}{experiment.spent}.{tokens}"
 
 
 def _next_steps(experiment: Experiment) -> None:
     if experiment.running or not experiment.count("done"):
         return
-    [case] = experiment.cases.values()
-    st.caption((literal(f"Wanted: it {case.expect}.") + " " if case.expect else "") + _costs(experiment))
-    with st.container(horizontal=True):
+    with st.container(horizontal=True, gap="xsmall"):
         if experiment.design.edits.general() and st.button("Try it across transcripts", icon=":material/stacks:"):
             links.go("replays", make="experiment", of=experiment.row.id)
         if st.button("Save as a test", icon=":material/checklist:"):
             links.go("replays", make="suite", of=experiment.row.id)
 
 
-def invalid_rate(rate: float, detail: str = "") -> html.Markup:
-    return html.text(f"{rate:.1%}{detail}", "bad" if rate > INVALID_ALERT else "")
+def invalid_rate(rate: float, detail: str = "") -> markup.Markup:
+    return markup.text(f"{rate:.1%}{detail}", "bad" if rate > INVALID_ALERT else "")
 
 
 def _arm(name: str, tally: Tally, shadow: bool) -> list[object]:
@@ -120,7 +121,7 @@ def _arm(name: str, tally: Tally, shadow: bool) -> list[object]:
 def _across(experiment: Experiment) -> None:
     row, pairs, arms = experiment.row, experiment.pairs, experiment.design.arms
     shadow, paired = experiment.design.kind == "shadow", len(arms) > 1
-    html.table(
+    markup.table(
         [
             "Arm",
             "Only valid calls" if shadow else "Wanted outcome",
@@ -132,7 +133,7 @@ def _across(experiment: Experiment) -> None:
         [_arm(arm, tally, shadow) for arm, tally in experiment.tallies.items()],
     )
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption(_costs(experiment))
+        st.caption(literal(_costs(experiment)))
         if not shadow and st.button("Save as a test", icon=":material/checklist:"):
             links.go("replays", make="suite", of=row.id)
     chosen = st.query_params.get("case", "")
@@ -153,15 +154,15 @@ def _across(experiment: Experiment) -> None:
     def line(at: int) -> list[object]:
         case, pair = experiment.cases[at], pairs[at]
         outcomes = [
-            html.stack(f"{tally.met} of {tally.samples}", html.text(_did(tally, shadow), "quiet"))
+            markup.stack(f"{tally.met} of {tally.samples}", markup.text(_did(tally, shadow), "quiet"))
             for tally in (getattr(pair, arm) for arm in arms)
         ]
-        about = html.text(f"{'Was right: ' * case.was_right}{case.expect}", "quiet")
-        shift = [html.text(pair.shift, _SHIFTS[pair.shift])] * paired + [f"{adjusted[at]:.3f}"] * tested
-        return [html.stack(html.link(case.name, "replays", id=row.id, case=at + 1), about), *outcomes, *shift]
+        about = markup.text(f"{'Was right: ' * case.was_right}{case.expect}", "quiet")
+        shift = [markup.text(pair.shift, _SHIFTS[pair.shift])] * paired + [f"{adjusted[at]:.3f}"] * tested
+        return [markup.stack(markup.link(case.name, "replays", id=row.id, case=at + 1), about), *outcomes, *shift]
 
     header = ["Decision", *map(str.capitalize, arms), *["Change"] * paired, *["p (Holm)"] * tested]
-    html.table(header, map(line, order[html.page_of(len(order), f"cases_{row.id}")]))
+    markup.table(header, map(line, order[markup.page_of(len(order), f"cases_{row.id}")]))
 
 
 def _did(tally: Tally, shadow: bool) -> str:
@@ -183,6 +184,7 @@ def _test(experiment: Experiment) -> None:
             f"{tally.met} of {tally.samples}; 95% interval {low:.0%} to {high:.0%}",
             "off",
             delta_arrow="off",
+            width=280,
         )
         st.metric(
             "Invalid arguments",
@@ -190,30 +192,46 @@ def _test(experiment: Experiment) -> None:
             f"{tally.invalid_calls} of {figures.count(tally.calls, 'call')}",
             "off",
             delta_arrow="off",
+            width=280,
         )
+        st.space("stretch")
         st.download_button("JUnit", scores.junit(row.label), "junit.xml", icon=":material/download:")
         if row.label in replays.suites(library().db, row.project):
-            links.link("The suite", "replays", icon=":material/checklist:", suite=row.label)
-    st.caption(_costs(experiment))
+            links.link("The saved test", "replays", icon=":material/checklist:", suite=row.label)
+    st.caption(literal(_costs(experiment)))
     names = sorted({chosen for counts in matrix.values() for chosen in counts})
 
     def cell(expected: str, chosen: str) -> object:
         number = matrix[expected].get(chosen)
-        return html.text(str(number), "good" if expected == chosen else "bad") if number else "·"
+        return markup.text(str(number), "good" if expected == chosen else "bad") if number else "·"
 
-    html.table(
-        ["Expected ↓ · chosen →", *(html.text(name, "code") for name in names)],
-        ([html.text(expected, "code"), *(cell(expected, name) for name in names)] for expected in sorted(matrix)),
+    markup.table(
+        ["Expected ↓ · chosen →", *(markup.text(name, "code") for name in names)],
+        ([markup.text(expected, "code"), *(cell(expected, name) for name in names)] for expected in sorted(matrix)),
+        "fit",
     )
     if missed := [score for score in scores.scores if not score.passed or score.problems]:
-        html.table(
+        markup.table(
             ["Missed or invalid", "Expected", "Answer"],
             (
                 [
                     s.name,
-                    html.text(s.expected or "no tool", "code"),
-                    html.stack(html.text(s.error or s.answer, "code"), html.text(" ".join(s.problems), "quiet")),
+                    markup.text(s.expected or "no tool", "code"),
+                    markup.stack(markup.text(s.error or s.answer, "code"), markup.text(" ".join(s.problems), "quiet")),
                 ]
-                for s in missed[html.page_of(len(missed), f"missed_{row.id}")]
+                for s in missed[markup.page_of(len(missed), f"missed_{row.id}")]
             ),
         )
+
+
+def outcome(headline: JsonObject) -> markup.Markup:
+    """An experiment's verdict, or else its score, or else where it stands."""
+    state, verdict = headline["state"], headline["verdict"]
+    scores = " → ".join(f"{met} of {answered}" for met, answered in headline["arms"].values()) * headline["scored"]
+    errors = f"{headline['errors']} got no answer" * bool(headline["errors"])
+    word = str(verdict or {"done": "", "waiting": "waits for a result"}.get(state, state))
+    detail = ", ".join(filter(None, (scores, errors)))
+    return markup.stack(
+        markup.text(word, {"better": "good", "worse": "bad"}.get(word, "")),
+        markup.text(detail or "answered" * (not word), "quiet" * bool(word)),
+    )

@@ -3,14 +3,12 @@
 from collections import Counter
 from dataclasses import replace
 
-import altair as alt
-import pandas as pd
 import streamlit as st
 
 from importers.files import from_bytes
 from importers.reading import read_tools
 from storage import listing, replays
-from storage.model import StudioError, Supplied
+from storage.model import JsonObject, StudioError, Supplied
 from studio import figures
 from studio.replay import experiments, selection, suites
 from studio.replay.design import MAX_SAMPLES, Case, Design, propose, runs_of
@@ -19,9 +17,8 @@ from studio.replay.expectations import Expectation
 from studio.replay.experiments import Experiment
 from studio.replay.plan import system_prompt
 from studio.replay.samples import NO_TOOL
-from studio.ui import links, palette
+from studio.ui import links, markup, palette
 from studio.ui.replay import endpoints, run_across, run_form, run_results
-from studio.ui.replay import run_html as html
 from studio.ui.session import library, project
 from studio.ui.text import literal, plain
 
@@ -30,10 +27,12 @@ _CHARTED_RUNS = 30
 
 def new_suite() -> None:
     earlier, linked = run_across.origin(), run_across.linked_decisions()
-    st.subheader("Save as a test" if earlier or linked else "Load labelled requests")
+    run_form.heading("Save as a test" if earlier or linked else "Load labelled requests")
     known = list(replays.suites(library().db, project()))
     names = list(dict.fromkeys([st.query_params.get("label") or "tool-choice", *known]))
-    name = st.selectbox("Suite (type a name to start a new one)", names, 0, plain, accept_new_options=True, width=420)
+    name = st.selectbox(
+        "Saved test (type a name to start a new one)", names, 0, plain, accept_new_options=True, width=420
+    )
     if earlier:
         _from_decisions(name, [_labelled(earlier, at) for at in earlier.cases], earlier.design.edits)
     elif linked:
@@ -68,7 +67,7 @@ def _from_decisions(name: str, cases: list[Case], edits: Edits) -> None:
         "Should pick": [label and plain(label) for label in labels],
     }
     edited = st.data_editor(
-        pd.DataFrame(frame),
+        frame,
         hide_index=True,
         disabled=list(frame)[:-1],
         column_config={"Should pick": st.column_config.SelectboxColumn(options=[NO_TOOL, *tools], width="medium")},
@@ -108,10 +107,9 @@ def _from_file(name: str) -> None:
 def suite(name: str) -> None:
     db = library().db
     if not (rows := replays.suite_cases(db, project(), name)):
-        raise StudioError(f"There is no suite called {name}; it may have been deleted.")
+        raise StudioError(f"There is no saved test called {name}; it may have been deleted.")
     file_name = "".join(c if c.isalnum() else "-" for c in plain(name)[:60]) + ".jsonl"
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.subheader(f"{literal(name)} :gray[· {figures.count(len(rows), 'case')}]", anchor=False, width="stretch")
+    with run_form.heading(f"{literal(name)} :gray[· {figures.count(len(rows), 'case')}]"):
         content = suites.to_file(row.line for row in rows)
         st.download_button("Download", content, file_name, "application/jsonl", icon=":material/download:")
         with st.popover("Remove"):
@@ -123,26 +121,26 @@ def suite(name: str) -> None:
     left, right = st.columns(2, gap="large")
     with left.container(gap="xsmall"):
         _history(name)
-        st.caption("In your repository, with no database:")
-        st.code(f"studio test ./{file_name} --min-accuracy 0.9 --junit junit.xml --yes", "sh", wrap_lines=True)
+        st.caption("To run it in CI, download it into your repository. It needs no database:")
+        st.code(f"studio test ./{file_name} --min-accuracy 0.9 --junit junit.xml --yes", None, wrap_lines=True)
     cases = [suites.case_of(row.line, row.transcript) for row in rows]
     with right.container(gap="xsmall"):
         try:
             _run(name, cases)
         except StudioError as error:
             st.info(literal(str(error)))
-    html.table(["Case", "Last message", "Wanted"], map(_case_line, cases[html.page_of(len(cases), "suite_cases")]))
+    markup.table(["Case", "Last message", "Wanted"], map(_case_line, cases[markup.page_of(len(cases), "suite_cases")]))
 
 
 def _case_line(case: Case) -> list[object]:
     [run] = runs_of(None, [case])
     last = next((text for m in reversed(run.messages) for text in (m.text, *(r.text for r in m.results)) if text), "")
-    name = html.link(case.name, "debugger", t=case.transcript_id) if case.transcript_id else case.name
-    return [name, html.text(last, "quiet"), str(case.expect)]
+    name = markup.link(case.name, "debugger", t=case.transcript_id) if case.transcript_id else case.name
+    return [name, markup.text(last, "quiet"), str(case.expect)]
 
 
 def _run(name: str, cases: list[Case]) -> None:
-    edits = run_across.choose_edits(None, "No edit: the suite as saved")
+    edits = run_across.choose_edits(None, "No edit: the test as saved")
     endpoint = endpoints.picker("suite", "openai-chat", (cases[0].request or {}).get("model"))
     with st.container(horizontal=True, wrap=False, vertical_alignment="bottom"):
         samples = st.number_input("Samples of each case", 1, MAX_SAMPLES)
@@ -159,14 +157,34 @@ def _history(name: str) -> None:
     runs = [(row, experiments.headline(library(), row)) for row in reversed(rows)]
     points = [
         {"Version": row.version, "Accuracy": met / answered, "Low": line["interval"][0], "High": line["interval"][1]}
-        | {"Met": f"{met} of {answered}", "When": html.when(row.created_at)}
+        | {"Met": f"{met} of {answered}", "When": markup.when(row.created_at)}
         for row, line in runs
         for met, answered in line["arms"].values()
         if answered and line["state"] == "done"
     ]
     if not points:
-        st.info("Run it to chart its accuracy. Each version of the tools, system prompt and model gets a point.")
+        st.info("It has not run yet. Press Send to score it; later runs are charted by version.")
         return
+    if len(points) > 1:
+        _chart(points)
+    markup.table(
+        ["Run", "Version", "Right", "Invalid arguments"],
+        (
+            [
+                markup.link(markup.when(row.created_at), "replays", id=row.id),
+                row.version,
+                run_results.outcome(line),
+                run_results.invalid_rate(line["invalid_rate"]),
+            ]
+            for row, line in reversed(runs[-5:])
+        ),
+    )
+
+
+def _chart(points: list[JsonObject]) -> None:
+    import altair as alt  # slow to load
+    import pandas as pd
+
     base = alt.Chart(pd.DataFrame(points)).encode(
         x=alt.X("Version:N", sort=None, axis=alt.Axis(labelAngle=0), title="Version of the tools, prompt and model"),
         tooltip=["Version", "When", "Met"],
@@ -176,15 +194,3 @@ def _history(name: str) -> None:
         y=alt.Y("Accuracy:Q", scale=scale, axis=axis, title="Accuracy, with 95% interval")
     )
     st.altair_chart(dots + base.mark_rule(color=palette.ACCENT).encode(y="Low:Q", y2="High:Q"), height=230)
-    html.table(
-        ["Run", "Version", "Right", "Invalid arguments"],
-        (
-            [
-                html.link(html.when(row.created_at), "replays", id=row.id),
-                row.version,
-                html.outcome(line),
-                run_results.invalid_rate(line["invalid_rate"]),
-            ]
-            for row, line in reversed(runs[-5:])
-        ),
-    )

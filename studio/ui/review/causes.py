@@ -1,10 +1,10 @@
 """Groups notes into causes, and keeps the list of causes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-import pandas as pd
 import streamlit as st
 
 from storage import review as store
@@ -35,6 +35,11 @@ def _refusal_shown() -> Iterator[None]:
         st.error(literal(str(error)))
 
 
+def _columns(names: list[str], rows: Sequence[tuple[object, ...]]) -> dict[str, list[Any]]:
+    """For a table, without making every view of the page wait for pandas to load."""
+    return {name: [row[at] for row in rows] for at, name in enumerate(names)}
+
+
 def _notes(review: Review) -> None:
     st.subheader("Notes on failures", anchor=False)
     failures = sorted(progress.failures(review), key=lambda one: review.causes.name(one.cause))
@@ -48,7 +53,7 @@ def _notes(review: Review) -> None:
         for one in shown
     ]
     ticked = st.dataframe(
-        pd.DataFrame(rows, columns=["Note", "Cause", "Tool", "Transcript"]),
+        _columns(["Note", "Cause", "Tool", "Transcript"], rows),
         # Ticks are places in this list, so they must not outlive it.
         key=f"notes_{hash(tuple(rows))}",
         on_select="rerun",
@@ -77,7 +82,7 @@ def _list(review: Review) -> None:
     current = sorted(review.causes.current, key=lambda cause: -used[cause.name])
     rows = [(cause.name, causes.KINDS.get(cause.kind or ""), used[cause.name]) for cause in current]
     edited = st.data_editor(
-        pd.DataFrame(rows, columns=["name", "kind", "used"]),
+        _columns(["name", "kind", "used"], rows),
         key=f"causes_{hash(tuple(rows))}",
         hide_index=True,
         disabled=["used"],

@@ -15,6 +15,9 @@ from studio.ui.text import literal
 def form(can_cancel: bool) -> None:
     db = library().db
     source, _ = list_filter.from_params(st.query_params)
+    scope = sessions.describe(source)
+    if source.ids is not None:
+        scope = f"{links.selected(st.query_params['set'])[0]} ({len(source.ids):,})"
     with st.form("new_session", enter_to_submit=False):
         left, right = st.columns(2)
         name = left.text_input("Name", placeholder="Support agent, first week")
@@ -24,7 +27,6 @@ def form(can_cancel: bool) -> None:
             overlap = st.number_input(
                 "Read by two people, in %", 0, 100, 20, 10, help="Agreement is measured on these."
             )
-            seed = st.number_input("Seed", 0, sessions.MAX_SEED, None, placeholder="any")
         draw = st.radio(
             "Draw",
             list(sessions.DRAWS),
@@ -32,7 +34,7 @@ def form(can_cancel: bool) -> None:
             horizontal=True,
             help="Only a random draw gives estimates of how often each cause occurs.",
         )
-        with st.expander(f"From {literal(sessions.describe(source))}; narrow it down"):
+        with st.expander(f"From {literal(scope)}; narrow it down"):
             search = st.text_input("With these words", source.search)
             rules = [listing.ANY_FINDING, *findings.transcripts_per_rule(db, project())]
             rule, tool, model = (
@@ -47,7 +49,8 @@ def form(can_cancel: bool) -> None:
                     strict=True,
                 )
             )
-        submitted = st.form_submit_button("Draw and deal", type="primary")
+            seed = st.number_input("Seed, to draw the same sample again", 0, sessions.MAX_SEED, None, placeholder="Any")
+        submitted = st.form_submit_button("Start the review", type="primary")
     if can_cancel:
         links.link("Back to the sessions", "review", icon=":material/arrow_back:")
     if submitted:

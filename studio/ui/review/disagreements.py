@@ -8,7 +8,7 @@ from storage.tables.review import Judgement, ResolutionRow
 from studio.analysis.run import Run
 from studio.review import causes, desk, progress
 from studio.review.report import clipped, excerpt
-from studio.ui import links, palette
+from studio.ui import links, parts
 from studio.ui.session import library
 from studio.ui.text import literal, plain
 
@@ -65,8 +65,7 @@ def _card(review: Review, transcript: str, differences: list[str]) -> None:
 
 
 def _side(review: Review, transcript: str, run: Run, name: str | None, one: Judgement) -> None:
-    outcome, index = f"{one.verdict}ed", desk.index_of(run, one.step)
-    badge = f":{palette.BADGE[outcome]}-badge[{palette.SYMBOL[outcome]} {one.verdict}]"
+    badge, index = parts.badge(f"{one.verdict}ed", one.verdict), desk.index_of(run, one.step)
     facts = [review.causes.name(one.cause), one.tool, one.newcomer and f"newcomer: {one.newcomer}"]
     st.markdown(f"**{literal(name or 'Resolution')}** {badge} {literal(' · '.join(filter(None, facts)))}")
     if one.note:

@@ -2,7 +2,6 @@
 
 from urllib.parse import urljoin
 
-import pandas as pd
 import streamlit as st
 
 from storage import review as store
@@ -13,9 +12,9 @@ from studio.review import comparison, documents, sheet, wording
 from studio.review.comparison import Comparison
 from studio.review.report import Cause, Example, Report, build, clipped
 from studio.review.wording import Section
-from studio.ui import links
+from studio.ui import links, markup
 from studio.ui.session import library
-from studio.ui.text import literal, plain
+from studio.ui.text import literal
 
 _SHOWN_EXAMPLES = 20
 
@@ -49,12 +48,12 @@ def view(review: Review) -> None:
 
 
 def _section(section: Section) -> None:
-    st.subheader(literal(section.title), anchor=False)
-    if section.lines:
-        st.caption(literal(" ".join(section.lines)))
-    if section.rows:
-        frame = pd.DataFrame([[*map(plain, row)] for row in section.rows], columns=[*section.header])
-        st.dataframe(frame, hide_index=True, row_height=30, height="content", alt=section.title)
+    with st.container(gap="xxsmall"):
+        st.subheader(literal(section.title), anchor=False)
+        if section.lines:
+            st.caption(literal(" ".join(section.lines)))
+        if section.rows:
+            markup.table(section.header, section.rows)
 
 
 def _comparison(review: Review) -> Comparison | None:
@@ -102,7 +101,7 @@ def _evidence(cause: Cause) -> None:
     decisions = ",".join(f"{transcript}:{step}" for transcript, step in cause.decisions)
     hint = f"From {figures.count(len(cause.decisions), 'decision')}." if decisions else "No label names a decision."
     for column, make, label in zip(
-        buttons.columns(2), ("experiment", "suite"), ("Replay", "Make a suite"), strict=True
+        buttons.columns(2), ("experiment", "suite"), ("Try an edit", "Save as a test"), strict=True
     ):
         if column.button(label, f"{make}_{cause.pk}", hint, disabled=not decisions, width="stretch"):
             links.go("replays", decisions=decisions, label=cause.name, make=make)
@@ -130,10 +129,9 @@ def _fixes(report: Report) -> None:
             fields = {"plan": row["Fix"] or "", "owner": row["Owner"] or "", "status": row["Status"]}
             store.save_fix(library().db, FixRow(review=report.review.row.id, cause=report.causes[at].pk, **fields))
 
-    st.subheader(listed.title, anchor=False)
-    st.caption("Edit a cell to change it.")
+    st.subheader(f"{listed.title} :gray[· edit a cell to change it]", anchor=False)
     st.data_editor(
-        pd.DataFrame(listed.rows, columns=[*listed.header]),
+        [dict(zip(listed.header, row, strict=True)) for row in listed.rows],
         key=key,
         on_change=save,
         hide_index=True,

@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from typing import Literal
 
 import streamlit as st
 
@@ -25,8 +26,6 @@ def view(review: Review) -> None:
     if access.shared_url():
         st.subheader("Links", anchor=False)
         sharing.reviewer_links(review)
-    else:
-        st.caption("On one laptop, each reviewer clicks their name. For a link each, start the studio with --share.")
 
 
 # It holds no button: beside a fragment that polls, a button's callback can run twice.
@@ -40,10 +39,18 @@ def _live(review_id: str) -> None:
         st.subheader(f"{read} · {len(disputed):,} to resolve", anchor=False)
         st.caption(f"Drawn from {row.population:,} in {literal(row.scope)}, with seed {row.seed}.")
         for share in progress.shares(review):
+            kind: Literal["primary", "secondary"] = "primary" if share.done < share.dealt else "secondary"
             name, bar = st.columns([2, 3], vertical_alignment="center")
-            name.link_button(f"Review as {literal(share.name)}", access.desk_path(share.id), width="stretch")
+            name.link_button(f"Review as {literal(share.name)}", access.desk_path(share.id), type=kind, width="stretch")
             notes = f", {share.deferred:,} deferred" * bool(share.deferred) + " · away" * share.away
             bar.progress(share.done / (share.dealt or 1), f"{share.done:,} of {share.dealt:,}{notes}")
+        if not progress.unread(review):
+            resolve = "resolve the Disagreements, " * bool(disputed)
+            st.success(f"Every transcript is read. Next, {resolve}tidy the Causes and share the Report.")
+        elif not access.shared_url():
+            st.caption("On one laptop, each reviewer clicks their name. For a link each, run “studio serve `--share`”.")
+    if not review.answers:
+        return
     with chart:
         curve = progress.curve(review)
         st.subheader("New causes", anchor=False)

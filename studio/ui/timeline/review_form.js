@@ -62,7 +62,7 @@ export const QUESTIONS = {
     choices: [["Enter", "Use it", () => desk.finish({ tool: desk.field.value.trim() })]],
   }),
   finished: (desk) => ({
-    prompt: desk.unread.length ? `${count(desk.unread.length, "transcript")} still to read.` : desk.queue.length ? "You have read your share. Thank you." : "Nothing is dealt to you at the moment.",
+    prompt: desk.unread.length ? `${count(desk.unread.length, "transcript")} still to read.` : desk.queue.length ? "You have read your share. Thank you. Once it says Saved, you can close this tab." : "Nothing is dealt to you at the moment.",
     choices: [desk.unread.length > 0 && ["Enter", "Go on reading", () => desk.show(desk.unread[0])], desk.queue.length > 0 && ["[", "Look back", () => desk.neighbour(-1)]],
   }),
   failed: (desk) => ({ prompt: "This transcript could not be opened.", choices: [["Enter", "Try again", () => desk.show(desk.id)]] }),

@@ -1,7 +1,5 @@
 """Suggested ceilings on a run, and what each would have stopped."""
 
-import altair as alt
-import pandas as pd
 import streamlit as st
 
 from studio import figures
@@ -11,7 +9,7 @@ from studio.tool_health import Report
 from studio.ui import palette
 from studio.ui.tools.jumps import runs_link
 
-_TITLES = {"decisions": "Steps", "tokens": "Tokens", "cost_usd": "Cost", "seconds": "Wall clock"}
+_TITLES = {"decisions": "Decisions", "tokens": "Tokens", "cost_usd": "Cost", "seconds": "Wall clock"}
 _UNITS = {"decisions": "decisions", "tokens": "tokens in and out", "cost_usd": "US dollars", "seconds": "seconds"}
 _MISSING = {"cost_usd": "The model has no price. Add one in Settings.", "seconds": "The logs have no times."}
 _COLOURS = {**palette.OUTCOME, "unknown": palette.SEVERITY["note"]}
@@ -24,8 +22,8 @@ def ceilings(report: Report) -> None:
         return
     basis = "passed" if health.passed else "are not marked as failed (none is marked as passed)"
     st.caption(
-        f"Each ceiling is the 95th percentile of the runs that {basis}. Set all three: steps, tokens or cost, and wall "
-        "clock. When a run reaches one, have it stop and say what it has learned."
+        f"Each ceiling is the 95th percentile of the runs that {basis}. Set all three: decisions, tokens or cost, and "
+        "wall clock. When a run reaches one, have it stop and say what it has learned."
     )
     for column, (measure, ceiling) in zip(st.columns(4, border=True), report.ceilings.items(), strict=True):
         with column:
@@ -54,12 +52,15 @@ def _effect(ceiling: Ceiling, health: Health) -> None:
                 if runs:
                     hit = stopped & runs
                     runs_link(f"{len(hit):,} {outcome}", hit, f"{outcome} {about}", f"{key}-{outcome}")
-    st.altair_chart(_chart(ceiling), height=260)
+    _chart(ceiling)
     few = " That is too few to trust." * (len(ceiling.basis) < ENOUGH_RUNS)
     st.caption(f"From {figures.count(len(ceiling.basis), 'run')}.{few} The last bar holds all that is beyond it.")
 
 
-def _chart(ceiling: Ceiling) -> alt.LayerChart:
+def _chart(ceiling: Ceiling) -> None:
+    import altair as alt  # slow to load, and only this tab needs it first
+    import pandas as pd
+
     frame = pd.DataFrame(ceiling.bars, columns=Bar._fields)
     outcomes = [outcome for outcome in _COLOURS if outcome in set(frame["outcome"])]
     unit = _UNITS[ceiling.measure]
@@ -80,5 +81,5 @@ def _chart(ceiling: Ceiling) -> alt.LayerChart:
         )
     )
     line = alt.Chart(pd.DataFrame({"at": [ceiling.value]})).mark_rule(color=palette.ACCENT, size=2, strokeDash=[4, 3])
-    chart: alt.LayerChart = (bars + line.encode(x="at:Q")).properties(description=f"Runs by {unit}, with the ceiling")
-    return chart
+    chart = (bars + line.encode(x="at:Q")).properties(description=f"Runs by {unit}, with the ceiling")
+    st.altair_chart(chart, height=260)

@@ -8,25 +8,17 @@ from studio.analysis.lint import LintFinding
 from studio.analysis.lint.catalogue import RULES
 from studio.figures import count
 from studio.tool_health import MAX_LISTS, Report
-from studio.ui import links, palette
+from studio.ui import links, parts
 from studio.ui.text import literal
 from studio.ui.tools.jumps import edit_button, runs_link
 
 _SHOWN_PER_RULE = 10
 _STATUS = {
-    "problem": ":red-badge[✕ problem]",
-    "worth a look": ":orange-badge[▲ worth a look]",
-    "nothing found": ":green-badge[✓ nothing found]",
+    "problem": parts.badge("error", "problem"),
+    "worth a look": parts.badge("warning", "worth a look"),
+    "nothing found": parts.badge("passed", "nothing found"),
     "not checked": ":gray-badge[– not checked]",
 }
-
-
-def worded(finding: LintFinding) -> str:
-    return f"{_badge(finding)} **{finding.rule}** {literal(finding.message)}"
-
-
-def _badge(finding: LintFinding) -> str:
-    return f":{palette.BADGE[finding.severity]}-badge[{palette.SYMBOL[finding.severity]} {finding.severity}]"
 
 
 def sampled(report: Report, what: str = "Evidence") -> str:
@@ -44,7 +36,7 @@ def lint(report: Report) -> None:
         return
     lists = len(report.health.current_lists())
     limited = f" The newest {MAX_LISTS} of {lists:,} tool lists were checked." * (lists > MAX_LISTS)
-    st.caption(f"{sampled(report)}{limited} To gate CI, run `studio lint FILE --fail-on warning`.")
+    st.caption(f"{sampled(report)}{limited} To gate CI, run “`studio lint FILE --fail-on warning`”.")
     if not report.lint:
         st.success("Lint found nothing in these definitions.")
     order = list(dict.fromkeys(finding.rule for finding in report.lint))
@@ -55,12 +47,12 @@ def lint(report: Report) -> None:
             for at, finding in enumerate(findings[:_SHOWN_PER_RULE]):
                 _finding(report, finding, f"{rule}-{at}")
             if rest := findings[_SHOWN_PER_RULE:]:
-                st.expander(f"{len(rest):,} more").markdown("\n\n".join(map(worded, rest)))
+                st.expander(f"{len(rest):,} more").markdown("\n\n".join(map(parts.finding, rest)))
 
 
 def _finding(report: Report, finding: LintFinding, key: str) -> None:
     text, actions = st.columns([5, 1.1])
-    text.markdown(f"{_badge(finding)} {literal(finding.message)}")
+    text.markdown(f"{parts.badge(finding.severity, finding.severity)} {literal(finding.message)}")
     with actions.container(horizontal=True, horizontal_alignment="right"):
         if runs := finding.transcripts:
             runs_link(count(len(runs), "run"), runs, f"evidence for {finding.rule}", f"runs-{key}")

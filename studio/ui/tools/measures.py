@@ -1,33 +1,30 @@
 """The columns and charts that tools and versions share."""
 
-from collections.abc import Iterable, Mapping
-
-import altair as alt
-import pandas as pd
-import streamlit as st
+from collections.abc import Mapping
 
 from storage.tool_measures import Runs, Totals
+from studio import figures
 from studio.analysis.health.measures import INVALID_ALERT, percentile, rate
 from studio.ui import palette
-from studio.ui.text import plain
-from studio.ui.tools.jumps import Cell
+from studio.ui.charts import bars
+from studio.ui.tools.jumps import Cell, Column
 
-_number = st.column_config.NumberColumn
+PERCENT, _ESTIMATE = "{:.1f}%".format, "~{:,.0f}".format
 COLUMNS = {
-    "calls": _number("Calls", format="%,d"),
-    "runs": _number("Runs", format="%,d", help="Runs that called it"),
-    "failed": _number("Failed runs", format="%,d", help="Of those runs, the ones whose outcome is failed"),
-    "errors": _number("Errors", format="%.1f%%", help="Calls whose result is an error"),
-    "invalid": _number(
-        "Invalid args",
-        format="%.1f%%",
-        help=f"Of the calls with a schema to check. Above {INVALID_ALERT:.0%} needs fixing",
+    "calls": Column("Calls"),
+    "runs": Column("Runs", meaning="Runs that called it"),
+    "failed": Column("Failed runs", meaning="Of those runs, the ones whose outcome is failed"),
+    "errors": Column("Errors", PERCENT, "Calls whose result is an error"),
+    "invalid": Column(
+        "Invalid arguments", PERCENT, f"Of the calls with a schema to check. Above {INVALID_ALERT:.0%} needs fixing"
     ),
-    "loops": _number("Loops", format="%,d", help="Runs with a loop finding"),
-    "p50": _number("Result p50", format="~%,d", help="Tokens in the median result, estimated"),
-    "p95": _number("Result p95", format="~%,d", help="Tokens in a result at the 95th percentile, estimated"),
-    "carried": _number("Carried tokens", format="~%,d", help="Each result's tokens × the decisions that read it"),
-    "cost": _number("Carried cost", format="~$%.4f", help="Empty if any of the runs has no price"),
+    "loops": Column("Loops", meaning="Runs with a loop finding"),
+    "p50": Column("Result tokens, p50", _ESTIMATE, "Tokens in the median result, estimated"),
+    "p95": Column("Result tokens, p95", _ESTIMATE, "Tokens in a result at the 95th percentile, estimated"),
+    "carried": Column("Carried tokens", _ESTIMATE, "Each result's tokens × the decisions that read it"),
+    "cost": Column(
+        "Carried cost", lambda usd: figures.dollars(usd, estimated=True), "Empty if any of the runs has no price"
+    ),
 }
 
 
@@ -54,42 +51,6 @@ def cells(totals: Totals, subject: str, failed: Runs, loops: Runs) -> dict[str, 
         "carried": used(totals.carried_tokens),
         "cost": used(totals.carried_usd),
     }
-
-
-def bars(
-    title: str,
-    unit: str,
-    rows: Iterable[tuple[str, str, float | None]],
-    colours: dict[str, str],
-    *,
-    stack: bool = False,
-) -> None:
-    """Horizontal bars from rows of name, series and value, in the order given."""
-    frame = pd.DataFrame([(plain(name), *rest) for name, *rest in rows], columns=["name", "series", "value"]).dropna()
-    st.markdown(f"**{title}**")
-    if not frame["value"].any():
-        st.caption("None in these runs.")
-        return
-    chart = (
-        alt.Chart(frame, description=title)
-        .mark_bar(cornerRadiusEnd=2)
-        .encode(
-            x=alt.X(
-                "value:Q",
-                title=unit,
-                axis=alt.Axis(format="~s" if frame["value"].max() >= 1000 else ",~f", tickCount=5),
-            ),
-            y=alt.Y("name:N", title=None, sort=None, axis=alt.Axis(labelLimit=190, labelOverlap=False)),
-            color=alt.Color(
-                "series:N",
-                scale=alt.Scale(domain=list(colours), range=list(colours.values())),
-                legend=alt.Legend(orient="top", title=None),
-            ),
-            tooltip=["name:N", "series:N", alt.Tooltip("value:Q", title=unit, format=",.1~f")],
-        )
-    )
-    grouped = chart.encode(yOffset=alt.YOffset("series:N", sort=list(colours)))
-    st.altair_chart(chart if stack else grouped, height=140 + 26 * frame["name"].nunique())
 
 
 def error_chart(named: Mapping[str, Totals]) -> None:

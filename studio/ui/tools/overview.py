@@ -10,12 +10,12 @@ from studio.analysis.health.measures import INVALID_ALERT, Health, ToolHealth, p
 from studio.analysis.lint.wording import clipped, listed
 from studio.figures import count
 from studio.tool_health import Report
-from studio.ui import palette
+from studio.ui import charts, links, markup, palette, parts
 from studio.ui.text import literal
 from studio.ui.tools import measures
-from studio.ui.tools.jumps import Cell, edit_button, finding_link, open_tab, runs_link, table
+from studio.ui.tools.jumps import Cell, Column, edit_button, finding_link, runs_link, selection, table
 
-_SHOWN, _SHOWN_REASONS, _CHARTED, _TABLED = 3, 3, 8, 500
+_SHOWN, _SHOWN_REASONS, _CHARTED = 3, 3, 8
 
 
 def overview(report: Report) -> None:
@@ -25,7 +25,6 @@ def overview(report: Report) -> None:
         return
     with st.container(gap="xsmall"):
         _fix_first(report)
-    st.markdown("**Every tool**")
     _table(health)
     _charts(health)
 
@@ -49,7 +48,9 @@ def _fix_first(report: Report) -> None:
         with _line():
             label = f"{len(unexplained):,} of {count(len(health.failed), 'failed run')}"
             runs_link(label, unexplained, "failed runs with no tool trouble", "unexplained")
-            st.markdown("had no tool error or warning. No rule explains those: read them.", width="content")
+            st.markdown("had no tool error or warning. No rule explains those, so", width="content")
+            if st.button(":blue[read them in a review]", type="tertiary"):
+                links.go("review", new=1, set=selection(unexplained, "failed runs with no tool trouble"))
     if not health.troubled:
         st.caption("No tool returned an error or has a warning. That does not mean that the runs were right.")
     elif health.failed:
@@ -75,7 +76,7 @@ def _troubled(report: Report, rank: int, tool: ToolHealth) -> None:
                         runs_link(label, tool.trouble & runs, f"{kind} with trouble in {name}", f"{kind}-{rank}")
             with st.container(horizontal=True, gap="small"):
                 if totals.errors:
-                    label = f"{palette.SYMBOL['error']} an error in {totals.errors:,} of {count(totals.calls, 'call')}"
+                    label = f"{parts.badge('error', 'error')} in {totals.errors:,} of {count(totals.calls, 'call')}"
                     runs_link(label, totals.error_runs, f"runs with an error from {name}", f"errors-{rank}")
                 for found in tool.warnings[:_SHOWN_REASONS]:
                     finding_link(found, f"rule-{rank}")
@@ -99,9 +100,11 @@ def _worst_lint(report: Report) -> None:
     worst = serious[0]
     with st.container(border=True, horizontal=True, vertical_alignment="center", key="lead-lint"):
         with st.container(gap=None):
-            st.markdown(f"**Lint: {worst.rule}.** {literal(worst.message)}")
+            st.markdown(f"**In the definitions:** {parts.finding(worst)}")
             if more := len(serious) - 1:
-                st.button(f":primary[{more:,} more from lint]", type="tertiary", on_click=open_tab, args=("Lint",))
+                # A link to the page that is already open would leave its tabs as they are.
+                label = f":blue[{more:,} more from lint]"
+                st.button(label, type="tertiary", on_click=st.session_state.update, args=[{"tab": "Lint"}])
         if tool := report.tool_at_fault(worst):
             edit_button(report, tool, "edit-lint", "secondary" if report.health.troubled else "primary")
 
@@ -110,13 +113,21 @@ def _table(health: Health) -> None:
     tools = list(health.tools.values())
     rows = [
         {"tool": Cell(tool.name), **measures.cells(tool.totals, tool.name, health.failed, tool.with_rule("loop"))}
-        for tool in tools[:_TABLED]
+        for tool in tools
     ]
-    columns = {"tool": st.column_config.TextColumn("Tool"), **measures.COLUMNS}
-    table(rows, columns, "tools", "Measures of each tool")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown("**Every tool**", width="stretch")
+        sort = st.selectbox(
+            "Sort the tools",
+            list(measures.COLUMNS),
+            format_func=lambda key: f"By {measures.COLUMNS[key].title.lower()}",
+            key="sort_tools",
+            label_visibility="collapsed",
+            width=200,
+        )
+    named = Column("Tool", lambda name: markup.link(name, "tools", tab="Tool", tool=name))
+    table(sorted(rows, key=lambda row: -(row[sort].value or 0)), {"tool": named, **measures.COLUMNS}, "tools")
     notes = ["Click a name for its versions, or a figure for its transcripts. Replays are not counted."]
-    if len(tools) > _TABLED:
-        notes.append(f"These are the {_TABLED} most called of {len(tools):,}.")
     if unused := [tool.name for tool in tools if not tool.totals.calls]:
         notes.append(f"Never called: {literal(listed(unused, 10))}.")
     st.caption(" ".join(notes))
@@ -143,4 +154,4 @@ def _charts(health: Health) -> None:
             for series, tokens in (("results", tool.totals.carried_tokens), ("definition", tool.definition_tokens))
         ]
         colours = {"results": palette.CONTEXT["results"], "definition": palette.CONTEXT["tools"]}
-        measures.bars("Input paid for, over all runs", "tokens (estimated)", rows, colours, stack=True)
+        charts.bars("Input paid for, over all runs", "tokens (estimated)", rows, colours, stack=True)

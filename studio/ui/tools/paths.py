@@ -6,11 +6,10 @@ from studio.analysis.health.sequences import PIPELINE_RUNS, PIPELINE_SHARE, is_p
 from studio.figures import count
 from studio.tool_health import Report
 from studio.ui.tools.checks import sampled
-from studio.ui.tools.jumps import Cell, table
-from studio.ui.tools.measures import percent
+from studio.ui.tools.jumps import Cell, Column, table
+from studio.ui.tools.measures import PERCENT, percent
 
 _SHOWN = 8
-_number, _text = st.column_config.NumberColumn, st.column_config.TextColumn
 
 
 def paths(report: Report) -> None:
@@ -49,12 +48,12 @@ def _common_paths(report: Report) -> None:
             }
         )
     columns = {
-        "runs": _number("Runs", format="%,d", width=60),
-        "share": _number("Share", format="%.1f%%", width=60),
-        "failed": _number("Failed", format="%,d", width=60),
-        "path": _text("Path (repeats and thinking left out)", width=1000),
+        "path": Column("Path (repeats and thinking left out)", str),
+        "runs": Column("Runs"),
+        "share": Column("Share", PERCENT),
+        "failed": Column("Failed runs"),
     }
-    table(rows, columns, "paths", "The commonest paths")
+    table(rows, columns, "paths")
 
 
 def _merges(report: Report) -> None:
@@ -76,14 +75,14 @@ def _merges(report: Report) -> None:
         }
         rows.append({name: Cell(v, pair.seen.transcripts, f"runs with {values['pair']}") for name, v in values.items()})
     columns = {
-        "pair": _text("Calls"),
-        "times": _number("Times", format="%,d"),
-        "follows": _number("First is followed by second", format="%.0f%%"),
-        "precedes": _number("Second comes after first", format="%.0f%%"),
-        "merge": _text("Candidate"),
+        "pair": Column("Calls", str),
+        "times": Column("Times"),
+        "follows": Column("First is followed by second", PERCENT),
+        "precedes": Column("Second comes after first", PERCENT),
+        "merge": Column("Candidate", str),
     }
     if rows:
-        table(rows, columns, "merges", "Calls that come together")
+        table(rows, columns, "merges")
 
 
 def _parallel(report: Report) -> None:
@@ -99,5 +98,4 @@ def _parallel(report: Report) -> None:
         rows.append(
             {name: Cell(v, seen.transcripts, f"runs with {values['pair']} one by one") for name, v in values.items()}
         )
-    columns = {"pair": _text("Calls"), "saved": _number("Decisions saved", format="%,d"), "runs": _number("Runs")}
-    table(rows, columns, "parallel", "Calls that could be parallel")
+    table(rows, {"pair": Column("Calls", str), "saved": Column("Decisions saved"), "runs": Column("Runs")}, "parallel")

@@ -8,9 +8,10 @@ from storage import tool_measures
 from storage.tool_measures import Runs
 from studio.analysis.health.measures import Version
 from studio.tool_health import Report, diff
+from studio.ui import parts
 from studio.ui.text import plain
-from studio.ui.tools import checks, measures
-from studio.ui.tools.jumps import Cell, edit_button, finding_link, table
+from studio.ui.tools import measures
+from studio.ui.tools.jumps import Cell, Column, edit_button, finding_link, table
 
 _TABLED, _CHARTED = 50, 8
 
@@ -21,13 +22,8 @@ def tool(report: Report) -> None:
         st.info("These transcripts offer and call no tools.")
         return
     names = list(dict.fromkeys([*(own.name for own in health.troubled), *health.tools]))
-    # Not bound to the address, because a bound box leaves out of it a name that `open_tab` chose.
-    if st.session_state.get("name") not in names:
-        st.session_state["name"] = asked if (asked := st.query_params.get("name")) in names else names[0]
     with st.container(horizontal=True, vertical_alignment="center"):
-        name = st.query_params["name"] = st.selectbox(
-            "Tool", names, key="name", label_visibility="collapsed", width=360
-        )
+        name = st.selectbox("Tool", names, key="tool", bind="query-params", label_visibility="collapsed", width=360)
         own = health.tools[name]
         edit_button(report, name, "edit", "primary")
         for found in own.findings:
@@ -35,7 +31,7 @@ def tool(report: Report) -> None:
     _versions(report, name, own.versions, len(own.versions), own.with_rule("loop"))
     for finding in report.static_lint:
         if name in finding.tools:
-            st.markdown(checks.worded(finding))
+            st.markdown(parts.finding(finding))
     if defined := [version for version in own.versions if version.name]:
         _texts(name, defined, lambda version: report.definition(name, version), "json")
     else:
@@ -62,8 +58,8 @@ def _versions(report: Report, subject: str, versions: list[Version], total: int,
         about = f"{subject}, version {_label(version)}"
         figures = measures.cells(version.totals, about, report.health.failed, loops & version.totals.runs)
         rows.append({"version": Cell(_label(version), version.runs, f"runs that were given {about}"), **figures})
-    columns = {"version": st.column_config.TextColumn("Version", help="A hash of the text"), **measures.COLUMNS}
-    table(rows, columns, f"versions-{subject}", "Measures of each version")
+    columns = {"version": Column("Version", str, "A hash of the text"), **measures.COLUMNS}
+    table(rows, columns, f"versions-{subject}")
     part = f"{len(shown):,} of {total:,} versions. " if total > len(shown) else ""
     caution = " The newest import is last. Versions met different requests: only a replay shows what an edit did." * (
         total > 1

@@ -6,15 +6,14 @@ its decisions from `decisions=ID:STEP,...` with a `label`, from a `rule`, or fro
 
 import streamlit as st
 
-from storage import replays
+from storage import listing, replays
 from storage.model import StudioError, to_json
 from storage.tables.replays import ExperimentRow
 from studio import figures
 from studio.replay import editing, experiments
 from studio.replay.edits import Edits
-from studio.ui import links
-from studio.ui.replay import run_across, run_results
-from studio.ui.replay import run_html as html
+from studio.ui import links, markup, parts
+from studio.ui.replay import run_across, run_form, run_results, run_suites
 from studio.ui.replay.editor_state import draft_of
 from studio.ui.session import library, project, use_project
 from studio.ui.text import literal, plain
@@ -29,12 +28,9 @@ def page() -> None:
     if not {"id", "suite", "make"} & {*params}:
         _overview()
         return
-    links.link("All replays", "replays", icon=":material/arrow_back:")
     if "id" in params:
         _experiment(params["id"])
         return
-    from studio.ui.replay import run_suites  # it loads the chart library
-
     forms = {"shadow": run_across.new_shadow, "suite": run_suites.new_suite}
     if "suite" in params:
         run_suites.suite(params["suite"])
@@ -54,6 +50,9 @@ def _edits_in_words(row: ExperimentRow) -> str:
 def _overview() -> None:
     db = library().db
     rows, suites = replays.experiments(db, project()), replays.suites(db, project())
+    if not rows and not suites:
+        _welcome()
+        return
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader("Replays", anchor=False, width="stretch")
         links.link("Try an edit across transcripts", "replays", icon=":material/stacks:", make="experiment")
@@ -62,35 +61,48 @@ def _overview() -> None:
 
     def line(row: ExperimentRow) -> list[object]:
         headline = experiments.headline(library(), row)
-        name = html.stack(html.link(row.label, "replays", id=row.id), html.text(_KINDS[row.kind], "quiet"))
+        name = markup.stack(markup.link(row.label, "replays", id=row.id), markup.text(_KINDS[row.kind], "quiet"))
         return [
             name,
-            html.text(_edits_in_words(row)),
-            html.outcome(headline),
+            markup.text(_edits_in_words(row)),
+            run_results.outcome(headline),
             headline["spent"],
-            html.when(row.created_at),
+            markup.when(row.created_at),
         ]
 
     def suite_line(name: str) -> list[object]:
         last = next((row for row in rows if (row.kind, row.label) == ("test", name)), None)
-        score = html.outcome(experiments.headline(library(), last)) if last else "not run"
-        return [html.link(name, "replays", suite=name), suites[name], score]
+        score = run_results.outcome(experiments.headline(library(), last)) if last else "not run"
+        return [markup.link(name, "replays", suite=name), suites[name], score]
 
     left, right = st.columns([7, 3], gap="large")
     with left:
         if rows:
-            html.table(
-                ["Experiment", "Edit", "Verdict", "Spent", "Started"], map(line, rows[html.page_of(len(rows), "page")])
+            markup.table(
+                ["Experiment", "Edit", "Verdict", "Spent", "Started"],
+                map(line, rows[markup.page_of(len(rows), "page")]),
             )
         else:
-            st.info("Nothing has been replayed yet. Open a decision in the debugger, press E to edit it, and send it.")
-            links.link("Open the debugger", "debugger", icon=":material/bug_report:")
+            st.info("Nothing has been replayed yet. Open a saved test to run it.")
     with right:
-        html.table(["Saved test", "Cases", "Last run"], map(suite_line, suites))
+        markup.table(["Saved test", "Cases", "Last run"], map(suite_line, suites))
         if not suites:
-            st.caption(
-                "Save a replay as a test, or load labelled requests. The command studio test then runs it in CI."
-            )
+            st.caption("None yet. Open a replay and press Save as a test.")
+
+
+def _welcome() -> None:
+    about = (
+        "Open a decision, edit what the model saw, and send it again. Each replay is kept here with its verdict, "
+        "to try on other transcripts and to save as a test."
+    )
+    with parts.welcome("Prove that an edit helps", about), st.container(gap="xsmall"):
+        if listing.is_empty(library().db, project()):
+            links.link("Import transcripts, or load the samples", "transcripts", icon=":material/upload:")
+        else:
+            links.link("Start with the tool to fix first", "tools", icon=":material/handyman:")
+            links.link("Try saved edits across transcripts", "replays", icon=":material/stacks:", make="experiment")
+            links.link("Shadow replay the latest conversations", "replays", icon=":material/history:", make="shadow")
+        links.link("Load labelled requests as a test", "replays", icon=":material/checklist:", make="suite")
 
 
 def _experiment(experiment_id: str) -> None:
@@ -99,8 +111,7 @@ def _experiment(experiment_id: str) -> None:
     if row.project != project():
         use_project(row.project)
         links.go("replays", id=row.id)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.subheader(f"{literal(row.label)} :gray[· {_KINDS[row.kind].lower()}]", anchor=False, width="stretch")
+    with run_form.heading(f"{literal(row.label)} :gray[· {_KINDS[row.kind].lower()}]"):
         if row.kind == "replay":
             [case] = experiment.cases.values()
             if st.button("Open in the editor", icon=":material/edit:"):
@@ -119,5 +130,5 @@ def _experiment(experiment_id: str) -> None:
         f"{figures.count(design.samples, 'sample')} of each {'case' if row.kind == 'test' else 'arm'}"
         + f", up to {design.max_steps} steps" * (design.max_steps > 1)
     )
-    st.caption(literal(" · ".join([_edits_in_words(row), row.destination, size, html.when(row.created_at)])))
+    st.caption(literal(" · ".join([_edits_in_words(row), row.destination, size, markup.when(row.created_at)])))
     run_results.results(experiment)

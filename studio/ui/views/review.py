@@ -7,7 +7,7 @@ from storage import review as store
 from storage.review import Review
 from studio import figures
 from studio.review import progress
-from studio.ui import links
+from studio.ui import links, parts
 from studio.ui.review import causes, creating, disagreements, report, team
 from studio.ui.session import library, project
 
@@ -52,11 +52,9 @@ def _may_show_labels(review: Review) -> bool:
 
 
 def _welcome(can_cancel: bool) -> None:
-    _, middle, _ = st.columns([1, 2, 1])
-    with middle:
-        st.title("Read fifty transcripts together", anchor=False)
-        st.write("In an hour, a team labels a sample and leaves with a ranked list of what to fix, and the evidence.")
+    about = "In an hour, a team labels a sample and leaves with a ranked list of what to fix, and the evidence."
+    with parts.welcome("Read fifty transcripts together", about):
         if listing.is_empty(library().db, project()):
-            links.link("Import some transcripts first", "transcripts", icon=":material/upload:")
+            links.link("Import transcripts, or load the samples", "transcripts", icon=":material/upload:")
         else:
             creating.form(can_cancel)

@@ -1,6 +1,6 @@
 """Tools: what to fix first, and the health of each tool and version across a project.
 
-Address: `tab` (a key of `_TABS`), and `name` for the tool on the tab Tool.
+Address: `tab` (a key of `_TABS`), `tool` on the tab Tool, and `open`, which leads on to the runs behind a figure.
 """
 
 from pathlib import Path
@@ -10,7 +10,7 @@ import streamlit as st
 from storage import tool_measures
 from studio import background, figures
 from studio.tool_health import Report
-from studio.ui import links
+from studio.ui import links, parts
 from studio.ui.session import library, project
 from studio.ui.tools import ceilings, checks, overview, paths, versions
 
@@ -35,13 +35,14 @@ def page() -> None:
     db = library().db
     with st.container():  # always there, so that the tabs keep their place
         if waiting := background.refresh(library(), project()):
-            st.caption(f"{figures.count(waiting, 'transcript')} are being analysed again, so figures may change.")
+            st.caption(f"Analysing {figures.count(waiting, 'transcript')} again, so figures may change.")
     report = _report(str(db.path), project(), tool_measures.state(db, project()))
     if not report.health.runs:
-        st.subheader("No tools to measure yet")
-        st.write("Import transcripts to see which tools fail, what they cost and what to fix first.")
-        links.link("Import transcripts, or load the samples", "transcripts", icon=":material/upload:")
-        st.caption("To check a tool list with no transcripts, run `studio lint tools.json`.")
+        about = "Across all your runs: which tools fail, what each one costs, and what lint finds in their definitions."
+        with parts.welcome("See what to fix first", about):
+            links.link("Import transcripts, or load the samples", "transcripts", icon=":material/upload:")
+            st.caption("To check a tool list with no transcripts:")
+            st.code("studio lint tools.json", None)
         return
     st.html(_STYLE)
     tabs = st.container(key="tools-page").tabs(list(_TABS), key="tab", bind="query-params")

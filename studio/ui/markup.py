@@ -1,4 +1,4 @@
-"""Dense tables for replays. Plain strings are escaped, and only these functions make markup."""
+"""Dense tables whose links the keyboard reaches. Plain strings are escaped, and only these functions make markup."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -7,14 +7,13 @@ from pathlib import Path
 
 import streamlit as st
 
-from storage.model import JsonObject
 from studio.ui import links, palette
 from studio.ui.text import plain
 
-_STYLE = Path(__file__).with_name("run.css").read_text("utf-8")
+_STYLE = Path(__file__).with_suffix(".css").read_text("utf-8")
 _COLOURS = (
     f"--accent:{palette.ACCENT};--good:{palette.OUTCOME['passed']};--bad:{palette.OUTCOME['failed']};"
-    f"--result:{palette.CONTEXT['results']}"
+    f"--result:{palette.CONTEXT['results']};--differs:{palette.SEVERITY['warning']}"
 )
 _PREVIEW_CHARS, _OPENED_CHARS, _PAGE_ROWS = 160, 6000, 50
 _MARKS = {"good": f"{palette.SYMBOL['passed']} ", "bad": f"{palette.SYMBOL['failed']} "}
@@ -44,8 +43,12 @@ def text(value: str, style: str = "") -> Markup:
     return Markup(f'<details class="{style}"><summary><span>{preview}…</span></summary>{whole}{rest}</details>')
 
 
-def link(label: str, page: links.PageName, **params: object) -> Markup:
-    return Markup(f'<a href="{escape(links.url(page, **params))}" target="_self">{escape(label)}</a>')
+def link(label: object, page: links.PageName, /, **params: object) -> Markup:
+    return Markup(f'<a href="{escape(links.url(page, **params))}" target="_self">{_markup(label)}</a>')
+
+
+def explained(label: str, meaning: str) -> Markup:
+    return Markup(f'<abbr title="{escape(meaning)}">{escape(label)}</abbr>' if meaning else escape(label))
 
 
 def share(name: str, number: int, of: int) -> Markup:
@@ -61,13 +64,14 @@ def interval(rate: float, low: float, high: float) -> Markup:
     )
 
 
-def table(header: Sequence[object], rows: Iterable[Sequence[object]], *, even: bool = False) -> None:
-    lines = [
-        f"<tr>{''.join(f'<{tag}>{_markup(cell)}</{tag}>' for cell in row)}</tr>"
-        for tag, row in [("th", header), *(("td", row) for row in rows)]
-    ]
-    html = f'<style>{_STYLE}</style><table class="runs{" even" * even}" style="{_COLOURS}">{"".join(lines)}</table>'
-    st.html(plain(html))
+def row(cells: Iterable[object], style: str = "", tag: str = "td") -> Markup:
+    return Markup(f'<tr class="{style}">{"".join(f"<{tag}>{_markup(cell)}</{tag}>" for cell in cells)}</tr>')
+
+
+def table(header: Sequence[object], rows: Iterable[Sequence[object]], style: str = "") -> None:
+    """A row is its cells, or what `row` made of them. The styles are "even", "measures", "fit" and "compare"."""
+    lines = [row(header, tag="th"), *(cells if isinstance(cells, Markup) else row(cells) for cells in rows)]
+    st.html(plain(f'<style>{_STYLE}</style><table class="dense {style}" style="{_COLOURS}">{"".join(lines)}</table>'))
 
 
 def page_of(count: int, key: str) -> slice:
@@ -77,16 +81,3 @@ def page_of(count: int, key: str) -> slice:
 
 def when(moment: float) -> str:
     return datetime.fromtimestamp(moment).strftime("%d %b %H:%M:%S")
-
-
-def outcome(headline: JsonObject) -> Markup:
-    """An experiment's verdict, or else its score, or else where it stands."""
-    state, verdict = headline["state"], headline["verdict"]
-    scores = " → ".join(f"{met} of {answered}" for met, answered in headline["arms"].values()) * headline["scored"]
-    errors = f"{headline['errors']} got no answer" * bool(headline["errors"])
-    word = str(verdict or {"done": "", "waiting": "waits for a result"}.get(state, state))
-    detail = ", ".join(filter(None, (scores, errors)))
-    return stack(
-        text(word, {"better": "good", "worse": "bad"}.get(word, "")),
-        text(detail or "answered" * (not word), "quiet" * bool(word)),
-    )
