@@ -1,0 +1,93 @@
+"""Remakes the manual's screenshots by following its walk-through: `python -m scripts.screenshots [FOLDER]`.
+
+It needs Chromium on the path. The replay is answered by a scripted loopback server, not by a model.
+"""
+
+import io
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import Page, expect
+
+from tests.browser_fixtures import chromium, new_page, serving
+from tests.strict_server import Reply, Request, StrictServer, call
+
+FOLDER = Path(__file__).parents[1] / "docs" / "images"
+DESCRIPTION = "Moves the delivery of a shipped order to another day. Give the date as YYYY-MM-DD."
+_SETTLE_MS = 1200
+
+
+def scripted(request: Request) -> Reply:
+    told = "YYYY-MM-DD" in request.tools["reschedule_delivery"]["description"]
+    return call("reschedule_delivery", order_id="FH-53936", date="2026-11-09" if told else "November 9")
+
+
+def save(page: Page, path: Path) -> None:
+    page.mouse.move(640, 0)
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    page.wait_for_timeout(_SETTLE_MS)
+    # 256 colours halve the file, and a page has few.
+    Image.open(io.BytesIO(page.screenshot())).convert("RGB").quantize(dither=Image.Dither.NONE).save(
+        path, optimize=True
+    )
+    print(path)
+
+
+def choose(page: Page, label: str, option: str) -> None:
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option).click()
+
+
+def walk(page: Page, provider_url: str, folder: Path) -> None:
+    page.get_by_role("button", name="Load the samples").click()
+    page.get_by_text("Read 60 transcripts").wait_for()
+    page.get_by_role("link", name="run-01").click()
+    page.get_by_text("New since decision 1").wait_for()
+    save(page, folder / "debugger.png")
+
+    page.keyboard.press("e")
+    choose(page, "Send to", "Another server")
+    page.get_by_label("Base URL").fill(provider_url)
+    page.get_by_role("dialog").get_by_label("Name", exact=True).fill("scripted server")
+    page.get_by_role("button", name="Save endpoint").click()
+    page.get_by_text(f"1 call to claude-sonnet-4-6 at {provider_url}").wait_for()
+    page.get_by_role("textbox", name="Description").fill(DESCRIPTION)
+    page.keyboard.press("Control+Enter")
+    page.locator(".edit-diff").wait_for()
+    choose(page, "Wanted outcome", "Arguments match")
+    choose(page, "Wanted tool", "reschedule_delivery")
+    page.get_by_label("The call has at least").fill('{"date": "2026-11-09"}')
+    page.keyboard.press("Enter")
+    page.get_by_text("40 calls to").wait_for()
+    page.get_by_role("button", name=re.compile("Send$")).click()
+    page.get_by_text("Better.").wait_for()
+    save(page, folder / "replay.png")
+
+    page.get_by_role("button", name="Save as a test").click()
+    page.get_by_role("button", name="Save 1 case").click()
+    page.get_by_text("studio test").wait_for()
+    save(page, folder / "test.png")
+
+    page.get_by_role("link", name="Tools").click()
+    page.get_by_text("Every tool").wait_for()
+    save(page, folder / "tools.png")
+
+
+def main(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        serving(Path(scratch) / "studio.db") as studio,
+        StrictServer(scripted) as provider,
+        chromium() as browser,
+    ):
+        page = new_page(browser, "light", 1280, 800)
+        page.goto(studio.url)
+        walk(page, provider.url("anthropic"), folder)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if sys.argv[1:] else FOLDER)
