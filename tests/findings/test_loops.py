@@ -184,3 +184,10 @@ def test_a_project_can_say_which_tools_write():
 def test_a_description_can_say_that_a_tool_changes_nothing():
     messages = ASK + each(call("get_map", "map") + call("jot", text=f"{n}") for n in range(3))
     assert found("loop", messages, [tool("jot", "A private scratchpad.")])
+
+
+@pytest.mark.parametrize(("name", "floor"), [("loops", 0.9), ("invented", 0.85)])
+def test_cases_that_no_rule_was_fitted_to_meet_the_floor(name, floor):
+    tally = score_cases(Path(__file__).parents[1] / "cases" / "unfitted" / f"{name}.jsonl")
+    for label in (True, False):
+        assert tally[label, label] >= floor * (tally[label, True] + tally[label, False])
