@@ -36,15 +36,17 @@ _MIN_SECRET_CHARS = 8
 
 def masked(value: Json) -> Json:
     """`value` itself if it holds no credentials, otherwise a copy without them."""
+    safe = value
     if isinstance(value, str):
-        return safe if _ADDRESS.fullmatch(value) and (safe := _masked_addresses(value)) != value else value
-    if isinstance(value, list):
-        items = [masked(item) for item in value]
-        return items if any(new is not old for new, old in zip(items, value, strict=True)) else value
-    if isinstance(value, dict):
-        changed = {key: new for key, old in value.items() if (new := _masked_field(key, old)) is not old}
-        return {**value, **changed} if changed else value
-    return value
+        if "://" in value and _ADDRESS.fullmatch(value) and (hidden := _masked_addresses(value)) != value:
+            return hidden
+    elif isinstance(value, (dict, list)):
+        is_dict = isinstance(value, dict)
+        for key, old in value.items() if isinstance(value, dict) else enumerate(value):
+            if (new := _masked_field(str(key), old) if is_dict else masked(old)) is not old:
+                safe = value.copy() if safe is value else safe
+                safe[key] = new
+    return safe
 
 
 def without_keys(error: str, sent: Json) -> str:

@@ -9,6 +9,7 @@ of leading ranges kept, then the ranges added.
 """
 
 import json
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, astuple, dataclass, fields
 from functools import lru_cache
@@ -58,12 +59,23 @@ _usage_values, _finding_values = _values_of(Usage), _values_of(Finding)
 _decision_cost_values, _result_cost_values = _values_of(DecisionCost), _values_of(ResultCost)
 
 
+class _Codecs(threading.local):
+    """Making one costs as much as using it on a small transcript, and one cannot be shared between threads."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(write_checksum=True).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_codecs = _Codecs()
+
+
 def compress(text: str) -> bytes:
-    return zstandard.ZstdCompressor(write_checksum=True).compress(text.encode("utf-8", "surrogatepass"))
+    return _codecs.compress(text.encode("utf-8", "surrogatepass"))
 
 
 def decompress(content: bytes) -> str:
-    return zstandard.decompress(content).decode("utf-8", "surrogatepass")
+    return _codecs.decompress(content).decode("utf-8", "surrogatepass")
 
 
 @dataclass(frozen=True, slots=True)
