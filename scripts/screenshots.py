@@ -3,21 +3,19 @@
 It needs Chromium on the path. The replay is answered by a scripted loopback server, not by a model.
 """
 
-import io
 import re
 import sys
 import tempfile
 from pathlib import Path
 
-from PIL import Image
 from playwright.sync_api import Page, expect
 
 from tests.browser_fixtures import chromium, new_page, serving
 from tests.strict_server import Reply, Request, StrictServer, call
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"
-DESCRIPTION = "Moves the delivery of a shipped order to another day. Give the date as YYYY-MM-DD."
-_SETTLE_MS = 1200
+DESCRIPTION = "Reschedule a delivery. Give the date as YYYY-MM-DD."
+_WIDTH, _HEIGHT, _SETTLE_MS = 1280, 800, 1200
 
 
 def scripted(request: Request) -> Reply:
@@ -25,14 +23,11 @@ def scripted(request: Request) -> Reply:
     return call("reschedule_delivery", order_id="FH-53936", date="2026-11-09" if told else "November 9")
 
 
-def save(page: Page, path: Path) -> None:
-    page.mouse.move(640, 0)
+def save(page: Page, path: Path, height: int = _HEIGHT) -> None:
+    page.mouse.move(0, 0)
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
     page.wait_for_timeout(_SETTLE_MS)
-    # 256 colours halve the file, and a page has few.
-    Image.open(io.BytesIO(page.screenshot())).convert("RGB").quantize(dither=Image.Dither.NONE).save(
-        path, optimize=True
-    )
+    page.screenshot(path=path, clip={"x": 0, "y": 0, "width": _WIDTH, "height": height})
     print(path)
 
 
@@ -68,8 +63,12 @@ def walk(page: Page, provider_url: str, folder: Path) -> None:
 
     page.get_by_role("button", name="Save as a test").click()
     page.get_by_role("button", name="Save 1 case").click()
+    page.get_by_text("1 call to").wait_for()
+    page.get_by_role("button", name=re.compile("Send$")).click()
+    page.get_by_text("100.0%").wait_for()
+    page.get_by_role("link", name="The saved test").click()
     page.get_by_text("studio test").wait_for()
-    save(page, folder / "test.png")
+    save(page, folder / "test.png", height=490)
 
     page.get_by_role("link", name="Tools").click()
     page.get_by_text("Every tool").wait_for()
@@ -84,7 +83,7 @@ def main(folder: Path) -> None:
         StrictServer(scripted) as provider,
         chromium() as browser,
     ):
-        page = new_page(browser, "light", 1280, 800)
+        page = new_page(browser, "light", _WIDTH, _HEIGHT)
         page.goto(studio.url)
         walk(page, provider.url("anthropic"), folder)
 

@@ -1,15 +1,19 @@
 """The forms of the Replays page, without a browser."""
 
+from pathlib import Path
+
 import pytest
 from streamlit.testing.v1 import AppTest
 
 from storage import replays
-from studio.replay import edit_sets, endpoints, experiments
+from studio.replay import edit_sets, endpoints, experiments, selection, suites
 from studio.replay.edits import Edits
 from studio.ui import links
 from tests.experiments.shop import CLEARER, cancellation, looping, persuadable, proposal_for, until
 from tests.logs import lines
 from tests.strict_server import Fault, StrictServer
+
+SAMPLES = Path(__file__).parents[2] / "sample_transcripts"
 
 
 def draw():
@@ -92,3 +96,12 @@ def test_a_review_cause_is_not_saved_as_a_test_until_it_is_labelled(load, provid
     app = opened_at(make="suite", decisions=f"{bad.row.id}:d2", label="Wrong tool")
     assert "Say which tool" in text_of(app) and app.selectbox[0].value == "Wrong tool"
     assert [(button.label, button.disabled) for button in app.button] == [("Save 0 cases", True)]
+
+
+def test_a_saved_test_goes_to_the_api_it_was_recorded_on_and_so_does_its_command(library, load, provider):
+    opened = load((SAMPLES / "anthropic.jsonl").read_text("utf-8").splitlines()[0], "one.jsonl")[0]
+    cases = selection.named(library, [(opened.row.id, "d1")], None)
+    suites.save(library, "default", "dates", suites.lines_for(library, cases, Edits()), cases)
+    app = opened_at(suite="dates")
+    assert "/v1/messages" in text_of(app)
+    assert f"./dates.jsonl --api anthropic --base-url {provider.url()} " in app.code[0].value

@@ -1,5 +1,6 @@
 """Saved tests: making one, running it, and its accuracy by version."""
 
+import shlex
 from collections import Counter
 from dataclasses import replace
 
@@ -8,11 +9,12 @@ import streamlit as st
 from importers.files import from_bytes
 from importers.reading import read_tools
 from storage import listing, replays
-from storage.model import JsonObject, StudioError, Supplied
+from storage.model import Api, JsonObject, StudioError, Supplied
 from studio import figures
 from studio.replay import experiments, selection, suites
 from studio.replay.design import MAX_SAMPLES, Case, Design, propose, runs_of
 from studio.replay.edits import Edits
+from studio.replay.endpoints import Endpoint
 from studio.replay.expectations import Expectation
 from studio.replay.experiments import Experiment
 from studio.replay.plan import system_prompt
@@ -118,18 +120,35 @@ def suite(name: str) -> None:
             if st.button(f"Remove {figures.count(len(doomed or names), 'case')}", type="primary"):
                 replays.remove_from_suite(db, project(), name, doomed or list(names))
                 links.go("replays", suite=name if 0 < len(doomed) < len(names) else None)
+    cases = [suites.case_of(row.line, row.transcript) for row in rows]
+    api = _recorded_api(cases[0])
     left, right = st.columns(2, gap="large")
     with left.container(gap="xsmall"):
         _history(name)
         st.caption("To run it in CI, download it into your repository. It needs no database:")
-        st.code(f"studio test ./{file_name} --min-accuracy 0.9 --junit junit.xml --yes", None, wrap_lines=True)
-    cases = [suites.case_of(row.line, row.transcript) for row in rows]
+        st.code(plain(_command(file_name, endpoints.chosen(api).on(api))), None, wrap_lines=True)
     with right.container(gap="xsmall"):
         try:
-            _run(name, cases)
+            _run(name, cases, api)
         except StudioError as error:
             st.info(literal(str(error)))
     markup.table(["Case", "Last message", "Wanted"], map(_case_line, cases[markup.page_of(len(cases), "suite_cases")]))
+
+
+def _recorded_api(case: Case) -> Api:
+    """A case is saved in the Chat Completions shape, but its model lives on the API that it was recorded on."""
+    return library().open(case.transcript_id).run.transcript.decisions[0].api if case.transcript_id else "openai-chat"
+
+
+def _command(file_name: str, endpoint: Endpoint) -> str:
+    options = {
+        "api": endpoint.api,
+        "base-url": endpoint.base_url,
+        "api-key-env": endpoint.api_key_env,
+        "model": endpoint.model,
+    }
+    given = [word for name, value in options.items() if value for word in (f"--{name}", value)]
+    return f"{shlex.join(['studio', 'test', f'./{file_name}', *given])} --min-accuracy 0.9 --junit junit.xml --yes"
 
 
 def _case_line(case: Case) -> list[object]:
@@ -139,9 +158,9 @@ def _case_line(case: Case) -> list[object]:
     return [name, markup.text(last, "quiet"), str(case.expect)]
 
 
-def _run(name: str, cases: list[Case]) -> None:
+def _run(name: str, cases: list[Case], api: Api) -> None:
     edits = run_across.choose_edits(None, "No edit: the test as saved")
-    endpoint = endpoints.picker("suite", "openai-chat", (cases[0].request or {}).get("model"))
+    endpoint = endpoints.picker("suite", api, (cases[0].request or {}).get("model")).on(api)
     with st.container(horizontal=True, wrap=False, vertical_alignment="bottom"):
         samples = st.number_input("Samples of each case", 1, MAX_SAMPLES)
         with st.popover("Cap"):

@@ -65,7 +65,7 @@ def _card(review: Review, transcript: str, differences: list[str]) -> None:
 
 
 def _side(review: Review, transcript: str, run: Run, name: str | None, one: Judgement) -> None:
-    badge, index = parts.badge(f"{one.verdict}ed", one.verdict), desk.index_of(run, one.step)
+    badge, index = parts.badge(f"{one.verdict}ed", str(one.verdict)), desk.index_of(run, one.step)
     facts = [review.causes.name(one.cause), one.tool, one.newcomer and f"newcomer: {one.newcomer}"]
     st.markdown(f"**{literal(name or 'Resolution')}** {badge} {literal(' · '.join(filter(None, facts)))}")
     if one.note:

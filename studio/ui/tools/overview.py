@@ -80,7 +80,11 @@ def _troubled(report: Report, rank: int, tool: ToolHealth) -> None:
                     runs_link(label, totals.error_runs, f"runs with an error from {name}", f"errors-{rank}")
                 for found in tool.warnings[:_SHOWN_REASONS]:
                     finding_link(found, f"rule-{rank}")
-            notes = [f"Such as “{literal(clipped(error, 160))}”."] if (error := report.typical_error(name)) else []
+            notes = (
+                [f"Such as “{literal(clipped(error, 160).rstrip('.'))}”."]
+                if (error := report.typical_error(name))
+                else []
+            )
             if len(tool.versions) > 1 and (newest := tool.versions[-1].totals.runs):
                 notes.append(
                     f"Newest version: trouble in {len(tool.trouble & newest):,} of {count(len(newest), 'run')}."
