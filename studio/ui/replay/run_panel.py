@@ -44,7 +44,7 @@ def run_panel(opened: Opened, decision: Decision, edits: Edits) -> None:
             st.session_state[f"shown_{place}"] = sent
             st.rerun()
         if proposal and edits and not proposal.cases[0].case.expect:
-            st.caption(":blue[To learn whether the edit helps, choose a wanted outcome above.]")
+            st.markdown(":blue[To learn whether the edit helps, choose a wanted outcome above.]")
     rows = {row.id: row for row in replays.of_decision(library().db, opened.row.id, decision.step, "replay")}
     if not rows:
         run_answers.recorded_only(opened.run, decision)
@@ -63,7 +63,7 @@ def run_panel(opened: Opened, decision: Decision, edits: Edits) -> None:
         if experiment.design.edits != edits:
             said = ", ".join(editing.summary(experiment.design.edits, set(opened.run.setup(decision).by_name)))
             with st.container(horizontal=True, vertical_alignment="center"):
-                st.caption(f":orange[Sent with other edits than those in the editor:] {literal(said or 'none')}.")
+                st.markdown(f":orange[Sent with other edits than the editor has:] {literal(said or 'none')}.")
                 if said:
                     st.button(
                         "Load them", type="tertiary", on_click=draft_of(opened).load, args=(experiment.design.edits,)
