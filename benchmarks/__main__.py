@@ -69,16 +69,19 @@ class Bench:
         report("studio check", run_watched("check", self.runs, "--tools", self.tools)[0])
         report("studio verify", run_watched("verify", *db)[0])
 
+    @cached_property
+    def queries(self):
+        phrase = " ".join(self.base[0]["traj"][1]["content"].split()[2:6])
+        return {"id": workloads.NEEDLE, "phrase": phrase, "Chinese": workloads.CHINESE, "word": "refund"}
+
     def part_search(self, db=None, label="search"):
         library = Library(db or self.db)
-        phrase = " ".join(self.base[0]["traj"][1]["content"].split()[2:6])
-        queries = {"word": "refund", "id": workloads.NEEDLE, "phrase": phrase, "Chinese": workloads.CHINESE}
-        for kind, query in {**queries, "common phrase": "would you like", "no match": "qqzx"}.items():
+        for kind, query in {**self.queries, "common phrase": "would you like", "no match": "qqzx"}.items():
             report(f"{label}: {kind}", median_seconds(lambda: listing.ids(library.db, Filter(search=query)), 3))  # noqa: B023
 
     def part_pages(self):
         pages.cold_start(self.db, self.folder)
-        pages.browsing(self.db, f"{self.options.runs:,} runs")
+        pages.browsing(self.db, f"{self.options.runs:,} runs", self.queries)
 
     def part_long(self):
         for decisions in (30, 2000, 10_000):
@@ -112,7 +115,7 @@ class Bench:
             db = self.load(path, label)
             path.unlink()
             self.part_search(db, f"{label}: search")
-            pages.browsing(db, label)
+            pages.browsing(db, label, {"id": workloads.NEEDLE})
 
     def part_huge(self):
         for label, records in (

@@ -65,6 +65,12 @@ def _switch(page, name):
     return _timed(page, action, f"before.ran && {_SETTLED} && {drawn}", "{}")
 
 
+def _search(page, query):
+    page.get_by_placeholder("Search words").fill(query)
+    shown = "document.querySelector('.st-key-rows')?.textContent"
+    return _timed(page, "document.activeElement.blur()", f"{shown} !== before && {_SETTLED}", shown)
+
+
 def _medians(page, name, action, repeat=5):
     seconds = []
     for number in range(repeat):
@@ -93,7 +99,7 @@ def cold_start(db, folder):
             report(name, statistics.median(seconds))
 
 
-def browsing(db, label):
+def browsing(db, label, queries):
     with chromium() as browser, serving(db) as server:
         page = _new_page(browser)
         _visit(page, server.url, _LISTED)
@@ -113,6 +119,13 @@ def browsing(db, label):
         for name in PAGES:
             _rest(page)
             report(f"{label}: {name} page, later visit", _switch(page, name))
+        _switch(page, "Transcripts")
+        for kind, query in queries.items():
+            seconds = []
+            for text in (query, "") * 3:
+                _rest(page)
+                seconds.append(_search(page, text))
+            report(f"{label}: search on the page: {kind}", statistics.median(seconds[::2]))
 
 
 def one_transcript(db, transcript_id, label, steps=9):

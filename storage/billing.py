@@ -1,12 +1,11 @@
 """Counts a response once when a fork or a resumed session has copied it into several transcripts."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
 from sqlalchemy import text as sql
 from sqlmodel import Session, col, select
 
-from storage.model import Costs, Transcript, digest, to_json
+from storage.model import to_json
 from storage.search import one_of
 from storage.tables.transcripts import ResponseRow
 
@@ -21,21 +20,6 @@ _REBILL = sql("""
             SELECT 1 FROM responses AS other WHERE other.key = mine.key AND other.transcript < mine.transcript))
     WHERE pk IN (SELECT value FROM json_each(:pks))
 """)
-
-
-def responses(project: str, transcript: Transcript, costs: Costs) -> Iterator[dict[str, Any]]:
-    for decision, cost in zip(transcript.decisions, costs.decisions, strict=True):
-        if decision.response_id and (usage := decision.usage):
-            # Response ids collide, above all those of mock and local servers.
-            reply = [message.raw for message in transcript.messages[slice(*decision.reply)]]
-            prompt = [transcript.messages[stop - 1].text[:200] for _, stop in decision.context[-1:]]
-            key = digest(to_json([project, decision.response_id, usage.input, prompt, reply]))
-            yield {
-                "key": bytes.fromhex(key),
-                "input_tokens": usage.input or 0,
-                "output_tokens": usage.output or 0,
-                "cost_usd": cost.cost_usd or 0.0,
-            }
 
 
 def sharing_with(session: Session, pks: Iterable[int]) -> set[int]:

@@ -6,8 +6,10 @@ updates. Keep them short, and do the parsing and counting before opening one.
 
 import os
 import sqlite3
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +48,12 @@ def insert_all(session: Session, table: type[SQLModel], rows: Sequence[Mapping[s
         session.connection().execute(insert(table).prefix_with("OR IGNORE"), rows)
 
 
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    connection.executescript("PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON; PRAGMA synchronous=FULL")
+    return connection
+
+
 class Database:
     def __init__(self, path: Path | str | None = None) -> None:
         self.path = Path(path or default_path()).expanduser().absolute()
@@ -56,6 +64,9 @@ class Database:
         except OSError as error:
             raise StudioError(f"{self.path} cannot be created ({error.strerror}). Name another with --db.") from None
         self._reader, self._writer = self._engine("BEGIN"), self._engine("BEGIN IMMEDIATE")
+        # Closing the last connection moves the log into the file, so that a copy of the file alone is whole.
+        for engine in (self._reader, self._writer):
+            weakref.finalize(self, engine.dispose)
         with self._explained():
             self._prepare()
 
@@ -79,7 +90,7 @@ class Database:
         try:
             unfinished.unlink(missing_ok=True)
             unfinished.touch(mode=0o600)
-            with self._explained(), closing(self._connect()) as source:
+            with self._explained(), closing(_connect(self.path)) as source:
                 source.execute("VACUUM INTO ?", [str(unfinished)])
             unfinished.replace(target)
         except OSError as error:
@@ -90,11 +101,11 @@ class Database:
 
     def empty_log(self) -> bool:
         """Moves the write-ahead log into the file and truncates it. False if a reader still needs it."""
-        with self._explained(), closing(self._connect()) as connection:
+        with self._explained(), closing(_connect(self.path)) as connection:
             return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
     def integrity_problems(self) -> list[str]:
-        with self._explained(), closing(self._connect()) as connection:
+        with self._explained(), closing(_connect(self.path)) as connection:
             problems = [text for (text,) in connection.execute("PRAGMA integrity_check") if text != "ok"]
             orphans = connection.execute("PRAGMA foreign_key_check")
             return problems + [f"A row of {row[0]} points at a missing row of {row[2]}." for row in orphans]
@@ -114,14 +125,13 @@ class Database:
                 raise
             raise StudioError(f"The database {self.path} {_REMEDIES[code]}") from error
 
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        connection.executescript("PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON; PRAGMA synchronous=FULL")
-        return connection
-
     def _engine(self, begin: str) -> Engine:
         engine = create_engine(
-            "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True
+            "sqlite://",
+            creator=partial(_connect, self.path),
+            poolclass=QueuePool,
+            max_overflow=-1,
+            hide_parameters=True,
         )
         event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(begin))
         return engine
@@ -133,7 +143,7 @@ class Database:
             logging = connection.exec_driver_sql("PRAGMA journal_mode").scalar()
         if logging != "wal" and os.access(self.path, os.W_OK):
             # Of two processes that switch at once, one is refused without waiting, and the other does it.
-            with closing(self._connect()) as raw, suppress(sqlite3.OperationalError):
+            with closing(_connect(self.path)) as raw, suppress(sqlite3.OperationalError):
                 raw.execute("PRAGMA journal_mode=WAL")
         if version == migrations.current_version():
             return

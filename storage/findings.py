@@ -7,9 +7,8 @@ from sqlalchemy import ColumnElement
 from sqlmodel import and_, col, delete, exists, func, select
 
 from storage.database import Database, insert_all
-from storage.model import Finding
+from storage.model import Finding, storable
 from storage.search import one_of
-from storage.tables.columns import storable
 from storage.tables.transcripts import DismissalRow, FindingRow, MuteRow, TranscriptRow
 
 

@@ -6,10 +6,12 @@ from it. Records share that JSON with each other, so never change it in place.
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform
+
+_T = TypeVar("_T")
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
@@ -35,8 +37,19 @@ class StudioError(Exception):
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def record(*, eq: bool = True) -> Callable[[type[_T]], type[_T]]:
+    """A dataclass that only the type checker freezes: freezing at run time triples the cost of making one."""
+    return dataclass(slots=True, eq=eq, unsafe_hash=eq)
+
+
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:32]
+
+
+def storable(text: str) -> str:
+    """JSON allows a lone surrogate and SQLite does not, so it is written as its escape."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
 def indexes(spans: Iterable[Span]) -> Iterator[int]:
@@ -44,25 +57,25 @@ def indexes(spans: Iterable[Span]) -> Iterator[int]:
         yield from range(start, stop)
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Text:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Reasoning:
     text: str
     sealed: bool = False  # the real reasoning is signed or encrypted; `text` is at most a summary
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Media:
     mime: str
     data: str | None = None  # base64
     url: str | None = None  # shown as text, never fetched
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Unknown:
     """A block with no neutral meaning, such as a call to a tool that the provider runs."""
 
@@ -70,7 +83,7 @@ class Unknown:
     raw: Json
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class ToolCall:
     id: str  # may be empty or repeat
     name: str
@@ -78,7 +91,7 @@ class ToolCall:
     freeform: bool = False  # the tool takes plain text, such as a patch
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class ToolResult:
     call_id: str
     name: str  # empty in formats that only give the id
@@ -90,7 +103,7 @@ class ToolResult:
 Part: TypeAlias = Text | Reasoning | Media | Unknown | ToolCall | ToolResult
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Message:
     api: Api
     raw: Json
@@ -131,7 +144,7 @@ class ToolSpec:
         return digest(self.definition)[:8]
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Usage:
     """Tokens as the provider reported them. `input` includes the cache figures, `output` the reasoning."""
 
@@ -143,7 +156,7 @@ class Usage:
     reasoning: int = 0
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(eq=False)
 class Decision:
     """One model call. A call that failed, or whose reply is not in the log, has an `error` and no number."""
 
@@ -257,7 +270,7 @@ class Finding:
         return f"{self.rule}:{self.tool or ''}:{self.evidence[0] if self.evidence else ''}"
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class DecisionCost:
     """Estimated tokens of a call by kind, and its price."""
 
@@ -271,7 +284,7 @@ class DecisionCost:
     cost_usd: float | None
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class ResultCost:
     tool: str
     decision: int | None

@@ -8,8 +8,7 @@ from unicodedata import normalize
 from sqlmodel import Session, col, select
 
 from storage.database import Database
-from storage.model import StudioError
-from storage.tables.columns import storable
+from storage.model import StudioError, storable
 from storage.tables.review import CauseRow
 
 MAX_NAME_CHARS = 120

@@ -1,8 +1,4 @@
-"""Text search: a word index narrows the transcripts down, and a scan confirms what words cannot.
-
-The index keeps no text, so removing an entry means giving it the same words again. A change to
-`indexed_words` therefore needs a migration that rebuilds the index.
-"""
+"""Text search: a word index narrows the transcripts down, and a scan confirms what words cannot."""
 
 import json
 import re
@@ -12,45 +8,12 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import text as sql
 from sqlmodel import Session, col, column, func, or_, select
 
-from storage.model import Json, Transcript, to_json
+from storage.model import Json, storable, to_json
 from storage.packing import decompress
-from storage.tables.columns import storable
 from storage.tables.transcripts import BodyRow, BodyUseRow, DocumentRow, TranscriptRow
+from storage.words import collect_values, spaced
 
-# Scripts written without spaces: each character is indexed as a word.
-_UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff])")
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
-_ENCODED_BYTES = re.compile(r"(data:[^,]{1,100},)?[A-Za-z0-9+/_=-]{400}")
 _WORD = re.compile(r"[^\W_]+")
-_STRUCTURAL_KEYS = frozenset({"role", "type"})
-
-
-def _collect_values(value: Json, found: list[str]) -> None:
-    if type(value) is dict:
-        for key, item in value.items():
-            if type(item) is str:
-                if key not in _STRUCTURAL_KEYS and (len(item) < 400 or not _ENCODED_BYTES.match(item)):
-                    found.append(item)
-            elif item is not None:
-                _collect_values(item, found)
-    elif type(value) is list:
-        for item in value:
-            _collect_values(item, found)
-    else:
-        found.append(str(value))
-
-
-def _spaced(text: str) -> str:
-    return text if text.isascii() else _UNSPACED.sub(r" \1 ", storable(text))
-
-
-def indexed_words(transcript: Transcript) -> str:
-    found = [transcript.source_id or "", transcript.title or ""]
-    _collect_values([transcript.metadata, *[message.raw for message in transcript.messages]], found)
-    text = "\n".join(found)
-    # Arguments and results are often JSON inside a string. Both readings are kept: `C:\new` is no newline.
-    escaped = "\n".join([piece for piece in found if "\\" in piece]) if "\\" in text else ""
-    return _spaced(f"{text}\n{_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else ' ', escaped)}")
 
 
 def add(session: Session, entries: Sequence[tuple[int, str]]) -> None:
@@ -73,7 +36,7 @@ def matching(session: Session, project: str, query: str) -> set[int]:
     query, row = query.strip(), TranscriptRow
     in_project = select(row.pk).where(row.project == project)
     found = set(session.exec(select(row.pk).where(row.id == storable(query))))
-    if words := _WORD.findall(_spaced(query))[:64]:
+    if words := _WORD.findall(spaced(query))[:64]:
         expression = " ".join(f'"{word}"' for word in words) + "*"
         hits = sql("SELECT rowid FROM search WHERE search MATCH :words").bindparams(words=expression)
         indexed = in_project.where(col(row.pk).in_(hits.columns(column("rowid"))))
@@ -98,7 +61,7 @@ def _scan(session: Session, remaining: set[int], query: str) -> set[int]:
 
     def in_values(body: str) -> bool:
         values: list[str] = []
-        _collect_values(json.loads(body), values)
+        collect_values(json.loads(body), values)
         return any(spelling in value.lower() for value in values for spelling in spellings)
 
     def holds(content: bytes, first_body: int) -> bool:

@@ -14,10 +14,10 @@ from sqlmodel import case, col, func
 from storage import findings
 from storage.database import Database
 from storage.model import Json, Severity
+from storage.profile import Kind
 from storage.search import one_of
 from storage.tables.tool_use import SubjectRow, ToolUseRow
 from storage.tables.transcripts import DismissalRow, FindingRow, MuteRow, TranscriptRow
-from storage.tool_use import Kind
 
 Runs: TypeAlias = frozenset[int]
 

@@ -1,48 +1,18 @@
 """How each transcript used its tools, kept so that measures across transcripts need no bodies."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select
 
 from storage.database import Database, insert_all
+from storage.model import storable
+from storage.profile import Subject, ToolProfile, Use
 from storage.search import one_of
-from storage.tables.columns import storable
 from storage.tables.tool_use import SubjectRow, ToolUseRow
 from storage.tables.transcripts import TranscriptRow
 
-Kind: TypeAlias = Literal["tool", "prompt", "list", "path", "unchecked"]
-
 _INSERT_USE = "INSERT INTO tool_uses VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-
-
-class Subject(NamedTuple):
-    """A version of a tool, of the system prompt or of the tool list; a path of calls; or rules that could not check.
-
-    Definitions and prompts are known by their hash. Their text stays with the transcripts.
-    """
-
-    kind: Kind
-    version: str  # empty for a tool whose definition is not in the log
-    name: str = ""
-    detail: str = ""  # JSON: the members of a list, the steps of a path, or the rules
-
-
-@dataclass(slots=True)
-class Use:
-    decisions: int = 0
-    calls: int = 0
-    errors: int = 0
-    checked: int = 0  # calls whose arguments could be checked
-    invalid: int = 0
-    carried_tokens: int = 0
-    carried_usd: float | None = 0.0  # None without a price
-    sizes: list[int] = field(default_factory=list)
-
-
-ToolProfile: TypeAlias = Mapping[Subject, Use]
 
 
 def replace(session: Session, profiles: Sequence[tuple[int, ToolProfile]]) -> None:

@@ -7,18 +7,21 @@ from zstandard import ZstdError
 
 from storage import billing, replay_loans, search, tool_use
 from storage.database import Database, insert_all
-from storage.entries import OWNED_TABLES, Entry
-from storage.model import Analysis, Message, StudioError, Transcript
+from storage.entries import Entry
+from storage.model import Analysis, Message, StudioError, Transcript, storable
 from storage.packing import Decode, compress, decompress, unpack, unpack_analysis
 from storage.search import one_of
-from storage.tables.columns import storable
 from storage.tables.transcripts import (
     BodyRow,
     BodyUseRow,
     DocumentRow,
+    FindingRow,
     ResponseRow,
     TranscriptRow,
 )
+from storage.words import indexed_words
+
+_OWNED_TABLES = (DocumentRow, BodyUseRow, FindingRow, ResponseRow)
 
 
 class NotFound(StudioError):
@@ -35,9 +38,11 @@ def save(db: Database, entries: Sequence[Entry]) -> set[str]:
 
     with db.write() as session:
         written, released = _write_summaries(session, entries)
-        for table in OWNED_TABLES:
+        for table in _OWNED_TABLES:
             insert_all(
-                session, table, [{"transcript": pk, **row} for pk, e in written.items() for row in e.rows[table]]
+                session,
+                table,
+                [{"transcript": pk, **row} for pk, e in written.items() for row in e.rows[str(table.__tablename__)]],
             )
         missing = _missing_bodies(session, {name for entry in written.values() for name in entry.shared})
         bodies = [{"digest": name, "content": compressed.get(name) or compress(shared[name])} for name in missing]
@@ -45,7 +50,7 @@ def save(db: Database, entries: Sequence[Entry]) -> set[str]:
         _drop_unused_bodies(session, released)
         search.add(session, [(pk, entry.words) for pk, entry in written.items()])
         tool_use.replace(session, [(pk, entry.profile) for pk, entry in written.items()])
-        if billed := [pk for pk, entry in written.items() if entry.rows[ResponseRow]]:
+        if billed := [pk for pk, entry in written.items() if entry.rows["responses"]]:
             billing.rebill(session, billing.sharing_with(session, billed))
     return {entry.identity.id for entry in written.values()}
 
@@ -85,9 +90,9 @@ def _missing_bodies(session: Session, names: Iterable[bytes]) -> set[bytes]:
 def _clear(session: Session, pk: int) -> list[bytes]:
     """Removes a transcript's text and what was derived from it. Returns the bodies that it used."""
     undecoded = _load(session, pk, lambda api, raw, thread, origin: Message(api, raw, "user", ()))
-    search.remove(session, pk, search.indexed_words(undecoded))
+    search.remove(session, pk, indexed_words(undecoded))
     bodies = list(session.exec(select(BodyUseRow.digest).where(BodyUseRow.transcript == pk)))
-    for table in OWNED_TABLES:
+    for table in _OWNED_TABLES:
         session.exec(delete(table).where(col(table.transcript) == pk))
     return bodies
 

@@ -40,7 +40,7 @@ def _start() -> None:
 
 
 def _warm_up() -> None:
-    import studio.ingest  # noqa: F401
-    from studio.analysis.tokens import encoding
+    from studio.analysis import analyse, prices, tokens, tool_profile  # noqa: F401
 
-    encoding()
+    tokens.encoding()
+    prices.context_window("gpt-4o")  # any name loads the price list

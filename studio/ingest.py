@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 
-from importers import reading, wire
+from importers import reading
 from importers.document import FileReport
 from importers.files import InputFile
 from importers.reading import Found
@@ -13,13 +13,14 @@ from storage import transcripts
 from storage.entries import Entry, Identity
 from storage.listing import DEFAULT_PROJECT
 from storage.model import StudioError, Supplied, Transcript, digest, to_json
-from storage.packing import Packed, pack, unpack
+from storage.packing import Packed, pack
 from storage.tables.transcripts import TranscriptRow
-from studio.library import Analyst, Library
+from studio.library import Library
 
-_BATCH_TRANSCRIPTS = 64
-_BATCH_CHARS = 2 * 2**20
-_WAITING_BATCHES = 8
+_BATCH_TRANSCRIPTS = 40
+_BATCH_CHARS = 2**20
+_BATCHES_PER_WRITE = 5
+_HELPER_BATCHES = 10  # enough to keep it busy while this process writes, or loads the vocabulary
 NOTHING_SUPPLIED = Supplied()
 
 
@@ -100,47 +101,62 @@ def _batches(arrivals: Iterable[_Arrival]) -> Iterator[list[_Arrival]]:
         yield list(batch.values())
 
 
+@dataclass(slots=True)
+class _Batch:
+    work: list[tuple[Identity, Packed]]
+    reports: list[tuple[FileReport, ...]]
+    entries: Future[list[Entry]]
+
+
+def _ready(entries: list[Entry]) -> Future[list[Entry]]:
+    future: Future[list[Entry]] = Future()
+    future.set_result(entries)
+    return future
+
+
 class _Pipeline:
     """Batches are analysed here or, when it is free, by the helper, and are written in the order that they came."""
 
     def __init__(self, library: Library, project: str, supplied: Supplied, helper: Executor | None) -> None:
         self.library, self.project, self.supplied, self.helper = library, project, supplied, helper
         self.analyst = library.analyst(project)
-        self.unwritten_chars = 0
-        self.waiting: deque[tuple[list[tuple[Identity, tuple[FileReport, ...]]], Future[list[Entry]]]] = deque()
+        self.waiting: deque[_Batch] = deque()
 
     def add(self, batch: list[_Arrival]) -> None:
         digests, lineages = [a.identity.digest for a in batch], {a.identity.lineage for a in batch}
-        if any(identity.lineage in lineages for members, _ in self.waiting for identity, _ in members):
+        if any(identity.lineage in lineages for earlier in self.waiting for identity, _ in earlier.work):
             self.write(leaving=0)
         rows = transcripts.related(self.library.db, self.project, digests, list(lineages))
-        work = list(filter(None, (self._settle(arrival, rows) for arrival in batch)))
+        changed = list(filter(None, (self._settle(arrival, rows) for arrival in batch)))
+        work = [(arrival.identity, arrival.packed) for arrival in changed]
 
-        idle = sum(not future.done() for _, future in self.waiting) < 3
-        # Sending one huge transcript would double its memory and save nothing.
-        if self.helper and idle and sum(arrival.packed.chars for arrival in work) < 4 * _BATCH_CHARS:
-            future = self.helper.submit(_analyse_packed, self.analyst, [(a.identity, a.packed) for a in work])
+        # Sending a huge transcript would double its memory, and so would keeping it waiting.
+        huge = sum(packed.chars for _, packed in work) > 2 * _BATCH_CHARS
+        if self.helper and work and not huge and sum(not b.entries.done() for b in self.waiting) < _HELPER_BATCHES:
+            entries = self.helper.submit(self.analyst.entries, work)
         else:
-            future = Future()
-            future.set_result([self.analyst.entry(a.identity, a.transcript, a.packed) for a in work])
-        self.waiting.append(([(arrival.identity, arrival.reports) for arrival in work], future))
-        # Several batches share a transaction, unless they are large.
-        self.unwritten_chars += sum(arrival.packed.chars for arrival in work)
-        if len(self.waiting) >= _WAITING_BATCHES // 2 or self.unwritten_chars > 4 * _BATCH_CHARS:
-            self.write(leaving=_WAITING_BATCHES)
+            entries = _ready([self.analyst.entry(a.identity, a.transcript, a.packed) for a in changed])
+        self.waiting.append(_Batch(work, [arrival.reports for arrival in changed], entries))
+        if huge:
+            self.write(leaving=0)
+        elif sum(b.entries.done() for b in self.waiting) >= _BATCHES_PER_WRITE:
+            self.write(leaving=2 * _HELPER_BATCHES)
 
     def write(self, leaving: int) -> None:
-        """Writes the batches that are ready, and waits until at most `leaving` are not."""
-        members, entries, self.unwritten_chars = [], [], 0
-        while self.waiting and (self.waiting[0][1].done() or len(self.waiting) > leaving):
-            batch, future = self.waiting.popleft()
-            members += batch
-            entries += future.result()
+        """Writes the batches that are ready, and goes on until at most `leaving` are left."""
+        for batch in reversed(self.waiting) if not leaving else ():
+            if batch.entries.cancel():  # the helper has not begun it, and this process has nothing else to do
+                batch.entries = _ready(self.analyst.entries(batch.work))
+        entries, reports = [], []
+        while self.waiting and (self.waiting[0].entries.done() or len(self.waiting) > leaving):
+            batch = self.waiting.popleft()
+            entries += batch.entries.result()
+            reports += batch.reports
         written = transcripts.save(self.library.db, entries)
-        for identity, reports in members:
-            for report in reports if identity.id in written else ():
+        for entry, own_reports in zip(entries, reports, strict=True):
+            for report in own_reports if entry.identity.id in written else ():
                 report.stored += 1
-            written.discard(identity.id)
+            written.discard(entry.identity.id)
 
     def _settle(self, arrival: _Arrival, rows: list[TranscriptRow]) -> _Arrival | None:
         """Decides which transcript this is. None if the stored one already says it all."""
@@ -167,10 +183,6 @@ class _Pipeline:
         supplied = self.supplied if supplied == self.supplied else supplied  # shares what is cached on it
         transcript, packed = replace(transcript, supplied=supplied), replace(packed, supplied=supplied.text)
         return _Arrival(identity, transcript, packed, arrival.reports)
-
-
-def _analyse_packed(analyst: Analyst, work: list[tuple[Identity, Packed]]) -> list[Entry]:
-    return [analyst.entry(identity, unpack(p.text, p.shared, wire.decode), p) for identity, p in work]
 
 
 def _grew(earlier: Transcript, *, into: Transcript) -> bool:

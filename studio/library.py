@@ -11,16 +11,15 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from importers import wire
-from storage import entries, findings, listing, settings, transcripts
+from storage import findings, listing, settings, transcripts
 from storage.database import Database
-from storage.entries import Entry, Identity
 from storage.model import Analysis, Finding, Supplied, Transcript, digest, to_json
-from storage.packing import Packed, pack
 from storage.tables.transcripts import TranscriptRow
 from studio.analysis.findings.catalogue import own_rules
 from studio.analysis.prices import Rates
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
+from studio.analyst import Analyst
 
 _T = TypeVar("_T")
 _CACHED_TRANSCRIPTS = 12
@@ -39,27 +38,6 @@ def _code_version() -> str:
     folders = (Path(__file__).parent / "analysis", Path(wire.__file__).parent)
     sources = [path.read_text("utf-8") for folder in folders for path in sorted(folder.rglob("*.py"))]
     return digest("".join([version("genai-prices"), *sources]))
-
-
-@dataclass(frozen=True)
-class Analyst:
-    """Turns a project's transcripts into entries that can be stored."""
-
-    settings: AnalysisSettings
-    stamp: str
-
-    def entry(self, identity: Identity, transcript: Transcript, packed: Packed) -> Entry:
-        # Imported here so that reading stored results does not load the rules.
-        from studio.analysis.analyse import analyse
-        from studio.analysis.tool_profile import tool_profile
-
-        run = Run(transcript)
-        analysis = analyse(run, self.settings)
-        profile = tool_profile(run, analysis)
-        return entries.entry(identity, transcript, packed, analysis, profile, title=run.title, stamp=self.stamp)
-
-    def again(self, row: TranscriptRow, transcript: Transcript) -> Entry:
-        return self.entry(Identity.after(row), transcript, pack(transcript))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,7 @@ from heapq import nlargest
 from statistics import mode
 
 from storage import tool_measures
-from storage.model import Decision, StudioError
-from storage.tables.columns import storable
+from storage.model import Decision, StudioError, storable
 from storage.tool_measures import Runs, Used
 from studio.analysis.effects import failed
 from studio.analysis.health.ceilings import MEASURES, Ceiling, Measure, ceiling

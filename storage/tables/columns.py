@@ -2,10 +2,7 @@
 
 from sqlalchemy import Dialect, Text, TypeDecorator
 
-
-def storable(text: str) -> str:
-    """JSON allows a lone surrogate and SQLite does not, so it is written as its escape."""
-    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+from storage.model import storable
 
 
 class UserText(TypeDecorator[str]):

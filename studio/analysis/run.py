@@ -23,6 +23,7 @@ from storage.model import (
     Transcript,
     digest,
     indexes,
+    record,
     to_json,
 )
 
@@ -60,7 +61,7 @@ class Action:
         return self.call.arguments if self.call.freeform else parsed(self.call.arguments.strip() or "{}")
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@record(eq=False)
 class Answer:
     """A tool result, with the call that it answers if there is one."""
 
@@ -84,6 +85,7 @@ class Run:
         self.actions: list[Action] = []
         self.answers: list[Answer] = []
         self._setups: dict[tuple[object, ...], Setup] = {}
+        self._setup_of: dict[Decision, Setup] = {}
         self._pair()
 
     def _pair(self) -> None:
@@ -142,6 +144,11 @@ class Run:
         return decision.model or self.transcript.supplied.model
 
     def setup(self, decision: Decision) -> Setup:
+        if (setup := self._setup_of.get(decision)) is None:
+            setup = self._setup_of[decision] = self._setup(decision)
+        return setup
+
+    def _setup(self, decision: Decision) -> Setup:
         request, supplied = decision.request, self.transcript.supplied
         lacks_system = (
             bool(supplied.system) and self._may_lack(decision, NO_SYSTEM) and not self._opens_with_system(decision)

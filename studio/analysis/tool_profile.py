@@ -4,9 +4,8 @@ import json
 from collections import defaultdict
 from functools import lru_cache
 
-from storage.model import Analysis, Decision, ToolSpec, digest, to_json
-from storage.tables.columns import storable
-from storage.tool_use import Subject, ToolProfile, Use
+from storage.model import Analysis, Decision, ToolSpec, digest, storable, to_json
+from storage.profile import Subject, ToolProfile, Use
 from studio.analysis.costs import estimator_for
 from studio.analysis.effects import failed
 from studio.analysis.health.prompts import prompt_version, system_prompt

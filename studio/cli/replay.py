@@ -207,6 +207,8 @@ def test_suite(
     if suite.is_dir():
         raise StudioError(f"{suite} is a folder. Name one suite file.")
     lines = suites.read(next(from_paths([suite])), read_supplied(tools, system))
+    if not (api or base_url) and (model or "").startswith("claude"):
+        api = "anthropic"
     endpoint, cap = Endpoint(api, base_url, api_key_env, model, timeout), Spend(max_cost, max_tokens)
     proposal = propose(None, Design("test", _edits(edits), endpoint, samples), [*map(suites.case_of, lines)])
     if dry_run:

@@ -60,13 +60,6 @@ class Edits:
     def __bool__(self) -> bool:
         return bool(self.to_json())
 
-    @property
-    def renames(self) -> dict[str, str]:
-        """The new name of each renamed or merged tool, by its recorded name."""
-        renamed = {old: edit.name for old, edit in self.tools.items() if edit and edit.name}
-        merged = {old: edit.merge_into for old, edit in self.tools.items() if edit and edit.merge_into}
-        return renamed | {old: renamed.get(target, target) for old, target in merged.items()}
-
     def general(self) -> "Edits":
         """Without the edits that name one transcript's messages, so that it applies to others."""
         return replace(self, messages={}, results={})

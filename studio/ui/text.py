@@ -2,7 +2,7 @@
 
 import re
 
-from storage.tables.columns import storable
+from storage.model import storable
 
 
 def plain(text: str) -> str:

@@ -15,6 +15,7 @@ def test_import_list_show_verify_and_delete(studio, tmp_path):
         1,
         1,
     ]
+    assert [path.name for path in tmp_path.glob("studio.db*")] == ["studio.db"]
     assert bad["status"] == "refused" and "empty.json" in bad["messages"][0]
 
     [listed] = studio("list", "--search", "order A100", "--json").json

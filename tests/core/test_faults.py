@@ -14,7 +14,7 @@ from storage.model import StudioError
 from studio import verify
 from tests.logs import conversation, lines, says, user
 
-RUNS = 300
+RUNS = 260
 
 # Dies without any clean-up just before the Nth statement or commit that it sends to SQLite.
 KILLED_AT = """

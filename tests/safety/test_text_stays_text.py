@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import pytest
 from markdown_it import MarkdownIt
 
-from storage.tables.columns import storable
+from storage.model import storable
 from studio.export.formats import export
 from studio.export.masking import Masker
 from studio.library import Library

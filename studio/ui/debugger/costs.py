@@ -94,7 +94,7 @@ def _table(opened: Opened, results: pd.DataFrame) -> None:
                 max_value=int(results["carried"].max()) or 1,
                 color=palette.CONTEXT["results"],
             ),
-            "cost": column.NumberColumn("Cost", format="$%.4f") if results["cost"].notna().any() else None,
+            "cost": column.NumberColumn("Cost", format="$%.5f") if results["cost"].notna().any() else None,
         },
     )
     if click := st.session_state.get("opened_result"):

@@ -1,0 +1,34 @@
+"""How one transcript used its tools, as records."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+Kind: TypeAlias = Literal["tool", "prompt", "list", "path", "unchecked"]
+
+
+class Subject(NamedTuple):
+    """A version of a tool, of the system prompt or of the tool list; a path of calls; or rules that could not check.
+
+    Definitions and prompts are known by their hash. Their text stays with the transcripts.
+    """
+
+    kind: Kind
+    version: str  # empty for a tool whose definition is not in the log
+    name: str = ""
+    detail: str = ""  # JSON: the members of a list, the steps of a path, or the rules
+
+
+@dataclass(slots=True)
+class Use:
+    decisions: int = 0
+    calls: int = 0
+    errors: int = 0
+    checked: int = 0  # calls whose arguments could be checked
+    invalid: int = 0
+    carried_tokens: int = 0
+    carried_usd: float | None = 0.0  # None without a price
+    sizes: list[int] = field(default_factory=list)
+
+
+ToolProfile: TypeAlias = Mapping[Subject, Use]
