@@ -72,11 +72,16 @@ class Bench:
     @cached_property
     def queries(self):
         phrase = " ".join(self.base[0]["traj"][1]["content"].split()[2:6])
-        return {"id": workloads.NEEDLE, "phrase": phrase, "Chinese": workloads.CHINESE, "word": "refund"}
+        return {"id": workloads.NEEDLE, "phrase": phrase, "Chinese": workloads.CHINESE, "word": "quartz"}
 
     def part_search(self, db=None, label="search"):
         library = Library(db or self.db)
-        for kind, query in {**self.queries, "common phrase": "would you like", "no match": "qqzx"}.items():
+        for kind, query in {
+            **self.queries,
+            "common word": "refund",
+            "common phrase": "would you like",
+            "no match": "qqzx",
+        }.items():
             report(f"{label}: {kind}", median_seconds(lambda: listing.ids(library.db, Filter(search=query)), 3))  # noqa: B023
 
     def part_pages(self):

@@ -22,7 +22,7 @@ def _timed(page, action, done, before="0"):
             const before = {before}, start = performance.now();
             {action};
             const look = () => ({done}) ? requestAnimationFrame(() => finish((performance.now() - start) / 1000))
-                : performance.now() - start > 120000 ? fail(new Error('timed out')) : requestAnimationFrame(look);
+                : performance.now() - start > 40000 ? fail(new Error('timed out')) : requestAnimationFrame(look);
             look();
         }})"""
     )

@@ -80,3 +80,13 @@ def mutes(db: Database, project: str) -> list[tuple[str, str]]:
         return [
             (rule, tool) for rule, tool in session.exec(select(MuteRow.rule, MuteRow.tool).filter_by(project=project))
         ]
+
+
+def dismissed(db: Database, transcript_ids: Iterable[str]) -> dict[str, list[str]]:
+    """Finding keys by transcript id."""
+    query = select(TranscriptRow.id, DismissalRow.key).join(DismissalRow)
+    found = defaultdict(list)
+    with db.read() as session:
+        for name, key in session.exec(query.where(col(TranscriptRow.id).in_(one_of(transcript_ids)))):
+            found[name].append(key)
+    return found

@@ -1,6 +1,6 @@
 """Stores, loads and deletes whole transcripts. Each is written in one transaction, so none is ever half there."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from sqlmodel import Session, col, delete, exists, func, or_, select, update
 from zstandard import ZstdError
@@ -125,13 +125,13 @@ def row(db: Database, transcript_id: str) -> TranscriptRow:
 
 
 def load(
-    db: Database, transcript_id: str, decode: Decode, stamp: str
+    db: Database, transcript_id: str, decode: Decode, stamp_of: Callable[[str], str]
 ) -> tuple[TranscriptRow, Transcript, Analysis | None]:
-    """The analysis is None unless it was made with `stamp`."""
+    """The analysis is None unless it was made with the stamp of its project."""
     with db.read() as session:
         found = _row(session, transcript_id)
         transcript = _load(session, found.pk, decode)
-        if found.stamp != stamp:
+        if found.stamp != stamp_of(found.project):
             return found, transcript, None
         analysis = session.exec(select(DocumentRow.analysis).where(DocumentRow.transcript == found.pk)).one()
         return found, transcript, unpack_analysis(analysis)

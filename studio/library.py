@@ -1,9 +1,9 @@
 """The stored transcripts, for the page, the command line and notebooks alike."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
@@ -75,7 +75,7 @@ class Library:
         with opening:  # requests for one transcript arrive together, and share one load
             with self._lock:
                 opened = self._cache.pop(_state(row, analyst), None)
-            opened = opened or self._load(transcript_id, analyst)
+            opened = opened or self._load(transcript_id, lambda _: analyst)
             with self._lock:
                 self._cache[_state(opened.row, analyst)] = opened
                 if len(self._cache) > _CACHED_TRANSCRIPTS:
@@ -83,34 +83,32 @@ class Library:
         return opened
 
     def each(self, transcript_ids: Iterable[str]) -> Iterator[Opened]:
-        """For transcripts of one project."""
-        analyst = None
-        for transcript_id in transcript_ids:
-            analyst = analyst or self.analyst(transcripts.row(self.db, transcript_id).project)
-            yield self._load(transcript_id, analyst)
+        analyst_of = cache(self.analyst)
+        return (self._load(transcript_id, analyst_of) for transcript_id in transcript_ids)
 
-    def _load(self, transcript_id: str, analyst: Analyst) -> Opened:
-        row, transcript, analysis = transcripts.load(self.db, transcript_id, wire.decode, analyst.stamp)
+    def _load(self, transcript_id: str, analyst_of: Callable[[str], Analyst]) -> Opened:
+        load = partial(transcripts.load, self.db, transcript_id, wire.decode, lambda name: analyst_of(name).stamp)
+        row, transcript, analysis = load()
         while analysis is None:
-            transcripts.save(self.db, [analyst.again(row, transcript)])
-            row, transcript, analysis = transcripts.load(self.db, transcript_id, wire.decode, analyst.stamp)
+            transcripts.save(self.db, [analyst_of(row.project).again(row, transcript)])
+            row, transcript, analysis = load()
         return Opened(row, Run(transcript), analysis)
 
     def stored(self, transcript_id: str) -> tuple[TranscriptRow, Transcript]:
         """A transcript without its analysis."""
-        return transcripts.load(self.db, transcript_id, wire.decode, "")[:2]
+        return transcripts.load(self.db, transcript_id, wire.decode, lambda _: "")[:2]
 
     def findings(self, opened: Opened) -> list[Finding]:
         """Those that are neither dismissed nor muted."""
         silenced = findings.silenced(self.db, opened.row, opened.analysis.findings)
         return [finding for finding in opened.analysis.findings if finding.key not in silenced]
 
-    def attach(self, project: str, transcript_ids: Iterable[str], supplied: Supplied) -> None:
+    def attach(self, transcript_ids: Iterable[str], supplied: Supplied) -> None:
         """Supplies what the logs lack, and analyses the transcripts again."""
-        analyst = self.analyst(project)
+        analyst_of = cache(self.analyst)
         for batch in batched(map(self.stored, transcript_ids), _BATCH):
             changed = [(row, replace(old, supplied=supplied.over(old.supplied))) for row, old in batch]
-            transcripts.save(self.db, [analyst.again(row, transcript) for row, transcript in changed])
+            transcripts.save(self.db, [analyst_of(row.project).again(row, new) for row, new in changed])
         self.forget()
 
     def stale(self, project: str) -> list[str]:
@@ -118,7 +116,7 @@ class Library:
         return listing.stale_ids(self.db, project, self.analyst(project).stamp)
 
     def refresh(self, project: str) -> None:
-        self.attach(project, self.stale(project), Supplied())
+        self.attach(self.stale(project), Supplied())
 
     def delete(self, transcript_ids: Iterable[str]) -> tuple[int, list[str]]:
         """Returns how many went, replays of them included, and the files that may still hold their text."""

@@ -91,14 +91,13 @@ def attach(
     db: Db = None,
 ) -> None:
     """Supply tools, a system prompt or a model name that logs lack."""
-    from storage import listing, transcripts
+    from storage import listing
 
     if not (tools or system or model):
         raise typer.BadParameter("Give --tools, --system or --model.")
     library = open_library(db)
-    project = transcripts.row(library.db, ids[0]).project if ids else project
     ids = ids or listing.ids(library.db, listing.Filter(project))
-    library.attach(project, ids, read_supplied(tools, system, model))
+    library.attach(ids, read_supplied(tools, system, model))
     say(f"Attached to {figures.count(len(ids), 'transcript')}. What a log records itself is never replaced.")
 
 

@@ -30,8 +30,7 @@ class Carrier:
 
 
 def _dismissed(library: Library, ids: Sequence[str]) -> dict[str, Json]:
-    reasons = {o.row.id: findings.silenced(library.db, o.row, o.analysis.findings) for o in library.each(ids)}
-    return {id: [key for key, reason in found.items() if reason == "dismissed"] for id, found in reasons.items()}
+    return dict(findings.dismissed(library.db, ids))
 
 
 def _dismiss(library: Library, project: str, keys: Mapping[str, Json]) -> None:

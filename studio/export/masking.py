@@ -1,6 +1,7 @@
 """Masks anything that looks like a key in what is exported for other people."""
 
 import re
+from functools import lru_cache
 
 from storage.model import Json
 from studio import figures
@@ -11,10 +12,13 @@ MASK = "[masked key]"
 _START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
 # Titles and findings quote text cut short, so the start of a key counts too.
 _REST = r"(?=[\w-]{0,80}[A-Z\d])(?:[\w-]{20,}|[\w-]{4,}(?=…))"
+_BRANDS = (
+    *("sk-", "sk_", "rk-", "rk_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "hf_", "gsk_", "npm_", "r8_"),
+    *("lsv2_", "whsec_", "shpat_", "xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-", "xapp-", "glpat-", "xai-"),
+    *("pplx-", "tvly-", "nvapi-", "pypi-"),
+)
 _PREFIXED = (
-    rf"[sr]k[-_]{_REST}",
-    rf"(?:gh[pousr]|github_pat|hf|gsk|npm|r8|lsv2|whsec|shpat)_{_REST}",
-    rf"(?:xox[abeprs]|xapp|glpat|xai|pplx|tvly|nvapi|pypi)-{_REST}",
+    rf"(?:{'|'.join(_BRANDS)}){_REST}",
     r"(?:AKIA|ASIA)[A-Z\d]{16}\b",
     r"AIza[\w-]{30,}",
     r"ya29\.[\w-]{20,}",
@@ -34,8 +38,30 @@ _KEYS = [
     re.compile(rf"""((?:{_NAME})\\*["']? ?(?:[:=]| is) *\\*["']?){_VALUE}""", re.ASCII),
     re.compile(r"""(://[^\s/:@"'\\]{0,100}:)[^\s/@"'\\${<]{3,200}(?=@)"""),
 ]
+# For each of those, in lower case: without one of these a text cannot match, and looking is ten times quicker.
+_HINTS = [
+    (*_BRANDS, "akia", "asia", "aiza", "ya29.", "sg.", "eyj"),
+    ("-----begin",),
+    ("bearer", "basic"),
+    ("key", "token", "secret", "passw"),
+    ("://",),
+]
+_CACHED_CHARS = 20_000
 _SECRET_FIELD = re.compile(rf"(?:{_NAME})$")
 _SECRET_VALUE = re.compile(_VALUE, re.ASCII)
+
+
+def _masked(text: str) -> tuple[str, int]:
+    lowered, count = text.lower(), 0
+    for pattern, hints in zip(_KEYS, _HINTS, strict=True):
+        if any(map(lowered.__contains__, hints)):
+            text, found = pattern.subn(rf"\1{MASK}", text)
+            count += found
+    return text, count
+
+
+# Every transcript repeats its prompt, its tools and its keys.
+_remembered = lru_cache(maxsize=1024)(_masked)
 
 
 class Masker:
@@ -45,8 +71,8 @@ class Masker:
         self.count = 0
 
     def text(self, text: str) -> str:
-        for pattern in _KEYS if len(text) >= 12 else ():
-            text, found = pattern.subn(rf"\1{MASK}", text)
+        if len(text) >= 12:
+            text, found = (_remembered if len(text) <= _CACHED_CHARS else _masked)(text)
             self.count += found
         return text
 
@@ -60,7 +86,7 @@ class Masker:
         return value
 
     def _field(self, key: object, value: Json) -> Json:
-        if isinstance(value, str) and _SECRET_FIELD.search(str(key)) and _SECRET_VALUE.fullmatch(value):
+        if isinstance(value, str) and _SECRET_VALUE.fullmatch(value) and _SECRET_FIELD.search(str(key)):
             self.count += 1
             return MASK
         return self.json(value)

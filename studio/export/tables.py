@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from storage import findings, listing, transcripts
 from storage.model import JsonObject, Usage, to_json
 from studio.analysis.effects import failed
 from studio.export.formats import Table
@@ -30,11 +31,16 @@ _COLUMNS: dict[Table, str] = {
 }
 
 
-def _transcripts(library: Library, opened: Opened) -> Iterator[JsonObject]:
-    row = opened.row
-    estimated = None if row.cost_usd is None else not row.usage_complete
-    found = len(library.findings(opened))
-    yield {**vars(row), "findings": found, "cost_is_estimate": estimated, "metadata": to_json(row.fields)}
+def _transcripts(library: Library, ids: list[str]) -> Iterator[JsonObject]:
+    """From the list's rows, without opening any transcript."""
+    project = transcripts.row(library.db, ids[0]).project
+    library.refresh(project)
+    rows = {row.id: row for row in listing.rows(library.db, listing.Filter(project, ids=tuple(ids), replays=True))}
+    found = findings.active(library.db, project, [row.pk for row in rows.values()])
+    for row in (rows.get(name) or transcripts.row(library.db, name) for name in ids):
+        estimated = None if row.cost_usd is None else not row.usage_complete
+        count = len(found[row.pk]) if row.id in rows else len(library.findings(library.open(row.id)))
+        yield {**vars(row), "findings": count, "cost_is_estimate": estimated, "metadata": to_json(row.fields)}
 
 
 def _decisions(library: Library, opened: Opened) -> Iterator[JsonObject]:
@@ -79,7 +85,6 @@ def _findings(library: Library, opened: Opened) -> Iterator[JsonObject]:
 
 
 _ROWS: dict[Table, Rows] = {
-    "transcripts": _transcripts,
     "decisions": _decisions,
     "results": _results,
     "findings": _findings,
@@ -101,11 +106,13 @@ def frame(library: Library, ids: Iterable[str], table: Table, masker: Masker | N
         return encodable(text[: PREVIEW_CHARS - 1] + "…" if cut else text)
 
     columns: dict[str, list[object]] = {name: [] for name in types}
-    for opened in library.each(ids):
-        for row in _ROWS[table](library, opened):
-            row["transcript"] = opened.row.id
-            for name, values in columns.items():
-                values.append(cell(name, row[name]))
+    if table == "transcripts" and (ids := list(ids)):
+        rows = _transcripts(library, ids)
+    else:
+        rows = ({**row, "transcript": o.row.id} for o in library.each(ids) for row in _ROWS[table](library, o))
+    for row in rows:
+        for name, values in columns.items():
+            values.append(cell(name, row[name]))
     return pd.DataFrame({name: pd.Series(values, dtype=types[name]) for name, values in columns.items()})
 
 

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 def json_response(payload: Json, status: int = 200) -> Response:
     # Escaped to ASCII, since text may hold lone surrogates. Compressing costs more than it saves on loopback.
-    headers = {"Cache-Control": "no-store", "Content-Encoding": "identity"}
+    # Streamlit's socket lacks TCP_NODELAY, so on a connection that is kept open a short reply can wait 40 ms.
+    headers = {"Cache-Control": "no-store", "Content-Encoding": "identity", "Connection": "close"}
     return Response(json.dumps(payload, separators=(",", ":")), status, headers, "application/json")
 
 

@@ -293,3 +293,10 @@ def test_new_settings_reach_stored_transcripts_and_their_rows(library, load):
     library.refresh("default")
     [row] = listing.rows(library.db, Filter(rule="oversized-result"))
     assert row.cost_usd == pytest.approx(0.7) == library.open(row.id).analysis.costs.total_usd
+
+
+def test_each_transcript_is_priced_by_its_own_project(library, load):
+    library.configure("priced", AnalysisSettings(prices={"in-house": Rates(1000, 5000, 0, 0, 0)}))
+    log = lines(exchanges(conversation(), model="in-house"))
+    ids = [load(log, project=name)[0].row.id for name in ("default", "priced")]
+    assert [opened.row.cost_usd for opened in library.each(ids)] == [None, pytest.approx(0.7)]

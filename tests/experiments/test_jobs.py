@@ -249,7 +249,7 @@ def test_a_request_that_changed_meanwhile_is_not_resumed(library, load):
     [opened] = load(cancellation()["messages"], supplied=Supplied(model="gpt-4o"))
     with StrictServer() as server:
         id = experiments.submit(library, "default", proposal_for(library, opened, server), "a test")
-        library.attach("default", [opened.row.id], Supplied(system="Be brief."))
+        library.attach([opened.row.id], Supplied(system="Be brief."))
         assert "has changed" in finish(library, id).why_stopped
     assert not server.requests
 

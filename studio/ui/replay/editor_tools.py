@@ -66,7 +66,7 @@ def _supply(desk: Desk) -> None:
         if st.button("Attach to the whole project") or here:
             ids = [desk.opened.row.id] if here else listing.ids(library().db, listing.Filter(project()))
             with st.spinner("Analysing again…"):
-                library().attach(project(), ids, Supplied(tools))
+                library().attach(ids, Supplied(tools))
             st.rerun()
 
 

@@ -97,7 +97,11 @@ class Debugger {
     const url = new URL(location);
     const params = { ...this.#place(), view: this.view !== "timeline" && this.view, blind: this.viewer.blind && 1 };
     for (const [name, value] of Object.entries(params)) value ? url.searchParams.set(name, value) : url.searchParams.delete(name);
-    history.replaceState(history.state, "", url);
+    try {
+      history.replaceState(history.state, "", url);
+    } catch {
+      // Safari limits how often the address may change, and a held key passes that. A later step catches up.
+    }
   }
 
   #drawHead() {

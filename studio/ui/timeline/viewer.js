@@ -171,7 +171,7 @@ export class Viewer {
     this.pane.dataset.step = row.step;
     this.pane.scrollTop = 0;
     this.#highlight(highlight);
-    for (const offset of [1, 2, 3, -1, -2]) {
+    for (const offset of [1, 2, 3, 4, -1, -2]) {
       const near = this.rows[this.index + offset] && detailPath(this.rows[this.index + offset]);
       if (near) this.api.prefetch(`${this.base}/${near}`);
     }

@@ -7,7 +7,7 @@ from importers.reading import read_tools
 from storage.model import StudioError, Supplied
 from studio import figures
 from studio.ui import exports, links
-from studio.ui.session import library, project
+from studio.ui.session import library
 from studio.ui.text import literal
 
 
@@ -40,7 +40,7 @@ def _attach(transcript_ids: list[str]) -> None:
         return
     if st.button(f"Attach to {figures.count(len(transcript_ids), 'transcript')}", type="primary"):
         with st.spinner("Analysing again…"):
-            library().attach(project(), transcript_ids, supplied)
+            library().attach(transcript_ids, supplied)
         st.rerun()
 
 

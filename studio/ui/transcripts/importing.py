@@ -93,7 +93,7 @@ def _report(reports: list[FileReport]) -> None:
         tools = tuple(tool for report in reports for tool in report.tools)
         ids = list(dict.fromkeys(name for report in reports for name in report.transcript_ids))
         if tools and st.button(f"Attach these {len(tools)} tools to {'the imported' if ids else 'all'} transcripts"):
-            library().attach(project(), ids or listing.ids(library().db, listing.Filter(project())), Supplied(tools))
+            library().attach(ids or listing.ids(library().db, listing.Filter(project())), Supplied(tools))
             del st.session_state["import_job"]
             st.rerun()
         st.button("Close", on_click=st.session_state.pop, args=("import_job", None))
