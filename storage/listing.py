@@ -35,7 +35,9 @@ class Filter:
 def conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
     """The filter as conditions on `TranscriptRow`."""
     row = TranscriptRow
-    found: list[ColumnElement[bool]] = [col(row.project) == wanted.project]
+    in_project = col(row.project) == wanted.project
+    # With ids given, `likely` makes SQLite look them up and not walk the project.
+    found: list[ColumnElement[bool]] = [in_project if wanted.ids is None else func.likely(in_project)]
     if not wanted.replays:
         found.append(col(row.origin_id).is_(None))
     if wanted.search.strip():

@@ -8,17 +8,22 @@ from sqlmodel import Field, SQLModel
 from storage.tables.columns import UserText
 
 SEARCH_INDEX = "CREATE VIRTUAL TABLE search USING fts5(words, content='', detail=none, columnsize=0)"
+_OFTEN_SCANNED = ("id", "stamp", "model", "outcome", "task", "revision", "carried_tokens")
 
 
 class TranscriptRow(SQLModel, table=True):
     """All that a list shows, so that lists load without bodies."""
 
     __tablename__ = "transcripts"
-    __table_args__ = (Index("transcripts_by_digest", "project", "digest", unique=True),)
+    __table_args__ = (
+        Index("transcripts_by_digest", "project", "digest", unique=True),
+        # Covers what every page asks of a whole project, so that none has to read the wide rows.
+        Index("transcripts_listed", "project", "origin_id", "pk", *_OFTEN_SCANNED),
+    )
 
     pk: int = Field(primary_key=True)  # import order
     id: str = Field(unique=True)
-    project: str = Field(sa_type=UserText, index=True)
+    project: str = Field(sa_type=UserText)
     digest: str
     lineage: str = Field(index=True)  # equal for a log and the same log grown longer
     revision: int = 0  # counts its rewrites
