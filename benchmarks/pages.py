@@ -148,6 +148,7 @@ def endurance(db, big_file, actions=1000):
         for number in range(actions // 10):
             _switch(page, PAGES[number % 4 + 1])
             _switch(page, "Transcripts")
+            _timed(page, "", f"{_SETTLED} && document.querySelectorAll('.st-key-rows a').length > 40")
             _open(page, number % 40)
             for _ in range(7):
                 _next_transcript(page)
