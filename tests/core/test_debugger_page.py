@@ -1,5 +1,6 @@
 import json
 import zipfile
+from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
@@ -85,6 +86,39 @@ def test_keys_links_blind_mode_and_dismissing(server, page, load, library):
     page.get_by_role("tab", name="Costs").click()
     expect(page.get_by_text("The most carried result came from get_order")).to_be_visible()
     assert second.row.id in page.url
+
+
+@contextmanager
+def delayed(page, pattern):
+    """Holds back the server's answers to `pattern` until the block ends."""
+    waiting = []
+    page.route(pattern, lambda route: waiting.append(route))
+    yield
+    while not waiting:
+        page.wait_for_timeout(20)
+    for route in waiting:
+        route.continue_()
+
+
+def test_a_late_answer_never_undoes_a_later_key(server, page, load):
+    [first] = load([{"messages": LOOPING, "tools": TOOLS}])
+    pane = page.locator(".detail")
+    page.goto(f"{server.url}/debugger?t={first.row.id}&step=d1")
+    expect(pane).to_have_attribute("data-step", "d1")
+
+    with delayed(page, "**/search?*"):
+        page.get_by_role("searchbox").fill("could not")
+        page.keyboard.press("Escape")
+        page.keyboard.press("J")
+    expect(page.locator(".steps").get_by_role("status")).to_have_text("1 message")
+    expect(page.get_by_role("option", selected=True)).to_have_attribute("data-step", "d2")
+
+    with delayed(page, "**/outline"):
+        with page.expect_request("**/outline"):
+            pane.get_by_role("button", name="Dismiss").first.click()
+        page.keyboard.press("J")
+    expect(page.locator(".row.loop-first")).to_have_count(0)
+    expect(page.get_by_role("option", selected=True)).to_have_attribute("data-step", "d3")
 
 
 def test_a_long_run_draws_only_the_rows_in_view(server, page, load):

@@ -42,7 +42,7 @@ class Debugger {
       if (!before && data.blind) this.viewer.blind = true;
       this.#open(data.step);
     } else if (changed) {
-      this.#open(this.viewer.row?.step);
+      this.#open();
     } else {
       this.#drawHead();
       this.#writeAddress();
@@ -77,9 +77,11 @@ class Debugger {
   }
 
   #onFinding(action, finding) {
-    if (action !== "edit") return this.#send({ action, key: finding.key, rule: finding.rule, findingTool: finding.tool });
+    // The next transcript may be on its way while this one is still on screen.
+    const { key, rule, tool } = finding;
+    if (action !== "edit") return this.#send({ action, finding: { key, rule, tool, transcript: this.viewer.outline.id } });
     const onIt = finding.decisions.includes(Number(this.viewer.row.call?.slice(1)));
-    this.#show("edit", finding.tool, !onIt && finding.decisions.length ? `d${finding.decisions[0]}` : null);
+    this.#show("edit", tool, !onIt && finding.decisions.length ? `d${finding.decisions[0]}` : null);
   }
 
   #place() {

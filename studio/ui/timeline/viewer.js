@@ -38,6 +38,7 @@ export class Viewer {
   };
   #opening = 0;
   #showing = 0;
+  #searching;
 
   constructor(hooks = {}) {
     Object.assign(this, hooks);
@@ -46,7 +47,7 @@ export class Viewer {
     this.sideTabs = h("");
     this.sidePane = h(".overview", { tabindex: 0, hidden: "" });
     this.found = h("span.quiet", { role: "status" });
-    this.search = h("input", { type: "search", placeholder: "Search  /", "aria-label": "Search this transcript", oninput: () => this.#find(), onkeydown: (event) => this.#searchKey(event) });
+    this.search = h("input", { type: "search", placeholder: "Search  /", "aria-label": "Search this transcript", oninput: () => (this.#searching = this.#find()), onkeydown: (event) => this.#searchKey(event) });
     this.pane = h(".detail", { tabindex: 0, role: "region", "aria-label": "The selected step" });
     this.dialog = h("dialog", { "aria-label": "Keys", onclick: () => this.dialog.close() });
     const tools = h(".bar", null, this.sideTabs, this.found, this.search, button("?", () => this.#help(), { "aria-label": "List the keys" }));
@@ -69,12 +70,13 @@ export class Viewer {
     this.api.prefetch(`${base}/outline`);
   }
 
-  /** Resolves to false if another transcript was asked for meanwhile. */
+  /** Resolves to false if another transcript was asked for meanwhile. Opened again with no step, one keeps its place. */
   async open(base, step, onOutline) {
     const opening = ++this.#opening;
     const outline = await this.api.get(`${base}/outline`);
     if (opening !== this.#opening) return false;
     const same = base === this.base;
+    if (same) step ??= this.row?.step;
     Object.assign(this, { base, outline, rows: outline.rows, index: 0 });
     this.findings = (outline.findings ?? []).filter((finding) => !finding.silenced);
     for (const [name, colour] of Object.entries(outline.colours)) this.node.style.setProperty(`--${name}`, colour);
@@ -162,11 +164,11 @@ export class Viewer {
     let content;
     try {
       const data = path && (await this.load(path));
-      if (showing !== this.#showing) return;
-      content = [!this.blind && findingsHere(this), detail(this, row, data)];
+      if (showing === this.#showing) content = [!this.blind && findingsHere(this), detail(this, row, data)];
     } catch (error) {
       content = h("p.problem", { role: "alert" }, error.message);
     }
+    if (showing !== this.#showing) return;
     redraw(this.pane, content);
     this.pane.dataset.step = row.step;
     this.pane.scrollTop = 0;
@@ -204,13 +206,14 @@ export class Viewer {
   }
 
   async #find(jump = true) {
-    const query = this.search.value;
+    const [query, showing] = [this.search.value, this.#showing];
     const messages = query ? await this.load(`search?q=${encodeURIComponent(query.toWellFormed())}`).catch(() => []) : [];
     if (query !== this.search.value) return;
     const seen = (message) => !this.blind || this.byMessage.get(message)?.[0] < this.index;
     this.matches = new Set(messages.filter(seen));
     fill(this.found, query && count(this.matches.size, "message"));
-    if (jump && this.matches.size && !this.blind) this.#nextMatch(1, 0);
+    // A slow answer must not pull the reader back from where they have gone since.
+    if (jump && showing === this.#showing && this.matches.size && !this.blind) this.#nextMatch(1, 0);
     else this.list.draw();
   }
 
@@ -224,7 +227,7 @@ export class Viewer {
   }
 
   #searchKey(event) {
-    if (event.key === "Enter") this.#nextMatch(event.shiftKey ? -1 : 1);
+    if (event.key === "Enter") this.#searching?.then(() => this.#nextMatch(event.shiftKey ? -1 : 1));
     if (event.key === "Escape") event.preventDefault(), this.list.node.focus();
   }
 

@@ -76,10 +76,12 @@ def _handle_events() -> None:
             continue
         state["debugger_handled"] = event["number"]
         if action := event.get("action"):
+            finding = event["finding"]
             if action in ("dismiss", "restore"):
-                findings.set_dismissed(db, transcripts.row(db, event["t"]), event["key"], action == "dismiss")
+                row = transcripts.row(db, finding["transcript"])
+                findings.set_dismissed(db, row, finding["key"], action == "dismiss")
             else:
-                findings.set_muted(db, project(), event["rule"], event["findingTool"] or "", action == "mute")
+                findings.set_muted(db, project(), finding["rule"], finding["tool"] or "", action == "mute")
             state["debugger_silencings"] = state.get("debugger_silencings", 0) + 1
         params = links.query(**{name: event.get(name) for name in _PLACE}, blind=1 if event["blind"] else None)
         state["debugger_place"] = {name: params.get(name) for name in _PLACE}
