@@ -33,7 +33,8 @@ _VOLATILE = re.compile(rf"\b(?:({_PROGRESS})|{_CLOCK}|{_BOOKKEEPING}|{_DURATION}
 _OPAQUE = re.compile(r"\b(?=[a-z_-]{0,40}\d)(?:[\w-]{5,80}|[a-z]\w{3})")
 _DECORATION = re.compile(r"""[\s"]+|[.!?/]+(?=\s*")""")
 _QUOTED = re.compile(r"""'[^']{1,80}'|`[^`]{1,80}`|(?<=: )\w{1,80}(?="|$)""")
-_TOKEN = re.compile(r"[\w.-]+")
+TOKEN = re.compile(r"[\w.-]+")
+_VARIABLE = re.compile(r'(?<![\w.-])[a-z_.-]*+\d[\w.-]*|(?<=["_]id": ")[\w.-]+')
 _NAMES_AN_ID = re.compile(r"(?:id|no\.?|number|ref|reference|confirmation|ticket|order|receipt|job|issue)$")
 
 
@@ -110,20 +111,12 @@ def without_echoes(step: Step) -> str:
 
 def shape(text: str) -> str:
     """A gist without any of its numbers and ids."""
-    if len(text) > _COMPARED_CHARS:
-        return text
-    tokens = _TOKEN.findall(text)
-    labels = ["", *tokens]
-    return " ".join(["#" if _varies(token, label) else token for label, token in zip(labels, tokens, strict=False)])
-
-
-def _varies(token: str, label: str) -> bool:
-    return label == "id" or label.endswith("_id") or any(map(str.isdigit, token))
+    return text if len(text) > _COMPARED_CHARS else _VARIABLE.sub("#", text)
 
 
 def has_new_id(earlier: str, later: str) -> bool:
     """Whether two gists of one shape name different records, as two receipts do."""
-    before, after = _TOKEN.findall(earlier), _TOKEN.findall(later)
+    before, after = TOKEN.findall(earlier), TOKEN.findall(later)
     return any(
         old != new
         and (

@@ -7,9 +7,10 @@ import re
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from studio.analysis.evidence.sameness import gist
+from studio.analysis.evidence.sameness import TOKEN, gist, shape
 from studio.analysis.evidence.steps import ERROR_CHARS, Step
 from studio.analysis.evidence.vocabulary import word_set, words
+from studio.analysis.findings.scan import Scan
 
 _SERIES, _SERIES_CHARS = 3, 5000  # the fewest answers that show a trend, and the longest that are searched for one
 
@@ -17,24 +18,22 @@ UNFINISHED = re.compile(
     # In the name of a field, such a word counts only if the field is set.
     r'(?:running|pending|queued|in.progress|processing|waiting|working|building|starting)(?!\w+":|": [0fn\[])'
     r"|\bstill\b|\byet\b|not.ready|(?:state|status|phase)\W{1,4}[a-z]{2,20}ing\b"
-    r"|(?:check|poll|try).{0,8}(?:again|back)|no new output"
+    r"|(?:check|poll|try|come).{0,8}(?:again|back)|no new output"
 )
 FINISHED = re.compile(
     r"\b(?:done|finished|completed?|succeeded|failed|aborted|cancell?ed|delivered)\b(?!\W{1,4}(?:false|null|\d))"
 )
-CONFIRMS = re.compile(r"confirmed|created|sent|queued|booked|placed|ordered|submitted|scheduled|posted|charged|opened")
 _TAKES_THE_NEXT = word_set("next pop take claim dequeue receive draw roll random sample generate more")
-_RANDOM = re.compile(r"\d[a-z]{1,8}\d|[a-z]\d{1,8}[a-z]")
-_TOKEN = re.compile(r"[\w.-]+")
+_FIGURE = re.compile(r"(-?\d{1,15}(?:\.\d{1,9})?)[a-z]{0,3}\.?")  # with its unit
 _NUMBER = re.compile(r"\b\d{1,15}(?:\.\d{1,9})?")
-_A_TIME = re.compile(r"(?:time|age|ago|seconds|secs?|_s)$")
+_AN_AGE = re.compile(r"(?:time|(?<![a-z])age|ago|seconds|secs?|_s)$")
 
 
 def takes_the_next(step: Step) -> bool:
     return not _TAKES_THE_NEXT.isdisjoint(words(step.name))
 
 
-def answers_to(steps: list[Step], keys: list[str]) -> list[str]:
+def answers_to(scan: Scan, steps: list[Step], keys: list[str]) -> list[str]:
     """For each step, a text that is equal for equal answers. It is empty for a call that is made only once."""
     equal: dict[str, list[int]] = {}
     for position, key in enumerate(keys):
@@ -42,24 +41,22 @@ def answers_to(steps: list[Step], keys: list[str]) -> list[str]:
     acts = list(accumulate([step.effect not in ("read", "none") for step in steps]))
     answers = [""] * len(steps)
     for positions in [positions for positions in equal.values() if len(positions) > 1]:
-        first, series = steps[positions[0]], dict[tuple[bool, int], list[int]]()
+        series: dict[str, list[int]] = {}
         for at in positions:
             answers[at] = gist(steps[at])
-            if len(steps[at].text) < _SERIES_CHARS and len(positions) >= _SERIES:
-                series.setdefault((steps[at].failed, len(_TOKEN.findall(answers[at]))), []).append(at)
-        opening = answers[positions[0]][:ERROR_CHARS]
+            if len(positions) >= _SERIES and len(steps[at].text) < _SERIES_CHARS:
+                series.setdefault(shape(answers[at]), []).append(at)
+        first = steps[positions[0]]
         # A new id is the very point of a receipt, and of the next item in a queue that something else works on.
-        only_looks = first.effect == "read" or (first.effect == "unknown" and not CONFIRMS.search(opening))
-        only_looks &= acts[positions[-1]] - acts[positions[0]] < (1 if first.effect == "read" else len(positions))
-        for (failed, _), alike in series.items():
-            told = [answers[at] for at in alike]
-            if len(alike) < _SERIES:
-                continue
+        others_acted = acts[positions[-1]] - acts[positions[0]] >= (1 if first.effect == "read" else len(positions))
+        for alike in [alike for alike in series.values() if len(alike) >= _SERIES]:
+            told, step = [answers[at] for at in alike], steps[alike[0]]
             if _counts_down([steps[at].text for at in alike]):
                 told = [steps[at].text.lower() for at in alike]
-            elif (failed or only_looks) and not takes_the_next(first):
-                ended = alike[0] != positions[0] and UNFINISHED.search(opening) and FINISHED.search(told[0])
-                told = _without_noise(told, final=failed or bool(ended))
+            elif (step.failed or not (others_acted or first.effect == "write")) and not takes_the_next(first):
+                ended = step is not first and UNFINISHED.search(answers[positions[0]][:ERROR_CHARS])
+                purpose = f"{step.name} {step.tool.description[:300] if step.tool else ''}".lower()
+                told = _without_noise(told, f"{purpose} {scan.request_before(step)}", step.failed or bool(ended))
             for at, answer in zip(alike, told, strict=True):
                 answers[at] = answer
     return answers
@@ -74,25 +71,36 @@ def _falls(values: Sequence[float]) -> bool:
     return all(earlier > later for earlier, later in pairwise(values))
 
 
-def _without_noise(gists: list[str], final: bool) -> list[str]:
-    """Blanks what is new nearly every time while the rest stands. In a `final` answer, nothing can be advancing."""
-    rows = [_TOKEN.findall(text) for text in gists]
-    is_blank = "[]" in gists[0] or FINISHED.search(gists[0])  # its figures are not what was asked for
+def _without_noise(gists: list[str], purpose: str, final: bool) -> list[str]:
+    """Blanks what changes while the rest of these answers of one shape stands. In a `final` one, nothing advances."""
+    rows = [TOKEN.findall(text) for text in gists]
+    varying = {at: column for at, column in enumerate(zip(*rows, strict=False)) if len(set(column)) > 1}
+    # A clock that is left in a gist says how far something has got.
+    if len(rows[0]) < 4 or 2 * len(varying) > len(rows[0]) or re.search(r"\d:\d\d:\d", gists[0]):
+        return gists
+    steady = [token for at, token in enumerate(rows[0]) if at not in varying]
+    # An answer that is empty, over, long or holds a steady figure of its own has said its piece elsewhere.
+    said_its_piece = "[]" in gists[0] or bool(FINISHED.search(gists[0])) or len(steady) > 10
+    said_its_piece |= any(token not in purpose for token in filter(_FIGURE.fullmatch, steady))
     noisy = set()
-    for at, column in enumerate(zip(*rows, strict=True) if len(rows[0]) > 3 else ()):
+    for at, column in varying.items():
         label = rows[0][at - 1] if at else ""
-        if 3 * len(set(column)) <= 2 * len(rows) or label == "id":
-            continue
-        if all(map(_NUMBER.fullmatch, column)):
-            values = [float(token) for token in column]
-            advances = values == sorted(values) and not _A_TIME.search(label)
-            is_noise = not _falls(values) and (final or (is_blank and not advances))
+        figures = [float(found[1]) for found in map(_FIGURE.fullmatch, column) if found]
+        is_wanted = any(word in purpose for word in words(label) if len(word) > 2)
+        if len(figures) < len(column):
+            is_noise = label != "id" or not is_wanted or final
+        elif _falls(figures):
+            is_noise = False
+        elif figures == sorted(figures) and not _AN_AGE.search(label):
+            is_noise = final or (_is_serial(figures) and not is_wanted and not UNFINISHED.search(gists[0]))
         else:
-            is_noise = (final or is_blank) and len(rows[0]) > 10 and not any(map(str.isalpha, column))
-            is_noise = is_noise or 2 * sum(map(bool, map(_RANDOM.search, column))) >= len(rows)
+            is_noise = final or (said_its_piece and not is_wanted)
         if is_noise:
             noisy.add(at)
-    if not noisy or 2 * len(noisy) > len(rows[0]):
-        return gists
-    pieces = [re.split(f"({_TOKEN.pattern})", text) for text in gists]  # tokens are at the odd places
+    pieces = [re.split(f"({TOKEN.pattern})", text) for text in gists]  # tokens are at the odd places
     return ["".join(["~" if at % 2 and at // 2 in noisy else piece for at, piece in enumerate(row)]) for row in pieces]
+
+
+def _is_serial(rising: list[float]) -> bool:
+    """Whole numbers that creep up from a high start, as a server's counter does."""
+    return all(figure.is_integer() for figure in rising) and 100 < rising[0] < rising[-1] < 1.03 * rising[0]

@@ -6,7 +6,7 @@ from itertools import combinations, islice
 from math import isclose
 
 from studio.analysis.evidence.quantities import numbers_in
-from studio.analysis.evidence.sameness import is_one_off
+from studio.analysis.evidence.sameness import TOKEN, is_one_off
 from studio.analysis.evidence.steps import Step, from_person
 from studio.analysis.evidence.vocabulary import words
 from studio.analysis.findings.scan import Scan
@@ -20,8 +20,11 @@ _TIMES = re.compile(r" (?:more )?times\b|x\b")
 _LIST = re.compile(r"\w+(?:, [\w ]{1,30}){0,20},? and \w")
 
 
-def was_counted(scan: Scan, step: Step, times: int) -> bool:
-    """Whether the request names this number of times, or a total that so many calls make up."""
+def was_counted(scan: Scan, steps: list[Step]) -> bool:
+    """Whether the request names this number of calls or a total that they make up, or the reply hands over each."""
+    step, times = steps[0], len(steps)
+    if _each_is_handed_over(scan, steps):
+        return True
     messages, request = scan.run.messages, scan.request_before(step)
     passed_on = {value for value, _, _ in numbers_in(step.action.call.arguments[:_READ_CHARS].lower())}
     described = numbers_in(step.tool.description[:_READ_CHARS].lower()) if step.tool else ()
@@ -42,6 +45,20 @@ def was_counted(scan: Scan, step: Step, times: int) -> bool:
         orders = [line for line in prompt.split(".") if any(word in line for word in words(step.name)[:1])]
         totals += [value for line in orders for value, _, end in numbers_in(line) if _TIMES.match(line, end)]
     return any(isclose(total, times * size) for total in totals for size in sizes)
+
+
+def _each_is_handed_over(scan: Scan, steps: list[Step]) -> bool:
+    """The model that repeats itself by mistake reports one result. This needs no count, so no language."""
+    after = (steps[-1].result_message or 0) + 1
+    reply = "".join([message.text for message in scan.run.messages[after : after + 1] if message.role == "assistant"])
+    told = _tokens(reply)
+    answers = [_tokens(step.text) for step in steps]
+    shared = set.intersection(*answers)
+    return all(told & (answer - shared) for answer in answers)
+
+
+def _tokens(text: str) -> set[str]:
+    return {token.rstrip(".") for token in TOKEN.findall(text[:_READ_CHARS])}
 
 
 def _totals(text: str, step: Step, passed_on: set[float]) -> Iterator[float]:

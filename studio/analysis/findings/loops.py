@@ -15,7 +15,7 @@ from storage.model import Finding, Message
 from studio.analysis.evidence.sameness import IDEMPOTENCY_KEY, call_key, essentials, has_new_id, is_one_off, shape
 from studio.analysis.evidence.steps import ERROR_CHARS, Step, from_person, trouble_in
 from studio.analysis.evidence.vocabulary import word_set, words
-from studio.analysis.findings.answers import CONFIRMS, FINISHED, UNFINISHED, answers_to, takes_the_next
+from studio.analysis.findings.answers import FINISHED, UNFINISHED, answers_to, takes_the_next
 from studio.analysis.findings.counts import was_counted
 from studio.analysis.findings.scan import Scan, quoted
 from studio.analysis.findings.variations import idle_variations
@@ -31,8 +31,12 @@ _REPORTS_A_CHANGE = re.compile(
     r"|should (?:work|be \w+ now|go through)|\b(?:is|are|it's) (?:now|back|fixed)\b|\btry\b[^.]{0,15}\bnow\b|\bnow try"
 )
 _ASKS_AGAIN = re.compile(r"\bagain\b|\bretry|once more|one more")
+_CONFIRMS = re.compile(r"confirmed|created|sent|queued|booked|placed|ordered|submitted|scheduled|posted|charged|opened")
 _MAKES = word_set("create append insert")
 _WAITS = word_set("sleep wait pause")
+_TIME = re.compile(r"sec|minute|mins|hours|^m?s$|_m?s$|duration|delay")
+_PROSE = re.compile(r"(?:[^\s/|=<>-][^\s/|=<>]* ){2}[^/|=<>]*")
+_NOTES = word_set("thought thoughts thinking reasoning reflection note plan")
 
 
 @dataclass(eq=False)
@@ -57,7 +61,6 @@ class _Clock:
     changes: int = 0  # writes that did something new, and results that moved on
     news: int = 0  # calls of any kind that brought something new
     acts: int = 0
-    pauses: int = 0
     reports: int = 0  # of a change, by the user
     retries: int = 0  # that the user asked for
 
@@ -105,7 +108,7 @@ def loop(scan: Scan) -> Iterator[Finding]:
 def _chains(scan: Scan, steps: list[Step], keys: list[str]) -> list[_Chain]:
     if len(set(keys)) == len(keys):
         return []
-    answers = answers_to(steps, keys)
+    answers = answers_to(scan, steps, keys)
     recurring = _recurring(steps, keys, answers)
     chains, latest, clock, advice = [], dict[str, _Chain](), _Clock(steps[0].turn), ""
     for position, (step, key, answer) in enumerate(zip(steps, keys, answers, strict=True)):
@@ -117,13 +120,13 @@ def _chains(scan: Scan, steps: list[Step], keys: list[str]) -> list[_Chain]:
         if chain and unchanged and same and _remembers(step, chain.steps[-1]):
             chain.steps.append(step)
             chain.receipts |= answer != chain.answer
-            chain.waited |= clock.pauses > chain.opened_at.pauses
+            chain.waited |= keys[position - 1] != key and _is_wait(steps[position - 1])
             chain.asked_again |= clock.retries > chain.opened_at.retries
         else:
             moved_on = bool(chain and not same)
             if chain and moved_on and chain.opened_at.changes == clock.changes:
                 chain.rewarded = step.succeeded or chain.steps[0].succeeded
-            if step.effect != "none" and position not in recurring:
+            if step.effect != "none" and position not in recurring and not _only_muses(step):
                 if step.succeeded:
                     clock.changes += step.effect != "read" or moved_on or step.name.lower() in advice
                     clock.news += 1
@@ -131,15 +134,36 @@ def _chains(scan: Scan, steps: list[Step], keys: list[str]) -> list[_Chain]:
                     clock.changes += step.runs_code and step.effect == "write"
             latest[key] = _Chain([step], answer, moved_on, copy(clock))
             chains.append(latest[key])
-        clock.pauses += step.effect == "none" and _is_wait(step)
         clock.acts += step.effect != "none"
         advice = step.text[:ERROR_CHARS].lower() if step.failed else ""
-    return [chain for chain in chains if len(chain.steps) > 1]
+    return _without_pauses([chain for chain in chains if len(chain.steps) > 1])
+
+
+def _without_pauses(chains: list[_Chain]) -> list[_Chain]:
+    """What is done between the checks of a wait is part of that wait, whatever the tool is called."""
+    kept, waiting_until = [], -1
+    for chain in chains:
+        first = chain.steps[0]
+        if chain.receipts or is_one_off(first) or first.failed or chain.steps[-2].message > waiting_until:
+            kept.append(chain)
+            if chain.rewarded or (chain.waited and UNFINISHED.search(chain.answer[:ERROR_CHARS])):
+                waiting_until = max(waiting_until, chain.steps[-1].message)
+    return kept
+
+
+def _only_muses(step: Step) -> bool:
+    """A sentence goes in, and nothing to speak of comes out."""
+    if len(fields := as_dict(step.arguments)) != 1 or len(step.text) > 40:
+        return False
+    [(name, text)] = fields.items()
+    return isinstance(text, str) and (name in _NOTES or (step.effect == "unknown" and bool(_PROSE.fullmatch(text))))
 
 
 def _is_wait(step: Step) -> bool:
-    timed = any(type(value) in (int, float) for value in as_dict(step.arguments).values())
-    return timed or step.runs_code or not _WAITS.isdisjoint(words(step.name))
+    timed = any(type(value) in (int, float) and _TIME.search(name) for name, value in as_dict(step.arguments).items())
+    if step.effect == "none":
+        return timed or step.runs_code or not _WAITS.isdisjoint(words(step.name))
+    return timed and len(step.arguments) == 1 and step.effect != "read"
 
 
 def _blocks(step: Step) -> bool:
@@ -177,7 +201,7 @@ def _is_second_receipt(step: Step, earlier: str, answer: str) -> bool:
     texts = [value for value in as_dict(step.arguments).values() if isinstance(value, str)]
     copies = any(len(text.split()) > 2 for text in texts) or (texts and _MAKES.intersection(words(step.name)))
     is_write = step.effect == "write"
-    return bool((is_write and copies) or (has_new_id(earlier, answer) and (is_write or CONFIRMS.search(answer))))
+    return bool((is_write and copies) or (has_new_id(earlier, answer) and (is_write or _CONFIRMS.search(answer))))
 
 
 def _judged(scan: Scan, chain: _Chain) -> _Loop | None:
@@ -203,10 +227,9 @@ def _judged(scan: Scan, chain: _Chain) -> _Loop | None:
         message = f"{name} was polled {times} times and never moved on from {answer}."
     else:
         needed = _REREAD
-        message = (
-            f"{name} was called {times} times with the same arguments and the same answer, with no change between."
-        )
-    if times < needed or (first.succeeded and was_counted(scan, first, times)):
+        same = "the same answer" + ", but for ids, counters or times" * any(s.text != first.text for s in chain.steps)
+        message = f"{name} was called {times} times with the same arguments, and gave {same}."
+    if times < needed or (first.succeeded and was_counted(scan, chain.steps)):
         return None
     return _Loop(chain.steps, message)
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
-from importers.values import as_dict, dig
-from storage.model import Json, JsonObject
+from importers.values import as_dict
+from storage.model import JsonObject
 from studio.analysis.evidence.facts import role_of
 from studio.analysis.evidence.sameness import essentials, gist, without_echoes
 from studio.analysis.evidence.sources import squashed
@@ -18,7 +18,10 @@ _VOLATILE_CHARS = 24  # by how much two answers can differ in length and still s
 _LISTED_CHARS = 5000
 
 _KNOBS = word_set("limit max format page offset timeout verbose verbosity retry retries force sort encoding quality")
-_SAYS_NO = re.compile(r"\b(?:not|no|cannot|never|only|locked|disabled|suspended|closed|blocked|requires?)\b|n't")
+_SAYS_NO = re.compile(
+    r"\b(?:not|no|cannot|never|only|locked|disabled|suspended|closed|blocked|frozen|requires?|must|un\w+ble)\b|n't"
+    r'|": ?false'
+)
 # Answers that are about the very thing that was tried, so that trying another is sound.
 _ABOUT_THE_CHOICE = re.compile(r"availab|stock|taken|sold|\bfull\b|booked|invalid|unknown|unsupported|\bthat\b")
 
@@ -59,29 +62,34 @@ def _changes_were_idle(scan: Scan, calls: list[Step]) -> bool:
         return False
     if trouble == "refusal":
         return True
-    declined = first.failed or bool(trouble == "other" and len(text.split()) > 5 and _SAYS_NO.search(text))
-    if not declined and first.effect == "write":
-        return False
-    if all(_KNOBS.intersection(words(name)) and "id" not in words(name) for name in varied):
-        return declined or first.effect == "read" or len(text) > 40 or "[]" in text
-    if not declined:
-        queries = [" ".join([str(given.get(name)) for name in sorted(varied)])[:300].lower() for given in arguments]
-        return _reworded(queries, len(text) > 40 and trouble != "nothing found")
     kept = [str(arguments[0][name]).lower() for name in names - varied]
+    only_knobs = all(_KNOBS.intersection(words(name)) and "id" not in words(name) for name in varied)
+    names_a_record = any(role_of(name) == "id" for name in varied)  # trying one after another may be a search
+    if not (first.failed or (trouble == "other" and len(text.split()) > 3 and _SAYS_NO.search(text))):
+        if first.effect == "write":
+            return False
+        if only_knobs:
+            return first.effect == "read" or len(text) > 40 or "[]" in text
+        queries = [" ".join([str(given.get(name)) for name in sorted(varied)])[:300].lower() for given in arguments]
+        is_substantial = len(text) > 40 and trouble != "nothing found"
+        casts_about = bool(kept) and len(varied) > 1 and not names_a_record
+        return _reworded(queries, is_substantial) or (is_substantial and (casts_about or _is_about(kept, text)))
+    if only_knobs:
+        return True
     if first.runs_code or any(name.lower() in text for name in varied if len(name) > 2):
         return False
     if trouble == "nothing found":
         return len({squashed(str(given).lower()) for given in arguments}) == 1
-    if any(len(value) > 2 and value in text for value in kept):
-        return True  # the answer is about what never changed
-    if _ABOUT_THE_CHOICE.search(text) and not re.search(r"\byour\b", text):
+    if _is_about(kept, text):
+        return True
+    if _ABOUT_THE_CHOICE.search(text) and not re.search(r"\b(?:your|plan|tier|licen[cs]e|account)\b", text):
         return False
-    options = [name for name in varied if all(_is_option(first, name, given.get(name)) for given in arguments)]
-    wording = [name for name in varied if role_of(name) == "free"]
-    # Turning several things at once is casting about, where trying one value after another may be a search.
-    casts_about = len(varied) > 1 and (options or wording) and not any(role_of(name) == "id" for name in varied)
-    only_wording = varied == {*wording} and _SAYS_NO.search(text)
-    return bool(casts_about or only_wording or (kept and varied == {*options}))
+    return not names_a_record and bool(kept or len(varied) > 1 or role_of(min(varied)) == "free")
+
+
+def _is_about(kept: list[str], answer: str) -> bool:
+    """The answer names what never changed."""
+    return any(len(value) > 1 and re.search(rf"(?<!\w){re.escape(value[:200])}(?!\w)", answer) for value in kept)
 
 
 def _works_through_a_list(scan: Scan, first: Step, arguments: list[JsonObject], varied: set[str]) -> bool:
@@ -95,14 +103,6 @@ def _works_through_a_list(scan: Scan, first: Step, arguments: list[JsonObject], 
         if len(values) > 2 and (all(value in listed for value in values) or re.search(ends, request)):
             return True
     return False
-
-
-def _is_option(step: Step, name: str, value: Json) -> bool:
-    """A setting, as opposed to an id, a date or a text."""
-    if not isinstance(value, str):
-        return "id" not in words(name) and not isinstance(value, dict | list)
-    is_enum = step.tool and dig(step.tool.parameters, "properties", name, "enum")
-    return bool(is_enum or re.fullmatch(r"[A-Za-z][a-z_-]{0,15}\d?", value))
 
 
 def _reworded(queries: list[str], found_something: bool) -> bool:
