@@ -19,7 +19,6 @@ from storage.tables.review import (
     AssignmentRow,
     FixRow,
     ItemRow,
-    Judgement,
     LabelRow,
     ResolutionRow,
     ReviewerRow,
@@ -59,6 +58,11 @@ class Review:
 
     def queue(self, reviewer: str) -> list[str]:
         return [transcript for transcript in self.items if (reviewer, transcript) in self.dealt]
+
+    def fix_of(self, cause: int) -> FixRow | None:
+        """Its own or, failing that, the fix of a cause that was merged into it."""
+        merged = (fix for pk, fix in self.fixes.items() if self.causes.name(pk) == self.causes.name(cause))
+        return self.fixes.get(cause) or next(merged, None)
 
     def reviewer_named(self, name: str) -> ReviewerRow | None:
         return next((row for row in self.reviewers.values() if folded(row.name) == folded(name)), None)
@@ -210,7 +214,7 @@ def save_labels(db: Database, labels: Iterable[LabelRow], resolutions: Iterable[
             if stored and stored.serial >= new.serial:
                 continue
             stored = stored or LabelRow(reviewer=new.reviewer, transcript=new.transcript)
-            stored.sqlmodel_update(new.model_dump(include={*Judgement.model_fields, "state", "serial"}))
+            stored.sqlmodel_update(new.answers() | {"state": new.state, "serial": new.serial})
             if new.state == "done" and stored.answered_at is None:
                 stored.answered_at = time.time()
             session.add(stored)

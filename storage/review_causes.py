@@ -27,6 +27,14 @@ def folded(name: str) -> str:
     return words.rstrip(".") or words
 
 
+def distinct(names: Iterable[str]) -> list[str]:
+    """Each name as it is first spelt."""
+    first: dict[str, str] = {}
+    for name in names:
+        first.setdefault(folded(name), name)
+    return [name for key, name in first.items() if key]
+
+
 @dataclass(frozen=True)
 class Causes:
     rows: dict[int, CauseRow]

@@ -1,5 +1,7 @@
 """Tables for review sessions, their labels, and the links that admit people to a shared studio."""
 
+from typing import Any
+
 from sqlalchemy import JSON, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
@@ -69,6 +71,10 @@ class Judgement(SQLModel):
     cause: int | None = None
     tool: str = Field(default="", sa_type=UserText)
     note: str = Field(default="", sa_type=UserText)
+
+    def answers(self) -> dict[str, Any]:
+        """Without whose they are, and on what."""
+        return self.model_dump(include=set(Judgement.model_fields))
 
 
 class LabelRow(Judgement, table=True):

@@ -60,10 +60,11 @@ def serve(
 
 
 def _origin(url: str) -> str:
-    parts = urlsplit(url)
+    """As a browser writes it: in lower case, and without its scheme's usual port."""
+    parts = urlsplit(url.lower())
     if parts.scheme not in ("http", "https") or not parts.netloc or parts.path.strip("/") or parts.query:
         raise typer.BadParameter("--url is a scheme and a host with no path, such as https://studio.example.com.")
-    return f"{parts.scheme}://{parts.netloc}"
+    return f"{parts.scheme}://{parts.netloc}".removesuffix(":443" if parts.scheme == "https" else ":80")
 
 
 def _check_free(host: str, port: int) -> None:
@@ -87,5 +88,5 @@ def _print_links(url: str, project: str | None) -> None:
         for person in review.load(db, row.id).reviewers.values():
             earlier = "keeps the link given before" if person.id in linked else "link revoked"
             say(f"  {person.name}: {earlier if person.invited else invite(db, person.id)}")
-    say("Each link is shown once. Make or revoke links under Settings, Sharing. Ctrl+C stops the studio.")
+    say("Each link is shown once. Make or revoke links on the Review page. Ctrl+C stops the studio.")
     sys.stdout.flush()

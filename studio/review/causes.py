@@ -1,11 +1,14 @@
 """The causes that a project starts with."""
 
+from typing import Literal, TypeAlias
+
 from storage import review_causes
 from storage.database import Database
 from storage.review_causes import Causes
 from storage.tables.review import CauseRow
 
 KINDS = {"interface": "the interface", "model": "the model", "outside": "outside the agent"}
+FixStatus: TypeAlias = Literal["open", "in progress", "fixed", "won't fix"]
 
 STARTING = (
     ("confusable tools", "interface", "Merge the tools, or say in each description when to prefer the other."),

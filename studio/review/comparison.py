@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from storage.review import Review
 from studio.analysis import statistics
-from studio.review import progress
+from studio.review import progress, sessions
 
 ANY_FAILURE = "any failure"
 
@@ -34,18 +34,18 @@ def compare(before: Review, after: Review) -> Comparison:
         return after.causes.name(same.pk) if (same := after.causes.named(own)) else own
 
     sides = (before, after)
-    read = [{id for id in review.items if progress.standing(review, id)} for review in sides]
+    read = [set(progress.judged(review)) for review in sides]
     named = [{(name(review, one.cause), one.transcript) for one in progress.failures(review)} for review in sides]
     was, now = (Counter(cause for cause, _ in pairs if cause) for pairs in named)
-    statuses = {name(before, pk): fix.status for pk, fix in before.fixes.items()}
+    statuses = {name(before, row.pk): fix.status for row in before.causes.current if (fix := before.fix_of(row.pk))}
     causes = sorted(was | now, key=lambda cause: (-was[cause], -now[cause], cause))
     failed = [len({transcript for _, transcript in pairs}) for pairs in named]
     changes = [Change(ANY_FAILURE, None, failed[0], failed[1])]
     changes += [Change(cause, statuses.get(cause), was[cause], now[cause]) for cause in causes]
 
     untested = None
-    if any(review.row.draw != "random" for review in sides):
-        untested = "Only two random draws can be tested, so these are counts and no more."
+    if any(sessions.is_selective(review.row) for review in sides):
+        untested = "A session was drawn by outcome or by finding, so these are counts and no more."
     elif not all(read):
         untested = "One of the sessions has not been read yet."
     elif shared := len(read[0] & read[1]):

@@ -1,8 +1,8 @@
 """What one reviewer may see and write. Whatever could bias them stays here until they have answered."""
 
 import time
-from collections.abc import Sequence
 from typing import Literal
+from urllib.parse import urlencode
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -65,13 +65,15 @@ def _review_of(db: Database, reviewer: str) -> Review:
 
 def _own(label: LabelRow, known: Causes) -> JsonObject:
     cause = known.standing_for(label.cause)
-    return label.model_dump(include={*Judgement.model_fields, "state", "serial"}) | {"cause": cause and cause.pk}
+    return label.answers() | {"state": label.state, "serial": label.serial, "cause": cause and cause.pk}
 
 
-def state(db: Database, reviewer: str) -> JsonObject:
+def state(db: Database, reviewer: str, *, for_host: bool = False) -> JsonObject:
     """It does not say how the session was drawn: "failures only" would give the outcome away."""
     review = _review_of(db, reviewer)
+    place = {"project": review.row.project, "session": review.row.name}
     return {
+        "home": f"/review?{urlencode(place)}" if for_host else None,
         "session": review.row.name,
         "reviewer": review.reviewers[reviewer].name,
         "now": now_ms(),
@@ -132,9 +134,9 @@ def reveal(library: Library, seat: Seat) -> JsonObject:
 
     def told(name: str, one: Judgement) -> JsonObject:
         shown = {"name": name, "cause": review.causes.name(one.cause), "step": index_of(opened.run, one.step)}
-        return one.model_dump(include=set(Judgement.model_fields)) | shown
+        return one.answers() | shown
 
-    others: Sequence[LabelRow] = [label for label in review.answers.get(seat[1], ()) if label.reviewer != seat[0]]
+    others = [label for label in review.answers.get(seat[1], ()) if label.reviewer != seat[0]]
     labels = [told(review.reviewers[label.reviewer].name, label) for label in others]
     if resolution := review.resolutions.get(seat[1]):
         labels.append(told("Resolved", resolution))

@@ -18,10 +18,6 @@ LOCAL_URL = "http://localhost:8501"
 _MARKUP = re.compile(r"[\\`*\[\]<>|#&$@]|(?<![^\W_])_|_(?![^\W_])|~(?![\d$])|:(?=//)|(?<=www)\.")
 
 
-def step_of(example: Example) -> str | None:
-    return None if example.message is None else f"m{example.message}"
-
-
 def byline(example: Example) -> str:
     parts = [
         example.reviewer or "resolved",
@@ -37,20 +33,19 @@ def _content(report: Report, compared: Comparison | None, studio_url: str) -> Js
     masker = Masker()
 
     def shown(example: Example) -> JsonObject:
-        params = {"project": encodable(report.review.row.project), "t": example.transcript, "step": step_of(example)}
+        params = {"project": report.review.row.project, **example.place}
         return {
             "title": masker.text(example.title),
-            "url": f"{studio_url.rstrip('/')}/debugger?{urlencode({k: v for k, v in params.items() if v})}",
+            "url": f"{studio_url.rstrip('/')}/debugger?{urlencode(params)}",
             "byline": masker.text(byline(example)),
             "note": masker.text(example.note),
             "excerpt": clipped(masker.text(example.excerpt)),  # in this order: half a key is not recognised
         }
 
-    groups = [*((cause.name, cause.examples) for cause in report.causes), ("No cause yet", report.ungrouped)]
     return {
         "title": f"Review: {report.review.row.name}",
         "sections": [masker.json(vars(section)) for section in wording.sections(report, compared)],
-        "evidence": [(masker.text(name), [*map(shown, examples)]) for name, examples in groups if examples],
+        "evidence": [(masker.text(name), [*map(shown, examples)]) for name, examples in report.evidence.items()],
         "notice": masker.notice,
     }
 
@@ -73,7 +68,8 @@ def markdown(report: Report, compared: Comparison | None = None, studio_url: str
         if section["rows"]:
             table = [section["header"], ["---"] * len(section["header"]), *section["rows"]]
             blocks.append("\n".join(f"| {' | '.join(map(_inert, row))} |" for row in table))
-    blocks += ["## Evidence"] * bool(content["evidence"])
+    if content["evidence"]:
+        blocks.append("## Evidence")
     for name, examples in content["evidence"]:
         lines = []
         for one in examples:

@@ -38,6 +38,10 @@ def standing(review: Review, transcript: str) -> Sequence[LabelRow | ResolutionR
     return [resolution] if resolution else review.answers.get(transcript, [])
 
 
+def judged(review: Review) -> list[str]:
+    return [transcript for transcript in review.items if standing(review, transcript)]
+
+
 def verdict(review: Review, transcript: str) -> str | None:
     """None while it is unread or disputed."""
     verdicts = {judgement.verdict for judgement in standing(review, transcript)}
@@ -64,8 +68,8 @@ def differences(review: Review, transcript: str) -> list[str]:
 
 
 def disagreements(review: Review) -> dict[str, list[str]]:
-    """Resolved ones too. Those on the verdict come first."""
-    found = [(transcript, on) for transcript in review.answers if (on := differences(review, transcript))]
+    """Those still to resolve, with the ones on the verdict first."""
+    found = [(id, on) for id in review.answers if id not in review.resolutions and (on := differences(review, id))]
     return dict(sorted(found, key=lambda pair: pair[1] != ["verdict"]))
 
 
@@ -90,7 +94,11 @@ def curve(review: Review) -> Curve:
     counts, since_new, ungrouped = [], 0, 0
     for transcript in sorted(review.answers, key=lambda id: min(one.answered_at or 0 for one in review.answers[id])):
         named = {review.causes.name(one.cause) for one in standing(review, transcript) if one.verdict == "fail"}
-        since_new, ungrouped = (0, 0) if named - seen - {""} else (since_new + 1, ungrouped + (named == {""}))
-        seen |= named - {""}
+        if new := named - seen - {""}:
+            seen |= new
+            since_new = ungrouped = 0
+        else:
+            since_new += 1
+            ungrouped += named == {""}
         counts.append(len(seen))
     return Curve(counts, since_new, ungrouped)

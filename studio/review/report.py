@@ -1,13 +1,12 @@
 """What a session found: causes ranked by transcripts and wasted cost, and how far the figures can be trusted."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 from storage.model import JsonObject
 from storage.review import Review
-from storage.tables.review import FixRow, LabelRow, ResolutionRow
+from storage.tables.review import FixRow, Judgement, LabelRow, ResolutionRow
 from studio.analysis.run import Run
 from studio.analysis.statistics import Interval, wilson
 from studio.library import Library, Opened
@@ -42,6 +41,11 @@ class Example:
     wasted_tokens: int | None  # of the decisions from the first bad step on
     wasted_usd: float | None
 
+    @property
+    def place(self) -> dict[str, str]:
+        """The debugger's parameters."""
+        return {"t": self.transcript} | ({} if self.message is None else {"step": f"m{self.message}"})
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -69,13 +73,25 @@ class Cause:
         return list({one.transcript: one.decision for one in self.examples if one.decision}.items())
 
 
-@dataclass
+@dataclass(frozen=True)
 class Detector:
     """How a rule fared on the transcripts that have a verdict."""
 
-    failed: int = 0
-    passed: int = 0
-    located: int = 0  # failures where its evidence is near a first bad step
+    failed: int
+    passed: int
+    located: int  # failures where its evidence is near a first bad step
+
+
+@dataclass(frozen=True)
+class _Read:
+    """What the report needs of one transcript."""
+
+    verdict: str | None  # None while it is disputed
+    outcome: str | None
+    is_interface: bool | None
+    examples: list[Example]
+    blind_steps: list[int]
+    evidence: dict[str, list[int]]  # by rule, the messages of its warnings and errors
 
 
 @dataclass(frozen=True)
@@ -92,6 +108,11 @@ class Report:
     any_finding: Detector
     rules: dict[str, Detector]
     outcome_matches: Rate
+
+    @property
+    def evidence(self) -> dict[str, list[Example]]:
+        ungrouped = {"No cause yet": self.ungrouped} if self.ungrouped else {}
+        return {cause.name: cause.examples for cause in self.causes} | ungrouped
 
     def as_json(self) -> JsonObject:
         causes = [
@@ -161,8 +182,10 @@ def _waste(opened: Opened, index: int) -> tuple[int, float | None]:
 
 def _tally(examples: Iterable[Example]) -> Tally:
     """A transcript counts once. Where its readers chose different steps, the smaller waste is taken."""
-    cheapest = sorted(examples, key=lambda one: (one.wasted_tokens is not None, -(one.wasted_tokens or 0)))
-    each = {one.transcript: one for one in cheapest}.values()
+    cheapest: dict[str, Example] = {}
+    for one in sorted(examples, key=lambda one: (one.wasted_tokens is None, one.wasted_tokens or 0)):
+        cheapest.setdefault(one.transcript, one)
+    each = cheapest.values()
     prices = [one.wasted_usd for one in each if one.wasted_usd is not None]
     tokens = sum(one.wasted_tokens or 0 for one in each)
     disputed = sum(one.disputed for one in each)
@@ -181,7 +204,7 @@ def _counts(examples: Iterable[Example], by: str) -> dict[str, int]:
     return {name: tally.transcripts for name, tally, _ in _ranked(examples, by)}
 
 
-def _is_interface(review: Review, judgements: Sequence[LabelRow | ResolutionRow]) -> bool | None:
+def _is_interface(review: Review, judgements: Sequence[Judgement]) -> bool | None:
     """By the newcomer test, or by the cause where that was not answered. None if unknown or disputed."""
     answers = set()
     for one in judgements:
@@ -193,65 +216,74 @@ def _is_interface(review: Review, judgements: Sequence[LabelRow | ResolutionRow]
     return answers.pop() if len(answers) == 1 else None
 
 
-def _blind(label: LabelRow) -> tuple[Any, str | None]:
+def _blind(label: LabelRow) -> tuple[str | None, str | None]:
+    """The verdict and the step, as given before any reveal."""
     return (label.blind_verdict, label.blind_step) if label.blind_verdict else (label.verdict, label.step)
 
 
-def build(library: Library, review: Review) -> Report:
-    def rate(count: int, of: int) -> Rate:
-        return Rate(count, of, wilson(count, of) if of and review.row.draw == "random" else None)
+def _read(library: Library, review: Review, opened: Opened) -> _Read:
+    id = opened.row.id
+    standing = progress.standing(review, id)
+    steps = (index_of(opened.run, step) for said, step in map(_blind, review.answers.get(id, ())) if said == "fail")
+    evidence = defaultdict[str, list[int]](list)
+    for finding in library.findings(opened):
+        if finding.severity != "note":
+            evidence[finding.rule] += finding.evidence
+    return _Read(
+        progress.verdict(review, id),
+        opened.row.outcome,
+        _is_interface(review, standing),
+        [_example(review, opened, one) for one in standing if one.verdict == "fail"],
+        [index for index in steps if index is not None],
+        evidence,
+    )
 
-    read = [transcript for transcript in review.items if progress.standing(review, transcript)]
-    examples: list[Example] = []
-    steps, verdicts, interface, matches = [], Counter[str | None](), Counter[bool | None](), Counter[bool]()
-    any_finding, rules = Detector(), defaultdict[str, Detector](Detector)
-    for opened in library.each(read):
-        standing, verdict = progress.standing(review, opened.row.id), progress.verdict(review, opened.row.id)
-        own = [_example(review, opened, one) for one in standing if one.verdict == "fail"]
-        examples += own
-        blind = map(_blind, review.answers.get(opened.row.id, ()))
-        named = (index_of(opened.run, step) for said, step in blind if said == "fail")
-        steps.append([index for index in named if index is not None])
-        if verdict is None:
-            continue
-        verdicts[verdict] += 1
-        if verdict == "fail":
-            interface[_is_interface(review, standing)] += 1
-        if opened.row.outcome:
-            matches[opened.row.outcome.startswith(verdict)] += 1
-        evidence = defaultdict[str, list[int]](list)
-        for finding in library.findings(opened):
-            if finding.severity != "note":
-                evidence[finding.rule] += finding.evidence
-        fired = [(rules[rule], messages) for rule, messages in evidence.items()]
-        bad = [one.message for one in own if one.message is not None]
-        for detector, messages in [*fired, (any_finding, [m for _, of in fired for m in of])] if fired else ():
-            detector.failed += verdict == "fail"
-            detector.passed += verdict == "pass"
-            detector.located += any(abs(message - step) <= agreement.NEAR for message in messages for step in bad)
 
-    causes, by_name = [], {cause.name: cause for cause in review.causes.current}
+def _detector(decided: Sequence[_Read], rules: Collection[str]) -> Detector:
+    def is_located(one: _Read) -> bool:
+        evidence = [message for rule in rules for message in one.evidence.get(rule, ())]
+        steps = [example.message for example in one.examples if example.message is not None]
+        return any(abs(message - step) <= agreement.NEAR for message in evidence for step in steps)
+
+    fired = [one for one in decided if one.evidence.keys() & rules]
+    failed = [one for one in fired if one.verdict == "fail"]
+    return Detector(len(failed), len(fired) - len(failed), sum(map(is_located, failed)))
+
+
+def _rate(review: Review, count: int, of: int) -> Rate:
+    return Rate(count, of, wilson(count, of) if of and review.row.draw == "random" else None)
+
+
+def _causes(review: Review, examples: list[Example], read: int) -> Iterator[Cause]:
+    rows = {cause.name: cause for cause in review.causes.current}
     for name, tally, group in _ranked(examples, "cause"):
-        row = by_name[name]
-        merged = [fix for pk, fix in review.fixes.items() if review.causes.name(pk) == name]
-        fix = review.fixes.get(row.pk) or next(
-            iter(merged), FixRow(review=review.row.id, cause=row.pk, plan=row.advice)
-        )
-        share = rate(tally.transcripts, len(read))
-        causes.append(Cause(row.pk, name, row.kind, tally, share, _counts(group, "tool"), group, fix))
+        row, share = rows[name], _rate(review, tally.transcripts, read)
+        fix = review.fix_of(row.pk) or FixRow(review=review.row.id, cause=row.pk, plan=row.advice)
+        yield Cause(row.pk, name, row.kind, tally, share, _counts(group, "tool"), group, fix)
+
+
+def build(library: Library, review: Review) -> Report:
+    read = [_read(library, review, opened) for opened in library.each(progress.judged(review))]
+    decided = [one for one in read if one.verdict]
+    failed = [one for one in decided if one.verdict == "fail"]
+    placed = [one.is_interface for one in failed if one.is_interface is not None]
+    matches = [one.outcome == f"{one.verdict}ed" for one in decided if one.outcome]
+    examples = [example for one in read for example in one.examples]
     with_cause = {one.transcript for one in examples if one.cause}
-    units = [{review.reviewers[x.reviewer].name: _blind(x)[0] for x in labels} for labels in review.answers.values()]
+    fired = Counter(rule for one in decided for rule in sorted(one.evidence))
+    answers = review.answers.values()
+    verdicts = [{review.reviewers[one.reviewer].name: str(_blind(one)[0]) for one in labels} for labels in answers]
     return Report(
-        review,
-        len(read),
-        rate(verdicts["fail"], verdicts.total()),
-        causes,
-        {tool: (tally, _counts(group, "cause")) for tool, tally, group in _ranked(examples, "tool")},
-        [one for one in examples if one.transcript not in with_cause],
-        rate(interface[True], interface[True] + interface[False]),
-        agreement.measure(units, steps),
-        sum(_blind(x) != (x.verdict, x.step) for labels in review.answers.values() for x in labels),
-        any_finding,
-        dict(sorted(rules.items(), key=lambda pair: (-pair[1].failed - pair[1].passed, pair[0]))),
-        Rate(matches[True], matches.total(), None),
+        review=review,
+        read=len(read),
+        failed=_rate(review, len(failed), len(decided)),
+        causes=list(_causes(review, examples, len(read))),
+        tools={tool: (tally, _counts(group, "cause")) for tool, tally, group in _ranked(examples, "tool")},
+        ungrouped=[one for one in examples if one.transcript not in with_cause],
+        interface=_rate(review, sum(placed), len(placed)),
+        agreement=agreement.measure(verdicts, [one.blind_steps for one in read]),
+        revised=sum(_blind(one) != (one.verdict, one.step) for labels in answers for one in labels),
+        any_finding=_detector(decided, fired),
+        rules={rule: _detector(decided, [rule]) for rule, _ in fired.most_common()},
+        outcome_matches=Rate(sum(matches), len(matches), None),
     )

@@ -11,7 +11,7 @@ from storage.database import Database
 from storage.listing import Filter
 from storage.model import StudioError, digest
 from storage.review import Review
-from storage.review_causes import folded, tidy_name
+from storage.review_causes import distinct, folded, tidy_name
 from storage.tables.review import ItemRow, ReviewerRow, ReviewRow
 from studio.review import causes
 from studio.review.dealing import deal
@@ -87,14 +87,19 @@ def describe(source: Filter) -> str:
     return f"the project {source.project}" + (f" ({', '.join(terms)})" if terms else "")
 
 
+def is_selective(row: ReviewRow) -> bool:
+    """Whether outcomes or findings had a say in the draw, by its kind or through its filter."""
+    return row.draw != "random" or any(f"{key}: " in row.scope for key in ("outcome", "rule"))
+
+
 def checked_names(given: Iterable[str], review: Review | None = None) -> list[str]:
-    names = {folded(name): tidy_name(name, "reviewer") for name in reversed(list(given)) if name.strip()}
-    everyone = {*names, *(folded(row.name) for row in (review.reviewers.values() if review else ()))}
-    if not names or len(everyone) > MAX_REVIEWERS:
+    names = [tidy_name(name, "reviewer") for name in distinct(given)]
+    present = [row.name for row in review.reviewers.values()] if review else []
+    if not names or len(distinct(present + names)) > MAX_REVIEWERS:
         raise StudioError(f"A session takes 1 to {MAX_REVIEWERS} reviewers. Separate their names with commas.")
-    if RESOLUTION in names:
+    if RESOLUTION in map(folded, names):
         raise StudioError(f"{RESOLUTION} stands for the team's resolutions. Choose another name.")
-    return list(reversed(names.values()))
+    return names
 
 
 def join(db: Database, review: Review, names: Iterable[str], *, with_work: bool = True) -> Review:

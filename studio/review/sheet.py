@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,9 +12,10 @@ from typing import Any
 
 from storage import listing
 from storage import review as store
+from storage.database import Database
 from storage.model import StudioError
 from storage.review import Review
-from storage.review_causes import folded, tidy_name
+from storage.review_causes import distinct, folded, tidy_name
 from storage.tables.review import Judgement, LabelRow, ResolutionRow
 from studio import figures
 from studio.export.spreadsheet import safe_cell, to_csv
@@ -48,21 +49,37 @@ class Loaded:
 
     @property
     def summary(self) -> str:
-        blank = figures.count(self.without_verdict, "row")
-        return " ".join(
-            [f"{figures.count(self.added, 'label')} added, {self.changed:,} changed, {self.unchanged:,} unchanged."]
-            + [f"Passed over {blank} with no verdict."] * bool(self.without_verdict)
-            + [f"New reviewers: {', '.join(self.new_reviewers)}."] * bool(self.new_reviewers)
-            + [f"New causes: {', '.join(self.new_causes)}."] * bool(self.new_causes)
-        )
+        sentences = [
+            f"{figures.count(self.added, 'label')} added, {self.changed:,} changed, {self.unchanged:,} unchanged."
+        ]
+        if self.without_verdict:
+            sentences.append(f"Passed over {figures.count(self.without_verdict, 'row')} with no verdict.")
+        if self.new_reviewers:
+            sentences.append(f"New reviewers: {', '.join(self.new_reviewers)}.")
+        if self.new_causes:
+            sentences.append(f"New causes: {', '.join(self.new_causes)}.")
+        return " ".join(sentences)
+
+
+@dataclass(frozen=True)
+class _Row:
+    line: int
+    reviewer: str
+    transcript: str
+    answer: dict[str, Any]  # for the columns that the file has
+
+
+def judgements(review: Review, transcript: str) -> Iterator[tuple[str, Judgement]]:
+    """A transcript's finished labels, then its resolution, each with its name in the reviewer column."""
+    for label in review.answers.get(transcript, ()):
+        yield review.reviewers[label.reviewer].name, label
+    if resolution := review.resolutions.get(transcript):
+        yield sessions.RESOLUTION, resolution
 
 
 def rows_of(library: Library, review: Review, transcript: str) -> list[list[object]]:
-    """A transcript's finished labels, then its resolution."""
-    labels, resolution = review.answers.get(transcript, ()), review.resolutions.get(transcript)
-    said: list[tuple[str, Judgement]] = [(review.reviewers[label.reviewer].name, label) for label in labels]
     rows: list[list[object]] = []
-    for name, one in [*said, (sessions.RESOLUTION, resolution)] if resolution else said:
+    for name, one in judgements(review, transcript):
         step = desk.index_of(library.open(transcript).run, one.step) if one.step else None
         known_as, cause = review.items[transcript].known_as, review.causes.name(one.cause)
         rows.append([known_as, name, one.verdict, step, cause, one.note, one.newcomer, one.tool])
@@ -75,8 +92,23 @@ def export(library: Library, review: Review) -> str:
 
 def load(library: Library, review: Review, text: str) -> Loaded:
     """Loads every row or, if any is wrong, none. A column that the file lacks leaves that part of a label alone."""
+    rows, blank = _checked(library, review, text)
+    named = distinct(row.answer.get("cause", "") for row in rows)
+    new_causes = [name for name in named if not review.causes.named(name)]
+    if len(review.causes.rows) + len(new_causes) > desk.MAX_CAUSES:
+        raise StudioError(f"Nothing was loaded: a project holds {desk.MAX_CAUSES} causes. Put free text under note.")
+    people = distinct(row.reviewer for row in rows if folded(row.reviewer) != sessions.RESOLUTION)
+    if newcomers := [name for name in people if not review.reviewer_named(name)]:
+        sessions.join(library.db, review, newcomers, with_work=False)
+    causes.add(library.db, review.row.project, *new_causes)
+    tally = _save(library.db, store.load(library.db, review.row.id), rows)
+    return Loaded(tally["added"], tally["changed"], tally["unchanged"], blank, newcomers, new_causes)
+
+
+def _checked(library: Library, review: Review, text: str) -> tuple[list[_Row], int]:
+    """The rows that hold a label, and the number that hold none."""
     find, message_ids = _finder(library, review), cache(lambda id: library.open(id).run.message_ids)
-    rows: dict[tuple[str, str], tuple[int, str, dict[str, Any]]] = {}
+    rows: dict[tuple[str, str], _Row] = {}
     problems, blank = [], 0
     for line, cells in _rows(text):
         if not any(cells.get(column) for column in COLUMNS[2:]):
@@ -84,43 +116,39 @@ def load(library: Library, review: Review, text: str) -> Loaded:
             continue
         try:
             transcript, name = find(cells["transcript"]), tidy_name(_unguarded(cells["reviewer"]), "reviewer")
-            answer = _answer(cells, message_ids(transcript))
-            first, _, earlier = rows.setdefault((folded(name), transcript), (line, name, answer))
-            if earlier != answer:
-                raise StudioError(f"{name} labels this transcript differently on line {first}. Keep one of the rows.")
+            row = _Row(line, name, transcript, _answer(cells, message_ids(transcript)))
+            first = rows.setdefault((folded(name), transcript), row)
+            if first.answer != row.answer:
+                raise StudioError(f"{name} labels this transcript differently on line {first.line}. Keep one row.")
         except StudioError as error:
             problems.append(f"Line {line:,}: {error}")
+    if len(problems) > _SHOWN_PROBLEMS:
+        problems[_SHOWN_PROBLEMS:] = [f"And {len(problems) - _SHOWN_PROBLEMS:,} more."]
     if problems:
-        rest = [f"And {len(problems) - _SHOWN_PROBLEMS:,} more."] * (len(problems) > _SHOWN_PROBLEMS)
-        raise StudioError("\n".join(["Nothing was loaded.", *problems[:_SHOWN_PROBLEMS], *rest]))
+        raise StudioError("\n".join(["Nothing was loaded.", *problems]))
+    return list(rows.values()), blank
 
-    before = review
-    named = {folded(answer["cause"]): answer["cause"] for *_, answer in rows.values() if answer.get("cause")}
-    new_causes = [name for name in named.values() if not review.causes.named(name)]
-    if len(review.causes.rows) + len(new_causes) > desk.MAX_CAUSES:
-        raise StudioError(f"Nothing was loaded: a project holds {desk.MAX_CAUSES} causes. Put free text under note.")
-    people = [name for (key, _), (_, name, _) in rows.items() if key != sessions.RESOLUTION]
-    if strangers := [name for name in people if not review.reviewer_named(name)]:
-        sessions.join(library.db, review, strangers, with_work=False)
-    causes.add(library.db, review.row.project, *new_causes)
-    review = store.load(library.db, review.row.id)
 
+def _save(db: Database, review: Review, rows: list[_Row]) -> Counter[str]:
     labels, resolutions, tally = [], [], Counter[str]()
-    for (_, transcript), (_, name, answer) in rows.items():
-        reviewer = review.reviewer_named(name)
-        label = review.labels.get((reviewer.id, transcript)) if reviewer else None
-        stored = label if reviewer else review.resolutions.get(transcript)
-        old = (stored or Judgement()).model_dump(include=set(Judgement.model_fields))
-        new = old | _resolved(review, answer, old)
-        known = stored is not None and (label is None or label.state == "done")
-        tally[outcome := "added" if not known else "unchanged" if new == old else "changed"] += 1
-        if outcome != "unchanged" and reviewer:
-            labels.append(LabelRow(reviewer=reviewer.id, transcript=transcript, serial=desk.next_serial(label), **new))
-        elif outcome != "unchanged":
-            resolutions.append(ResolutionRow(review=review.row.id, transcript=transcript, **new))
-    store.save_labels(library.db, labels, resolutions)
-    newcomers = [row.name for id, row in review.reviewers.items() if id not in before.reviewers]
-    return Loaded(tally["added"], tally["changed"], tally["unchanged"], blank, newcomers, new_causes)
+    for row in rows:
+        reviewer = review.reviewer_named(row.reviewer)
+        label = review.labels.get((reviewer.id, row.transcript)) if reviewer else None
+        stored = label if reviewer else review.resolutions.get(row.transcript)
+        old = (stored or Judgement()).answers()
+        new = old | _resolved(review, row.answer, old)
+        is_new = not stored or (label and label.state != "done")
+        if not is_new and new == old:
+            tally["unchanged"] += 1
+            continue
+        tally["added" if is_new else "changed"] += 1
+        if reviewer:
+            serial = desk.next_serial(label)
+            labels.append(LabelRow(reviewer=reviewer.id, transcript=row.transcript, serial=serial, **new))
+        else:
+            resolutions.append(ResolutionRow(review=review.row.id, transcript=row.transcript, **new))
+    store.save_labels(db, labels, resolutions)
+    return tally
 
 
 def _unguarded(cell: str) -> str:
@@ -163,16 +191,18 @@ def _answer(cells: dict[str, str], message_ids: list[str]) -> dict[str, Any]:
 
 def _finder(library: Library, review: Review) -> Callable[[str], str]:
     ids = {name: item.transcript for item in review.items.values() for name in (item.transcript, item.known_as)}
-    rows = listing.rows(library.db, listing.Filter(review.row.project, ids=tuple(review.items), replays=True))
+    numeric = [known for known in ids if _NUMBER.fullmatch(known)]
+    by_source = defaultdict(set)
+    for row in listing.rows(library.db, listing.Filter(review.row.project, ids=tuple(review.items), replays=True)):
+        by_source[row.source_id].add(row.id)
 
     def find(cell: str) -> str:
         name = cell.lower().lstrip("'")
         if name in ids:
             return ids[name]
-        found = {row.id for row in rows if row.source_id == cell}
-        found = found or {id for known, id in ids.items() if _as_number(known, name)}
+        found = by_source.get(cell) or {ids[known] for known in numeric if _as_number(known, name)}
         if len(found) == 1:
-            return found.pop()
+            return next(iter(found))
         problem = "could be several transcripts" if found else f"is no transcript of the session {review.row.name!r}"
         raise StudioError(f"{cell[:40]!r} {problem}. Use the ids that `studio review status` lists.")
 
@@ -181,7 +211,7 @@ def _finder(library: Library, review: Review) -> Callable[[str], str]:
 
 def _as_number(id: str, cell: str) -> bool:
     """A spreadsheet takes one id in a hundred for a number, and drops its leading zero or rounds it to 1.23E+11."""
-    if not (_NUMBER.fullmatch(id) and _NUMBER.fullmatch(cell)):
+    if not _NUMBER.fullmatch(cell):
         return False
     exact, saved = Decimal(id), Decimal(cell.replace(",", "."))
     return abs(exact - saved) <= (Decimal(5).scaleb(int(saved.as_tuple().exponent) - 1) if "e" in cell else 0)

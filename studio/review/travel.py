@@ -1,4 +1,4 @@
-"""Sessions inside bundles. Each transcript carries its place in its sessions, and its labels."""
+"""Sessions inside bundles. Each transcript carries its place in its sessions, its labels and their fixes."""
 
 import json
 from collections import defaultdict
@@ -9,15 +9,15 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from storage import review as store
 from storage import review_causes
-from storage.model import Json, StudioError
+from storage.model import Json, JsonObject, StudioError
 from storage.review import Review, Seat
 from storage.review_causes import MAX_NAME_CHARS, folded, tidy_name
-from storage.tables.review import ItemRow, ReviewerRow, ReviewRow
+from storage.tables.review import FixRow, ItemRow, ReviewerRow, ReviewRow
 from studio.export import bundle
 from studio.export.masking import Masker
 from studio.export.spreadsheet import to_csv
 from studio.library import Library
-from studio.review import causes, desk, sessions, sheet
+from studio.review import causes, desk, progress, sessions, sheet
 
 _Count = Annotated[int, Field(ge=0, le=sessions.MAX_SEED)]
 
@@ -31,6 +31,12 @@ class _Session(BaseModel, frozen=True):
     created_at: float = Field(allow_inf_nan=False)  # tells two sessions of one name apart
 
 
+class _Fix(BaseModel):
+    plan: str
+    owner: str
+    status: causes.FixStatus
+
+
 class _Place(BaseModel):
     session: _Session
     position: _Count
@@ -39,9 +45,10 @@ class _Place(BaseModel):
     dealt_to: list[str]
     causes: list[tuple[str, Literal["interface", "model", "outside"] | None]] = Field(max_length=desk.MAX_CAUSES)
     labels: list[Annotated[list[Any], Field(min_length=len(sheet.COLUMNS), max_length=len(sheet.COLUMNS))]]
+    fixes: dict[str, _Fix] = {}  # of the causes that its labels name
 
 
-def _place(review: Review, transcript: str, dealt_to: list[str], labels: list[list[object]]) -> Json:
+def _place(review: Review, transcript: str, dealt_to: list[str], labels: list[list[object]]) -> JsonObject:
     return {
         "session": review.row.model_dump(include=set(_Session.model_fields)),
         **review.items[transcript].model_dump(include={"position", "readers", "known_as"}),
@@ -51,12 +58,19 @@ def _place(review: Review, transcript: str, dealt_to: list[str], labels: list[li
     }
 
 
+def _fixes(review: Review, transcript: str) -> JsonObject:
+    named = filter(None, (review.causes.standing_for(one.cause) for one in progress.standing(review, transcript)))
+    fixes = {cause.name: review.fix_of(cause.pk) for cause in named}
+    return {name: fix.model_dump(include=set(_Fix.model_fields)) for name, fix in fixes.items() if fix}
+
+
 def dump(library: Library, ids: Sequence[str]) -> dict[str, Json]:
     places = defaultdict(list)
     for review in store.holding(library.db, ids):
         for transcript in review.items.keys() & ids:
             names = [row.name for id, row in review.reviewers.items() if (id, transcript) in review.dealt]
-            places[transcript].append(_place(review, transcript, names, sheet.rows_of(library, review, transcript)))
+            place = _place(review, transcript, names, sheet.rows_of(library, review, transcript))
+            places[transcript].append(place | {"fixes": _fixes(review, transcript)})
     return places
 
 
@@ -65,15 +79,14 @@ def share_of(library: Library, review: Review, reviewer: ReviewerRow) -> Iterato
     unread = [id for id in review.queue(reviewer.id) if not review.is_done((reviewer.id, id))]
     if not unread:
         raise StudioError(f"{reviewer.name} has nothing left to read in {review.row.name!r}.")
-    for transcript, line in zip(unread, bundle.lines(library, unread, Masker()), strict=True):
-        record = json.loads(line)
-        own = {key: value for key, value in record.items() if key != "transcript"}
-        own |= {"labels": [_place(review, transcript, [reviewer.name], [])], "transcript": record["transcript"]}
-        yield json.dumps(own, separators=(",", ":")).encode() + b"\n"
+    masker = Masker()
+    for transcript, line in zip(unread, bundle.lines(library, unread, masker), strict=True):
+        own = {"labels": [masker.json(_place(review, transcript, [reviewer.name], []))]}
+        yield json.dumps(json.loads(line) | own, separators=(",", ":")).encode() + b"\n"
 
 
 def restore(library: Library, project: str, carried: Mapping[str, Json]) -> None:
-    """Adds what the project lacks. A label that is already here is never replaced by a bundle's."""
+    """Adds what the project lacks. A label or a fix that is already here is never replaced by a bundle's."""
     try:
         checked = TypeAdapter(dict[str, list[_Place]]).validate_python(carried)
     except ValidationError:
@@ -87,16 +100,19 @@ def restore(library: Library, project: str, carried: Mapping[str, Json]) -> None
         named = dict.fromkeys(cause for place in held.values() for cause in place.causes)
         review_causes.add(library.db, project, [(name, kind, "") for name, kind in named])
         review = _adopt(library, project, session, held)
-        here = {(folded(row[1]), row[0]) for row in _present(review)}
+        here = {(known_as, folded(name)) for known_as, name in _answered(review)}
         rows = [[place.known_as, *row[1:]] for place in held.values() for row in place.labels]
-        missing = [row for row in rows if (folded(str(row[1])), row[0]) not in here]
+        missing = [row for row in rows if (row[0], folded(str(row[1]))) not in here]
         sheet.load(library, review, to_csv(sheet.COLUMNS, missing))
+        review = store.load(library.db, review.row.id)
+        for name, fix in {name: fix for place in held.values() for name, fix in place.fixes.items()}.items():
+            if (cause := review.causes.named(name)) and not review.fix_of(cause.pk):
+                store.save_fix(library.db, FixRow(review=review.row.id, cause=cause.pk, **fix.model_dump()))
 
 
-def _present(review: Review) -> Iterator[tuple[str, str]]:
+def _answered(review: Review) -> Iterator[tuple[str, str]]:
     for transcript, item in review.items.items():
-        yield from ((item.known_as, review.reviewers[x.reviewer].name) for x in review.answers.get(transcript, ()))
-        yield from [(item.known_as, sessions.RESOLUTION)] * (transcript in review.resolutions)
+        yield from ((item.known_as, name) for name, _ in sheet.judgements(review, transcript))
 
 
 def _adopt(library: Library, project: str, session: _Session, held: Mapping[str, _Place]) -> Review:

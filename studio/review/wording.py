@@ -1,8 +1,10 @@
 """The report in words and tables, once, for the page and for every export."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import islice
 
+from storage.tables.review import ReviewRow
 from studio import figures
 from studio.review import progress
 from studio.review.agreement import NEAR
@@ -11,7 +13,7 @@ from studio.review.comparison import Comparison
 from studio.review.report import Detector, Rate, Report, Tally
 from studio.review.sessions import DRAWS
 
-STATUSES = ("open", "in progress", "fixed", "won't fix")
+_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Section:
     title: str
     lines: Sequence[str]
     header: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = field(default_factory=list)
+    rows: Sequence[Sequence[str]] = ()
 
 
 def share(rate: Rate) -> str:
@@ -33,51 +35,65 @@ def _figure(value: float | None, spec: str = ".2f") -> str:
     return "undefined" if value is None else format(value, spec)
 
 
-def _waste(tally: Tally) -> tuple[str, str]:
+def unbroken(*cells: str) -> list[str]:
+    """Figures stay on one line, and leave the wrapping to a table's longer cells."""
+    return [cell.replace(" ", "\N{NO-BREAK SPACE}") for cell in cells]
+
+
+def _tally(tally: Tally) -> list[str]:
+    """Transcripts, wasted cost and wasted tokens."""
+    transcripts = f"{tally.transcripts:,}" + (f" ({tally.disputed:,} disputed)" if tally.disputed else "")
+    tokens = f"~{figures.tokens(tally.wasted_tokens)}" if tally.wasted_tokens else "–"
     if tally.wasted_usd is None:
-        return ("no price", f"~{figures.tokens(tally.wasted_tokens)}") if tally.wasted_tokens else ("no step", "–")
+        return unbroken(transcripts, "no price" if tally.wasted_tokens else "no step", tokens)
     without = f" (without {tally.uncosted:,})" if tally.uncosted else ""
-    return figures.dollars(tally.wasted_usd, estimated=True) + without, f"~{figures.tokens(tally.wasted_tokens)}"
-
-
-def _transcripts(tally: Tally) -> str:
-    return f"{tally.transcripts:,}" + (f" ({tally.disputed:,} disputed)" if tally.disputed else "")
+    return unbroken(transcripts, figures.dollars(tally.wasted_usd, estimated=True) + without, tokens)
 
 
 def _listed(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} ({count})" for name, count in counts.items())
+    listed = ", ".join(f"{name} ({count})" for name, count in islice(counts.items(), _LISTED))
+    return f"{listed} and {len(counts) - _LISTED:,} more" if len(counts) > _LISTED else listed
+
+
+def _left_out(why: str, count: int) -> str:
+    return f" {why}, and left out: {count:,}." if count else ""
+
+
+def origin(row: ReviewRow) -> str:
+    return f"Drawn from {row.population:,} in {row.scope}, {DRAWS[row.draw]}, with seed {row.seed}."
 
 
 def summary(report: Report) -> Section:
-    row, size, failed = report.review.row, len(report.review.items), report.failed
-    names = ", ".join(one.name for one in progress.shares(report.review) if one.done)
-    lines = [
-        f"{report.read:,} of {figures.count(size, 'transcript')} read{names and ' by '}{names}. "
-        f"Drawn from {row.population:,} in {row.scope}, {DRAWS[row.draw]}, with seed {row.seed}."
-    ]
-    if row.draw != "random":
+    review, failed, interface = report.review, report.failed, report.interface
+    names = ", ".join(one.name for one in progress.shares(review) if one.done)
+    read = f"{report.read:,} of {figures.count(len(review.items), 'transcript')} read"
+    lines = [f"{read}{names and ' by '}{names}. {origin(review.row)}"]
+    drawn = max((item.position + 1 for item in review.items.values()), default=0)
+    if review.row.draw != "random":
         lines.append("The draw was not random, so the counts describe these transcripts and estimate nothing.")
-    elif 0 < report.read < size:
+    elif drawn > len(review.items):
+        lines.append("Part of the draw was deleted or left out of a bundle. The estimates assume it is like the rest.")
+    elif 0 < report.read < drawn:
         lines.append("The estimates assume that the unread transcripts are like the rest.")
-    disputed = f" Still disputed, and left out: {report.read - failed.of:,}." * (report.read > failed.of)
-    lines += [f"Failed: {share(failed)}.{disputed}"] * bool(report.read)
+    if report.read:
+        lines.append(f"Failed: {share(failed)}.{_left_out('Still disputed', report.read - failed.of)}")
     if failed.count:
-        unplaced = failed.count - report.interface.of
-        placed = share(report.interface) if report.interface.of else "not known"
-        rest = f" Not answered or disputed, and left out: {unplaced:,}." * bool(unplaced)
-        lines.append(f"Failures that were interface defects: {placed}.{rest}")
+        rest = _left_out("Not answered or disputed", failed.count - interface.of)
+        lines.append(
+            f"Failures that were interface defects: {share(interface) if interface.of else 'not known'}.{rest}"
+        )
     return Section("Summary", lines)
 
 
 def causes(report: Report) -> Section:
-    estimated = report.review.row.draw == "random"
-    header = ["Cause", "Transcripts", *["Share of runs"] * estimated, "Wasted", "Tokens", "Fault of", "Tools"]
+    estimates = ["Share of runs (95%)"] if report.review.row.draw == "random" else []
+    header = ["Cause", "Transcripts", "Wasted", "Tokens", *estimates, "Fault of", "Tools"]
     rows = []
     for cause in report.causes:
-        low, high = cause.rate.interval or (0, 0)
-        rate = [f"~{cause.rate.count / cause.rate.of:.0%} ({low:.0%} to {high:.0%})"] * estimated
-        whose = KINDS.get(cause.kind or "", "")
-        rows.append([cause.name, _transcripts(cause.tally), *rate, *_waste(cause.tally), whose, _listed(cause.tools)])
+        cells = [KINDS.get(cause.kind or "", "")]
+        if interval := cause.rate.interval:
+            cells.insert(0, f"~{cause.rate.count / cause.rate.of:.0%} ({interval[0]:.0%} to {interval[1]:.0%})")
+        rows.append([cause.name, *_tally(cause.tally), *unbroken(*cells), _listed(cause.tools)])
     lines = ["Wasted is the cost of the decisions from the first bad step on."] if rows else ["No cause is named yet."]
     if any(cause.tally.uncosted and cause.tally.wasted_usd is not None for cause in report.causes):
         lines.append("“Without” counts the transcripts that have no step or no price.")
@@ -92,13 +108,15 @@ def fixes(report: Report) -> Section:
 
 
 def tools(report: Report) -> Section:
-    rows = [[tool, _transcripts(tally), *_waste(tally), _listed(of)] for tool, (tally, of) in report.tools.items()]
+    rows = [[tool, *_tally(tally), _listed(of)] for tool, (tally, of) in report.tools.items()]
     header = ["Tool", "Transcripts", "Wasted", "Tokens", "Causes"]
     return Section("By tool", [] if rows else ["No label blames a tool."], header, rows)
 
 
 def agreement(report: Report) -> Section:
     found = report.agreement
+    if not found.transcripts:
+        return Section("Agreement", ["Undefined: no transcript has been read by two people."])
     low_high = found.alpha_interval
     interval = f" (95% interval {low_high[0]:.2f} to {low_high[1]:.2f})" if low_high else ""
     lines = [
@@ -106,7 +124,7 @@ def agreement(report: Report) -> Section:
         f"raw {_figure(found.raw, '.0%')}, {found.kappa_kind} kappa {_figure(found.kappa)}, "
         f"Krippendorff's alpha {_figure(found.alpha)}{interval}."
     ]
-    if found.transcripts and found.alpha is None:
+    if found.alpha is None:
         lines.append("All of those labels give one verdict, so agreement beyond chance cannot be measured.")
     lines.append(
         f"On the first bad step, over {figures.count(found.step_pairs, 'pair')} of labels: "
@@ -142,15 +160,15 @@ def reading(report: Report) -> Section:
 
 
 def comparison(compared: Comparison) -> Section:
-    tested = compared.untested is None
-    rows = [
-        [change.cause, change.status or "", f"{change.before:,} of {compared.read[0]:,}"]
-        + [f"{change.after:,} of {compared.read[1]:,}"]
-        + ([str(change.verdict), f"{change.p:.2g}"] if tested else [])
-        for change in compared.changes
-    ]
+    rows = []
+    for change in compared.changes:
+        counts = f"{change.before:,} of {compared.read[0]:,}", f"{change.after:,} of {compared.read[1]:,}"
+        test = [] if compared.untested else [str(change.verdict), f"{change.p:.2g}"]
+        rows.append([change.cause, change.status or "", *counts, *test])
     method = "Fisher's exact test; the causes' p values are adjusted for their number (Holm)."
-    header = ["Cause", "Its fix", *(f"In {name}" for name in compared.names), *["Change", "p"] * tested]
+    header = ["Cause", "Its fix", *(f"In {name}" for name in compared.names)]
+    if not compared.untested:
+        header += ["Change", "p"]
     return Section(f"Since {compared.names[0]}", [compared.untested or method], header, rows)
 
 

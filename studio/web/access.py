@@ -13,7 +13,7 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from studio.web.guard import Guard, refuse
-from studio.web.review_routes import DESK
+from studio.web.review_routes import DESK, GUEST
 from studio.web.startup import library
 
 SHARE_VARIABLE = "STUDIO_SHARE_URL"
@@ -34,7 +34,8 @@ def desk_path(reviewer: str) -> str:
 
 
 def middleware() -> list[Middleware]:
-    return [Middleware(Guard, hosts=None), Middleware(LinkGate)] if shared_url() else [Middleware(Guard)]
+    url = shared_url()
+    return [Middleware(Guard, shared_at=url), Middleware(LinkGate)] if url else [Middleware(Guard)]
 
 
 def routes() -> list[BaseRoute]:
@@ -77,7 +78,7 @@ class LinkGate:
             return await (self.app(scope, receive, send) if is_http else self._socket(scope, receive, send, tokens))
         own = _REVIEWER_PATH.fullmatch(path)
         if is_http and own and own["reviewer"] in (None, *holders):
-            return await self.app(scope, receive, send)
+            return await self.app({**scope, GUEST: True}, receive, send)
         return await refuse(scope, receive, send, 403, "Your link opens only your review. Follow it again to go there.")
 
     async def _socket(self, scope: Scope, receive: Receive, send: Send, tokens: Collection[str]) -> None:

@@ -1,10 +1,9 @@
 """Keeps other sites and other machines out, and stops the page from loading anything from elsewhere."""
 
-from collections.abc import Collection
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -30,18 +29,22 @@ async def refuse(scope: Scope, receive: Receive, send: Send, status: int, reason
 
 
 class Guard:
-    """`hosts` are the names to answer to, and only from this machine. None, where links grant access, is any."""
+    """Answers only this machine, unless the studio is shared at an address, where links grant access instead."""
 
-    def __init__(self, app: ASGIApp, hosts: Collection[str] | None = LOOPBACK_HOSTS) -> None:
+    def __init__(self, app: ASGIApp, shared_at: str | None = None) -> None:
         self.app = app
-        self.hosts = hosts
+        self.shared_at = shared_at
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
-        headers = Headers(scope=scope)
-        host, origin = headers.get("host", "").lower(), headers.get("origin")
-        if self.hosts is not None and not _is_local(scope, host, self.hosts):
+        headers = MutableHeaders(scope=scope)
+        origin = headers.get("origin")
+        if origin and origin == self.shared_at:
+            # A proxy may have changed Host. Streamlit compares the two as well, so it is put back.
+            headers["host"] = urlsplit(origin).netloc
+        host = headers.get("host", "").lower()
+        if not self.shared_at and not _is_local(scope, host):
             reason = "The studio answers only on this machine. To share it, run `studio serve --share`."
             return await refuse(scope, receive, send, 400, reason)
         if origin is not None and origin.lower().partition("://")[2] != host:
@@ -56,9 +59,10 @@ class Guard:
         return await self.app(scope, receive, send_secured)
 
 
-def _is_local(scope: Scope, host: str, hosts: Collection[str]) -> bool:
+def _is_local(scope: Scope, host: str) -> bool:
     try:
         client = ip_address((scope.get("client") or ("127.0.0.1",))[0])
-        return urlsplit(f"//{host}").hostname in hosts and (getattr(client, "ipv4_mapped", None) or client).is_loopback
+        name = urlsplit(f"//{host}").hostname
     except ValueError:
         return False
+    return name in LOOPBACK_HOSTS and (getattr(client, "ipv4_mapped", None) or client).is_loopback

@@ -14,6 +14,7 @@ from studio.web.routes import json_response, viewer_payload
 from studio.web.startup import library
 
 MAX_BODY_BYTES = 2**20
+GUEST = "studio.guest"  # set in the scope of a request that only a reviewer's link admits
 _PAGE = Path(__file__).parents[1] / "ui" / "timeline" / "review.html"
 
 
@@ -24,7 +25,7 @@ def _page(request: Request) -> Response:
 def _state(request: Request, body: JsonObject) -> Json:
     from studio.review import desk
 
-    return desk.state(library().db, request.path_params["reviewer"])
+    return desk.state(library().db, request.path_params["reviewer"], for_host=not request.scope.get(GUEST))
 
 
 def _labels(request: Request, body: JsonObject) -> Json:

@@ -16,11 +16,11 @@ from tests.logs import conversation
 
 async def greet(socket):
     await socket.accept()
-    await socket.send_text("hello")
+    await socket.send_text(socket.headers["host"])
 
 
-def client(address="127.0.0.1"):
-    app = Starlette(routes=[*ROUTES, WebSocketRoute("/socket", greet)], middleware=[Middleware(Guard)])
+def client(address="127.0.0.1", **options):
+    app = Starlette(routes=[*ROUTES, WebSocketRoute("/socket", greet)], middleware=[Middleware(Guard, **options)])
     return TestClient(app, "http://localhost:8501", client=(address, 5000))
 
 
@@ -49,10 +49,17 @@ def test_another_machine_is_refused_whatever_host_it_claims():
 
 def test_websockets_are_guarded_too():
     with client().websocket_connect("ws://localhost:8501/socket") as socket:
-        assert socket.receive_text() == "hello"
+        assert socket.receive_text() == "localhost:8501"
     foreign = client().websocket_connect("ws://localhost:8501/socket", headers={"Origin": "http://localhost:3000"})
     with pytest.raises(WebSocketDisconnect), foreign:
         pass
+
+
+def test_behind_a_proxy_that_changes_the_host_the_shared_address_is_answered_and_no_other():
+    shared = client(shared_at="https://localhost:8443")
+    with shared.websocket_connect("ws://127.0.0.1:8501/socket", headers={"Origin": "https://localhost:8443"}) as socket:
+        assert socket.receive_text() == "localhost:8443"
+    assert shared.get("/timeline/dom.js", headers={"Origin": "https://localhost:9443"}).status_code == 403
 
 
 def test_the_page_may_load_nothing_from_elsewhere():

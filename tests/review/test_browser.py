@@ -34,9 +34,10 @@ def test_two_reviewers_read_blind_disagree_resolve_and_export(browser, library, 
     session = draw(size=3, overlap=1)
     with shared(library.db.path) as server:
         ana = sit_down(browser, server.links["Ana"])
-        ana.keyboard.type("f\n")
+        ana.keyboard.type("f")
+        ana.keyboard.type(ana.locator(".row[data-step=d2] .chip").inner_text())
         expect(ana.locator(".row").last).to_contain_text("hidden")
-        expect(ana.locator(".detail")).to_contain_text("Decision 1")
+        expect(ana.locator(".detail")).to_contain_text("Decision 2")
         finish(ana, f"n{NOTE}\n41pp")  # with the two above, six keys and the note; then one key for each pass
 
         ben = sit_down(browser, server.links["Ben"])

@@ -2,7 +2,9 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from storage import review as store
+from studio.review import progress
 from studio.ui import links
+from studio.ui.text import literal
 
 
 def script():
@@ -30,6 +32,10 @@ def click(app, label):
     assert not next(button for button in app.button if button.label == label).click().run().exception
 
 
+def tables(app):
+    return "".join(html.proto.body for html in app.get("html"))
+
+
 def test_a_session_is_drawn_from_the_lists_filter(runs, library, jumps):
     runs(8)
     app = opened(new="1", outcome="failed")
@@ -48,9 +54,20 @@ def test_labels_wait_behind_a_click_while_people_read_and_one_more_replays_a_cau
     app = opened(view="Report")
     assert not app.dataframe and not app.get("html")
     click(app, "Show the labels")
-    click(app, "Save as a test")
-    decisions = f"{session.ids[0]}:d1,{session.ids[1]}:d2"
-    assert jumps == [("replays", {"decisions": decisions, "label": "loop", "make": "suite"})]
+    assert f"decisions={session.ids[0]}%3Ad1%2C{session.ids[1]}%3Ad2&amp;label=loop&amp;make=suite" in tables(app)
+    assert "said-by-ana" in tables(app.pills("evidence").select("loop").run())
+
+
+def test_a_resolution_can_be_reopened_even_after_the_labels_came_to_agree(session):
+    session.label("Ana", 0, "fail", 2, "loop")
+    session.label("Ben", 0, "pass")
+    app = opened(view="Disagreements")
+    click(app, "Show the labels")
+    click(app, f"Go with {literal('Ana')}")
+    session.label("Ana", 0, "pass")
+    assert progress.verdict(session.now, session.ids[0]) == "fail"
+    click(app.run(), "Reopen")
+    assert progress.verdict(session.now, session.ids[0]) == "pass"
 
 
 def test_the_lead_merges_causes_and_separates_them(session, jumps):

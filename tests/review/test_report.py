@@ -55,7 +55,10 @@ def test_a_resolution_settles_the_report_and_leaves_labels_and_agreement_alone(s
     store.save_labels(session.db, [], [ResolutionRow(review=session.id, transcript=session.ids[0], verdict="pass")])
     after = build(session.library, session.now)
     assert (after.failed.of, after.causes, after.agreement) == (1, [], before.agreement)
-    assert progress.disagreements(session.now) == {session.ids[0]: ["verdict"]}
+    assert (progress.disagreements(before.review), progress.disagreements(after.review)) == (
+        {session.ids[0]: ["verdict"]},
+        {},
+    )
 
 
 @pytest.mark.parametrize("kind", ["random", "failures", "spread"])
@@ -111,6 +114,16 @@ def test_a_comparison_says_whether_a_fix_held_and_only_for_separate_random_draws
         "bad error": (2, 1, "not enough evidence"),
     }
     assert "share 1 of their transcripts" in comparison.compare(before.now, again.now).untested
+
+
+def test_a_random_draw_from_failures_cannot_show_that_a_fix_held(runs, draw):
+    runs(40), runs(10, 100, project="later")
+    before, after = draw(source=Filter(outcome="failed")), draw("second", source=Filter("later"))
+    for at in range(10):
+        before.label("Ana", at, "fail")
+        after.label("Ana", at, "pass")
+    compared = comparison.compare(before.now, after.now)
+    assert "drawn by outcome" in compared.untested and compared.changes[0].verdict is None
 
 
 def test_the_commands_draw_load_and_report(runs, studio, tmp_path):

@@ -81,6 +81,7 @@ def test_a_reviewer_reaches_their_own_page_and_nothing_of_the_hosts_or_of_a_coll
     ana = visitor(team.url, team.links["Ana"])
     assert statuses(team, ana, ANAS_OWN) == {200}
     assert statuses(team, ana, HOSTS_OWN) == {403}
+    assert ana.get(f"/read/{team.places['ana']}/state").json()["home"] is None
     assert statuses(team, ana, ["GET /read/{ana}/unknown", "GET /timeline/unknown"]) == {404}
     assert statuses(team, ana, [f"GET /read/{{ana}}/blind/{team.outside}/outline"]) == {403}
     assert team.outside in ana.post(f"/read/{team.places['ana']}/labels", json={team.outside: PASS}).json()["refused"]
@@ -129,6 +130,7 @@ def test_a_revoked_link_ends_at_once_and_is_not_accepted_again(team, studio):
 def test_replacing_the_hosts_link_closes_the_socket_that_the_old_one_opened(team):
     host = visitor(team.url, review_links.invite(team.db, review_links.HOST))
     assert statuses(team, host, ["GET /", "GET /api/transcripts/{inside}/outline"]) == {200}
+    assert host.get(f"/read/{team.places['ana']}/state").json()["home"] == "/review?project=default&session=week"
     with socket(team, host) as opened:
         review_links.invite(team.db, review_links.HOST)
         with pytest.raises(ConnectionClosed, match="1008"):

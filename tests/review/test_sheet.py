@@ -6,12 +6,13 @@ import pytest
 from importers.files import from_bytes
 from storage import review as store
 from storage.model import StudioError
-from storage.tables.review import ItemRow, ResolutionRow
+from storage.tables.review import FixRow, ItemRow, ResolutionRow
 from studio.export.bundle import lines
 from studio.export.masking import Masker
 from studio.ingest import import_files
 from studio.library import Library
-from studio.review import desk, sessions, sheet, travel
+from studio.review import desk, documents, sessions, sheet, travel
+from studio.review.report import build
 
 NOTES = ["=HYPERLINK(1)", "-2+3", "@a;=b", "'=kept", 'two\nlines, "quoted"', "naïve 日本語", " padded "]
 
@@ -112,6 +113,23 @@ def test_an_exported_bundle_carries_labels_and_never_replaces_a_newer_one(sessio
     assert sheet.export(session.library, unpack(session.library, content, "copy")) == then
     session.label("Ana", 0, "pass")
     assert unpack(session.library, content, "default").answers[session.ids[0]][0].verdict == "pass"
+
+
+def test_a_bundle_carries_the_fix_list_and_never_replaces_a_newer_fix(session):
+    session.label("Ana", 0, "fail", 2, "our own")
+    fix = FixRow(review=session.id, cause=session.now.causes.named("our own").pk, plan="Cap it", owner="Ben")
+    store.save_fix(session.db, fix)
+    content = b"".join(lines(session.library, session.ids, Masker()))
+    copied = build(session.library, unpack(session.library, content, "copy")).causes[0].fix
+    assert (copied.plan, copied.owner, copied.status) == ("Cap it", "Ben", "open")
+    store.save_fix(session.db, FixRow(**fix.model_dump() | {"status": "fixed"}))
+    assert unpack(session.library, content, "default").fixes[fix.cause].status == "fixed"
+
+
+def test_the_report_of_a_bundle_that_holds_part_of_a_session_says_so(session):
+    session.label("Ana", 2, "fail")
+    copy = unpack(session.library, b"".join(lines(session.library, session.ids[2:3], Masker())), "copy")
+    assert "left out of a bundle" in documents.markdown(build(session.library, copy))
 
 
 def test_a_sheet_saved_as_windows_1252_is_refused_with_the_remedy(session, studio, tmp_path):

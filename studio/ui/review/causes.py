@@ -47,21 +47,22 @@ def _notes(review: Review) -> None:
         st.info("Nobody has failed a transcript yet. Their notes will be listed here, to group into causes.")
         return
     words = st.text_input("Find", placeholder="Find notes", icon=":material/search:", label_visibility="collapsed")
-    shown = [one for one in failures if words.casefold() in f"{one.note} {review.causes.name(one.cause)}".casefold()]
-    rows = [
-        (one.note, review.causes.name(one.cause) or None, one.tool, links.url("debugger", t=one.transcript))
-        for one in shown
-    ]
+    texts = (f"{one.note} {review.causes.name(one.cause)} {one.tool}".casefold() for one in failures)
+    shown = [one for one, text in zip(failures, texts, strict=True) if words.casefold() in text]
+    rows = [(one.note, review.causes.name(one.cause) or None, links.url("debugger", t=one.transcript)) for one in shown]
     ticked = st.dataframe(
-        _columns(["Note", "Cause", "Tool", "Transcript"], rows),
+        _columns(["Note", "Cause", "Transcript"], rows),
         # Ticks are places in this list, so they must not outlive it.
         key=f"notes_{hash(tuple(rows))}",
         on_select="rerun",
         hide_index=True,
         placeholder="no cause yet",
+        row_height=60,  # from four times the font's size, a cell wraps its text
+        height=440,
         alt="Notes on failures",
         column_config={
-            "Note": st.column_config.TextColumn(width=330),
+            "Note": st.column_config.TextColumn(width=450),
+            "Cause": st.column_config.TextColumn(width=140),
             "Transcript": st.column_config.LinkColumn("", display_text="open", width=50),
         },
     ).selection.rows

@@ -1,12 +1,13 @@
 """Labels that differ, side by side, and their resolution."""
 
+from math import ceil
+
 import streamlit as st
 
 from storage import review as store
 from storage.review import Review
 from storage.tables.review import Judgement, ResolutionRow
-from studio.analysis.run import Run
-from studio.review import causes, desk, progress
+from studio.review import causes, desk, progress, sheet
 from studio.review.report import clipped, excerpt
 from studio.ui import links, parts
 from studio.ui.session import library
@@ -17,31 +18,30 @@ _SIDE_BY_SIDE = 3
 
 
 def view(review: Review) -> None:
-    found = progress.disagreements(review)
-    if not found:
+    waiting = progress.disagreements(review)
+    order = [*waiting, *(transcript for transcript in review.items if transcript in review.resolutions)]
+    if not order:
         st.info("No two labels differ. A transcript appears here once two people have read it and disagree.")
         return
-    waiting = [transcript for transcript in found if transcript not in review.resolutions]
     st.caption(
-        f"{len(waiting):,} of {len(found):,} still to resolve. "
+        f"{len(waiting):,} of {len(order):,} still to resolve. "
         "The report counts the resolution; the labels stay as they were given, and agreement is measured on them."
     )
-    order = [*waiting, *(transcript for transcript in found if transcript in review.resolutions)]
-    cards, pages = st.container(), -(-len(order) // _PAGE)
+    cards, pages = st.container(), ceil(len(order) / _PAGE)
     number = st.pagination(pages, key=f"disagreements_{review.row.id}_{pages}") if pages > 1 else 1
     for transcript in order[(number - 1) * _PAGE : number * _PAGE]:
-        with cards.container(border=True, key=f"disagreement_{transcript}"):
-            _card(review, transcript, found[transcript])
+        with cards.container(border=True, key=f"disagreement_{transcript}", gap="xsmall"):
+            _card(review, transcript, waiting.get(transcript, []))
 
 
 def _resolve(review: Review, transcript: str, chosen: Judgement) -> None:
-    answer = chosen.model_dump(include=set(Judgement.model_fields))
-    store.save_labels(library().db, [], [ResolutionRow(review=review.row.id, transcript=transcript, **answer)])
+    resolution = ResolutionRow(review=review.row.id, transcript=transcript, **chosen.answers())
+    store.save_labels(library().db, [], [resolution])
 
 
 def _card(review: Review, transcript: str, differences: list[str]) -> None:
-    opened, labels = library().open(transcript), review.answers[transcript]
-    resolution = review.resolutions.get(transcript)
+    opened, resolution = library().open(transcript), review.resolutions.get(transcript)
+    sides = list(sheet.judgements(review, transcript))
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**{literal(opened.row.title)}**", width="stretch")
         if resolution:
@@ -51,30 +51,27 @@ def _card(review: Review, transcript: str, differences: list[str]) -> None:
         else:
             st.badge(f"differ on: {', '.join(differences)}", color="orange")
         if st.button("Edit the resolution" if resolution else "Resolve another way", f"other_{transcript}"):
-            failed = next(label for label in labels if label.verdict == "fail")
-            _dialog(review, transcript, resolution or failed)
-    sides: list[tuple[str | None, Judgement]] = [(review.reviewers[label.reviewer].name, label) for label in labels]
-    sides += [(None, resolution)] if resolution else []
-    columns = st.columns(min(len(sides), _SIDE_BY_SIDE))
+            _dialog(review, transcript, resolution or next(one for _, one in sides if one.verdict == "fail"))
+    columns = st.columns(min(len(sides), _SIDE_BY_SIDE), gap="medium")
     for at, (name, one) in enumerate(sides):
         with columns[at % len(columns)].container(gap="xsmall"):
-            _side(review, transcript, opened.run, name, one)
-            if name and not resolution:
-                choice = (review, transcript, one)
-                st.button(f"Go with {literal(name)}", f"take_{transcript}_{at}", on_click=_resolve, args=choice)
-
-
-def _side(review: Review, transcript: str, run: Run, name: str | None, one: Judgement) -> None:
-    badge, index = parts.badge(f"{one.verdict}ed", str(one.verdict)), desk.index_of(run, one.step)
-    facts = [review.causes.name(one.cause), one.tool, one.newcomer and f"newcomer: {one.newcomer}"]
-    st.markdown(f"**{literal(name or 'Resolution')}** {badge} {literal(' · '.join(filter(None, facts)))}")
-    if one.note:
-        st.text(one.note)
-    if index is None:
-        links.link("Open the transcript", "debugger", icon=":material/bug_report:", t=transcript)
-    else:
-        st.caption(literal(clipped(excerpt(run, index))))
-        links.link(f"Open at message {index}", "debugger", icon=":material/bug_report:", t=transcript, step=f"m{index}")
+            index = desk.index_of(opened.run, one.step)
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.markdown(f"**{literal(name)}** {parts.badge(f'{one.verdict}ed', str(one.verdict))}")
+                if not resolution:
+                    choice = (review, transcript, one)
+                    st.button(f"Go with {literal(name)}", f"take_{transcript}_{at}", on_click=_resolve, args=choice)
+                # In a new tab, so that the lead keeps their place in the list.
+                url = links.url("debugger", t=transcript, step=None if index is None else f"m{index}")
+                label = "Open the transcript" if index is None else f"Open at message {index}"
+                st.link_button(label, url, type="tertiary", icon=":material/open_in_new:")
+            facts = [review.causes.name(one.cause), one.tool, one.newcomer and f"newcomer: {one.newcomer}"]
+            if any(facts):
+                st.markdown(literal(" · ".join(filter(None, facts))))
+            if one.note:
+                st.text(one.note)
+            if index is not None:
+                st.caption(literal(clipped(excerpt(opened.run, index))))
 
 
 @st.dialog("Resolve", width="medium")

@@ -1,5 +1,7 @@
 """The report: ranked causes with their evidence, the fix list, and the exports."""
 
+from dataclasses import replace
+from typing import get_args
 from urllib.parse import urljoin
 
 import streamlit as st
@@ -7,20 +9,18 @@ import streamlit as st
 from storage import review as store
 from storage.review import Review
 from storage.tables.review import FixRow
-from studio import figures
 from studio.review import comparison, documents, sheet, wording
+from studio.review.causes import FixStatus
 from studio.review.comparison import Comparison
-from studio.review.report import Cause, Example, Report, build, clipped
+from studio.review.report import Cause, Example, Report, build
 from studio.review.wording import Section
-from studio.ui import links, markup
+from studio.ui import markup
 from studio.ui.session import library
 from studio.ui.text import literal
 
-_SHOWN_EXAMPLES = 20
-
 
 def view(review: Review) -> None:
-    if not review.answers:
+    if not (review.answers or review.resolutions):
         st.info("The report fills in as transcripts are read. Start under Progress, by clicking a reviewer's name.")
         return
     report = build(library(), review)
@@ -33,16 +33,13 @@ def view(review: Review) -> None:
         _exports(report, compared)
     if compared:
         _section(wording.comparison(compared))
-    _section(wording.causes(report))
-    for cause in report.causes:
-        _evidence(cause)
-    if report.ungrouped:
-        with st.expander(f"No cause yet · {figures.count(len(report.ungrouped), 'note')}"):
-            _examples(report.ungrouped)
+    _section(_with_actions(wording.causes(report), report.causes))
+    if report.evidence:
+        _evidence(report.evidence)
     if report.causes:
         _fixes(report)
     left, right = st.columns(2, gap="large")
-    for column, part in ((left, wording.tools), (left, wording.agreement), (right, wording.findings)):
+    for column, part in ((left, wording.tools), (right, wording.agreement), (right, wording.findings)):
         with column:
             _section(part(report))
 
@@ -92,31 +89,36 @@ def _exports(report: Report, compared: Comparison | None) -> None:
             st.download_button(label, make, name, kind, on_click="ignore", icon=":material/download:")
 
 
-def _evidence(cause: Cause) -> None:
-    examples, buttons = st.columns([5, 2])
-    summary = f"{literal(cause.name)} · {figures.count(len(cause.examples), 'note')}"
-    if (folded := examples.expander(summary, key=f"evidence_{cause.pk}", on_change="rerun")).open:
-        with folded:
-            _examples(cause.examples)
-    decisions = ",".join(f"{transcript}:{step}" for transcript, step in cause.decisions)
-    hint = f"From {figures.count(len(cause.decisions), 'decision')}." if decisions else "No label names a decision."
-    for column, make, label in zip(
-        buttons.columns(2), ("experiment", "suite"), ("Try an edit", "Save as a test"), strict=True
-    ):
-        if column.button(label, f"{make}_{cause.pk}", hint, disabled=not decisions, width="stretch"):
-            links.go("replays", decisions=decisions, label=cause.name, make=make)
+def _with_actions(table: Section, causes: list[Cause]) -> Section:
+    def actions(cause: Cause) -> list[str]:
+        if not cause.decisions:
+            return ["", ""]
+        decisions = ",".join(f"{transcript}:{step}" for transcript, step in cause.decisions)
+        labels = wording.unbroken("Try an edit", "Save as a test")
+        return [
+            markup.link(label, "replays", decisions=decisions, label=cause.name, make=make)
+            for label, make in zip(labels, ("experiment", "suite"), strict=True)
+        ]
+
+    rows = [[*cells, *actions(cause)] for cells, cause in zip(table.rows, causes, strict=True)]
+    return replace(table, header=[*table.header, "", ""], rows=rows)
 
 
-def _examples(examples: list[Example]) -> None:
-    for one in examples[:_SHOWN_EXAMPLES]:
-        with st.container(gap=None):
-            place = {"t": one.transcript, "step": documents.step_of(one)}
-            links.link(literal(one.title), "debugger", icon=":material/bug_report:", **place)
-            if one.note:
-                st.text(one.note)
-            st.caption(f"{literal(documents.byline(one))}  \n{literal(clipped(one.excerpt))}")
-    if len(examples) > _SHOWN_EXAMPLES:
-        st.caption(f"The exports hold the other {len(examples) - _SHOWN_EXAMPLES:,}.")
+def _evidence(evidence: dict[str, list[Example]]) -> None:
+    row = st.container(horizontal=True, vertical_alignment="center")
+    row.markdown("**Evidence for**")
+    name = row.pills("Evidence for", list(evidence), format_func=literal, key="evidence", label_visibility="collapsed")
+    if not name:
+        return
+    rows = [
+        (
+            markup.stack(markup.link(one.title, "debugger", **one.place), markup.text(documents.byline(one), "quiet")),
+            markup.text(one.note, "said"),
+            markup.text(one.excerpt, "code"),
+        )
+        for one in evidence[name]
+    ]
+    markup.table(["Transcript", "Note", "First bad step"], rows[markup.page_of(len(rows), f"page_{name}")], "even")
 
 
 def _fixes(report: Report) -> None:
@@ -140,6 +142,6 @@ def _fixes(report: Report) -> None:
         disabled=["Cause"],
         column_config={
             "Fix": st.column_config.TextColumn(width=600),
-            "Status": st.column_config.SelectboxColumn(options=wording.STATUSES, required=True),
+            "Status": st.column_config.SelectboxColumn(options=get_args(FixStatus), required=True),
         },
     )

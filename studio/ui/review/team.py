@@ -11,7 +11,7 @@ from storage.model import StudioError
 from storage.review import Review
 from storage.tables.review import ReviewerRow
 from studio import figures
-from studio.review import progress, sessions, sheet, travel
+from studio.review import progress, sessions, sheet, travel, wording
 from studio.ui import links, palette
 from studio.ui.review import sharing
 from studio.ui.session import library
@@ -32,12 +32,12 @@ def view(review: Review) -> None:
 @st.fragment(run_every=_REFRESH_SECONDS)
 def _live(review_id: str) -> None:
     review = store.load(library().db, review_id)
-    row, disputed = review.row, progress.disagreements(review).keys() - review.resolutions.keys()
+    disputed = progress.disagreements(review)
     people, chart = st.columns(2, gap="large")
     with people:
         read = f"{len(review.answers):,} of {figures.count(len(review.items), 'transcript')} read"
         st.subheader(f"{read} · {len(disputed):,} to resolve", anchor=False)
-        st.caption(f"Drawn from {row.population:,} in {literal(row.scope)}, with seed {row.seed}.")
+        st.caption(literal(wording.origin(review.row)))
         for share in progress.shares(review):
             kind: Literal["primary", "secondary"] = "primary" if share.done < share.dealt else "secondary"
             name, bar = st.columns([2, 3], vertical_alignment="center")
@@ -49,23 +49,26 @@ def _live(review_id: str) -> None:
             st.success(f"Every transcript is read. Next, {resolve}tidy the Causes and share the Report.")
         elif not access.shared_url():
             st.caption("On one laptop, each reviewer clicks their name. For a link each, run “studio serve `--share`”.")
-    if not review.answers:
-        return
-    with chart:
-        curve = progress.curve(review)
-        st.subheader("New causes", anchor=False)
-        st.caption(curve.advice)
-        axes = {"x": ("Transcripts read", len(review.items)), "y": ("Distinct causes", max([4, *curve.causes]) + 1)}
-        spec = {
-            "data": {"values": [{"x": x, "y": y} for x, y in enumerate([0, *curve.causes])]},
-            "mark": {"type": "line", "interpolate": "step-after", "color": palette.ACCENT, "tooltip": True},
-            "encoding": {
-                axis: {"field": axis, "type": "quantitative", "title": title, "scale": {"domain": [0, top]}}
-                | {"axis": {"tickMinStep": 1, "format": "d"}}
-                for axis, (title, top) in axes.items()
-            },
-        }
-        st.vega_lite_chart(spec, height=260, alt="Distinct causes against transcripts read")
+    if review.answers:
+        with chart:
+            _curve(review)
+
+
+def _curve(review: Review) -> None:
+    curve = progress.curve(review)
+    st.subheader("New causes", anchor=False)
+    st.caption(curve.advice)
+    axes = {"x": ("Transcripts read", len(review.items)), "y": ("Distinct causes", max([4, *curve.causes]) + 1)}
+    spec = {
+        "data": {"values": [{"x": x, "y": y} for x, y in enumerate([0, *curve.causes])]},
+        "mark": {"type": "line", "interpolate": "step-after", "color": palette.ACCENT, "tooltip": True},
+        "encoding": {
+            axis: {"field": axis, "type": "quantitative", "title": title, "scale": {"domain": [0, top]}}
+            | {"axis": {"tickMinStep": 1, "format": "d"}}
+            for axis, (title, top) in axes.items()
+        },
+    }
+    st.vega_lite_chart(spec, height=260, alt="Distinct causes against transcripts read")
 
 
 def actions(review: Review) -> None:

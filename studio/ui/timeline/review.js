@@ -1,15 +1,24 @@
 // A reviewer's page: the debugger's viewer above a form that is answered by keyboard.
 
 import { button, count, fill, h, isTyping } from "./dom.js";
-import { choice, QUESTIONS, revealed, trail } from "./review_form.js";
+import { choice, head, QUESTIONS, revealed, stepKeys, trail } from "./review_form.js";
 import { call, Outbox } from "./review_outbox.js";
 import { Viewer } from "./viewer.js";
 
 const POLL_MS = 5000;
 const TYPING_PAUSE_MS = 300;
 const BLANK = { state: "draft", verdict: null, step: null, newcomer: null, cause: null, tool: "", note: "", serial: 0 };
-const MARKS = { pass: "✓", fail: "✕", deferred: "…" };
+const SHUT_OUT = [401, 403, 404]; // the link was revoked, or the session deleted
+// Where Escape leads: out of a side question, or to the question before.
+const ASIDE = { remark: "verdict", otherCause: "cause", otherTool: "tool" };
+const EARLIER = { newcomer: "step", note: "step", cause: "note", tool: "cause" };
 const address = (id, view = "blind") => `${location.pathname}${view}/${id}`;
+
+function resumeAt({ verdict, state, step, newcomer }) {
+  if (verdict !== "fail" || state === "done") return "verdict";
+  if (!step) return "step";
+  return newcomer ? "note" : "newcomer";
+}
 
 class Desk {
   labels = new Map();
@@ -40,6 +49,7 @@ class Desk {
     this.node = h("main.debugger.desk", { "data-view": "timeline" }, this.head, this.viewer.node, this.problem, this.form);
     document.body.append(this.node);
     document.addEventListener("keydown", this.#key, true);
+    this.viewer.list.node.addEventListener("scroll", () => this.question === "step" && this.#mark());
     // After a click, Enter should answer the question and not press that control again.
     this.viewer.node.addEventListener("click", (event) => event.detail && event.target.closest("button, summary") && this.viewer.list.node.focus());
   }
@@ -64,10 +74,6 @@ class Desk {
     return ["draft", "deferred"].flatMap((wanted) => round.filter((id) => state(id) === wanted));
   }
 
-  get chosenStep() {
-    return this.viewer.outline.messageIds[this.viewer.row?.m];
-  }
-
   /** The tool of the first bad step leads. */
   get tools() {
     const { outline, rows } = this.viewer;
@@ -82,6 +88,11 @@ class Desk {
   answer(change, next) {
     this.#record(change);
     this.ask(next);
+  }
+
+  nameStep(message) {
+    const step = this.viewer.outline.messageIds[message];
+    if (step) this.answer({ step }, "newcomer");
   }
 
   finish(change) {
@@ -129,8 +140,7 @@ class Desk {
       const outline = await viewer.api.get(`${address(id)}/outline`);
       await viewer.open(address(id), this.#start(outline, label));
       for (const next of this.unread.filter((other) => other !== id).slice(0, 2)) this.#prefetch(next).catch(() => {});
-      const begun = label.verdict === "fail" && label.state !== "done";
-      return () => this.ask(question ?? (!begun ? "verdict" : !label.step ? "step" : !label.newcomer ? "newcomer" : "note"));
+      return () => this.ask(question ?? resumeAt(label));
     });
   }
 
@@ -138,7 +148,6 @@ class Desk {
     const { viewer } = this;
     const bad = this.messageOf(this.label.step);
     this.question = question;
-    viewer.marks = new Map(this.id && bad >= 0 ? [[bad, "first bad step"]] : []);
     if (question === "newcomer") {
       // The decision that wrote the message, or else the next one, which read it.
       viewer.index = viewer.indexOf(`m${bad}`) ?? viewer.index;
@@ -147,8 +156,16 @@ class Desk {
     } else if (viewer.blind) {
       Object.assign(viewer, { index: viewer.indexOf(`m${bad}`) ?? viewer.index, tab: "did" });
       viewer.setBlind(false);
-    } else if (viewer.outline) viewer.list.draw();
+    }
     this.#draw();
+    this.#mark();
+  }
+
+  #mark() {
+    const { viewer } = this;
+    const bad = this.messageOf(this.label.step);
+    viewer.marks = this.question === "step" ? stepKeys(viewer) : new Map(bad < 0 ? [] : [[bad, "first bad step"]]);
+    if (viewer.outline) viewer.list.draw();
   }
 
   #start(outline, label) {
@@ -180,6 +197,13 @@ class Desk {
     else this.show(last.id, last.question);
   }
 
+  #back() {
+    if (ASIDE[this.question]) return this.ask(ASIDE[this.question]);
+    if (resumeAt(this.label) === "verdict") return;
+    if (this.history.at(-1)?.id === this.id) this.#undo();
+    else this.ask(EARLIER[this.question] ?? "verdict");
+  }
+
   #record(change) {
     this.history.push({ id: this.id, label: this.label, question: this.question });
     this.#save(this.id, { ...this.label, ...change });
@@ -209,15 +233,10 @@ class Desk {
   }
 
   #action(key) {
-    const { choices, typing } = QUESTIONS[this.question](this);
-    const chosen = choices.find((one) => one[0] === key)?.[2];
+    const { choices, onRows = [], typing } = QUESTIONS[this.question](this);
+    const chosen = [...choices, ...onRows].find((one) => one[0] === key)?.[2];
     if (chosen) return chosen;
-    if (key === "Escape") {
-      const back = { remark: "verdict", otherCause: "cause", otherTool: "tool" }[this.question];
-      if (back || this.label.verdict !== "fail" || this.label.state === "done") return back && (() => this.ask(back));
-      const earlier = { newcomer: "step", note: "step", cause: "note", tool: "cause" }[this.question] ?? "verdict";
-      return this.history.at(-1)?.id === this.id ? () => this.#undo() : () => this.ask(earlier);
-    }
+    if (key === "Escape") return () => this.#back();
     if (typing) return undefined;
     const stepping = { ArrowDown: "j", ArrowUp: "k" }[key] ?? key;
     const beyond = this.question === "newcomer" && (stepping === "J" || (stepping === "j" && this.viewer.index >= this.horizon));
@@ -235,7 +254,7 @@ class Desk {
 
   #key = (event) => {
     const { key, target } = event;
-    const elsewhere = (isTyping(event) && target !== this.field) || (["Enter", " "].includes(key) && target.closest("button, summary"));
+    const elsewhere = (isTyping(event) && target !== this.field) || (["Enter", " "].includes(key) && target.closest("a, button, summary"));
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || elsewhere || this.viewer.dialog.open) return;
     if (key === "Enter" && event.shiftKey) return;
     if (this.busy ? key.length > 1 && !["Enter", "Escape", "Backspace"].includes(key) : !this.#action(key)) {
@@ -252,16 +271,16 @@ class Desk {
   async #poll() {
     try {
       const state = await call("state");
-      const { session, reviewer, queue, maxNote } = state;
+      const { session, reviewer, queue, maxNote, home } = state;
       const changed = String(queue) !== String(this.queue);
-      Object.assign(this, { session, reviewer, queue, maxNote, clockOffset: state.now - Date.now() });
+      Object.assign(this, { session, reviewer, queue, maxNote, home, clockOffset: state.now - Date.now() });
       if (!this.causes || this.question !== "cause") this.causes = state.causes; // keys must not move under a finger
       for (const [id, label] of Object.entries(state.labels)) {
         if (label.serial >= (this.labels.get(id)?.serial ?? 0) && id !== this.id) this.labels.set(id, label);
       }
-      if (changed && !this.busy) this.id ? this.#drawHead() : this.#draw();
+      if (changed && !this.busy) this.id ? fill(this.head, head(this)) : this.#draw();
     } catch (error) {
-      if ([401, 403, 404].includes(error.status)) return this.#end(error);
+      if (SHUT_OUT.includes(error.status)) return this.#end(error);
     }
     setTimeout(() => this.#poll(), POLL_MS);
   }
@@ -278,27 +297,9 @@ class Desk {
 
   #drawStatus() {
     const { waiting, problem } = this.outbox;
-    if ([401, 403, 404].includes(problem?.status)) this.#end(problem);
+    if (SHUT_OUT.includes(problem?.status)) this.#end(problem);
     this.status.classList.toggle("problem", Boolean(problem));
     fill(this.status, problem ? `${count(waiting.size, "label")} kept here, not saved yet. ${problem.message}` : waiting.size ? "Saving…" : "Saved");
-  }
-
-  #drawHead() {
-    const outline = this.id && this.question !== "failed" && this.viewer.outline;
-    const cell = (id, at) => {
-      const label = this.labels.get(id);
-      const mark = label?.state === "done" ? label.verdict : label?.state;
-      const props = { class: `cell ${mark ?? ""}`, tabindex: -1, title: `${at + 1}: ${mark ?? "unread"}`, "aria-current": id === this.id && "true" };
-      return button(MARKS[mark] ?? "·", () => this.busy || this.show(id), props);
-    };
-    const first = Math.max(0, Math.min(this.queue.indexOf(this.id) - 10, this.queue.length - 30));
-    const read = `${this.reviewer} · ${this.session} · ${this.queue.length - this.unread.length} of ${this.queue.length} read`;
-    const facts = outline && (this.viewer.blind ? "The answer, and all that follows, is hidden." : outline.facts.join(" · "));
-    fill(
-      this.head,
-      h(".bar", null, h("h1.grow", null, outline ? outline.title : "Review"), h("span.quiet.read", null, read), this.status),
-      h(".bar", null, h("span.quiet.grow", null, facts), h("nav.cells", { "aria-label": "Your transcripts" }, this.queue.map(cell).slice(first, first + 30))),
-    );
   }
 
   #draw() {
@@ -308,7 +309,7 @@ class Desk {
     const names = Array.isArray(typing) && h("datalist", { id: "names" }, typing.map((value) => h("option", { value })));
     this.field = names ? h("input.field", { "aria-label": prompt, list: "names", maxlength: 120 }) : null;
     if (typing === "note") this.field = h("textarea.field", { "aria-label": "Note", maxlength: this.maxNote, rows: 2, oninput }, this.label.note);
-    const always = [open && !typing && ["d", "Defer"], typing ? ["Escape", "Back"] : this.history.length > 0 && ["u", "Undo"]];
+    const always = [open && !typing && this.label.state !== "done" && ["d", "Defer"], typing ? ["Escape", "Back"] : this.history.length > 0 && ["u", "Undo"]];
     const buttons = (some) => some.filter(Boolean).map((one) => choice(one, this.#press));
     fill(
       this.form,
@@ -319,7 +320,7 @@ class Desk {
     );
     Object.assign(this.node.dataset, { question: this.question, transcript: this.id ?? "" });
     this.viewer.node.hidden = !open;
-    this.#drawHead();
+    fill(this.head, head(this));
     this.#drawStatus();
     (this.field ?? this.viewer.list.node).focus();
     this.field?.setSelectionRange(this.field.value.length, this.field.value.length);

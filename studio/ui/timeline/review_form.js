@@ -1,9 +1,12 @@
 // The questions. Each gives its prompt and its choices as `[key, label, action]`, for the keys and the buttons alike.
 
-import { count, h } from "./dom.js";
+import { button, count, h } from "./dom.js";
 
 // Not the keys that step, undo, defer or give a verdict.
 const CHOICE_KEYS = "1234567890aceghilmoqsvwxyz";
+const STEP_KEYS = "123456789abceghimnqrsvwyzABCDEFGHLMPQRSTUVWXYZ";
+const MARKS = { pass: "✓", fail: "✕", deferred: "…" };
+const SHOWN_CELLS = 30;
 const QUESTION_NAMES = { verdict: "Verdict", step: "First bad step", newcomer: "Newcomer", note: "Note", cause: "Cause", tool: "Tool" };
 
 const keyed = (options) => options.slice(0, CHOICE_KEYS.length).map(([label, action], at) => [CHOICE_KEYS[at], label, action]);
@@ -19,9 +22,10 @@ export const QUESTIONS = {
     ],
   }),
   step: (desk) => ({
-    prompt: "Select the first step that went wrong, with j and k. A user's message counts too.",
+    prompt: "Which step went wrong first? Press the key beside it; Page Up and Page Down show more. A user's message counts too.",
+    onRows: [...desk.viewer.marks].map(([message, key]) => [key, "", () => desk.nameStep(message)]),
     choices: [
-      ["Enter", "This is the first bad step", () => desk.chosenStep && desk.answer({ step: desk.chosenStep }, "newcomer")],
+      ["Enter", "The selected step", () => desk.nameStep(desk.viewer.row?.m)],
       ["x", "No single step", () => desk.answer({ step: null, newcomer: null }, "note")],
     ],
   }),
@@ -62,11 +66,44 @@ export const QUESTIONS = {
     choices: [["Enter", "Use it", () => desk.finish({ tool: desk.field.value.trim() })]],
   }),
   finished: (desk) => ({
-    prompt: desk.unread.length ? `${count(desk.unread.length, "transcript")} still to read.` : desk.queue.length ? "You have read your share. Thank you. Once it says Saved, you can close this tab." : "Nothing is dealt to you at the moment.",
+    prompt: closingWords(desk),
     choices: [desk.unread.length > 0 && ["Enter", "Go on reading", () => desk.show(desk.unread[0])], desk.queue.length > 0 && ["[", "Look back", () => desk.neighbour(-1)]],
   }),
   failed: (desk) => ({ prompt: "This transcript could not be opened.", choices: [["Enter", "Try again", () => desk.show(desk.id)]] }),
 };
+
+function closingWords({ unread, queue }) {
+  if (unread.length) return `${count(unread.length, "transcript")} still to read.`;
+  return queue.length ? "You have read your share. Once it says Saved, you can close this tab." : "Nothing is dealt to you at the moment.";
+}
+
+/** A key for each message on screen, so that any of them is one press away. */
+export function stepKeys({ rows, list }) {
+  const { scrollTop, clientHeight } = list.node;
+  const rowAt = (px) => Math.round((px * rows.length) / list.sheet.offsetHeight);
+  const messages = new Set(rows.slice(rowAt(scrollTop), rowAt(scrollTop + clientHeight)).flatMap((row) => row.m ?? []));
+  return new Map([...messages].slice(0, STEP_KEYS.length).map((message, at) => [message, STEP_KEYS[at]]));
+}
+
+/** The transcript's title and facts, and where the reviewer stands. */
+export function head(desk) {
+  const { queue, viewer } = desk;
+  const outline = desk.id && desk.question !== "failed" && viewer.outline;
+  const cell = (id, at) => {
+    const label = desk.labels.get(id);
+    const mark = label?.state === "done" ? label.verdict : label?.state;
+    const props = { class: `cell ${mark ?? ""}`, tabindex: -1, title: `${at + 1}: ${mark ?? "unread"}`, "aria-current": id === desk.id && "true" };
+    return button(MARKS[mark] ?? "·", () => desk.busy || desk.show(id), props);
+  };
+  const first = Math.max(0, Math.min(queue.indexOf(desk.id) - 10, queue.length - SHOWN_CELLS));
+  const read = `${desk.reviewer} · ${desk.session} · ${queue.length - desk.unread.length} of ${queue.length} read`;
+  const facts = outline && (viewer.blind ? "The answer, and all that follows, is hidden." : outline.facts.join(" · "));
+  const home = desk.home && h("a", { href: desk.home }, "Back to the session");
+  return [
+    h(".bar", null, h("h1.grow", null, outline ? outline.title : "Review"), home, h("span.quiet.read", null, read), desk.status),
+    h(".bar", null, h("span.quiet.grow", null, facts), h("nav.cells", { "aria-label": "Your transcripts" }, queue.map(cell).slice(first, first + SHOWN_CELLS))),
+  ];
+}
 
 export const choice = ([key, label], press) =>
   h("button.choice", { type: "button", title: label, onclick: () => press(key) }, h("kbd", null, key === "Enter" ? "↵" : key), h("span", null, label));

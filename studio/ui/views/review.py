@@ -21,16 +21,11 @@ def page() -> None:
         _welcome(can_cancel=bool(sessions))
         return
 
-    def choose() -> None:
-        st.query_params["session"] = st.session_state["session_choice"]
-
-    name = st.query_params.get("session", "")
-    name = st.session_state["session_choice"] = name if name in sessions else next(iter(sessions))
-    review = store.load(db, sessions[name])
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.selectbox(
-            "Session", list(sessions), key="session_choice", on_change=choose, label_visibility="collapsed", width=260
+        name = st.selectbox(
+            "Session", list(sessions), key="session", bind="query-params", label_visibility="collapsed", width=260
         )
+        review = store.load(db, sessions[name])
         st.space("stretch")
         team.actions(review)
         st.button("New session", icon=":material/add:", on_click=st.query_params.from_dict, args=[links.query(new=1)])
