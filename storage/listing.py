@@ -97,6 +97,16 @@ def rows(db: Database, wanted: Filter, sort: str = "imported") -> list[Transcrip
         return list(session.exec(query.order_by(_order(sort, wanted.project), col(TranscriptRow.pk))))
 
 
+def total_cost(db: Database, wanted: Filter) -> tuple[float | None, int, bool]:
+    """Dollars, how many transcripts have no price, and whether any price is an estimate."""
+    row = TranscriptRow
+    priced = col(row.cost_usd).is_not(None)
+    totals = select(func.sum(row.cost_usd), func.total(~priced), func.total(priced & ~col(row.usage_complete)))
+    with db.read() as session:
+        dollars, unpriced, estimated = session.exec(totals.where(*conditions(session, wanted))).one()
+    return dollars, int(unpriced), bool(estimated)
+
+
 def projects(db: Database) -> list[str]:
     with db.read() as session:
         named = select(SettingRow.project).where(SettingRow.project != "")

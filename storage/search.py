@@ -5,15 +5,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from sqlalchemy import ColumnElement, false, true
 from sqlalchemy import text as sql
-from sqlmodel import Session, col, column, func, or_, select
+from sqlmodel import Session, col, column, func, select
 
-from storage.model import Json, storable, to_json
+from storage.model import Json, digest, storable, to_json
 from storage.packing import decompress
 from storage.tables.transcripts import BodyRow, BodyUseRow, DocumentRow, TranscriptRow
 from storage.words import collect_values, spaced
 
 _WORD = re.compile(r"[^\W_]+")
+_MAX_WORDS = 64
+_KEPT_SEARCHES = 4
+_latest: dict[tuple[str, str, str], set[int]] = {}
 
 
 def add(session: Session, entries: Sequence[tuple[int, str]]) -> None:
@@ -33,20 +37,47 @@ def purge(session: Session) -> None:
 
 def matching(session: Session, project: str, query: str) -> set[int]:
     """Transcripts that hold `query`, ignoring case. Matches inside a word count only if none starts one."""
-    query, row = query.strip(), TranscriptRow
+    # Every click on a page repeats its search, so the last few are kept until the project's transcripts change.
+    row = TranscriptRow
+    contents = select(func.group_concat(func.printf("%d %s", row.pk, row.digest))).where(row.project == project)
+    key = (query, project, digest(session.exec(contents).one() or ""))
+    if (found := _latest.get(key)) is None:
+        found = _latest[key] = _matching(session, project, query.strip())
+        for old in list(_latest)[:-_KEPT_SEARCHES]:
+            _latest.pop(old, None)
+    return found
+
+
+def _matching(session: Session, project: str, query: str) -> set[int]:
+    row = TranscriptRow
     in_project = select(row.pk).where(row.project == project)
     found = set(session.exec(select(row.pk).where(row.id == storable(query))))
-    if words := _WORD.findall(spaced(query))[:64]:
-        expression = " ".join(f'"{word}"' for word in words) + "*"
-        hits = sql("SELECT rowid FROM search WHERE search MATCH :words").bindparams(words=expression)
-        indexed = in_project.where(col(row.pk).in_(hits.columns(column("rowid"))))
+    scanned: set[int] = set()
+    if words := _WORD.findall(spaced(query))[:_MAX_WORDS]:
+        indexed = in_project.where(_in_index(" ".join(f'"{word}"' for word in words) + "*"))
         if words == [query]:
             found.update(session.exec(indexed))
         else:
-            named = or_(*(col(name).contains(query, autoescape=True) for name in (row.source_id, row.title)))
-            found.update(session.exec(indexed.where(named)))
-            found |= _scan(session, set(session.exec(indexed)) - found, query)
-    return found or _scan(session, set(session.exec(in_project)), query)
+            scanned = set(session.exec(indexed))
+            found |= _scan(session, scanned, query)
+    return found or _scan(session, set(session.exec(in_project.where(_may_hide(session, query)))) - scanned, query)
+
+
+def _in_index(expression: str) -> ColumnElement[bool]:
+    hits = sql("SELECT rowid FROM search WHERE search MATCH :words").bindparams(words=expression)
+    return col(TranscriptRow.pk).in_(hits.columns(column("rowid")))
+
+
+def _may_hide(session: Session, query: str) -> ColumnElement[bool]:
+    """Transcripts in which the query could start inside a word. The list of words is far shorter than the text."""
+    # ASCII only, because the index folds accents.
+    piece = max(re.findall("[a-z0-9]+", query.lower()), key=len, default="")
+    run = session.connection().exec_driver_sql
+    run("CREATE VIRTUAL TABLE IF NOT EXISTS temp.terms USING fts5vocab(main, search, row)")
+    terms = run("SELECT term FROM terms WHERE instr(term, ?) LIMIT ?", (piece, _MAX_WORDS + 1)).scalars().all()
+    if not piece or len(terms) > _MAX_WORDS:
+        return true()
+    return _in_index(" OR ".join(f'"{term}"' for term in terms)) if terms else false()
 
 
 def one_of(values: Iterable[int | str]) -> Json:
@@ -64,19 +95,19 @@ def _scan(session: Session, remaining: set[int], query: str) -> set[int]:
         collect_values(json.loads(body), values)
         return any(spelling in value.lower() for value in values for spelling in spellings)
 
-    def holds(content: bytes, first_body: int) -> bool:
+    def holds(content: bytes) -> bool:
         text = decompress(content)
         lowered = text.lower()
         if not any(needle in lowered for needle in needles):
             return False
-        bodies = zip(text.split("\n")[first_body:], lowered.split("\n")[first_body:], strict=True)
+        bodies = zip(text.split("\n"), lowered.split("\n"), strict=True)
         return any(
             needle in lower and body[0] != "@" and in_values(body) for body, lower in bodies for needle in needles
         )
 
     documents = select(DocumentRow.transcript, DocumentRow.content)
     rows = session.connection().execute(documents.where(col(DocumentRow.transcript).in_(one_of(remaining))))
-    found = {pk for pk, content in rows if holds(content, 1)}
+    found = {pk for pk, content in rows if holds(content)}
 
     users: dict[bytes, list[int]] = defaultdict(list)
     uses = select(BodyUseRow.digest, BodyUseRow.transcript)
@@ -85,6 +116,6 @@ def _scan(session: Session, remaining: set[int], query: str) -> set[int]:
     wanted = select(BodyUseRow.digest).where(col(BodyUseRow.transcript).in_(one_of(remaining - found)))
     bodies = select(BodyRow.digest, BodyRow.content).where(col(BodyRow.digest).in_(wanted))
     for name, content in session.connection().execute(bodies):
-        if not found.issuperset(users[name]) and holds(content, 0):
+        if not found.issuperset(users[name]) and holds(content):
             found.update(users[name])
     return found

@@ -13,6 +13,8 @@ _UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _ENCODED_BYTES = re.compile(r"(data:[^,]{1,100},)?[A-Za-z0-9+/_=-]{400}")
 _STRUCTURAL_KEYS = frozenset({"role", "type"})
+# A search for a tool's name should find the runs that used it, not all that were offered it.
+_TOOL_LISTS = frozenset({"tools", "functions", "toolConfig"})
 
 
 def collect_values(value: Json, found: list[str]) -> None:
@@ -35,7 +37,11 @@ def spaced(text: str) -> str:
 
 
 def indexed_words(transcript: Transcript) -> str:
-    found = [transcript.source_id or "", transcript.title or ""]
+    calls = transcript.decisions
+    settings = {id(value): value for call in calls for key, value in call.request.items() if key not in _TOOL_LISTS}
+    around = [transcript.source_id or "", transcript.title or "", *[call.error for call in calls if call.error]]
+    collect_values([*settings.values(), *[event.text for event in transcript.events]], around)
+    found = list(dict.fromkeys(around))  # the same whether or not equal values are one object
     collect_values([transcript.metadata, *[message.raw for message in transcript.messages]], found)
     text = "\n".join(found)
     # Arguments and results are often JSON inside a string. Both readings are kept: `C:\new` is no newline.

@@ -8,7 +8,7 @@ from sqlmodel import Field, SQLModel
 from storage.tables.columns import UserText
 
 SEARCH_INDEX = "CREATE VIRTUAL TABLE search USING fts5(words, content='', detail=none, columnsize=0)"
-_OFTEN_SCANNED = ("id", "stamp", "model", "outcome", "task", "revision", "carried_tokens")
+_OFTEN_SCANNED = ("id", "stamp", "model", "outcome", "task", "revision", "carried_tokens", "cost_usd", "usage_complete")
 
 
 class TranscriptRow(SQLModel, table=True):

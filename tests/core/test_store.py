@@ -180,6 +180,31 @@ def test_search(library, load, query, found):
     assert "".join(title[0] for title in titles(library, search=query)) == found
 
 
+def test_search_reads_the_system_prompt_and_errors_but_not_the_tools_on_offer(library, load):
+    request = {"model": "claude-sonnet-4-5", "max_tokens": 9, "system": "Never promise a refund."}
+    tools = [{"name": "wire_money", "input_schema": {"type": "object"}}]
+    load({**request, "tools": tools, "messages": [user("a")]})
+    load([user("b refund"), says("No")])
+    load({"request": {"model": "gpt-4o", "messages": [user("c")]}, "status": 429, "response": {"error": "Slow down"}})
+    for query, found in {"refund": "ab", "promise a": "a", "romise": "a", "slow down": "c", "wire_money": ""}.items():
+        assert "".join(title[0] for title in titles(library, search=query)) == found
+
+
+def test_a_repeated_search_sees_what_has_changed_since(library, load):
+    [first] = load([user("a lost my bag"), says("No")])
+    assert titles(library, search="my bag") == ["a lost my bag"]
+    library.delete([first.row.id])
+    load([user("b bag my lunch"), says("No")])
+    assert titles(library, search="my bag") == []
+
+
+def test_the_total_cost_says_what_it_leaves_out(library, load):
+    load({"model": "mystery", "messages": conversation("A1")})
+    assert listing.total_cost(library.db, listing.Filter()) == (None, 1, False)
+    [priced] = load({"model": "gpt-4o", "messages": conversation("A2")})
+    assert listing.total_cost(library.db, listing.Filter()) == (priced.row.cost_usd, 1, True)
+
+
 def test_filters_and_order(library, load):
     long = [*conversation("A2"), user("Sure?"), says("Yes.")]
     load(
