@@ -1,7 +1,7 @@
 """Where things are. `go` jumps without a reload, `link` draws a link, and `url` is for a table's link column.
 
 Debugger: `t` (transcript id), `step` (`d26`, `f1`, or `m15` for a message), `view` (`timeline`, `costs`,
-`compare`, `details`, `edit`), `tool` (the one to edit), `blind=1`.
+`compare`, `details`, `edit`), `tool` (the one to edit), `find` (text to go to), `blind=1`.
 Transcripts: `search`, `outcome`, `rule`, `tool`, `model`, `task`, `field` (`key=value`), `min_decisions`,
 `min_cost`, `sort`, and `set`, which `selection` makes from any ids.
 """

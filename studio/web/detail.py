@@ -19,6 +19,7 @@ from storage.model import (
 )
 from storage.transcripts import NotFound
 from studio import figures
+from studio.analysis.run import Run
 from studio.library import Opened
 
 PAGE_CHARS = 60_000
@@ -42,13 +43,19 @@ def _paged(text: str, source: str, offset: int = 0) -> JsonObject:
 
 
 def text_page(opened: Opened, source: str, offset: int) -> JsonObject:
-    """`source` is a step and what to take from it: `request`, `system`, `tool.N`, `raw.M` or `part.M.N`."""
+    """`source` is a step and what to take from it: `request`, `system`, `tool.N`, `raw.M` or `part.M.N`.
+
+    A result's attachment is `part.M.N.A`.
+    """
     run = opened.run
     step, what, *numbers = source.split(".")
     decision, at = run.step(step) if step else None, [int(number) for number in numbers]
     if what in ("raw", "part"):
         message = run.as_sent(decision, at[0]) if decision else run.messages[at[0]]
-        return _paged(_pretty(message.raw) if what == "raw" else _text_of(message.parts[at[1]]), source, offset)
+        if what == "raw":
+            return _paged(_pretty(message.raw), source, offset)
+        part = message.parts[at[1]]
+        return _paged(_text_of(getattr(part, "attachments", ())[at[2]] if at[2:] else part), source, offset)
     if decision is None:
         raise NotFound("There is no such text.")
     if what == "tool":
@@ -72,7 +79,7 @@ def _part(part: Part, source: str) -> JsonObject:
     if isinstance(part, ToolCall):
         view |= {"name": part.name, "id": part.id}
     elif isinstance(part, ToolResult):
-        attachments = [_part(attachment, "") for attachment in part.attachments]
+        attachments = [_part(attachment, f"{source}.{at}") for at, attachment in enumerate(part.attachments)]
         view |= {"id": part.call_id, "isError": part.is_error, "attachments": attachments}
     elif isinstance(part, Reasoning):
         view["sealed"] = part.sealed
@@ -176,6 +183,27 @@ def tools_detail(opened: Opened, step: str) -> JsonObject:
     }
 
 
+def _changes(run: Run, previous: Decision, decision: Decision) -> list[str]:
+    before, setup, changes = run.setup(previous), run.setup(decision), []
+    if before.system != setup.system:
+        changes.append("The system prompt changed.")
+    if before is not setup and before.tools != setup.tools:
+        changes.append("The tools changed.")
+    if gone := _size(_minus(previous.context, decision.context)):
+        changes.append(f"{figures.count(gone, 'earlier message')} left the context.")
+    return changes
+
+
+def _prompt_source(run: Run, decision: Decision) -> str | None:
+    """Where `text_page` finds the system prompt: beside the history, or as its first message."""
+    if run.setup(decision).system:
+        return "system"
+    for first in islice(indexes(decision.context), 1):
+        if run.messages[first].role == "system" and run.messages[first].parts:
+            return f"part.{first}.0"
+    return None
+
+
 def decision_detail(opened: Opened, step: str) -> JsonObject:
     run = opened.run
     decision = run.step(step)
@@ -192,26 +220,12 @@ def decision_detail(opened: Opened, step: str) -> JsonObject:
         decision.error is None and model and figures.dollars(cost.cost_usd, estimated=not reported),
         decision.seconds and f"{decision.seconds:,.1f} s",
     ]
-    changes = []
-    if previous:
-        before = run.setup(previous)
-        changes += ["The system prompt changed."] * (before.system != setup.system)
-        changes += ["The tools changed."] * (before is not setup and before.tools != setup.tools)
-        if gone := _size(_minus(previous.context, decision.context)):
-            changes.append(f"{figures.count(gone, 'earlier message')} left the context.")
-    first = decision.context[0][0] if decision.context else None
-    prompt_in_history = first is not None and run.messages[first].role == "system"
-    prompt = (
-        "system"
-        if setup.system
-        else f"part.{first}.0"
-        if prompt_in_history and run.messages[first or 0].parts
-        else None
-    )
+    prompt, thread = _prompt_source(run, decision), run.transcript.threads[decision.thread]
     fidelity = run.fidelity(decision)
     return {
         "step": decision.step,
         "heading": f"Decision {decision.number}" if decision.error is None else f"Call {decision.step}, with no reply",
+        "subAgent": thread.kind == "subagent" and thread.name[:200],
         "facts": list(filter(None, facts)),
         "fidelity": fidelity,
         "fidelityMeans": _FIDELITY[fidelity],
@@ -223,7 +237,7 @@ def decision_detail(opened: Opened, step: str) -> JsonObject:
         "tools": {"count": len(setup.tools), "supplied": setup.tools_supplied, "tokens": cost.tools},
         "history": {"count": _size(decision.context), "tokens": cost.conversation + cost.results},
         "since": previous and previous.number,
-        "changes": changes,
+        "changes": _changes(run, previous, decision) if previous else [],
         "fresh": messages_page(opened, step, "new", 0),
         "reply": [_message(opened, index) for index in range(*decision.reply)],
         "hasResponse": decision.response is not None,

@@ -42,6 +42,9 @@ def test_upload_search_filter_and_delete(server, page, tmp_path):
     page.keyboard.press("Enter")
     expect(rows(page)).to_have_count(1)
     assert "search=order+A100" in page.url
+    page.goto(f"{server.url}/?search=could+not")
+    rows(page).click()
+    expect(page.locator(".detail")).to_contain_text("I could not cancel it.")
     page.goto(f"{server.url}/?rule=loop&outcome=failed")
     expect(rows(page)).to_contain_text(["Cancel order A7."])
 

@@ -54,6 +54,15 @@ def test_long_texts_and_histories_come_in_pages_with_nothing_cut(load):
     assert [m["index"] for m in first["messages"] + fetch(opened, first["next"])["messages"]] == list(range(82))
 
 
+def test_a_long_attachment_of_a_result_comes_in_pages_too(load):
+    block = {"type": "search_result", "title": "x" * detail.PAGE_CHARS + "the end"}
+    call = {"role": "assistant", "content": [{"type": "tool_use", "id": "t1", "name": "find", "input": {}}]}
+    answer = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t1", "content": [block]}]}
+    [opened] = load([user("Go"), call, answer])
+    [first] = fetch(opened, "message/2")["message"]["parts"][0]["attachments"]
+    assert json.loads(first["text"] + fetch(opened, first["next"])["text"]) == block
+
+
 def test_a_blind_payload_gives_nothing_away(load):
     looping = [user("Go"), *[turn for _ in range(4) for turn in (calls("get_order"), result("Error: no"))]]
     [opened] = load({"messages": looping, "outcome": "failed"})

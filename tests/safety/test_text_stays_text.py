@@ -24,6 +24,15 @@ WATCH = """
 window.obeyed = [];
 window.ran = () => obeyed.push("a script ran");
 addEventListener("securitypolicyviolation", (event) => obeyed.push(`blocked ${event.blockedURI}`), true);
+// What the page has asked the server and not yet heard about, so that a slow machine is not taken for a settled page.
+window.asked = new Set();
+const [send, get] = [WebSocket.prototype.send, fetch];
+WebSocket.prototype.send = function (message) {
+  asked.add(this);
+  this.addEventListener("message", () => asked.delete(this), { once: true });
+  send.call(this, message);
+};
+window.fetch = (...request) => (asked.add(request), get(...request).finally(() => asked.delete(request)));
 """
 # Opens everything that folds, shadow trees included, and returns each text and what must not be there.
 LOOK = """async () => {
@@ -43,7 +52,7 @@ LOOK = """async () => {
 }"""
 SETTLED = """() => {
   const busy = "[data-test-script-state]:not([data-test-script-state=notRunning]), [data-testid=stSkeleton]";
-  if (document.querySelector(busy)) window.busyAt = performance.now();
+  if (asked.size || document.querySelector(busy)) window.busyAt = performance.now();
   return performance.now() - (window.busyAt ??= performance.now()) > 200;
 }"""
 

@@ -1,5 +1,6 @@
 """Where a transcript's tokens went."""
 
+import re
 from collections import Counter
 
 import pandas as pd
@@ -16,6 +17,7 @@ from studio.web.outline import preview
 
 _CHARTED_TOOLS = 5
 _UNIT = "tokens (estimated)"
+_ABOUT_COST = re.compile(r"\b(cost|usage|tokens)\b")
 
 
 def costs(opened: Opened) -> None:
@@ -25,6 +27,9 @@ def costs(opened: Opened) -> None:
         return
     bill, *reasons = map(literal, spent.explanation)
     st.markdown("  \n".join([f"**{bill}**", *reasons]))
+    for note in opened.run.transcript.notes:
+        if _ABOUT_COST.search(note):
+            st.caption(f"{palette.SYMBOL['warning']} {literal(note)}")
     left, right = st.columns(2, gap="large")
     with left:
         names = palette.CONTEXT_NAMES

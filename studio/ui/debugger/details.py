@@ -4,9 +4,12 @@ import json
 
 import streamlit as st
 
+from studio import figures
 from studio.library import Opened
 from studio.ui.text import literal, plain
 from studio.ui.transcripts.actions import actions
+
+_SHORT_CHARS = 600
 
 
 def details(opened: Opened) -> None:
@@ -16,7 +19,7 @@ def details(opened: Opened) -> None:
     left, right = st.columns(2, gap="large")
     supplied = transcript.supplied
     given = [
-        f"{len(supplied.tools)} tools" * bool(supplied.tools),
+        supplied.tools and figures.count(len(supplied.tools), "tool"),
         supplied.system and "a system prompt",
         supplied.model,
     ]
@@ -27,13 +30,12 @@ def details(opened: Opened) -> None:
         "Id in the file": row.source_id,
         "Task": transcript.task,
         "Ended": transcript.ending,
-        "Supplied by you": ", ".join(filter(None, given)),
+        "Supplied by you": ", ".join(name for name in given if name),
     }
-    left.markdown("  \n".join(f"**{name}** {literal(value)}" for name, value in facts.items() if value))
+    left.table({name: literal(value) for name, value in facts.items() if value}, border="horizontal")
     if missing := list(dict.fromkeys([*transcript.notes, *(gap for d in transcript.decisions for gap in run.gaps(d))])):
         left.markdown("**About this log**\n" + "".join(f"\n- {literal(note)}" for note in missing))
     if transcript.metadata:
         right.markdown("**Metadata**")
-        right.code(
-            plain(json.dumps(transcript.metadata, indent=2, ensure_ascii=False)), None, wrap_lines=True, height=520
-        )
+        text = plain(json.dumps(transcript.metadata, indent=2, ensure_ascii=False))
+        right.code(text, None, wrap_lines=True, height=520 if len(text) > _SHORT_CHARS else "content")

@@ -38,9 +38,9 @@ class Debugger {
     const changed = before && (rewritten || before.version !== data.version);
     if (changed) this.viewer.api.forget();
     if (before?.visit !== data.visit) {
-      Object.assign(this, { id: data.t, view: data.view, tool: data.tool });
+      Object.assign(this, { id: data.t, view: data.view, tool: data.tool, sought: data.find });
       if (!before && data.blind) this.viewer.blind = true;
-      this.#open(data.step);
+      this.#arrive(data.step);
     } else if (changed) {
       this.#open();
     } else {
@@ -49,12 +49,20 @@ class Debugger {
     }
   }
 
+  /** From a list of search results, each transcript opens on its match. */
+  async #arrive(step) {
+    const opened = await this.#open(step);
+    if (opened && this.sought && !step) this.viewer.find(this.sought);
+    return opened;
+  }
+
   async #open(step) {
     this.node.dataset.view = this.view;
     try {
       if (!(await this.viewer.open(address(this.id), step, () => this.#drawHead()))) return;
       const next = this.data.neighbours[this.data.neighbours.indexOf(this.id) + 1];
       if (next) this.viewer.prefetch(address(next));
+      return true;
     } catch (error) {
       fill(this.head, h("p.problem", { role: "alert" }, error.message));
     }
@@ -65,7 +73,7 @@ class Debugger {
     const id = neighbours[neighbours.indexOf(this.id) + direction];
     if (!id) return;
     Object.assign(this, { id, tool: null, view: this.view === "edit" ? "timeline" : this.view });
-    this.#open().then(() => id === this.id && this.#send({}));
+    this.#arrive().then(() => id === this.id && this.#send({}));
   }
 
   #show(view, tool = null, step = null) {

@@ -36,7 +36,8 @@ function decision(viewer, data) {
   const views = { saw, did, request };
   const choices = [["saw", "What it saw"], ["did", "What it did"], ["request", "Raw request"]];
   const edit = viewer.onEdit && !viewer.blind && button("Edit & replay", () => viewer.onEdit(), { class: "primary", title: "e" });
-  return [head, h(".bar", null, tabs(choices, viewer.tab, (tab) => viewer.showTab(tab)), edit), views[viewer.tab](viewer, data)];
+  const thread = data.subAgent && h("p.quiet.clip", null, `In the sub-agent “${data.subAgent}”`);
+  return [head, thread, h(".bar", null, tabs(choices, viewer.tab, (tab) => viewer.showTab(tab)), edit), views[viewer.tab](viewer, data)];
 }
 
 function saw(viewer, data) {

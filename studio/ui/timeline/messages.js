@@ -70,7 +70,7 @@ export function card(message, load) {
     null,
     h("b.role", null, ROLES[message.role]),
     message.origin && h("span.chip", null, message.origin),
-    h("span.quiet.grow", null, `message ${message.index} · ~${number(message.tokens)} tokens`),
+    h("span.quiet.grow", null, `message ${message.index} · ~${number(message.tokens)} tokens with framing`),
     toggle,
   );
   return h(`article.card.${message.role}`, null, head, draw());

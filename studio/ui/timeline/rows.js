@@ -8,10 +8,12 @@ const SPARE_ROWS = 8;
 const LABELS = { system: "system", user: "user", assistant: "model" };
 
 export class Rows {
+  #drawn = new Map();
+
   constructor(viewer) {
     this.viewer = viewer;
     this.sheet = h(".sheet");
-    const props = { role: "listbox", tabindex: 0, "aria-label": "Steps", onscroll: () => this.draw() };
+    const props = { role: "listbox", tabindex: 0, "aria-label": "Steps", onscroll: () => this.slide() };
     this.node = h(".rows", props, this.sheet);
     new ResizeObserver(() => this.reveal()).observe(this.node);
   }
@@ -39,22 +41,35 @@ export class Rows {
   reveal(centre = false) {
     const { node } = this;
     const top = this.viewer.index * ROW_PX;
-    this.resize();
     const [low, high] = [top + 3 * ROW_PX - node.clientHeight, top - 2 * ROW_PX];
     const far = node.scrollTop < low - 3 * ROW_PX || node.scrollTop > high + 3 * ROW_PX;
     node.scrollTop = centre || far ? top - node.clientHeight / 4 : Math.min(Math.max(node.scrollTop, low), high);
-    this.draw();
+    this.slide();
   }
 
-  resize() {
-    this.sheet.style.height = `${this.viewer.visibleRows * ROW_PX}px`;
-  }
-
+  /** After a change to what the rows say. */
   draw() {
+    this.#drawn.clear();
+    fill(this.sheet);
+    this.sheet.style.height = `${this.viewer.visibleRows * ROW_PX}px`;
+    this.slide();
+  }
+
+  /** After a scroll or a step. Rows that stay in view are left alone, so the browser has little to lay out. */
+  slide() {
+    const { index, visibleRows } = this.viewer;
     const first = Math.max(0, Math.floor(this.node.scrollTop / ROW_PX) - SPARE_ROWS);
-    const end = Math.min(this.viewer.visibleRows, first + Math.ceil(this.node.clientHeight / ROW_PX) + 2 * SPARE_ROWS);
-    fill(this.sheet, Array.from({ length: Math.max(0, end - first) }, (_, offset) => this.#row(first + offset)));
-    this.node.setAttribute("aria-activedescendant", `step-${this.viewer.index}`);
+    const end = Math.min(visibleRows, first + Math.ceil(this.node.clientHeight / ROW_PX) + 2 * SPARE_ROWS);
+    for (const [at, node] of this.#drawn) {
+      if (at >= first && at < end) continue;
+      node.remove();
+      this.#drawn.delete(at);
+    }
+    for (let at = end - 1; at >= first; at--) {
+      if (!this.#drawn.has(at)) this.#drawn.set(at, this.sheet.insertBefore(this.#row(at), this.#drawn.get(at + 1) ?? null));
+      this.#drawn.get(at).ariaSelected = at === index;
+    }
+    this.node.setAttribute("aria-activedescendant", `step-${index}`);
   }
 
   #row(index) {
@@ -88,7 +103,7 @@ export class Rows {
         ];
     const node = h(
       [".row", ...classes.filter(Boolean), ...(row.failed && !hidden ? ["failed"] : [])].join("."),
-      { id: `step-${index}`, role: "option", "aria-selected": String(index === viewer.index), "data-step": row.step, onclick: () => viewer.selectIndex(index, { reveal: false }) },
+      { id: `step-${index}`, role: "option", "data-step": row.step, onclick: () => viewer.selectIndex(index, { reveal: false }) },
       h("span.gutter"),
       h("span.number", null, row.number && String(row.number)),
       content,

@@ -47,7 +47,7 @@ export class Viewer {
     this.sideTabs = h("");
     this.sidePane = h(".overview", { tabindex: 0, hidden: "" });
     this.found = h("span.quiet", { role: "status" });
-    this.search = h("input", { type: "search", placeholder: "Search  /", "aria-label": "Search this transcript", oninput: () => (this.#searching = this.#find()), onkeydown: (event) => this.#searchKey(event) });
+    this.search = h("input", { type: "search", placeholder: "Search  /", "aria-label": "Search this transcript", oninput: () => this.find(this.search.value), onkeydown: (event) => this.#searchKey(event) });
     this.pane = h(".detail", { tabindex: 0, role: "region", "aria-label": "The selected step" });
     this.dialog = h("dialog", { "aria-label": "Keys", onclick: () => this.dialog.close() });
     const tools = h(".bar", null, this.sideTabs, this.found, this.search, button("?", () => this.#help(), { "aria-label": "List the keys" }));
@@ -152,8 +152,9 @@ export class Viewer {
   async selectIndex(index, { reveal = true, centre = false, highlight = this.search.value } = {}) {
     this.index = this.blind && this.rows[index]?.call ? this.byStep.get(this.rows[index].call) : index;
     const { row } = this;
+    if (this.blind) this.list.draw();
     if (reveal || this.blind) this.list.reveal(centre);
-    else this.list.draw();
+    else this.list.slide();
     if (this.blind) this.chart.draw();
     else this.chart.point();
     if (!row) return fill(this.pane, h("p.quiet", null, "This transcript has no messages."));
@@ -202,7 +203,14 @@ export class Viewer {
     this.list.node.hidden = this.side !== "steps";
     this.sidePane.hidden = this.side === "steps";
     fill(this.sidePane, this.side === "findings" && overview(this));
+    this.list.draw();
     this.chart.draw();
+  }
+
+  /** Marks the messages that hold `text`, and goes to the next one. */
+  find(text) {
+    if (text !== this.search.value) this.search.value = text;
+    this.#searching = this.#find();
   }
 
   async #find(jump = true) {
@@ -212,9 +220,9 @@ export class Viewer {
     const seen = (message) => !this.blind || this.byMessage.get(message)?.[0] < this.index;
     this.matches = new Set(messages.filter(seen));
     fill(this.found, query && count(this.matches.size, "message"));
+    this.list.draw();
     // A slow answer must not pull the reader back from where they have gone since.
-    if (jump && showing === this.#showing && this.matches.size && !this.blind) this.#nextMatch(1, 0);
-    else this.list.draw();
+    if (jump && showing === this.#showing && !this.blind) this.#nextMatch(1, 0);
   }
 
   #nextMatch(direction, skip = 1) {

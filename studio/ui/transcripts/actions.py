@@ -39,6 +39,9 @@ def _attach(transcript_ids: list[str]) -> None:
         st.error(literal(str(error)))
         return
     if st.button(f"Attach to {figures.count(len(transcript_ids), 'transcript')}", type="primary"):
+        if supplied == Supplied():
+            st.warning("Choose a file of tools, or give a system prompt or a model.")
+            return
         with st.spinner("Analysing again…"):
             library().attach(transcript_ids, supplied)
         st.rerun()

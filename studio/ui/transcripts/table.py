@@ -1,6 +1,7 @@
 """The list's rows. Each is one link, laid out as a table by shell.css, so it opens by key or in a new tab."""
 
 from collections.abc import Iterable
+from pathlib import PurePath
 
 import streamlit as st
 
@@ -15,7 +16,7 @@ from studio.ui.text import literal
 
 _PAGE_ROWS = 50
 _SHOWN_RULES = 2
-_HEADINGS = ("Transcript", "Outcome", "Findings", "Decisions", "Tokens in", "Cost", "Model", "Id in its file")
+_HEADINGS = ("Transcript", "Outcome", "Findings", "Decisions", "Tokens in", "Cost", "Model", "Id and file")
 
 
 def _cells(cells: Iterable[str]) -> str:
@@ -32,11 +33,12 @@ def _findings(found: list[FindingRow]) -> str:
 
 def _label(row: TranscriptRow, found: list[FindingRow]) -> str:
     outcome = badge(row.outcome, row.outcome) if row.outcome else ""
-    texts = (f"{row.decisions:,}", figures.input_tokens(row), figures.cost(row), row.model or "", row.source_id)
+    source = f"{row.source_id} · {PurePath(row.file).name}"
+    texts = (f"{row.decisions:,}", figures.input_tokens(row), figures.cost(row), row.model or "", source)
     return _cells([literal(row.title), outcome, _findings(found), *(literal(text[:80]) for text in texts)])
 
 
-def table(ids: list[str], selecting: bool) -> list[str]:
+def table(ids: list[str], selecting: bool, search: str) -> list[str]:
     """Draws a page of the list, and returns the ids that are ticked on any page."""
     db, body, debugger = library().db, st.container(key="rows", gap=None), links.page("debugger")
     pages = -(-len(ids) // _PAGE_ROWS)
@@ -52,7 +54,8 @@ def table(ids: list[str], selecting: bool) -> list[str]:
     for row in filter(None, map(rows.get, shown)):
         label = _label(row, found[row.pk])
         if not selecting:
-            body.page_link(debugger, label=label, icon="", query_params=links.query(t=row.id), width="stretch")
+            params = links.query(t=row.id, find=search.strip())
+            body.page_link(debugger, label=label, icon="", query_params=params, width="stretch")
         elif body.checkbox(label, row.id in ticked, key=f"tick_{row.id}", width="stretch"):
             ticked.add(row.id)
         else:

@@ -36,6 +36,7 @@ def page() -> None:
         **place,
         **_neighbours(row.id),
         "view": view,
+        "find": st.query_params.get("find"),
         "blind": view == "timeline" and "blind" in st.query_params,
         "visit": state["debugger_visit"],
         "handled": state.get("debugger_handled", 0),

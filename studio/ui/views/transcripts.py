@@ -36,24 +36,27 @@ def page() -> None:
         if notice := st.session_state.pop("list_notice", None):
             st.success(literal(notice))
         importing.status()
-        if waiting := background.refresh(library(), project()):
-            st.caption(f"{figures.count(waiting, 'transcript')} are being analysed again, so figures may change.")
+        if background.refresh(library(), project()):
+            _refreshing()
     if listing.is_empty(db, project()):
         _welcome()
         return
 
-    _filters()
     params = {name: st.query_params[name] for name in list_filter.PARAMS if name in st.query_params}
-    ids = st.session_state["listed_ids"] = listing.ids(db, *list_filter.from_params(params))
+    wanted, sort = list_filter.from_params(params)
+    _filters(wanted)
+    ids = st.session_state["listed_ids"] = listing.ids(db, wanted, sort)
     bar = st.container(horizontal=True, vertical_alignment="center")
     selecting = st.session_state.get("selecting", False)
-    chosen = table(ids, selecting) if ids else []
+    chosen = table(ids, selecting, wanted.search) if ids else []
     if not ids:
         st.info("No transcript matches. Clear a filter, or search for fewer words.")
     with bar:
         among = f" in {literal(links.selected(params['set'])[0])}" if "set" in params else ""
         picked = f"{len(chosen):,} selected of " if selecting else ""
         st.markdown(f"**{picked}{figures.count(len(ids), 'transcript')}**{among}", width="content")
+        if not selecting and (spent := _spent(wanted)):
+            st.caption(literal(spent), width="content")
         if params.keys() - {"sort"}:
             links.link("Clear filters", "transcripts", icon=":material/close:")
         links.link("What to fix first", "tools", icon=":material/handyman:")
@@ -66,6 +69,22 @@ def page() -> None:
         if st.button("Import", type="primary", icon=":material/upload:"):
             importing.dialog()
     preload()
+
+
+def _spent(wanted: listing.Filter) -> str:
+    dollars, unpriced, estimated = listing.total_cost(library().db, wanted)
+    if dollars is None:
+        return ""
+    return f"{figures.dollars(dollars, estimated=estimated)} in all" + f", and {unpriced:,} with no price" * bool(
+        unpriced
+    )
+
+
+@st.fragment(run_every=1)
+def _refreshing() -> None:
+    if not (waiting := len(library().stale(project()))):
+        st.rerun()
+    st.caption(f"Analysing {figures.count(waiting, 'transcript')} again, so figures may change.")
 
 
 def _welcome() -> None:
@@ -99,6 +118,12 @@ def _text(name: str, label: str, **options: Any) -> None:
     st.text_input(label, key=key, on_change=write, **options)
 
 
+def _at_least(name: str, label: str, current: float, step: float) -> None:
+    key, write = _bound(name)
+    st.session_state[key] = current or None
+    st.number_input(label, 0 * step, value=None, step=step, key=key, on_change=write)
+
+
 def _choice(name: str, label: str, options: Sequence[str], describe: Callable[[str], str] = str) -> None:
     key, write = _bound(name)
     current = st.session_state[key] = st.query_params.get(name)
@@ -115,7 +140,7 @@ def _choice(name: str, label: str, options: Sequence[str], describe: Callable[[s
     )
 
 
-def _filters() -> None:
+def _filters(wanted: listing.Filter) -> None:
     db = library().db
     rules = findings.transcripts_per_rule(db, project())
     with st.container(horizontal=True):
@@ -137,7 +162,7 @@ def _filters() -> None:
         _choice("model", "Model", listing.models(db, project()))
         _choice("sort", "Sort", SORTS, lambda sort: _SORT_NAMES.get(sort, sort))
         with st.popover("More"):
-            _text("min_decisions", "At least this many decisions")
-            _text("min_cost", "Costs at least, in dollars")
+            _at_least("min_decisions", "At least this many decisions", wanted.min_decisions, 1)
+            _at_least("min_cost", "Costs at least, in dollars", wanted.min_cost, 0.1)
             _text("field", "Metadata", placeholder="key=value")
             _text("task", "Task")
