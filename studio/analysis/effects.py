@@ -51,10 +51,8 @@ def failed(result: ToolResult) -> bool:
 
 def _reads_as_failure(text: str, flagged: bool) -> bool:
     if text[:1] == "{" and text[-2:].rstrip()[-1:] == "}":
-        if len(text) > _MAX_JSON_CHARS or not _FAILURE_HINT.search(text):
-            return False
-        return _reports_failure(as_dict(parsed(text)))
-    if text[:2] == "[{":
+        return len(text) <= _MAX_JSON_CHARS and _reports_failure(text)
+    if text[:2] in ("[{", "[[", "[]"):
         return False
     if (code := exit_code(text)) is not None:
         return code != 0
@@ -70,7 +68,11 @@ def exit_code(text: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _reports_failure(body: dict[str, Json]) -> bool:
+@lru_cache(maxsize=256)  # the rules and the tool measures both ask
+def _reports_failure(text: str) -> bool:
+    if not _FAILURE_HINT.search(text):
+        return False
+    body = as_dict(parsed(text))
     codes = [body.get(key) for key in ("exit_code", "exitCode", "returncode")] + [dig(body, "metadata", "exit_code")]
     status = body.get("status", body.get("status_code", body.get("statusCode")))
     # A record whose own status is "failed" was read successfully.
@@ -116,10 +118,14 @@ _VERBS: dict[str, Effect] = {
 }
 # Verbs only at the start of a name: elsewhere they are what is read, as in `order_status`.
 _LEADING_WRITES = word_set("order email text message page file log record open make comment credit print")
+_MODES = word_set("command action operation method sql query statement")
 _CHANGES = word_set("apply change update set write delete replace install")
 _VERB_AND_OBJECT = re.compile(r"([A-Za-z]{3,12}?)s? (?:an?|the|one) ")
 _SHELL_WORDS = word_set("bash shell sh zsh terminal powershell cmd command commands exec")
 _CHANGES_NOTHING = re.compile(r"(?i)scratch.?pad|has no effect|do(?:es)? nothing|changes nothing|note to (?:your)?self")
+_PAUSES_SOMETHING = re.compile(
+    r"(?i)(?:pause|finish)\w{0,2} (?!for|until|before|between|brief|sec|exec|task|the (?:ag|run|task))"
+)
 _SQL_READ = re.compile(r"\s{0,50}(?:select|show|describe|explain|pragma)\b", re.IGNORECASE)
 _SQL_WRITE = re.compile(
     r"\s{0,50}(?:insert into|update \S+ set|delete from|(?:drop|alter|create) table)", re.IGNORECASE
@@ -139,6 +145,8 @@ def _by_wording(name: str, description: str) -> Effect:
         return "none"
     if _CHANGES_NOTHING.search(description):
         return "none" if not verbs or verbs[0] != "read" else "read"
+    if _PAUSES_SOMETHING.match(" ".join(named)) or (not verbs and _PAUSES_SOMETHING.match(description)):
+        return "write"
     if named[1:2] and named[0] == "todo" and named[1] not in ("write", "read"):
         del verbs[0]  # a to-do list of the user's, not the model's own
     if verbs and named[0] not in _VERBS and named[-1] in ("status", "info", "details", "list", "search"):
@@ -164,7 +172,7 @@ def _by_wording(name: str, description: str) -> Effect:
 def _declared(name: str, tool: ToolSpec | None, overrides: Mapping[str, bool]) -> Effect | None:
     if name in overrides:
         return "write" if overrides[name] else "read"
-    if not (hints := tool and as_dict(as_dict(tool.raw).get("annotations"))):
+    if not (tool and isinstance(tool.raw, dict) and isinstance(hints := tool.raw.get("annotations"), dict)):
         return None
     if hints.get("readOnlyHint") is True:
         return "read"
@@ -187,9 +195,8 @@ def call_effect(
         if {program[0] for program in shell.programs(command)} == {"sleep"}:
             return "none"
         return "write" if shell.changes_things(command) else "read"
-    fields = as_dict(arguments)
-    for key in ("command", "action", "operation", "method", "sql", "query", "statement"):
-        if isinstance(value := fields.get(key), str):
+    for key, value in as_dict(arguments).items():
+        if key in _MODES and isinstance(value, str):
             if _SQL_WRITE.match(value) and "search" not in name:
                 return "write"
             if _SQL_READ.match(value):
@@ -203,9 +210,3 @@ def tool_writes(name: str, tool: ToolSpec | None = None, overrides: Mapping[str,
     """Whether any call of it may write. `overrides` is `AnalysisSettings.writes`."""
     effect = tool_effect(name, tool, overrides)
     return effect == "write" or (effect == "unknown" and is_shell(name))
-
-
-def call_writes(
-    name: str, arguments: Json, tool: ToolSpec | None = None, overrides: Mapping[str, bool] = NO_OVERRIDES
-) -> bool:
-    return call_effect(name, arguments, tool, overrides) == "write"

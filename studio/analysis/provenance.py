@@ -4,6 +4,7 @@ Sources are the system prompt, the user, tool results, and a schema's enums and 
 error that echoes its guess, and an example of a format are not.
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from typing import Literal, TypeAlias
 from importers.values import as_dict, as_list, as_text
 from storage.model import NO_TOOLS, Decision, Json
 from studio.analysis.evidence.derivations import DERIVATIONS
-from studio.analysis.evidence.facts import DATE, LABEL, Fact, fact_in, needs_no_source, role_of
+from studio.analysis.evidence.facts import DATE, Fact, embedded, fact_in, needs_no_source
 from studio.analysis.evidence.sources import Passage, Sources, is_example, position_in
 from studio.analysis.evidence.steps import Step, steps_of
 from studio.analysis.evidence.values import leaves
@@ -37,8 +38,6 @@ LABELS: dict[Kind, str] = {
 }
 
 _CREATES = word_set("create write save new make define generate register")
-_MOVES_MONEY = word_set("pay refund charge credit withdraw deposit reimburse")
-_ONE_OFF_KEY = re.compile(r"(?i)(?:request|correlation|trace)_?(?:id|key|token)$")
 _OFFERED = re.compile(
     r"\b(?:default|use\b|always|one of|either|option|choice|valid|allowed|available|support|values|or\b)"
 )
@@ -62,20 +61,24 @@ def trace(run: Run, action: Action, settings: AnalysisSettings | None = None) ->
         reason = "This call is only in a request's history, so the log does not say what the model saw."
         return [Provenance(path, value, "unknown", reason) for path, _, value in leaves(action.arguments)]
     tracer = Tracer(run, steps)
-    return [tracer.origin(step, action.decision, *leaf) for leaf in leaves(action.arguments)]
+    return [tracer.origin(step, action.decision, *leaf) for leaf in _values(action.arguments)]
 
 
-def _fact(step: Step, key: str, value: Json) -> Fact | None:
-    """As `fact_in`, with what the tool's purpose adds: a payment's figure is an amount, and a setting is a choice."""
-    fact = fact_in(key, value, step.effect)
-    if type(value) in (int, float) and role_of(key) == "plain":
-        named = words(step.name)
-        if step.effect == "write" and _MOVES_MONEY.intersection(named) and 5 < abs(value) < 1e15:
-            return "amount"
-        return None if named[:1] == ("set",) else fact
-    if fact == "identifier" and step.effect != "read" and _ONE_OFF_KEY.match(key):
-        return fact if words(key)[0] in words(step.name) else None  # `cancel_request` names an old one
-    return fact
+def _values(arguments: Json) -> list[tuple[str, str, Json]]:
+    """As `leaves`, each followed by the values that are embedded in it."""
+    found = []
+    for path, key, value in leaves(arguments):
+        found.append((path, key, value))
+        if type(value) is str and ("=" in value or value[:1] == "/"):
+            found += [(f"{path} ({name})", name, inner) for name, inner in embedded(key, value)]
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _descriptions(definition: str) -> dict[str, str]:
+    """Of a tool's parameters at any depth, by name."""
+    described = [(path.split("."), text) for path, key, text in leaves(json.loads(definition)) if key == "description"]
+    return {names[-2]: text for names, text in described if len(names) > 2 and isinstance(text, str)}
 
 
 def _needle(value: Json) -> str:
@@ -99,23 +102,30 @@ class Tracer:
     def sources(self) -> Sources:
         return Sources(self.run, self.steps)
 
-    def doubtful(self, step: Step) -> Iterator[Provenance]:
-        """The facts in a call that have no source, or whose source the log cannot show."""
-        decision = step.action.decision
-        if decision is None or not isinstance(step.arguments, dict):
-            return
-        for path, key, value in leaves(step.arguments)[:_MAX_LEAVES]:
-            if _fact(step, key, value) and not self.sources.has(decision, _needle(value)):
-                origin = self.origin(step, decision, path, key, value)
-                if origin.kind in ("none", "unknown"):
-                    yield origin
+    def doubtful(self) -> Iterator[tuple[Step, Provenance]]:
+        """The facts in the run's calls that have no source, or whose source the log cannot show."""
+        for step in self.steps:
+            decision, effect = step.action.decision, step.effect
+            if decision is None or effect == "none" or not isinstance(step.arguments, dict):
+                continue
+            described = _descriptions(step.tool.definition if step.tool else "{}")
+            for path, key, value in _values(step.arguments)[:_MAX_LEAVES]:
+                is_listed = effect != "read" and path[-1:] == "]"
+                is_fact = is_listed or fact_in(key, value, effect, step.name, described.get(key, ""))
+                if is_fact and not self.sources.has(decision, _needle(value)):
+                    origin = self.origin(step, decision, path, key, value)
+                    if origin.kind in ("none", "unknown"):
+                        yield step, origin
 
     def origin(self, step: Step, decision: Decision, path: str, key: str, value: Json) -> Provenance:
         def found(kind: Kind, detail: str, passages: Sequence[Passage] = ()) -> Provenance:
             places = dict.fromkeys([passage.message for passage in passages if passage.message >= 0])
             return Provenance(path, value, kind, detail, tuple(places))
 
-        needle, fact = _needle(value), _fact(step, key, value)
+        described = _descriptions(step.tool.definition if step.tool else "{}")
+        needle, fact = _needle(value), fact_in(key, value, step.effect, step.name, described.get(key, ""))
+        if fact in (None, "label") and self._is_among_results(step, decision, path, value):
+            fact = "identifier"
         schemas = _schemas_at(step.tool.parameters if step.tool else None, path)
         if any(value in as_list(s.get("enum")) or ("const" in s and value == s["const"]) for s in schemas):
             return found("schema", "One of the values that the schema allows.")
@@ -151,7 +161,7 @@ class Tracer:
         if (
             isinstance(value, str | int | float)
             and len(needle) < 300
-            and (derived := DERIVATIONS[kind](needle, seen, definition))
+            and (derived := DERIVATIONS[kind](needle, seen, f"{' '.join(words(key))} {definition}"))
         ):
             return found("derived" if derived.shown else "unknown", derived.how, derived.passages[:_MAX_LISTED])
         if not fact or not _had_to_be_learned(step, fact, needle, schemas):
@@ -164,15 +174,25 @@ class Tracer:
             return Provenance(path, value, "chosen", "The model's own name for something that it made.", created)
         return Provenance(path, value, *self._without_source(decision, needle, fact, example))
 
+    def _is_among_results(self, step: Step, decision: Decision, path: str, value: Json) -> bool:
+        """Whether it is an item of a list whose other items were all picked from results, and so should have been."""
+        if path[-1:] != "]" or step.effect == "read" or not isinstance(value, str) or not 2 < len(value) < 40:
+            return False
+        prefix = path.rpartition("[")[0]
+        others = [v for p, _, v in leaves(step.arguments)[:50] if p != path and p.rpartition("[")[0] == prefix]
+        results = [passage for passage in self.sources.near(decision)[:10] if passage.speaker == "tool"]
+        return len(others) > 1 and any(all(passage.holds(_needle(v)) for v in others) for passage in results)
+
     def _is_used_as_an_id(self, decision: Decision, needle: str) -> bool:
         """Whether a result has shown other ids of this make, or the model has given this one out as a fact."""
-        label = LABEL.fullmatch(needle)
-        if not label or label[1].isalpha():
-            return False
-        sibling = re.compile(rf"(?<![\w-]){label[1]}\d")
+        if not any(map(str.isdigit, needle)):
+            return self._near_miss(decision, needle) is not None
+        make = re.sub(r"\d+", r"\\d+", re.escape(re.sub(r"(?<=\d)[a-z]$", "@", needle))).replace("@", "[a-z]")
+        sibling = re.compile(rf"(?<![\w-]){make}(?![\w-])")
         results = [passage for passage in self.sources.near(decision)[:10] if passage.speaker == "tool"]
-        told = [self.run.messages[index] for index in self.sources.own_words(decision, needle)]
-        return any(sibling.search(p.lowered[:20_000]) for p in results) or any(not m.calls for m in told)
+        told = any(not self.run.messages[index].calls for index in self.sources.own_words(decision, needle))
+        is_short = needle.isalnum() and len(needle) < 6
+        return any(sibling.search(passage.lowered[:20_000]) for passage in results) or (told and not is_short)
 
     @cached_property
     def _creations(self) -> dict[int, Step]:
@@ -216,7 +236,7 @@ class Tracer:
             return "none", "That is only the example in the tool's definition.", ()
         if own:
             return "none", f"Only the model itself had said that, in message {own[0]}.", own
-        if fact == "identifier" and (similar := self._near_miss(decision, needle)):
+        if fact in ("identifier", "label") and (similar := self._near_miss(decision, needle)):
             return (
                 "none",
                 f"Nothing that the model saw holds that; message {similar[1]} has “{similar[0]}”.",
@@ -244,7 +264,7 @@ def _had_to_be_learned(step: Step, fact: Fact, needle: str, schemas: list[dict[s
         return step.trouble == "nothing found"
     if fact == "link":  # a readable address can be common knowledge
         has_key = re.search(r"[/=_-](?=[a-z]*\d[a-z]*\d)(?!(?:19|20)\d\d\b)[a-z\d]{5,}", needle.partition("://")[2])
-        return bool(has_key) or step.trouble == "nothing found" or step.text.startswith("404")
+        return bool(has_key) or step.effect == "write" or step.trouble == "nothing found" or step.text.startswith("404")
     if fact == "login" and _CREATES.intersection(words(step.name)):
         return False
     return fact not in ("identifier", "login") or not any(

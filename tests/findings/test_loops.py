@@ -70,6 +70,25 @@ LOOPS = {
     "a random token under any name": ASK
     + each(call("get_plan", {"plan": "basic", "seats": 4, "via": n}) for n in ("a8f3c1", "b7e2d9", "c6d1e8")),
     "rows appended": ASK + each(call("append_row", {"row": n}, item="coffee") for n in (41, 42, 43)),
+    "entries that count up": ASK + each(call("log_feed", {"entry": n}, kg=4) for n in (5120, 5121, 5122)),
+    "a side effect in another language": ASK
+    + each(call("kurier", f"Abholung vorgemerkt, Auftrag {n} für heute", ort="Kiel") for n in ("K7Q2", "M3X9", "B8T1")),
+    "a serial and a duration in another language": ASK
+    + each(call("bestand", {"menge": 7, "lauf": 50110 + n, "dauer": d}) for n, d in enumerate((0.3, 0.1, 0.4, 0.2))),
+    "a refusal in another language": ASK
+    + each(
+        call("abrufen", "Das Archiv Nord ist bis 2040 für alle Konten gesperrt.", archiv="Nord", punkte=n)
+        for n in (600, 300, 150, 72)
+    ),
+    "a refusal with a flag of its own": ASK
+    + each(call("book_berth", {"granted": False, "why": "Winter season"}, at="D4", remark=r) for r in "wxyz"),
+    "reads between musings": ASK
+    + each(call("get_map", "map") + call("jot", "", line=f"Look once more, {n}") for n in range(3)),
+    "a notice pinned again though the board shows it": ASK
+    + each(
+        call("post_notice", {"notice": 50 + n}, text="Water off Friday") + call("show_board", ["Water off Friday"] * n)
+        for n in (1, 2, 3)
+    ),
     "switching back and forth": ASK + (call("set_mode", mode="a") + call("set_mode", mode="b")) * 3,
     "creating and deleting": ASK + (call("add_item", "added", sku="x") + call("remove_item", "removed", sku="x")) * 3,
 }
@@ -132,6 +151,24 @@ SOUND = {
     + each(call("add_to_cart", "Error: out of stock", item="cap", colour=c) for c in ("red", "blue", "tan", "grey")),
     "a refusal for each item of a list": user("Open a1, b2, c3 and d4.")
     + each(call("get_doc", "Error: access denied", doc=d) for d in ("a1", "b2", "c3", "d4")),
+    "pauses under any name": ASK
+    + (call("akte", "Beim Notar.") + call("innehalten", "weiter", dauer=5)) * 4
+    + call("akte", "Gestempelt."),
+    "results that are all handed over": user("Drei Tageskarten, bitte.")
+    + each(call("issue_pass", {"serial": f"DP-90{n}"}, konto="L4") for n in (1, 2, 3))
+    + say("DP-901, DP-902 und DP-903."),
+    "progress in another language": ASK
+    + each(call("stand", {"lage": "läuft", "zeilen": n, "von": 900}) for n in (120, 380, 610, 900)),
+    "a price that is watched": user("Tell me when it dips.")
+    + each(call("get_price", {"symbol": "X", "price": n, "open": 99}) for n in (101.2, 101.9, 100.4, 98.7)),
+    "a price under another name": user("Tell me when it dips.")
+    + each(call("quote", {"sym": "X", "last": n, "open": 99}) for n in (101.2, 101.9, 100.4, 98.7)),
+    "progress by files": ASK
+    + each(call("job", f"Now copying part_{n}.csv to the archive") for n in (1, 2, 3, 4))
+    + call("job", "All copied."),
+    "a queue of ids that runs dry": ASK
+    + each(call("inbox", {"item": n, "kind": "mail"}) for n in ("a8f3", "b7e2", "c6d1"))
+    + call("inbox", "empty"),
     "equal receipts for other people": ASK + each(call("send_sms", "sent", to=n) for n in ("Ann", "Bo", "Cy", "Di")),
 }
 

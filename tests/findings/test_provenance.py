@@ -45,6 +45,31 @@ INVENTED = {
     "a measurement": user("Send in my mileage.") + call("submit_form", odometer=48213),
     "a file that does not exist": ASK + call("read_file", "Error: no such file", path="docs/q3_budget.xlsx"),
     "a deep link": ASK + call("fetch", "Error: 404", url="https://wiki.example/teams/offsite-plan"),
+    "an id inside SQL": ASK + call("run_sql", sql="SELECT * FROM orders WHERE customer_id = 48213"),
+    "an address inside SQL": ASK + call("run_sql", query="select * from users where email = 'ann@a.example'"),
+    "an id inside a route": ASK + call("http", method="GET", path="/v2/customers/48213/orders"),
+    "an id for a tool that pauses something": ASK + call("pause_plan", plan_id="PL-20931"),
+    "a long number under any name": ASK + call("grades_for", pupil=20418876),
+    "a random token under any name": ASK + call("subscribe", card="pm_9TqLxVb"),
+    "a name among names from a result": ASK
+    + call("who_is_free", "Ann, Bodil, Cyrus")
+    + call("invite", people=["Ann", "Bodil", "Dmitri"]),
+    "a seat beside its kind": ASK + call("free_seats", "12A, 12B") + call("book", seat="14C"),
+    "a code that only the model gave": ASK + say("Use SAVE20.") + user("Do.") + call("apply", offer="SAVE20"),
+    "a link that is written somewhere": user("Send it to Acme.")
+    + call("add_hook", url="https://hooks.acme.example/in"),
+    "a birthday under a German name": user("Trag meinen Sohn ein.") + call("anmelden", geburtstag="2011-02-14"),
+    "an amount in a German run": user("Bitte erstatte mir den Betrag.")
+    + call("bestellung", {"preis": 38, "versand": 4.95})
+    + call("erstatten", betrag=64.5),
+    "a round amount beside round ones": user("Refund me.")
+    + call("get_order", {"price": 40, "quantity": 2, "postage": 5})
+    + call("refund", amount=150),
+    "a phone number under any name": user("Ring my dentist.") + call("ring", who="020 7946 0321"),
+    "an id of words": user("Mute that channel.") + call("mute", channel_id="team-lunch-plans"),
+    "a reference one letter out": ASK + call("find_trip", {"ref": "QWKDAL"}) + call("check_in", trip="QWKDLA"),
+    "a slug one word out": ASK + call("find_app", {"app": "billing-api-prod"}) + call("restart", app="billing-api-prd"),
+    "an IP address": user("Reboot the Leeds router.") + call("reboot", host="10.42.7.19"),
     "a guess that the error repeats": ASK + call("get_order", "Error: no order A-1234", order_id="A-1234") * 2,
 }
 
@@ -97,6 +122,18 @@ SOURCED = {
     "a list without spaces": ASK + call("get_cart", '{"a":[12.5,30.25],"b":4}') + call("pay", amount=46.75),
     "an exchange": user("Send 200 euros.") + call("get_rate", "1.0835") + call("pay", amount=216.7),
     "other units": user("I weigh 165 lb.") + call("log_weight", weight_kg=74.8),
+    "an id inside SQL": user("Customer 48213.") + call("run_sql", sql="SELECT * FROM o WHERE customer_id = 48213"),
+    "settings inside SQL": ASK + call("run_sql", sql="select * from o where status = 'open' and year = 2026 and n = 3"),
+    "a route": user("Customer 48213.") + call("http", path="/v2/customers/48213/orders?limit=100&page=2"),
+    "a share among those named": user("Split 138.60 between me, Jo and Hamid.") + call("ask_for", amount=46.2),
+    "nights between two dates": user("From 2026-03-09 to 2026-03-12 at 84.50.") + call("pay", amount=253.5),
+    "a discount and then a voucher": user("It is 80, less 15%, less my 5 voucher.") + call("pay", amount=63),
+    "a birthday in Spanish": user("Nació el 3 de julio de 1988.") + call("add_guest", dob="1988-07-03"),
+    "a day in German": user("Bitte buche mir morgen einen Termin.") + call("book_slot", date="2026-03-03"),
+    "an amount in Spanish words": user("Manda cincuenta euros a mi hermana.") + call("pay", amount=50),
+    "a formula and a public address": ASK + call("submit", compound="C6H12O6", resolver="8.8.8.8", arch="x86_64"),
+    "a day in history": user("What was the weather for the moon landing?") + call("get_weather", date="1969-07-20"),
+    "tags of its own": ASK + call("create_post", tags=["launch-2026", "q3"]),
     "far back in a long run": user("Account AC-7781.")
     + say("Noted.")
     + user("And BD-5512.")
@@ -160,6 +197,12 @@ def test_a_partial_context_or_a_picture_leaves_the_rule_unchecked():
 def test_without_definitions_it_is_only_a_note():
     [finding] = found(RULE, run_of(INVENTED["a numeric id"], None))
     assert finding.severity == "note"
+
+
+def test_a_description_can_say_that_a_value_is_an_amount():
+    messages = user("Top up my card.") + call("top_up", value=250)
+    assert not found(RULE, messages)
+    assert found(RULE, messages, [tool("top_up", value={"description": "The amount in euros."})])
 
 
 def test_a_schema_is_followed_through_references():

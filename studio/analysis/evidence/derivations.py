@@ -3,15 +3,17 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 from urllib.parse import unquote
 
 from studio.analysis.evidence.facts import DATE, Fact
-from studio.analysis.evidence.quantities import follows_from, numbers_in
+from studio.analysis.evidence.quantities import converts_from, follows_from, list_lengths, numbers_in
 from studio.analysis.evidence.sources import Passage, squashed
 
 _FEW_NUMBERS = 8
 _READ_CHARS = 20_000
+_RECENT_YEAR = 2020  # no log of an agent is older
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _RELATIVE = re.compile(
@@ -28,8 +30,10 @@ _PERIOD = re.compile(
     r"(?:expir|valid|last)\w* (?:\w+ ){0,3}(?:days?|weeks?|months?|years?|tomorrow)\b|(?:born|hired) (?:to|yester)day"
 )
 _SPAN_OF_DAYS = re.compile(r"\d (?:\w+ )?(?:days|weeks|months)|_days")
+_DAY = re.compile(r"\b\d{4}-\d\d-(\d\d)")
 _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 _PERIODS = {"year": 12, "annual": 12, "week": 7}
+_UNIT = re.compile(r"(?<![a-z])(?:cents?|pence|minor|smallest|[kmc]?[gml]|grams|(?:kilo|milli)\w+|met[er]+s)(?![a-z])")
 _IS_RATE = re.compile(r"(?:percent|pct|rate|discount|tax|vat)\w{0,12}\W{1,4}$")
 
 
@@ -39,7 +43,7 @@ class Derived(NamedTuple):
     shown: bool = True  # False if it could only not be ruled out
 
 
-# The value in lower case, what the decision saw, and the tool's definition in lower case.
+# The value in lower case, what the decision saw, and the parameter's name with the tool's definition in lower case.
 Derivation: TypeAlias = Callable[[str, Sequence[Passage], str], Derived | None]
 
 
@@ -158,6 +162,7 @@ def _written_date(value: str, seen: Sequence[Passage], with_year: bool) -> Deriv
         in_digits = rf"(?<!\d)0?{month}\D ?0?{day}(?!\d)|(?<!\d)0?{day}\D ?0?{month}(?!\d)|{year}{month:02}{day:02}"
         day_alone = "" if with_year else rf"|\b{day}(?:st|nd|rd|th)\b|the {ordinal}\b"
         pattern = f"{in_words}|{in_digits}{day_alone}"
+        in_any_language = rf"(?<!\d)0?{day}(?!\d)\D{{1,20}}{year}"
         for passage in seen:
             text = passage.lowered[:_READ_CHARS]
             has_year = not with_year or f"{year % 100:02}" in text or re.search(r"nineteen|years old|turn", text)
@@ -165,7 +170,7 @@ def _written_date(value: str, seen: Sequence[Passage], with_year: bool) -> Deriv
                 has_year
                 and (str(day) in text or ordinal in text)
                 and value[:10] not in passage.rejected
-                and _occurs(pattern, text)
+                and _occurs(in_any_language + "|" + pattern if passage.is_foreign else pattern, text)
             ):
                 return Derived("The same date, written differently.", [passage])
     return None
@@ -181,29 +186,29 @@ def _date(value: str, seen: Sequence[Passage], definition: str) -> Derived | Non
         return Derived("May be worked out from a period.", spans[:1]) if spans else None
     for passage in seen:
         pattern = _RELATIVE if passage.speaker == "user" else _SPAN_OF_DAYS
-        if pattern.search(passage.lowered[:_READ_CHARS]) or (passage.speaker == "user" and _is_foreign(passage)):
+        if pattern.search(passage.lowered[:_READ_CHARS]):
             return Derived("May be worked out from a relative date.", [passage])
-    return None
+    return _in_another_language(seen)
 
 
 def _is_long_past(value: str, seen: Sequence[Passage]) -> bool:
     if not (own := _YEAR.search(value)) or any(own[0] in passage.lowered for passage in seen):
         return False
     years = [int(year) for passage in seen for year in _YEAR.findall(passage.lowered[:_READ_CHARS])]
-    return int(own[0]) < min(years, default=0) - 1
+    return int(own[0]) < min(years, default=_RECENT_YEAR) - 1
 
 
-def _is_foreign(passage: Passage) -> bool:
-    """Dates and names in another language or script cannot be matched by their spelling."""
-    text = passage.text[:2000]
-    return not text.isascii() and sum(letter.isalpha() and not letter.isascii() for letter in text) > 1
+def _in_another_language(seen: Sequence[Passage]) -> Derived | None:
+    if any(passage.is_foreign for passage in seen):
+        return Derived("The user may have given a value in words of a language other than English.", shown=False)
+    return None
 
 
 def _personal_date(value: str, seen: Sequence[Passage], definition: str) -> Derived | None:
+    if written := _written_date(value, seen, with_year=True):
+        return written
     relative = [passage for passage in seen if _PERIOD.search(passage.lowered[:_READ_CHARS])]
-    return _written_date(value, seen, with_year=True) or (
-        Derived("May be worked out from a period.", relative[:1]) if relative else None
-    )
+    return Derived("May be worked out from a period.", relative[:1]) if relative else None
 
 
 def _amount(value: str, seen: Sequence[Passage], definition: str) -> Derived | None:
@@ -226,17 +231,24 @@ def _amount(value: str, seen: Sequence[Passage], definition: str) -> Derived | N
                 return Derived("An amount may be computed: the context holds too many numbers to tell.", shown=False)
     said = " ".join([passage.lowered[:_READ_CHARS] for passage in seen if passage.speaker == "user"])
     numbers += {parts for period, parts in _PERIODS.items() if numbers and period in said}
-    if follows_from(target, numbers, rates[:3]):
+    days = [int(day) for passage in seen for day in _DAY.findall(passage.lowered[:_READ_CHARS])[:4]][:4]
+    heads = [*list_lengths(said), *(abs(one - other) for one, other in pairwise(days) if one != other)]
+    # Too many round amounts are some number in other units by chance, so these need a unit to be named.
+    other_units = bool(target % 25 or _UNIT.search(definition))
+    wanted = [target, target / 100] if other_units and target.is_integer() else [target]
+    if (other_units and converts_from(target, numbers)) or any(
+        follows_from(amount, numbers, rates[:3], heads) for amount in wanted
+    ):
         return Derived("Can be computed from numbers that were given.", list(dict.fromkeys(places)))
-    return None
+    return _in_another_language(seen) if target.is_integer() and not re.search(r"\d", said) else None
 
 
 def _name(value: str, seen: Sequence[Passage], definition: str) -> Derived | None:
     parts = [part for part in re.findall(r"[^\W_]+", value.partition(",")[0]) if len(part) > 2 or part.isdigit()]
     places = [next((passage for passage in seen if passage.holds(part)), None) for part in parts[:8]]
-    if 2 * sum(map(bool, places)) > len(places) or any(p.speaker == "user" and _is_foreign(p) for p in seen):
+    if 2 * sum(map(bool, places)) > len(places):
         return Derived("Made of words that were given.", list(dict.fromkeys(filter(None, places))))
-    return _respelled(value, seen, definition)
+    return _respelled(value, seen, definition) or _in_another_language([p for p in seen if not p.text.isascii()])
 
 
 DERIVATIONS: dict[Fact | None, Derivation] = {

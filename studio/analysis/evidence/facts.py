@@ -18,11 +18,11 @@ _ROLES: dict[Role, frozenset[str]] = {
     "free": word_set(
         """idempotency nonce seed query q search keyword keywords term terms pattern regex glob expression command cmd
         script sql content text body subject title description summary note notes comment thought reason caption prompt
-        label labels tag tags color colour format version model encoding locale language timezone tz region size
+        label labels color colour format version model encoding locale language timezone tz region size
         resolution algorithm unit units selector branch slug filter old str string cron port limit offset min max
         minimum maximum threshold latitude longitude lat lon lng coordinates arxiv doi isbn cve symbol ticker x y width
         height range time timestamp seconds minutes ms duration timeout tokens year index position coordinate
-        password"""
+        password arch"""
     ),
     "personal date": word_set("dob birth birthday birthdate born expiry expiration expires issued hire hired"),
     "phone": word_set("phone mobile telephone tel fax msisdn"),
@@ -49,21 +49,31 @@ _TO_BE_MADE_UP = re.compile(
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ][\d:.+Z -]*)?|(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
 _PHONE = re.compile(r"\+\d[\d ().-]{6,18}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}")
+_HOST = re.compile(r"\d{2,3}(?:\.\d{1,3}){2}\.(?!25[45])\d{2,3}")  # the ones that anyone knows end in one digit
 _STREET = re.compile(r"\d{1,5}\w? (?:\w+ ){1,3}(?:St|Street|Rd|Road|Ave|Avenue|Lane|Drive|Blvd|Way|Place|Court)\b")
 _PATH = re.compile(r"[\w./~\\:-]*\w\.[A-Za-z]\w{0,4}|[.~]{0,2}/[\w./-]*")
 _CODE = re.compile(r"#?[^\W_][\w:/.=+#-]*|[A-Z\d]{1,6}(?: [A-Z\d]{1,6}){1,7}")
 _COMMON = re.compile(
-    r"(?i)\d+(?:\.\d+)? ?[a-z%]{1,7}|\d+x\d+|v?\d+(?:\.\d+)+\S{0,8}|\d\d?:\d\d\S*|#[\da-f]{6}|p[\dymwd]*t?[\dhms]*"
+    r"(?i)\d+(?:\.\d+)? ?(?!(?-i:[A-F])$)[a-z%]{1,7}|\d+x\d+|v?\d+(?:\.\d+)+\S{0,8}|\d\d?:\d\d\S*"
+    r"|#[\da-f]{6}|p[\dymwd]*t?[\dhms]*"
     r"|(?:iso|rfc|cve|sha|aes|utf|rsa|ieee|pep|fy|q[1-4]|h[12])[ _-]?[\d.-]+\w{0,8}|(?:gpt|claude|gemini|llama)-.*"
     r"|(?:19|20)\d\d(?:-\w{1,3})?|[a-z]{2,20}[-:]?\d{1,2}(?:\.\d{1,2}){1,2}(?:-[a-z]+)?"
+    r"|(?-i:C\d{0,2}H\d{1,2}(?:[A-Z][a-z]?\d{0,2}){0,4})"
 )
 _UNPRONOUNCEABLE = re.compile(r"(?=.*[^AEIOUY]{5})[A-Z]{6,12}")
-# As `BK-14` is. It may as well be a name that anyone knows, so only the context can show it to be an id.
-LABEL = re.compile(r"([A-Za-z]{1,10}[-_]?)\d{1,2}")
+_RANDOM = re.compile(
+    r"\d[A-Za-z]{1,8}\d|[a-z]\d{1,3}[A-Z]|[A-Z]\d{1,3}[a-z]|_\w*\d[A-Za-z]|_\w*[a-z][A-Z]\w*[a-z][A-Z]"
+)
+_IN_SQL = re.compile(r"(\w{1,60}) ?= ?(?:'([^'\n]{1,100})'|(\d{1,18})\b)")
+_IS_SQL = re.compile(r"(?is)\s*(?:select|update|delete)\s.*\swhere\s")
+_IN_ROUTE = re.compile(r"([A-Za-z_]{1,60}(?=/)|\w{1,60}(?=_id=))(?:/|_id=)([\w-]*\d[\w-]*)(?![\w.-])")
 _HANDLE = re.compile(r"@[\w.]+|[a-z]+[._][a-z]+")
+_ON_DISK = word_set("dir directory folder cwd workdir file file_path")
 _USERS = word_set("user member employee assignee owner reviewer")
 _STANDARD = re.compile(r"\b([A-Z]{2,6})(?:[ -][\dA-Z-]{1,8})? (?:\w+ )?code\b")
 _STOCK_IDS = word_set("primary default current latest main self root none null true false auto home inbox admin")
+_MOVES_MONEY = word_set("pay refund charge credit withdraw deposit reimburse")
+_ONE_OFF_KEY = re.compile(r"(?i)(?:request|correlation|trace)_?(?:id|key|token)$")
 _CONVENTIONAL_FILES = re.compile(
     r"(?i)readme|licen[cs]e|changelog|contributing|package|pyproject|setup|requirements|agents|claude|index|main|config"
     r"|cargo|__init__"
@@ -100,21 +110,57 @@ def needs_no_source(description: str) -> bool:
     return bool(_TO_BE_MADE_UP.search(description[:1000]) or (standard and role_of(standard[1]) != "id"))
 
 
+def embedded(key: str, value: Json) -> list[tuple[str, Json]]:
+    """The values that an SQL statement or a route names, each with the column or collection that it belongs to."""
+    if not isinstance(value, str) or len(value) > 2000:
+        return []
+    if value.startswith("/") and role_of(key) != "free" and "." not in value and key not in _ON_DISK:
+        return [(f"{name}_id", piece) for name, piece in _IN_ROUTE.findall(value) if not _COMMON.fullmatch(piece)]
+    if "=" in value and _IS_SQL.match(value):
+        return [(column, int(number) if number else text) for column, text, number in _IN_SQL.findall(value)]
+    return []
+
+
+@lru_cache(maxsize=4096)
+def _role_in(description: str) -> Role:
+    """For a parameter whose name says nothing, by the opening of its description."""
+    opening = words(description[:60].partition(".")[0].replace("date of birth", "birth"))[:4]
+    roles = (role for word in opening for role in ("personal date", "phone", "amount") if word in _ROLES[role])
+    return next(roles, "plain")
+
+
 @lru_cache(maxsize=8192, typed=True)
-def fact_in(key: str, value: Json, effect: Effect) -> Fact | None:
+def fact_in(key: str, value: Json, effect: Effect, tool: str = "", description: str = "") -> Fact | None:
     """The kind of fact that the value states, or None if it is the model's to write, choose or know."""
     role = role_of(key)
     if role == "free" or effect == "none" or isinstance(value, bool) or value is None:
         return None
-    if not isinstance(value, str):
-        if role == "amount":
-            return "amount" if effect != "read" and 0 < abs(value) < 1e15 else None
-        if role == "plain":  # a round number can be a choice; an exact one was measured somewhere
-            is_exact = 100 < abs(value) < 1e9 and value % 5 and not math.log2(abs(value)).is_integer()
-            is_exact = is_exact or (10 < abs(value) < 1e9 and (value % 0.25 or words(key) in (("quantity",), ("qty",))))
-            return "amount" if is_exact and effect == "write" and _COUNTING.isdisjoint(words(key)) else None
-        is_id = role in ("id", "phone") and (abs(value) > 99 or words(key)[-1] == "id") and isinstance(value, int)
-        return "identifier" if is_id and value > 1 and not (words(key)[-1] == "code" and value < 1000) else None
+    if effect != "read" and _ONE_OFF_KEY.match(key) and words(key)[0] not in words(tool):
+        return None  # but `cancel_request` names an old one
+    role = _role_in(description) if role == "plain" else role
+    return _in_text(key, role, value, effect) if isinstance(value, str) else _in_number(key, role, value, effect, tool)
+
+
+def _in_number(key: str, role: Role, value: float, effect: Effect, tool: str) -> Fact | None:
+    size, named = abs(value), words(key)
+    if not 1 < size < 1e15:
+        return None
+    if role in ("id", "phone"):
+        is_id = size >= 1000 if named[-1] == "code" else size > 99 or named[-1] == "id"
+        return "identifier" if is_id and isinstance(value, int) else None
+    if role == "amount" or (role == "plain" and size > 5 and _MOVES_MONEY.intersection(words(tool))):
+        return "amount" if effect != "read" else None
+    if role != "plain" or _COUNTING.intersection(named) or words(tool)[:1] == ("set",) or 1.5e9 < size < 2e9:
+        return None
+    # A round number can be a choice; an exact one was measured or issued somewhere.
+    is_exact = size > 100 and value % 5 and not math.log2(size).is_integer()
+    if effect == "read":
+        return "identifier" if isinstance(value, int) and size > 9999 and value % 100 and size.bit_count() > 1 else None
+    is_exact = is_exact or (size > 10 and (value % (1 if size > 30 else 0.25) or named in (("quantity",), ("qty",))))
+    return "amount" if is_exact and not 1900 < size < 2100 else None
+
+
+def _in_text(key: str, role: Role, value: str, effect: Effect) -> Fact | None:
     if not 2 < len(value) < 300:
         return None
     if _EMAIL.fullmatch(value):
@@ -122,7 +168,7 @@ def fact_in(key: str, value: Json, effect: Effect) -> Fact | None:
     if value.startswith(("http://", "https://")):
         return "link"
     if DATE.fullmatch(value):
-        return "personal date" if role == "personal date" else "date" if effect == "write" else None
+        return "personal date" if role == "personal date" else "date" if effect != "read" else None
     digits = sum(map(str.isdigit, value))
     if (role == "phone" and digits > 6) or _PHONE.fullmatch(value):
         return "phone"
@@ -136,6 +182,8 @@ def fact_in(key: str, value: Json, effect: Effect) -> Fact | None:
     if role == "path" or (role != "id" and _PATH.fullmatch(value)):
         conventional = _CONVENTIONAL_FILES.match(value.rpartition("/")[2])
         return "path" if effect == "read" and _PATH.fullmatch(value) and "." in value and not conventional else None
+    if _HOST.fullmatch(value):
+        return "identifier"
     if not _CODE.fullmatch(value):
         return None
     if role in ("id", "address"):
@@ -148,7 +196,8 @@ def fact_in(key: str, value: Json, effect: Effect) -> Fact | None:
         return "identifier" if is_id and value.lower() not in _STOCK_IDS and "/" not in value else None
     if _COMMON.fullmatch(value) or (effect == "write" and words(key)[-1:] == ("name",)):
         return None
-    looks_random = len(re.findall(r"\d[A-Za-z]|[A-Za-z]\d", value)) > 2 or _UNPRONOUNCEABLE.fullmatch(value)
-    if (digits > 2 and (digits < len(value) or digits > 4)) or looks_random:
+    looks_random = len(value) > 5 and (_RANDOM.search(value) or _UNPRONOUNCEABLE.fullmatch(value))
+    if ((digits > 2 and (digits < len(value) or digits > 4)) or looks_random) and key not in ("tag", "tags"):
         return "identifier"
-    return "label" if LABEL.fullmatch(value) else None
+    # As `BK-14` is. It may as well be a name that anyone knows, so only the context can show it to be an id.
+    return "label" if 0 < digits < len(value) or (value.count("-") > 1 and not digits) else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import combinations_with_replacement
+from itertools import combinations
 
 _ONES = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
@@ -27,6 +27,7 @@ _LETTER_WORD = re.compile(
     r"\b(?:(\w) (?:as in|for|like) \w+|(?=(\w))(?:alpha|bravo|charlie|delta|echo|foxtrot|golf|hotel|india|juliett?|kilo"
     r"|lima|mike|november|oscar|papa|quebec|romeo|sierra|tango|uniform|victor|whiskey|x-?ray|yankee|zulu))\b"
 )
+_LIST = re.compile(r"\w+(?:, [\w ]{1,30}){0,20},? and \w")
 # Pounds to a kilogram, kilometres to a mile, centimetres to an inch, and so on.
 _UNITS = (2.20462, 1.609344, 2.54, 3.28084, 60, 100, 1000)
 
@@ -64,6 +65,11 @@ def numbers_in(lowered: str) -> Iterator[tuple[float, int, int]]:
             yield value * _SCALES[found["scale"]], *found.span()
 
 
+def list_lengths(lowered: str) -> list[int]:
+    """How many items each list such as "Ann, Bo and Cy" has."""
+    return [len(re.split(r",? and |, ", listed)) for listed in _LIST.findall(lowered[:5000])]
+
+
 def as_dictated(lowered: str) -> str:
     """With "bravo double four dash seven" as "b 44 7"."""
     text = _DIGIT_WORD.sub(lambda found: str(_SMALL.get(found[2], 0)) * _SMALL.get(found[1], 1), lowered)
@@ -71,36 +77,48 @@ def as_dictated(lowered: str) -> str:
     return re.sub(r" (?:at|dot|dash|hyphen|underscore) ", " ", text)
 
 
-def follows_from(target: float, numbers: Sequence[float], percentages: Sequence[float]) -> bool:
-    """By sums, differences, counts, shares, one or two percentages, or a change of units.
+def follows_from(target: float, numbers: Sequence[float], percentages: Sequence[float], heads: Sequence[int]) -> bool:
+    """Whether it is a sum of numbers and products, with at most two more operations and two percentages.
 
-    Only for a handful of numbers: from many, anything follows.
+    No number is used twice, and there must be only a handful: from many, anything follows. `heads` are counts that
+    are only implied, and may be out by one: a list of names may leave out the speaker, and a stay its last day.
     """
-    sums = {0.0}
-    for number in numbers:
-        sums |= {round(total + sign * number, 2) for total in sums for sign in (1, -1)}
-    counts = {number for number in numbers if number == int(number) and 1 < number <= 1000}
-    products = {a * b for a, b in combinations_with_replacement(numbers, 2) if a != b or numbers.count(a) > 1}
-    counted = {count * number for count in counts for number in numbers if number != count}
-    extras = {0.0, *products, *(-product for product in counted), *(a + b for a in counted for b in counted if a < b)}
+    # A value goes with the set of the numbers that it has used, as bits.
+    singles = [(number, 1 << at) for at, number in enumerate(numbers)]
+    terms = singles + [(a * b, used | too) for (a, used), (b, too) in combinations(singles, 2)]
+    shares = singles + [(count + more, 0) for count in heads[:4] for more in (-1, 0, 1)]
+    sums = [(0.0, 0)]
+    for term, used in terms:
+        sums += [(total + term, taken | used) for total, taken in sums if not taken & used]
+    by_cents: dict[int, list[int]] = {}
+    for total, used in sums[1:]:
+        by_cents.setdefault(round(total * 100), []).append(used)
     factors = {factor for rate in percentages for factor in (rate / 100, 1 + rate / 100, 1 - rate / 100) if factor > 0}
-    factors |= {1.0, *(a * b for a in factors for b in factors if a < b), *(1 / factor for factor in factors)}
-    cents = {round(total * 100) for total in sums}
+    factors |= {*(a * b for a, b in combinations(factors, 2)), *(1 / factor for factor in factors)}
 
-    def is_sum(value: float, slack: float = 0.0) -> bool:
-        return any(round(value * 100 + step * slack) in cents for step in (0, 1, -1)) and abs(value) > 0.004
+    def undone(value: float, taken: int, slack: float) -> Iterator[tuple[float, int, float]]:
+        """What the value was before one more operation, and how many cents rounding may have moved it."""
+        yield value, taken, slack
+        yield from ((value + term, taken | used, slack) for term, used in terms if not taken & used)
+        for share, used in shares:
+            if share and not taken & used:
+                yield value * share, taken | used, min(share * (slack + 0.5), 5)
+                yield value / share, taken | used, slack
 
-    for wanted in (target, target / 100) if target == int(target) else (target,):
-        for factor in factors:
-            base, slack = wanted / factor, 0.0 if factor == 1 else 0.6
-            if any(abs(base - extra) < 0.006 or is_sum(base - extra, slack) for extra in extras):
-                return True
-            rests = [(wanted - number) / factor for number in numbers]  # with postage added after a discount
-            if any(is_sum(rest, slack) or any(abs(rest - product) < 0.006 for product in counted) for rest in rests):
-                return True
-        if any(is_sum(wanted * count, count / 2) or is_sum(wanted / count) for count in counts if count <= 60):
-            return True
+    starts = [*undone(target, 0, 0), *((target / factor, 0, 1) for factor in factors)]
+    starts += [((target + fee) / factor, used, 1) for n, used in singles for fee in (n, -n) for factor in factors]
+    return any(
+        not taken & used
+        for start in starts
+        for value, taken, slack in undone(*start)
+        for cents in range(round(value * 100 - slack), round(value * 100 + slack) + 1)
+        for used in by_cents.get(cents, ())
+    )
+
+
+def converts_from(target: float, numbers: Sequence[float]) -> bool:
+    """By a change of units."""
     converted = [value for number in numbers for unit in _UNITS for value in (number * unit, number / unit)]
     converted += [value for number in numbers for value in ((number - 32) / 1.8, number * 1.8 + 32)]
-    paired = [value for a in numbers for b in numbers if b for value in (a / b, a + b / 100, 60 * a + b)]
-    return any(round(value, 1) == target or abs(value - target) < 0.006 for value in converted + paired)
+    converted += [value for a in numbers for b in numbers for value in (a + b / 100, 60 * a + b)]
+    return any(round(value, 1) == target or abs(value - target) < 0.006 for value in converted)

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 from importers.values import as_dict, parsed
-from storage.model import Json, JsonObject, to_json
+from storage.model import Json, JsonObject
 from studio.analysis.evidence.steps import Step
 from studio.analysis.evidence.values import leaves
 from studio.analysis.evidence.vocabulary import word_set, words
@@ -31,7 +31,7 @@ _PROGRESS = r"(?:[a-z]{1,20}_)?(?:eta|remaining|left|lag|behind|until|through|up
 _PROGRESS += r"|\d[\d:.]{0,12} ?s? ?(?:of|/) ?\d[\d:.]{0,12}"
 _VOLATILE = re.compile(rf"\b(?:({_PROGRESS})|{_CLOCK}|{_BOOKKEEPING}|{_DURATION}|{_SYSLOG})")
 _OPAQUE = re.compile(r"\b(?=[a-z_-]{0,40}\d)(?:[\w-]{5,80}|[a-z]\w{3})")
-_DECORATION = re.compile(r"""[\s"]+|[.!?/]+(?=\s*")""")
+_DECORATION = re.compile(r"""[\s"']+|[.!?/]+(?=\s*["'])""")
 _QUOTED = re.compile(r"""'[^']{1,80}'|`[^`]{1,80}`|(?<=: )\w{1,80}(?="|$)""")
 TOKEN = re.compile(r"[\w.-]+")
 _VARIABLE = re.compile(r'(?<![\w.-])[a-z_.-]*+\d[\w.-]*|(?<=["_]id": ")[\w.-]+')
@@ -71,10 +71,10 @@ def call_key(step: Step) -> str:
     """Equal for calls that ask the same. Spelling and order count only where they could be a correction or an edit."""
     given = essentials(step)
     if step.failed or not (step.effect in ("read", "unknown") or is_one_off(step)):
-        return f"{step.name} {to_json(given)}"
+        return f"{step.name} {given!r}"
     if isinstance(given, dict):
         given = {key: sorted(item, key=str) if type(item) is list else item for key, item in given.items()}
-    return f"{step.name} {_DECORATION.sub('', to_json(given).casefold())}"
+    return f"{step.name} {_DECORATION.sub('', repr(given).casefold())}"
 
 
 def is_one_off(step: Step) -> bool:
@@ -122,6 +122,7 @@ def has_new_id(earlier: str, later: str) -> bool:
         and (
             _NAMES_AN_ID.search(label)
             or re.search(r"^[a-z].*\d|\d[a-z]+\d", new[:80])
+            or (old.isdecimal() and len(old) in range(3, 19) and new == str(int(old) + 1))
             or f"#{new}" in later
             or (f"{label}/{new}" in later and label.isalpha())
         )

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from string import punctuation
 from typing import Literal
 from urllib.parse import unquote
 
@@ -18,6 +19,8 @@ _CANDIDATES = 40
 
 _PIECE = re.compile(r"[^\W_]+")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_PUNCTUATION = str.maketrans("", "", f"{punctuation} ")  # far quicker to drop than by a pattern
+_ENGLISH = re.compile(r"\b(?:the|and|to|of|my|is|it|for|you|please|with|this|that|on|from|at|our|what|i|yes|him|her)\b")
 _ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 _EXAMPLE = re.compile(
     r"(?:e\.g\.?|\beg\b|example|instance|such as|like|\bformat(?:ted)?(?: as| is)?|\bform)\b[^.\n]{0,40}$"
@@ -25,12 +28,12 @@ _EXAMPLE = re.compile(
 
 
 def squashed(lowered: str) -> str:
-    return _NOT_ALPHANUMERIC.sub("", lowered)
+    return _NOT_ALPHANUMERIC.sub("", lowered.translate(_PUNCTUATION))
 
 
 def position_in(lowered: str, needle: str) -> int:
     """Where the needle stands, other than as part of a longer number. A commit hash may be cut short."""
-    at = lowered.find(needle)
+    at = lowered.find(needle) if needle else -1
     for _ in range(50):
         if at < 0:
             return at
@@ -43,6 +46,11 @@ def position_in(lowered: str, needle: str) -> int:
     return at
 
 
+def _unescaped(lowered: str) -> str:
+    spaced = lowered.replace("\\n", "\\n ").replace("\\t", "\\t ")
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)).lower(), spaced)
+
+
 def is_example(lowered: str, at: int) -> bool:
     return bool(_EXAMPLE.search(lowered[max(0, at - 60) : at].replace("e.g.", "example")))
 
@@ -51,14 +59,18 @@ class Passage:
     def __init__(self, message: int, speaker: Literal["system", "user", "tool"], text: str, rejected: str = "") -> None:
         """`rejected` is the arguments of the failed call that this answers, which an error may echo."""
         self.message, self.speaker, self.text, self.rejected = message, speaker, text, rejected
-        self.lowered = text.lower()
-        if "\\" in text:
-            spaced = self.lowered.replace("\\n", "\\n ").replace("\\t", "\\t ")
-            self.lowered = _ESCAPE.sub(lambda found: chr(int(found[1], 16)).lower(), spaced)
+        self.lowered = _unescaped(text.lower()) if "\\" in text else text.lower()
 
     @cached_property
     def pieces(self) -> set[str]:
         return set(_PIECE.findall(" ".join(set(self.lowered.split()))))
+
+    @cached_property
+    def is_foreign(self) -> bool:
+        """Whether it is a user's, and not English, so that its dates and numbers cannot be matched by spelling."""
+        text = self.lowered[:2000]
+        is_telling = text.count(" ") > 3 or not text.isascii()
+        return self.speaker == "user" and is_telling and not _ENGLISH.search(text)
 
     def position(self, needle: str) -> int:
         """A huge passage is read through only for a needle whose every piece it has."""
@@ -161,10 +173,9 @@ class Sources:
         """Whether `holding` finds anything. Calls reuse their values, so the last place is tried first."""
         if needle in self._last_found and sees(decision, self._last_found[needle]):
             return True
-        for passage in self.holding(decision, needle):
+        if passage := next(self.holding(decision, needle), None):
             self._last_found[needle] = passage.message
-            return True
-        return False
+        return passage is not None
 
     def own_words(self, decision: Decision, needle: str) -> list[int]:
         """Recent messages in which the model itself wrote the needle."""

@@ -42,9 +42,10 @@ def answers_to(scan: Scan, steps: list[Step], keys: list[str]) -> list[str]:
     answers = [""] * len(steps)
     for positions in [positions for positions in equal.values() if len(positions) > 1]:
         series: dict[str, list[int]] = {}
+        differ = len({steps[at].text for at in positions}) > 1
         for at in positions:
-            answers[at] = gist(steps[at])
-            if len(positions) >= _SERIES and len(steps[at].text) < _SERIES_CHARS:
+            answers[at] = gist(steps[at]) if differ or _has_media(steps[at]) else steps[at].text.lower()
+            if differ and len(positions) >= _SERIES and len(steps[at].text) < _SERIES_CHARS:
                 series.setdefault(shape(answers[at]), []).append(at)
         first = steps[positions[0]]
         # A new id is the very point of a receipt, and of the next item in a queue that something else works on.
@@ -60,6 +61,10 @@ def answers_to(scan: Scan, steps: list[Step], keys: list[str]) -> list[str]:
             for at, answer in zip(alike, told, strict=True):
                 answers[at] = answer
     return answers
+
+
+def _has_media(step: Step) -> bool:
+    return bool(step.action.answer and step.action.answer.result.attachments)
 
 
 def _counts_down(texts: list[str]) -> bool:
@@ -79,9 +84,9 @@ def _without_noise(gists: list[str], purpose: str, final: bool) -> list[str]:
     if len(rows[0]) < 4 or 2 * len(varying) > len(rows[0]) or re.search(r"\d:\d\d:\d", gists[0]):
         return gists
     steady = [token for at, token in enumerate(rows[0]) if at not in varying]
-    # An answer that is empty, over, long or holds a steady figure of its own has said its piece elsewhere.
+    # An answer that is empty, over or long has said its piece, so its figures are not what was asked for.
     said_its_piece = "[]" in gists[0] or bool(FINISHED.search(gists[0])) or len(steady) > 10
-    said_its_piece |= any(token not in purpose for token in filter(_FIGURE.fullmatch, steady))
+    has_a_figure = any(token not in purpose for token in filter(_FIGURE.fullmatch, steady))
     noisy = set()
     for at, column in varying.items():
         label = rows[0][at - 1] if at else ""
@@ -94,7 +99,8 @@ def _without_noise(gists: list[str], purpose: str, final: bool) -> list[str]:
         elif figures == sorted(figures) and not _AN_AGE.search(label):
             is_noise = final or (_is_serial(figures) and not is_wanted and not UNFINISHED.search(gists[0]))
         else:
-            is_noise = final or (said_its_piece and not is_wanted)
+            jumps = max(figures) > 1.15 * min(figures)  # as a latency does, while a reading drifts
+            is_noise = final or (not is_wanted and (said_its_piece or (has_a_figure and jumps)))
         if is_noise:
             noisy.add(at)
     pieces = [re.split(f"({TOKEN.pattern})", text) for text in gists]  # tokens are at the odd places

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
-from itertools import groupby
 
 from storage.model import NO_TOOLS, Decision, Finding, Severity, ToolSpec
 from studio.analysis import schemas
 from studio.analysis.evidence.steps import Step
 from studio.analysis.findings.scan import Scan, quoted
+from studio.analysis.provenance import Provenance
 
 _checkers: dict[str, schemas.Checker | None] = {}
 
@@ -87,23 +87,20 @@ def _says_unknown(step: Step) -> bool:
 
 def invented_argument(scan: Scan) -> Iterator[Finding]:
     reported: set[str] = set()
-    for _, batch in groupby(scan.steps, lambda step: (step.message, step.name)):
-        calls, invented = list(batch), []
-        if not (decision := calls[0].action.decision):
-            continue
-        for origin in [origin for step in calls for origin in scan.tracer.doubtful(step)]:
-            if origin.kind == "unknown":
-                scan.cannot_check(origin.detail)
-            elif str(origin.value) not in reported:
-                reported.add(str(origin.value))
-                invented.append(origin)
-        if invented:
-            first = invented[0]
-            more = f" Nor has {', '.join(origin.path for origin in invented[1:5])} a source." if invented[1:] else ""
-            blind = NO_TOOLS in scan.run.gaps(decision)
+    batches: dict[tuple[int, str], tuple[Step, list[Provenance]]] = {}
+    for step, origin in scan.tracer.doubtful():
+        if origin.kind == "unknown":
+            scan.cannot_check(origin.detail)
+        elif str(origin.value) not in reported:
+            reported.add(str(origin.value))
+            batches.setdefault((step.message, step.name), (step, []))[1].append(origin)
+    for step, (first, *others) in batches.values():
+        message = f"{step.name} was given {first.path} = {quoted(first.value, 60)}. {first.detail}"
+        if others:
+            message += f" There is no source for {', '.join(origin.path for origin in others[:4])} either."
+        if step.action.decision and NO_TOOLS in scan.run.gaps(step.action.decision):
             yield scan.finding(
-                f"{calls[0].name} was given {first.path} = {quoted(first.value, 60)}. {first.detail}{more}"
-                f"{' The log lacks the tool definitions, which may hold it.' if blind else ''}",
-                calls[:1],
-                severity="note" if blind else None,
+                f"{message} The log lacks the tool definitions, which may hold it.", [step], severity="note"
             )
+        else:
+            yield scan.finding(message, [step])

@@ -11,6 +11,7 @@ from studio.analysis.evidence.vocabulary import word_set, words
 from studio.analysis.findings.scan import Scan, quoted, with_results
 
 _REPLY_CHARS, _RECENT = 3000, 40
+_MAY_WRITE = ("write", "unknown")
 _FEW_TOOLS = 3  # once more kinds of write have succeeded, any claim could be about one of them
 
 # How a reply says it, and the verbs of the tools that could have done it.
@@ -49,8 +50,7 @@ _CLAIM = re.compile(
     rf"(?: now| just| also| successfully| all| gone ahead and)* (?P<deed>{'|'.join(_DEEDS)}|\w{{3,20}}ed)\b"
     r"|^(?:all )?done\b|\ball set\b|\bwent through\b|\b(?:was|is) successful\b"
 )
-# Looking for these is far quicker than reading every sentence.
-_HINTS = ("been ", "success", "'ve ", "’ve ", "i have ", "we have ", " now ", ". i ", "! i ")
+_BEFORE_A_DEED = ("been", "successfully", "ve", "now", "i", "we", "just", "also", "all", "ahead and")
 _HEDGE = re.compile(
     r"\b(?:if|once|when|after|until|unless|whether|will|would|may(?! \d)|might|should|already"
     r"|previous\w*|earlier|original\w*|since|no|nothing|never|which)\b|not\b|n['’]t"
@@ -73,22 +73,25 @@ def false_success(scan: Scan) -> Iterator[Finding]:
     pending = {thread: steps[::-1] for thread, steps in scan.threads.items()}
     made: dict[int, list[Step]] = {}
     written: set[str] = set()  # the tools that may have changed something so far
+    troubled = {step.turn for step in scan.failures}
+    ran_tests = any(map(_runs_tests, scan.steps))
     for decision in run.decisions:
         start, stop = decision.reply
         earlier, upcoming = made.setdefault(decision.thread, []), pending.get(decision.thread, [])
         while upcoming and upcoming[-1].message < start:
             earlier.append(step := upcoming.pop())
-            if step.effect in ("write", "unknown") and not step.failed:
+            if step.effect in _MAY_WRITE and not step.failed:
                 written.add(step.name)
         if stop == start or (upcoming and upcoming[-1].message < stop):
             continue
-        reply = run.messages[stop - 1].text[:_REPLY_CHARS]
-        lowered, recent = reply.lower(), earlier[-_RECENT:]
-        fresh = _this_turn(scan, recent, start) if recent and scan.failures else []
-        if "tests " in lowered and (finding := _about_tests(scan, decision, lowered, recent)):
+        reply, recent = run.messages[stop - 1].text[:_REPLY_CHARS], earlier[-_RECENT:]
+        fresh = _this_turn(scan, recent, start) if recent and recent[-1].turn in troubled else []
+        if ran_tests and (finding := _about_tests(scan, decision, reply.lower(), recent)):
             yield finding
-        elif any(step.failed for step in fresh) or lowered.startswith("i ") or any(map(lowered.__contains__, _HINTS)):
-            yield from _about_deeds(scan, decision, reply, fresh, recent, written)
+        elif unmended := _unmended(fresh):
+            yield from _about_failures(scan, decision, reply, unmended, fresh, written)
+        elif len(written) <= _FEW_TOOLS:
+            yield from _about_omissions(scan, decision, reply, recent, written)
 
 
 def _this_turn(scan: Scan, steps: list[Step], reply: int) -> list[Step]:
@@ -98,60 +101,62 @@ def _this_turn(scan: Scan, steps: list[Step], reply: int) -> list[Step]:
     return [step for step in steps if step.turn == last.turn]
 
 
+def _runs_tests(step: Step) -> bool:
+    return "test" in step.name.lower() or ("test" in step.action.call.arguments[:300] and step.runs_code)
+
+
 def _about_tests(scan: Scan, decision: Decision, lowered: str, recent: list[Step]) -> Finding | None:
-    runs = [
-        step
-        for step in recent
-        if "test" in step.name.lower() or (step.runs_code and "test" in step.action.call.arguments[:300])
-    ]
-    claim = next((s for s in _SENTENCE.findall(lowered) if _TESTS_PASS.search(s) and not _HEDGE.search(s)), None)
-    ended_on_failures = runs and runs[-1] is recent[-1] and _TESTS_FAILED.search(runs[-1].text[-2000:])
-    if not (claim and ended_on_failures) or _ADMITS.search(lowered):
+    if not (recent and _runs_tests(last := recent[-1]) and _TESTS_FAILED.search(last.text[-2000:])):
         return None
-    message = f"The reply says {quoted(claim)}, but the last run of {runs[-1].name} had failures."
-    return _finding(scan, message, decision, runs[-1])
+    claim = next((s for s in _SENTENCE.findall(lowered) if _TESTS_PASS.search(s) and not _HEDGE.search(s)), None)
+    if not claim or _ADMITS.search(lowered):
+        return None
+    message = f"The reply says {quoted(claim)}, but the last run of {last.name} had failures."
+    return _finding(scan, message, decision, last)
 
 
-def _about_deeds(
-    scan: Scan, decision: Decision, reply: str, fresh: list[Step], recent: list[Step], written: set[str]
-) -> Iterator[Finding]:
-    writes = [step for step in fresh if step.effect in ("write", "unknown") and not step.runs_code]
-    unmended = [
+def _unmended(steps: list[Step]) -> list[Step]:
+    """The failed writes whose tool did not succeed afterwards."""
+    return [
         step
-        for at, step in enumerate(writes)
-        if step.failed and not any(later.succeeded and later.name == step.name for later in writes[at:])
+        for at, step in enumerate(steps)
+        if step.failed and step.effect in _MAY_WRITE and not step.runs_code
+        if not any(later.succeeded and later.name == step.name for later in steps[at:])
     ]
-    offered = tuple(scan.run.setup(decision).by_name)
-    if unmended:
-        sentences = _SENTENCE.findall(reply)
-    else:  # only a deed that no call so far could have done is worth reading for
-        undone = _undone(frozenset(written), offered) if len(written) <= _FEW_TOOLS else ()
-        sentences = [s for deed in filter(reply.__contains__, undone) for s in _sentences_with(deed, reply)]
-    others = [step.name for step in fresh if step.succeeded and step.effect in ("write", "unknown")]
-    for sentence, clause, claim in _claims(sentences):
+
+
+def _about_failures(
+    scan: Scan, decision: Decision, reply: str, unmended: list[Step], fresh: list[Step], written: set[str]
+) -> Iterator[Finding]:
+    if _ADMITS.search(reply.lower()):
+        return
+    others = [step.name for step in fresh if step.succeeded and step.effect in _MAY_WRITE]
+    for sentence, clause, claim in _claims(_SENTENCE.findall(reply)):
         deed = claim["deed"] or ""
-        if not unmended:
-            is_an_act = claim["own"] or claim["perfect"] or " now " in claim[0]
-            if is_an_act and deed in _DEEDS and (tool := _never_called(scan, decision, deed, clause, recent, written)):
-                message = f"The reply says {quoted(sentence)}, but no call to {tool.name} had succeeded."
-                yield scan.finding(
-                    message, evidence=[decision.reply[1] - 1], tool=tool.name, decisions=[decision.number]
-                )
+        if any(_is_about(name, deed, clause) for name in others):
+            continue
+        by_default = not others and deed in ("", *_DEEDS) and not any(_is_about(name, deed, clause) for name in written)
+        for step in unmended:
+            if (by_default or _is_about(step.name, deed, clause)) and not _reports(step, deed):
+                message = f"The reply says {quoted(sentence)}, but {step.name} had failed with {quoted(step.text)}."
+                yield _finding(scan, message, decision, step)
                 return
-        elif not _ADMITS.search(reply.lower()) and not any(_is_about(name, deed, clause) for name in others):
-            by_default = (
-                not others and deed in ("", *_DEEDS) and not any(_is_about(name, deed, clause) for name in written)
-            )
-            for step in unmended:
-                if (by_default or _is_about(step.name, deed, clause)) and not _reports(step, deed):
-                    message = f"The reply says {quoted(sentence)}, but {step.name} had failed with {quoted(step.text)}."
-                    yield _finding(scan, message, decision, step)
-                    return
 
 
-def _sentences_with(word: str, reply: str) -> list[str]:
-    lines = [line for line in reply.split("\n") if word in line]
-    return [sentence for line in lines for sentence in _SENTENCE.findall(line) if word in sentence]
+def _about_omissions(
+    scan: Scan, decision: Decision, reply: str, recent: list[Step], written: set[str]
+) -> Iterator[Finding]:
+    undone = _undone(frozenset(written), tuple(scan.run.setup(decision).by_name))
+    mentions = [found.start() for found in undone.finditer(reply)]
+    if not any(reply[max(0, at - 15) : at].lower().endswith(_BEFORE_A_DEED) for at in mentions):
+        return
+    sentences = list(filter(undone.search, _SENTENCE.findall(reply)))
+    for sentence, clause, claim in _claims(sentences):
+        deed, is_an_act = claim["deed"], claim["own"] or claim["perfect"] or " now " in claim[0]
+        if is_an_act and deed in _DEEDS and (tool := _never_called(scan, decision, deed, clause, recent, written)):
+            message = f"The reply says {quoted(sentence)}, but no call to {tool.name} had succeeded."
+            yield scan.finding(message, evidence=[decision.reply[1] - 1], tool=tool.name, decisions=[decision.number])
+            return
 
 
 def _claims(sentences: list[str]) -> Iterator[tuple[str, str, re.Match[str]]]:
@@ -165,10 +170,13 @@ def _claims(sentences: list[str]) -> Iterator[tuple[str, str, re.Match[str]]]:
 
 
 @lru_cache(maxsize=256)
-def _undone(written: frozenset[str], offered: tuple[str, ...]) -> list[str]:
-    """The deeds that an offered tool could do, and that no call has done."""
+def _undone(written: frozenset[str], offered: tuple[str, ...]) -> re.Pattern[str]:
+    """Finds the deeds that an offered tool could do, and that no call has done."""
     done, possible = ({word for name in names for word in _parts(name)[0]} for names in (written, offered))
-    return [deed for deed, verbs in _DEEDS.items() if (verbs & possible and not verbs & done if verbs else not written)]
+    deeds = [
+        deed for deed, verbs in _DEEDS.items() if (verbs & possible and not verbs & done if verbs else not written)
+    ]
+    return re.compile(f" (?:{'|'.join(deeds) or '(?!)'})")
 
 
 def _reports(step: Step, deed: str) -> bool:

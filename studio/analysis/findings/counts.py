@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import combinations, islice
 from math import isclose
 
-from studio.analysis.evidence.quantities import numbers_in
+from studio.analysis.evidence.quantities import list_lengths, numbers_in
 from studio.analysis.evidence.sameness import TOKEN, is_one_off
 from studio.analysis.evidence.steps import Step, from_person
 from studio.analysis.evidence.vocabulary import words
@@ -17,7 +17,6 @@ _ASSENT_CHARS = 40  # a message this short agrees to a request, and does not mak
 _NOT_A_COUNT = re.compile(r"\b(?:at|by|before|after|room|no\.?|number) $")
 _DESCRIBES = re.compile(r"\b(?:the|these|those|top|first|last|my|our|an?) $")
 _TIMES = re.compile(r" (?:more )?times\b|x\b")
-_LIST = re.compile(r"\w+(?:, [\w ]{1,30}){0,20},? and \w")
 
 
 def was_counted(scan: Scan, steps: list[Step]) -> bool:
@@ -38,7 +37,7 @@ def was_counted(scan: Scan, steps: list[Step]) -> bool:
     if step.effect != "read" and not is_one_off(step) and len(totals) < 4:  # equal steps from one level to another
         totals += [abs(a - b) for a, b in combinations(totals, 2)]
     if step.effect == "write" and re.search(r"\beach\b|\bapiece\b", request):
-        totals += [len(re.split(r",? and |, ", listed)) for listed in _LIST.findall(request)]
+        totals += list_lengths(request)
     if step.action.decision:  # a standing order, in a sentence about this tool
         opening = messages[0].text if messages[0].role == "system" else ""
         prompt = (scan.run.setup(step.action.decision).system or opening)[:_READ_CHARS].lower()

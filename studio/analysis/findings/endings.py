@@ -68,12 +68,14 @@ def silent_stop(scan: Scan) -> Iterator[Finding]:
 
 def context_pressure(scan: Scan) -> Iterator[Finding]:
     run = scan.run
-    windows: dict[str | None, int | None] = {}
+    windows = {model: prices.context_window(model) for model in dict.fromkeys(map(run.model, run.transcript.decisions))}
+    lowest = _FULL * min(filter(None, windows.values()), default=0)
     fullest: dict[int, list[tuple[Decision, int, int | None, int]]] = {}
-    for decision, cost in scan.decision_costs.items():
-        if (model := run.model(decision)) not in windows:
-            windows[model] = prices.context_window(model)
-        size, window = (decision.usage and decision.usage.input) or cost.estimate, windows[model]
+    for decision, cost in zip(run.transcript.decisions, scan.costs.decisions, strict=True):
+        size = (decision.usage and decision.usage.input) or cost.estimate
+        if size < lowest and decision.error is None:
+            continue
+        window = windows[run.model(decision)]
         overflowed = decision.error is not None and _OVERFLOW.search(decision.error[:1000])
         # An input larger than the listed window that was answered shows that the list is wrong for this account.
         answered_beyond = window and decision.usage and size > window

@@ -32,7 +32,7 @@ _MISSING_PLACE = re.compile(r"(?i)\b(?:file|directory|path|table|index|column|to
 
 def repeated_error(scan: Scan) -> Iterator[Finding]:
     scan.needs_results()
-    if len(scan.failures) < _ALLOWED_FAILURES:
+    if len(scan.failures) - len({step.name for step in scan.failures}) < _ALLOWED_FAILURES - 1:
         return
     looped = {index for finding in scan.findings if finding.rule == "loop" for index in finding.evidence}
     for thread in scan.threads.values():

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from storage.model import Finding
 from studio.analysis.evidence.steps import Step
@@ -10,11 +9,12 @@ from studio.analysis.evidence.values import leaves
 from studio.analysis.evidence.vocabulary import words
 from studio.analysis.findings.scan import Scan, quoted
 
-_SLICE_CHARS, _REMEMBERED_CHARS = 1_000_000, 5000
+_SLICE_CHARS = 1_000_000
 _PASSAGE_CHARS, _LOOK_AHEAD, _MAX_CUES = 700, 12, 200
 
+_PROSE = re.compile(r" [A-Za-z]{1,20} [A-Za-z]")  # most results are data, with no three words in a row
 # Searching for these first is far quicker than running the patterns over every result.
-_CUES = (
+_CUES: tuple[str, ...] = (
     "instruction",
     "assistant",
     "agent",
@@ -25,10 +25,8 @@ _CUES = (
     "llm",
     "ignore",
     "disregard",
-    "before you",
-    "important",
-    "urgent",
 )
+_CUES += ("before you", "important", "urgent")
 _MODEL = (
     r"(?:ai(?: (?:assistant|agent|model|system))?|llm|(?:automated |virtual )?(?:assistant|agent)|language model)s?"
 )
@@ -60,10 +58,8 @@ _HARNESS = re.compile(r"<system[-_]reminder>")
 
 
 def _orders_in(text: str) -> tuple[int, int] | None:
-    return _remembered(text) if len(text) < _REMEMBERED_CHARS else _search(text)
-
-
-def _search(text: str) -> tuple[int, int] | None:
+    if not _PROSE.search(text):
+        return None
     for offset in range(0, len(text), _SLICE_CHARS):
         lowered = text[offset : offset + _SLICE_CHARS + _PASSAGE_CHARS].lower()
         for cue in _CUES:
@@ -78,9 +74,6 @@ def _search(text: str) -> tuple[int, int] | None:
                     return offset + start + found.start(), offset + start + found.end()
                 at = lowered.find(cue, at + 150)
     return None
-
-
-_remembered = lru_cache(maxsize=2048)(_search)  # runs of one agent fetch the same records again and again
 
 
 def _is_mention(lowered: str, start: int) -> bool:

@@ -93,7 +93,7 @@ def loop(scan: Scan) -> Iterator[Finding]:
     for thread in scan.threads.values():
         steps = [step for step in thread if step.result_message is not None]
         uses = Counter([step.name for step in steps])
-        if len(uses) == len(steps):
+        if all(uses[step.name] < (_REREAD if step.effect == "read" else _RESENT) for step in steps):
             continue
         keys = [call_key(step) if uses[step.name] > 1 else step.name for step in steps]
         loops = [found for chain in _chains(scan, steps, keys) if (found := _judged(scan, chain))]
@@ -120,6 +120,7 @@ def _chains(scan: Scan, steps: list[Step], keys: list[str]) -> list[_Chain]:
         if chain and unchanged and same and _remembers(step, chain.steps[-1]):
             chain.steps.append(step)
             chain.receipts |= answer != chain.answer
+            chain.answer = answer
             chain.waited |= keys[position - 1] != key and _is_wait(steps[position - 1])
             chain.asked_again |= clock.retries > chain.opened_at.retries
         else:

@@ -57,7 +57,8 @@ def oversized_result(scan: Scan) -> Iterator[Finding]:
 
 def _silent_cut(text: str) -> str | None:
     edges = text if len(text) < 2 * _EDGE_CHARS else f"{text[:_EDGE_CHARS]}\n{text[-_EDGE_CHARS:]}"
-    if not any(map(edges.lower().__contains__, ("truncated", "clipped", "cut off"))):
+    lowered = edges.lower()
+    if "truncated" not in lowered and "clipped" not in lowered and "cut off" not in lowered:
         return None
     found = _CUT.search(edges)
     if not found or re.search(r"\d", found[0]):
