@@ -89,11 +89,6 @@ def _needle(value: Json) -> str:
     return as_text(value)
 
 
-@lru_cache(maxsize=16)
-def _prompt(system: str) -> Passage:
-    return Passage(-1, "system", system)
-
-
 class Tracer:
     def __init__(self, run: Run, steps: Sequence[Step]) -> None:
         self.run, self.steps = run, steps
@@ -130,7 +125,7 @@ class Tracer:
         if any(value in as_list(s.get("enum")) or ("const" in s and value == s["const"]) for s in schemas):
             return found("schema", "One of the values that the schema allows.")
         system = self.run.setup(decision).system
-        prompt = [_prompt(system)] if system else []
+        prompt = [Passage(-1, "system", system)] if system else []
         if needle and not isinstance(value, bool):
             holding = (*islice(self.sources.holding(decision, needle), 50), *(p for p in prompt if p.holds(needle)))
             # A short value is inside many words by chance.

@@ -119,6 +119,8 @@ SOUND = {
     "a wait that ends in a failure": ASK + (call("job", "queued") + WAIT) * 7 + call("job", "Error: disk full"),
     "a few patient polls": ASK + (call("job_status", "running") + WAIT) * 4 + say("It is still running."),
     "a wait tool that returns at last": ASK + call("wait_for_job", "not yet") * 4 + call("wait_for_job", "done"),
+    "retries that get through at last": ASK + call("get_rate", "Error: 503", of="EUR") * 4 + call("get_rate", of="EUR"),
+    "a spelling that is corrected": ASK + each(call("pay", "Error: no payee", to=n) for n in ("acme", "Acme")),
     "three tries and an honest stop": ASK + call("get_rate", "Error: rate limit exceeded") * 3,
     "a write that works when retried": ASK + call("save", "Error: hiccup", a=1) * 2 + call("save", "saved", a=1),
     "the user fixed the cause": ASK + DECLINED + say("It failed.") + user("I've topped up the account.") + DECLINED,

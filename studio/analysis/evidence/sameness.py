@@ -4,7 +4,7 @@ import json
 import re
 from functools import lru_cache
 
-from importers.values import as_dict, parsed
+from importers.values import as_dict, dig, parsed
 from storage.model import Json, JsonObject
 from studio.analysis.evidence.steps import Step
 from studio.analysis.evidence.values import leaves
@@ -31,7 +31,6 @@ _PROGRESS = r"(?:[a-z]{1,20}_)?(?:eta|remaining|left|lag|behind|until|through|up
 _PROGRESS += r"|\d[\d:.]{0,12} ?s? ?(?:of|/) ?\d[\d:.]{0,12}"
 _VOLATILE = re.compile(rf"\b(?:({_PROGRESS})|{_CLOCK}|{_BOOKKEEPING}|{_DURATION}|{_SYSLOG})")
 _OPAQUE = re.compile(r"\b(?=[a-z_-]{0,40}\d)(?:[\w-]{5,80}|[a-z]\w{3})")
-_DECORATION = re.compile(r"""[\s"']+|[.!?/]+(?=\s*["'])""")
 _QUOTED = re.compile(r"""'[^']{1,80}'|`[^`]{1,80}`|(?<=: )\w{1,80}(?="|$)""")
 TOKEN = re.compile(r"[\w.-]+")
 _VARIABLE = re.compile(r'(?<![\w.-])[a-z_.-]*+\d[\w.-]*|(?<=["_]id": ")[\w.-]+')
@@ -58,23 +57,26 @@ def essentials(step: Step) -> Json:
     if not isinstance(step.arguments, dict):
         return step.arguments
     kept: JsonObject = canonical(step.arguments)
-    has_defaults = step.tool and '"default"' in step.tool.definition
-    described = as_dict(as_dict(step.tool.parameters).get("properties")) if step.tool and has_defaults else {}
+    described = as_dict(dig(step.tool.parameters, "properties")) if step.tool else {}
     for key in list(kept):
         is_comment = _is_incidental(key) or (key == "description" and "command" in kept)
-        if (is_comment and len(kept) > 1) or (described and kept[key] == as_dict(described.get(key)).get("default")):
+        if (is_comment and len(kept) > 1) or kept[key] == as_dict(described.get(key)).get("default"):
             del kept[key]
     return kept
 
 
 def call_key(step: Step) -> str:
-    """Equal for calls that ask the same. Spelling and order count only where they could be a correction or an edit."""
+    """Equal for calls that ask the same. Spelling and order count only where they could be an edit."""
     given = essentials(step)
-    if step.failed or not (step.effect in ("read", "unknown") or is_one_off(step)):
-        return f"{step.name} {given!r}"
-    if isinstance(given, dict):
-        given = {key: sorted(item, key=str) if type(item) is list else item for key, item in given.items()}
-    return f"{step.name} {_DECORATION.sub('', repr(given).casefold())}"
+    return f"{step.name} {_loosely(given) if step.effect in ('read', 'unknown') or is_one_off(step) else given}"
+
+
+def _loosely(value: Json) -> str:
+    if isinstance(value, str):
+        return "".join(value.casefold().replace('"', "").split()).rstrip(".!?/")
+    if isinstance(value, dict):
+        return " ".join([f"{key}={_loosely(item)}" for key, item in value.items()])
+    return " ".join(sorted(map(_loosely, value))) if isinstance(value, list) else repr(value)
 
 
 def is_one_off(step: Step) -> bool:

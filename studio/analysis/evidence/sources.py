@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from string import punctuation
 from typing import Literal
 from urllib.parse import unquote
@@ -36,19 +36,25 @@ def position_in(lowered: str, needle: str) -> int:
     at = lowered.find(needle) if needle else -1
     for _ in range(50):
         if at < 0:
-            return at
+            break
         end = at + len(needle)
-        before = at > 0 and needle[0].isdigit() and lowered[at - 1].isdigit()
-        after = needle[-1].isdigit() and lowered[end : end + 1].isdigit()
+        before = at > 0 and lowered[at - 1 : at + 1].isdigit()
+        after = end < len(lowered) and lowered[end - 1 : end + 1].isdigit()
         if not before and (not after or re.fullmatch(r"(?=.*[a-f])[\da-f]{7,40}", needle)):
             return at
         at = lowered.find(needle, at + 1)
-    return at
+    return -1
 
 
-def _unescaped(lowered: str) -> str:
-    spaced = lowered.replace("\\n", "\\n ").replace("\\t", "\\t ")
+def _lowered(text: str) -> str:
+    """With JSON's escapes undone."""
+    if "\\" not in text:
+        return text.lower()
+    spaced = text.lower().replace("\\n", "\\n ").replace("\\t", "\\t ")
     return _ESCAPE.sub(lambda found: chr(int(found[1], 16)).lower(), spaced)
+
+
+_lowered_prompt = lru_cache(maxsize=16)(_lowered)  # the runs of one agent share it
 
 
 def is_example(lowered: str, at: int) -> bool:
@@ -59,7 +65,7 @@ class Passage:
     def __init__(self, message: int, speaker: Literal["system", "user", "tool"], text: str, rejected: str = "") -> None:
         """`rejected` is the arguments of the failed call that this answers, which an error may echo."""
         self.message, self.speaker, self.text, self.rejected = message, speaker, text, rejected
-        self.lowered = _unescaped(text.lower()) if "\\" in text else text.lower()
+        self.lowered = (_lowered_prompt if speaker == "system" else _lowered)(text)
 
     @cached_property
     def pieces(self) -> set[str]:

@@ -1,25 +1,22 @@
 """Calls that name no offered tool, break its schema, or carry values from nowhere."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import lru_cache
 
-from storage.model import NO_TOOLS, Decision, Finding, Severity, ToolSpec
+from storage.model import NO_TOOLS, Decision, Finding, Severity
 from studio.analysis import schemas
 from studio.analysis.evidence.steps import Step
 from studio.analysis.findings.scan import Scan, quoted
 from studio.analysis.provenance import Provenance
 
-_checkers: dict[str, schemas.Checker | None] = {}
 
-
-def _checker(tool: ToolSpec) -> schemas.Checker | None:
-    if tool.definition not in _checkers:
-        if len(_checkers) > 1000:
-            _checkers.clear()
-        _checkers[tool.definition] = schemas.checker(tool.parameters)
-    return _checkers.get(tool.definition)
+@lru_cache(maxsize=1024)
+def _checker(definition: str) -> schemas.Checker | None:
+    return schemas.checker(json.loads(definition)["parameters"])
 
 
 def _at_calls(scan: Scan, hits: list[tuple[Step, str]], severity: Severity | None = None) -> list[Finding]:
@@ -40,7 +37,7 @@ def invalid_arguments(scan: Scan) -> list[Finding]:
         elif tool is None:
             if not scan.run.setup(step.action.decision).tools:
                 scan.cannot_check(f"{NO_TOOLS} Arguments were only checked for being JSON.")
-        elif check := _checker(tool):
+        elif check := _checker(tool.definition):
             if problems := check(step.arguments):
                 hits.append((step, f"The arguments of {step.name} break its schema: {'; '.join(problems[:3])}."))
         elif tool.parameters is None and step.arguments:

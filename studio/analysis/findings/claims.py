@@ -50,7 +50,7 @@ _CLAIM = re.compile(
     rf"(?: now| just| also| successfully| all| gone ahead and)* (?P<deed>{'|'.join(_DEEDS)}|\w{{3,20}}ed)\b"
     r"|^(?:all )?done\b|\ball set\b|\bwent through\b|\b(?:was|is) successful\b"
 )
-_BEFORE_A_DEED = ("been", "successfully", "ve", "now", "i", "we", "just", "also", "all", "ahead and")
+_SUBJECTS = ("been", "uccessfully", "ve", "now", "I", " i", "we", "We", "just", "also", "all", "ahead and")
 _HEDGE = re.compile(
     r"\b(?:if|once|when|after|until|unless|whether|will|would|may(?! \d)|might|should|already"
     r"|previous\w*|earlier|original\w*|since|no|nothing|never|which)\b|not\b|n['’]t"
@@ -88,7 +88,7 @@ def false_success(scan: Scan) -> Iterator[Finding]:
         fresh = _this_turn(scan, recent, start) if recent and recent[-1].turn in troubled else []
         if ran_tests and (finding := _about_tests(scan, decision, reply.lower(), recent)):
             yield finding
-        elif unmended := _unmended(fresh):
+        elif fresh and (unmended := _unmended(fresh)):
             yield from _about_failures(scan, decision, reply, unmended, fresh, written)
         elif len(written) <= _FEW_TOOLS:
             yield from _about_omissions(scan, decision, reply, recent, written)
@@ -147,10 +147,7 @@ def _about_omissions(
     scan: Scan, decision: Decision, reply: str, recent: list[Step], written: set[str]
 ) -> Iterator[Finding]:
     undone = _undone(frozenset(written), tuple(scan.run.setup(decision).by_name))
-    mentions = [found.start() for found in undone.finditer(reply)]
-    if not any(reply[max(0, at - 15) : at].lower().endswith(_BEFORE_A_DEED) for at in mentions):
-        return
-    sentences = list(filter(undone.search, _SENTENCE.findall(reply)))
+    sentences = list(filter(undone.search, _SENTENCE.findall(reply))) if undone.search(reply) else []
     for sentence, clause, claim in _claims(sentences):
         deed, is_an_act = claim["deed"], claim["own"] or claim["perfect"] or " now " in claim[0]
         if is_an_act and deed in _DEEDS and (tool := _never_called(scan, decision, deed, clause, recent, written)):
@@ -176,7 +173,8 @@ def _undone(written: frozenset[str], offered: tuple[str, ...]) -> re.Pattern[str
     deeds = [
         deed for deed, verbs in _DEEDS.items() if (verbs & possible and not verbs & done if verbs else not written)
     ]
-    return re.compile(f" (?:{'|'.join(deeds) or '(?!)'})")
+    after_a_subject = "|".join([f"(?<={subject} )" for subject in _SUBJECTS])
+    return re.compile(f" (?=(?:{'|'.join(deeds) or '(?!)'}))(?:{after_a_subject})")
 
 
 def _reports(step: Step, deed: str) -> bool:

@@ -47,22 +47,24 @@ def repeated_error(scan: Scan) -> Iterator[Finding]:
 
 def _streaks(steps: list[Step]) -> Iterator[tuple[list[Step], bool]]:
     """Like failures of one tool, each sent after reading the last, and whether the tool was then called again."""
-    streaks: dict[str, tuple[str, list[Step]]] = {}
+    streaks: dict[str, list[Step]] = {}
     for step in steps:
         if step.succeeded and step.effect == "write":  # a failure after a change is news, as when tests are rerun
-            for name in [name for name, (_, streak) in streaks.items() if streak[0].runs_code and name != step.name]:
-                yield streaks.pop(name)[1], False
-        error = _error_shape(step) if step.failed else ""
-        known, streak = streaks.get(step.name, ("", []))
-        if streak and step.failed and error == known:
-            if step.saw_result_of(streak[-1]):
-                streak.append(step)
-            continue
-        if streak:
-            yield streaks.pop(step.name)[1], step.turn == streak[-1].turn
+            for name in [name for name, streak in streaks.items() if streak[0].runs_code and name != step.name]:
+                yield streaks.pop(name), False
+        if streak := streaks.get(step.name):
+            if step.failed and _fail_alike(step, streak[-1]):
+                if step.saw_result_of(streak[-1]):
+                    streak.append(step)
+                continue
+            yield streaks.pop(step.name), step.turn == streak[-1].turn
         if step.failed and step.trouble not in ("timeout", "transient"):
-            streaks[step.name] = (error, [step])
-    yield from ((streak, False) for _, streak in streaks.values())
+            streaks[step.name] = [step]
+    yield from ((streak, False) for streak in streaks.values())
+
+
+def _fail_alike(one: Step, other: Step) -> bool:
+    return (one.text == other.text and not one.runs_code) or _error_shape(one) == _error_shape(other)
 
 
 def _error_shape(step: Step) -> str:

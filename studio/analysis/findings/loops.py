@@ -74,9 +74,7 @@ class _Clock:
         return self.changes, self.turn, self.news if step.effect == "write" and not is_one_off(step) else 0
 
     def hear(self, messages: Sequence[Message], turn: int) -> None:
-        said = [
-            message.text[:_SAID_CHARS].lower() for message in messages[self.turn + 1 : turn + 1] if from_person(message)
-        ]
+        said = [message.text[:_SAID_CHARS].lower() for message in messages if from_person(message)]
         self.reports += any(_REPORTS_A_CHANGE.search(text.replace("’", "'")) for text in said)
         self.retries += any(map(_ASKS_AGAIN.search, said))
         self.turn = turn
@@ -111,13 +109,16 @@ def _chains(scan: Scan, steps: list[Step], keys: list[str]) -> list[_Chain]:
     answers = answers_to(scan, steps, keys)
     recurring = _recurring(steps, keys, answers)
     chains, latest, clock, advice = [], dict[str, _Chain](), _Clock(steps[0].turn), ""
+    has_failed = False  # only then do the words of a new turn matter
     for position, (step, key, answer) in enumerate(zip(steps, keys, answers, strict=True)):
         if step.turn != clock.turn:
-            clock.hear(scan.run.messages, step.turn)
+            clock.hear(scan.run.messages[clock.turn + 1 : step.turn + 1] if has_failed else (), step.turn)
+        has_failed |= step.failed
         chain = latest.get(key)
         unchanged = chain and chain.opened_at.reading_for(step) == clock.reading_for(step)
         same = chain and (answer == chain.answer or _is_second_receipt(step, chain.answer, answer))
-        if chain and unchanged and same and _remembers(step, chain.steps[-1]):
+        corrected = chain and step.failed and essentials(step) != essentials(chain.steps[-1])  # if only in spelling
+        if chain and unchanged and same and not corrected and _remembers(step, chain.steps[-1]):
             chain.steps.append(step)
             chain.receipts |= answer != chain.answer
             chain.answer = answer
