@@ -33,28 +33,40 @@ class Identity:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    identity: Identity
-    summary: dict[str, Any]  # of `TranscriptRow`
-    rows: Mapping[str, list[dict[str, Any]]]  # by table, lacking only the transcript's `pk`
+class StoredText:
+    """What the log said. It needs no analysis, so one process can prepare it while another analyses."""
+
+    content: bytes
     shared: Mapping[bytes, str]
     words: str
+
+
+@dataclass(frozen=True, slots=True)
+class Derived:
+    summary: dict[str, Any]  # of `TranscriptRow`
+    analysis: bytes
+    findings: list[dict[str, Any]]  # rows, lacking only the transcript's `pk`
+    responses: list[dict[str, Any]]  # likewise
     profile: ToolProfile
 
 
-def entry(
-    identity: Identity,
-    transcript: Transcript,
-    packed: Packed,
-    analysis: Analysis,
-    profile: ToolProfile,
-    *,
-    title: str,
-    stamp: str,
-) -> Entry:
+@dataclass(frozen=True, slots=True)
+class Entry:
+    identity: Identity
+    text: StoredText
+    derived: Derived
+
+
+def stored_text(transcript: Transcript, packed: Packed) -> StoredText:
+    shared = {bytes.fromhex(name): text for name, text in packed.shared.items()}
+    return StoredText(compress(packed.text), shared, indexed_words(transcript))
+
+
+def derived(
+    identity: Identity, transcript: Transcript, analysis: Analysis, profile: ToolProfile, *, title: str, stamp: str
+) -> Derived:
     summary = {name: getattr(identity, name) for name in Identity.__slots__}
     summary |= {"title": title, "stamp": stamp, **summarise(transcript, analysis.costs)}
-    shared = {bytes.fromhex(name): text for name, text in packed.shared.items()}
     findings = [
         {
             "position": position,
@@ -69,13 +81,8 @@ def entry(
         }
         for position, finding in enumerate(analysis.findings)
     ]
-    rows: dict[str, list[dict[str, Any]]] = {
-        "documents": [{"content": compress(packed.text), "analysis": pack_analysis(analysis)}],
-        "body_uses": [{"digest": name} for name in shared],
-        "findings": findings,
-        "responses": list(_responses(identity.project, transcript, analysis.costs)),
-    }
-    return Entry(identity, summary, rows, shared, indexed_words(transcript), profile)
+    responses = list(_responses(identity.project, transcript, analysis.costs))
+    return Derived(summary, pack_analysis(analysis), findings, responses, profile)
 
 
 def _responses(project: str, transcript: Transcript, costs: Costs) -> Iterator[dict[str, Any]]:

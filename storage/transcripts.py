@@ -8,7 +8,7 @@ from zstandard import ZstdError
 from storage import billing, replay_loans, search, tool_use
 from storage.database import Database, insert_all
 from storage.entries import Entry
-from storage.model import Analysis, Message, StudioError, Transcript, storable
+from storage.model import Analysis, JsonObject, Message, StudioError, Transcript, storable
 from storage.packing import Decode, compress, decompress, unpack, unpack_analysis
 from storage.search import one_of
 from storage.tables.transcripts import (
@@ -21,7 +21,13 @@ from storage.tables.transcripts import (
 )
 from storage.words import indexed_words
 
-_OWNED_TABLES = (DocumentRow, BodyUseRow, FindingRow, ResponseRow)
+# Each table that a transcript owns, with an entry's rows for it.
+_OWNED_TABLES: dict[type[DocumentRow | BodyUseRow | FindingRow | ResponseRow], Callable[[Entry], list[JsonObject]]] = {
+    DocumentRow: lambda entry: [{"content": entry.text.content, "analysis": entry.derived.analysis}],
+    BodyUseRow: lambda entry: [{"digest": name} for name in entry.text.shared],
+    FindingRow: lambda entry: entry.derived.findings,
+    ResponseRow: lambda entry: entry.derived.responses,
+}
 
 
 class NotFound(StudioError):
@@ -32,25 +38,21 @@ def save(db: Database, entries: Sequence[Entry]) -> set[str]:
     """Returns the ids written. What another process has stored, changed or deleted meanwhile is left alone."""
     if not entries:
         return set()
-    shared = {name: text for entry in entries for name, text in entry.shared.items()}
+    shared = {name: text for entry in entries for name, text in entry.text.shared.items()}
     with db.read() as session:
         compressed = {name: compress(shared[name]) for name in _missing_bodies(session, shared)}
 
     with db.write() as session:
         written, released = _write_summaries(session, entries)
-        for table in _OWNED_TABLES:
-            insert_all(
-                session,
-                table,
-                [{"transcript": pk, **row} for pk, e in written.items() for row in e.rows[str(table.__tablename__)]],
-            )
-        missing = _missing_bodies(session, {name for entry in written.values() for name in entry.shared})
+        for table, rows in _OWNED_TABLES.items():
+            insert_all(session, table, [{"transcript": pk, **row} for pk, e in written.items() for row in rows(e)])
+        missing = _missing_bodies(session, {name for entry in written.values() for name in entry.text.shared})
         bodies = [{"digest": name, "content": compressed.get(name) or compress(shared[name])} for name in missing]
         insert_all(session, BodyRow, bodies)
         _drop_unused_bodies(session, released)
-        search.add(session, [(pk, entry.words) for pk, entry in written.items()])
-        tool_use.replace(session, [(pk, entry.profile) for pk, entry in written.items()])
-        if billed := [pk for pk, entry in written.items() if entry.rows["responses"]]:
+        search.add(session, [(pk, entry.text.words) for pk, entry in written.items()])
+        tool_use.replace(session, [(pk, entry.derived.profile) for pk, entry in written.items()])
+        if billed := [pk for pk, entry in written.items() if entry.derived.responses]:
             billing.rebill(session, billing.sharing_with(session, billed))
     return {entry.identity.id for entry in written.values()}
 
@@ -68,10 +70,10 @@ def _write_summaries(session: Session, entries: Sequence[Entry]) -> tuple[dict[i
             continue
         if pk is None:
             last_pk = pk = last_pk + 1
-            fresh.append({"pk": pk, **entry.summary})
+            fresh.append({"pk": pk, **entry.derived.summary})
         else:
             released += _clear(session, pk)
-            session.exec(update(row).where(col(row.pk) == pk).values(entry.summary))
+            session.exec(update(row).where(col(row.pk) == pk).values(entry.derived.summary))
         stored[entry.identity.id] = (pk, -2)  # a second entry for it was made without knowing of this one
         written[pk] = entry
     insert_all(session, row, fresh)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from importers import wire
-from storage.entries import Entry, Identity, entry
+from storage.entries import Derived, Entry, Identity, derived, stored_text
 from storage.model import Transcript
 from storage.packing import Packed, pack, unpack
 from studio.analysis.run import Run
@@ -21,7 +21,7 @@ class Analyst:
     settings: AnalysisSettings
     stamp: str
 
-    def entry(self, identity: Identity, transcript: Transcript, packed: Packed) -> Entry:
+    def derive(self, identity: Identity, transcript: Transcript) -> Derived:
         # Imported here so that reading stored results does not load the rules.
         from studio.analysis.analyse import analyse
         from studio.analysis.tool_profile import tool_profile
@@ -29,11 +29,14 @@ class Analyst:
         run = Run(transcript)
         analysis = analyse(run, self.settings)
         profile = tool_profile(run, analysis)
-        return entry(identity, transcript, packed, analysis, profile, title=run.title, stamp=self.stamp)
+        return derived(identity, transcript, analysis, profile, title=run.title, stamp=self.stamp)
+
+    def derive_packed(self, work: list[tuple[Identity, Packed]]) -> list[Derived]:
+        """For another process, to which packed text travels far more cheaply than records."""
+        return [self.derive(identity, unpack(packed.text, packed.shared, wire.decode)) for identity, packed in work]
+
+    def entry(self, identity: Identity, transcript: Transcript) -> Entry:
+        return Entry(identity, stored_text(transcript, pack(transcript)), self.derive(identity, transcript))
 
     def again(self, row: "TranscriptRow", transcript: Transcript) -> Entry:
-        return self.entry(Identity.after(row), transcript, pack(transcript))
-
-    def entries(self, work: list[tuple[Identity, Packed]]) -> list[Entry]:
-        """For another process, to which packed text travels far more cheaply than records."""
-        return [self.entry(identity, unpack(p.text, p.shared, wire.decode), p) for identity, p in work]
+        return self.entry(Identity.after(row), transcript)

@@ -1,4 +1,4 @@
-"""A second process for a large import. Only the command line uses it: spawning needs a guarded main module."""
+"""A second process for a large import. Only the command line uses it: a server cannot safely fork or spawn itself."""
 
 import multiprocessing
 import os
@@ -20,7 +20,7 @@ def helper_for(input_bytes: int) -> Iterator[Executor | None]:
         yield None
         return
     sys.setswitchinterval(0.0005)  # the threads that feed the helper wait this long for every read
-    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start)
+    pool = ProcessPoolExecutor(1, initializer=_start)
     try:
         pool.submit(_warm_up)
         yield pool

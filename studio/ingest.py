@@ -4,13 +4,14 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from importers import reading
 from importers.document import FileReport
 from importers.files import InputFile
 from importers.reading import Found
 from storage import transcripts
-from storage.entries import Entry, Identity
+from storage.entries import Derived, Entry, Identity, StoredText, stored_text
 from storage.listing import DEFAULT_PROJECT
 from storage.model import StudioError, Supplied, Transcript, digest, to_json
 from storage.packing import Packed, pack
@@ -20,7 +21,7 @@ from studio.library import Library
 _BATCH_TRANSCRIPTS = 40
 _BATCH_CHARS = 2**20
 _BATCHES_PER_WRITE = 5
-_HELPER_BATCHES = 10  # enough to keep it busy while this process writes, or loads the vocabulary
+_HELPER_BATCHES = 12  # only when it is this far behind is it worth loading the vocabulary and the rules here too
 NOTHING_SUPPLIED = Supplied()
 
 
@@ -49,7 +50,7 @@ def import_files(
     for batch in _batches(_arrivals(reading.read(files, reports), project)):
         pipeline.add(batch)
         on_progress(reports)
-    pipeline.write(leaving=0)
+    pipeline.flush()
     for report in filter(lambda report: report.carried, reports):
         from studio.export import bundle
 
@@ -63,7 +64,7 @@ def store(library: Library, transcript: Transcript, project: str, file: str) -> 
     report = FileReport(file, transcript.format)
     pipeline = _Pipeline(library, project, NOTHING_SUPPLIED, None)
     pipeline.add(list(_arrivals([Found(transcript, file, 1, (report,))], project)))
-    pipeline.write(leaving=0)
+    pipeline.flush()
     if report.problems:
         raise StudioError(report.problems[0])
     return report.transcript_ids[0]
@@ -101,21 +102,14 @@ def _batches(arrivals: Iterable[_Arrival]) -> Iterator[list[_Arrival]]:
         yield list(batch.values())
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class _Batch:
-    work: list[tuple[Identity, Packed]]
-    reports: list[tuple[FileReport, ...]]
-    entries: Future[list[Entry]]
-
-
-def _ready(entries: list[Entry]) -> Future[list[Entry]]:
-    future: Future[list[Entry]] = Future()
-    future.set_result(entries)
-    return future
+    members: list[tuple[Identity, StoredText, tuple[FileReport, ...]]]
+    analysed: Future[list[Derived]]
 
 
 class _Pipeline:
-    """Batches are analysed here or, when it is free, by the helper, and are written in the order that they came."""
+    """Batches are analysed by the helper while it keeps up, otherwise here, and are written in the order they came."""
 
     def __init__(self, library: Library, project: str, supplied: Supplied, helper: Executor | None) -> None:
         self.library, self.project, self.supplied, self.helper = library, project, supplied, helper
@@ -124,39 +118,43 @@ class _Pipeline:
 
     def add(self, batch: list[_Arrival]) -> None:
         digests, lineages = [a.identity.digest for a in batch], {a.identity.lineage for a in batch}
-        if any(identity.lineage in lineages for earlier in self.waiting for identity, _ in earlier.work):
-            self.write(leaving=0)
+        if any(identity.lineage in lineages for earlier in self.waiting for identity, *_ in earlier.members):
+            self.flush()
         rows = transcripts.related(self.library.db, self.project, digests, list(lineages))
         changed = list(filter(None, (self._settle(arrival, rows) for arrival in batch)))
-        work = [(arrival.identity, arrival.packed) for arrival in changed]
 
         # Sending a huge transcript would double its memory, and so would keeping it waiting.
-        huge = sum(packed.chars for _, packed in work) > 2 * _BATCH_CHARS
-        if self.helper and work and not huge and sum(not b.entries.done() for b in self.waiting) < _HELPER_BATCHES:
-            entries = self.helper.submit(self.analyst.entries, work)
+        huge = sum(arrival.packed.chars for arrival in changed) > 2 * _BATCH_CHARS
+        behind = sum(not earlier.analysed.done() for earlier in self.waiting)
+        if self.helper and changed and not huge and behind < _HELPER_BATCHES:
+            analysed = self.helper.submit(self.analyst.derive_packed, [(a.identity, a.packed) for a in changed])
         else:
-            entries = _ready([self.analyst.entry(a.identity, a.transcript, a.packed) for a in changed])
-        self.waiting.append(_Batch(work, [arrival.reports for arrival in changed], entries))
+            analysed = Future()
+            analysed.set_result([self.analyst.derive(a.identity, a.transcript) for a in changed])
+        members = [(a.identity, stored_text(a.transcript, a.packed), a.reports) for a in changed]
+        self.waiting.append(_Batch(members, analysed))
+        ready = sum(1 for _ in takewhile(lambda earlier: earlier.analysed.done(), self.waiting))
         if huge:
-            self.write(leaving=0)
-        elif sum(b.entries.done() for b in self.waiting) >= _BATCHES_PER_WRITE:
-            self.write(leaving=2 * _HELPER_BATCHES)
+            self.flush()
+        elif ready >= _BATCHES_PER_WRITE or len(self.waiting) > 2 * _HELPER_BATCHES:
+            self._write()
 
-    def write(self, leaving: int) -> None:
-        """Writes the batches that are ready, and goes on until at most `leaving` are left."""
-        for batch in reversed(self.waiting) if not leaving else ():
-            if batch.entries.cancel():  # the helper has not begun it, and this process has nothing else to do
-                batch.entries = _ready(self.analyst.entries(batch.work))
-        entries, reports = [], []
-        while self.waiting and (self.waiting[0].entries.done() or len(self.waiting) > leaving):
+    def flush(self) -> None:
+        while self.waiting:
+            self._write()
+
+    def _write(self) -> None:
+        """Waits for the oldest batch, and writes it with those after it that are ready."""
+        entries: list[Entry] = []
+        reports: dict[str, tuple[FileReport, ...]] = {}
+        while self.waiting and (not entries or self.waiting[0].analysed.done()):
             batch = self.waiting.popleft()
-            entries += batch.entries.result()
-            reports += batch.reports
-        written = transcripts.save(self.library.db, entries)
-        for entry, own_reports in zip(entries, reports, strict=True):
-            for report in own_reports if entry.identity.id in written else ():
+            for (identity, text, own_reports), derived in zip(batch.members, batch.analysed.result(), strict=True):
+                entries.append(Entry(identity, text, derived))
+                reports.setdefault(identity.id, own_reports)
+        for written in transcripts.save(self.library.db, entries):
+            for report in reports[written]:
                 report.stored += 1
-            written.discard(entry.identity.id)
 
     def _settle(self, arrival: _Arrival, rows: list[TranscriptRow]) -> _Arrival | None:
         """Decides which transcript this is. None if the stored one already says it all."""

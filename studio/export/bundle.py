@@ -10,7 +10,6 @@ from importers.values import as_list, as_name, as_text, dig
 from storage import findings, transcripts
 from storage.entries import Identity
 from storage.model import Json, JsonObject, Origin, StudioError, Transcript
-from storage.packing import pack
 from studio.analysis.run import Run
 from studio.export.masking import Masker
 from studio.library import Library, batched
@@ -90,7 +89,7 @@ def restore(library: Library, project: str, report: FileReport) -> None:
                 transcript = library.stored(id)[1]
                 transcript = replace(transcript, origin=transcript.origin or origin)
                 identity = replace(Identity.after(row), source_id=source_id)
-                entries.append(analyst.entry(identity, transcript, pack(transcript)))
+                entries.append(analyst.entry(identity, transcript))
         transcripts.save(library.db, entries)
     for carrier in _carriers():
         if records := {id: about[carrier.name] for id, about in carried.items() if about.get(carrier.name)}:
