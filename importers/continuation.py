@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from importers.values import parsed
+from importers.values import as_name, dig, parsed
 from storage.model import Media, Message, Reasoning, ToolResult, Unknown, to_json
 
 _T = TypeVar("_T")
@@ -33,6 +33,12 @@ class Turn:
     def of(cls, message: Message) -> "Turn":
         only_reasoning = bool(message.parts) and all(isinstance(part, Reasoning) for part in message.parts)
         return cls(message, hash(_identity(message)), tuple(c.id for c in message.calls if c.id), only_reasoning)
+
+    @property
+    def ids_to_expect(self) -> tuple[str, ...]:
+        """Some clients send a Responses call back under the id of its item."""
+        item_id = as_name(dig(self.message.raw, "id")) if self.call_ids else None
+        return (*self.call_ids, item_id) if item_id else self.call_ids
 
 
 def _identity(message: Message) -> Hashable:
@@ -113,7 +119,7 @@ class Waiting(Generic[_T]):
         for turn in spoken or reply:
             self._replies[turn.identity] += 1
             for name in (*history.reply_keys(end, turn), history.window_key(end, turn), history.lone_key(turn)):
-                self._wait(conversation, name, turn.call_ids)
+                self._wait(conversation, name, turn.ids_to_expect)
 
     def after_failure(self, conversation: _T, history: History) -> None:
         """The next request repeats this one, or still holds the reply before it."""

@@ -250,6 +250,7 @@ class Transcript:
     notes: tuple[str, ...] = ()  # what the reader should know about this record
     supplied: Supplied = Supplied()
     origin: Origin | None = None
+    system: str | None = None  # a prompt that the log keeps beside its list of messages
 
 
 @dataclass(frozen=True, slots=True)

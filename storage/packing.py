@@ -153,7 +153,8 @@ def pack(transcript: Transcript) -> Packed:
         resent = [(index, bodies.add(raw)) for index, raw in decision.resent.items()]
         request, response = bodies.add_by_key(decision.request), bodies.add_by_key(decision.response)
         calls.append((kept, context[kept:], decision.reply, request, response, resent))
-    logged = to_json([messages, calls, bodies.add(transcript.metadata)])
+    system = [bodies.add(transcript.system)] if transcript.system else []
+    logged = to_json([messages, calls, bodies.add(transcript.metadata), *system])
     described = {
         **{name: getattr(transcript, name) for name in _DESCRIPTIVE},
         "calls": [(*_call_fields(d), d.usage and _usage_values(d.usage)) for d in transcript.decisions],
@@ -179,7 +180,7 @@ def _spans(pairs: list[list[int]]) -> tuple[Span, ...]:
 
 def unpack(text: str, shared: Mapping[str, str], decode: Decode) -> Transcript:
     first, *lines = text.split("\n")
-    (messages, calls, metadata), described = json.loads(first)
+    (messages, calls, metadata, *system), described = json.loads(first)
     *logged, supplied = [shared[line[1:]] if line[0] == "@" else line for line in lines]
     bodies = json.loads(f"[{','.join(logged)}]")
 
@@ -211,6 +212,7 @@ def unpack(text: str, shared: Mapping[str, str], decode: Decode) -> Transcript:
         threads=tuple(Thread(*thread) for thread in described["threads"]),
         events=tuple(Event(**{**event, "dropped": _spans(event["dropped"])}) for event in described["events"]),
         metadata=bodies[metadata],
+        system=bodies[system[0]] if system else None,
         usage=described["usage"] and Usage(*described["usage"]),
         origin=described["origin"] and Origin(*described["origin"]),
         supplied=_unpack_supplied(supplied),

@@ -40,7 +40,7 @@ def indexed_words(transcript: Transcript) -> str:
     calls = transcript.decisions
     settings = {id(value): value for call in calls for key, value in call.request.items() if key not in _TOOL_LISTS}
     around = [transcript.source_id or "", transcript.title or "", *[call.error for call in calls if call.error]]
-    collect_values([*settings.values(), *[event.text for event in transcript.events]], around)
+    collect_values([transcript.system or "", *settings.values(), *[event.text for event in transcript.events]], around)
     found = list(dict.fromkeys(around))  # the same whether or not equal values are one object
     collect_values([transcript.metadata, *[message.raw for message in transcript.messages]], found)
     text = "\n".join(found)

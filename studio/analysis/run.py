@@ -158,7 +158,7 @@ class Run:
         key = (decision.api, lacks_system, lacks_tools, *[id(value) for value in request.values() if value])
         if key not in self._setups:
             api = wire.WIRES[decision.api]
-            system, tools = api.system(request), tuple(api.tools(request))
+            system, tools = api.system(request) or self.transcript.system, tuple(api.tools(request))
             add_system, add_tools = (
                 lacks_system and not system,
                 lacks_tools and not tools and bool(supplied.tools),
@@ -234,7 +234,7 @@ class Run:
             self.setup(decision),
             wire.WIRES[decision.api],
         )
-        if setup.system_supplied and setup.system:
+        if setup.system and not api.system(request):
             request = api.with_system(request, setup.system)
         if setup.tools_supplied:
             request = api.with_tools(request, setup.tools)

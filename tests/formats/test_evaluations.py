@@ -93,8 +93,8 @@ def test_inspect_input_that_already_includes_the_cache_is_not_added_to(load):
 def test_the_tau2_agent_sees_its_policy_and_greeting_but_not_the_users_tools(load):
     [run] = load(fixture("tau2-bench.json"))
 
-    assert saw(run, 1) == ["Be brief.", "Hi!", "Weather in Oslo?"]
-    assert run.messages[4].text == "No signal"
+    assert [m["content"] for m in run.request(run.step(1))["messages"]] == ["Be brief.", "Hi!", "Weather in Oslo?"]
+    assert (run.messages[3].text, run.setup(run.step(1)).system_supplied) == ("No signal", False)
 
 
 @pytest.mark.parametrize("name", ["swe-agent.traj", "mini-swe-agent.json"])
@@ -197,6 +197,18 @@ def test_an_atif_run_and_its_continuation_are_one_transcript(library):
     assert (row.id, row.source_id, row.decisions, row.input_tokens) == (early.id, "synthetic", 4, 400)
     assert saw(run, 3) == ["Go on."]
     assert not any("another file" in note for note in run.transcript.notes)
+
+
+def test_atif_subagent_files_join_the_part_that_names_them(library):
+    (first, second), child = continued_atif(), {**fixture("atif.json"), "session_id": "helper"}
+    child["agent"] |= {"name": "summariser", "extra": {"parent_session_id": "synthetic"}}
+    first["steps"][1]["observation"]["results"][0]["subagent_trajectory_ref"] = [{"trajectory_path": "logs/c"}]
+    [row] = import_together(library, c=[child], b=[second], a=[first])
+    run = library.open(row.id).run
+
+    assert [run.transcript.threads[d.thread].name for d in run.decisions[:4]] == ["main", *["summariser"] * 2, "main"]
+    assert (row.input_tokens, saw(run, 4)[-1]) == (600, "4 C, rain")
+    assert not any("other file" in note for note in run.transcript.notes)
 
 
 def test_atif_runs_that_share_an_id_are_not_joined_by_guess(library):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from importers.files import from_bytes
+from importers.values import dig
 from studio.ingest import import_files
 from tests.formats.sessions import jsonl, rows, saw
 
@@ -49,6 +50,37 @@ def test_each_format_tells_the_same_story(name, load, library):
     assert (row.format, row.input_tokens, row.outcome) == (format, tokens, outcome)
     assert row.output_tokens == (tokens and 10)
     assert bool(run.setup(run.step(1)).tools) == defines_tool
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        ("tau2-bench.json", ("simulations", 0, "messages")),
+        ("inspect.json", ("samples", 0, "messages")),
+        ("agentdojo.json", ("messages",)),
+        ("swe-agent.traj", ("history",)),
+        ("mini-swe-agent.json", ("messages",)),
+    ],
+)
+def test_a_message_index_is_its_place_in_the_files_own_list(name, path, load):
+    log = json.loads((FIXTURES / name).read_text())
+    [run] = load(log)
+
+    assert "4 C, rain" in json.dumps(dig(log, *path, run.answers[0].message))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"system": "Be brief.", "conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yes?"}]},
+        {"system_prompt": "Be brief.", "messages": [{"role": "user", "content": "Hi"}, {"role": "ai", "content": "?"}]},
+    ],
+)
+def test_a_prompt_beside_the_messages_is_sent_first_and_takes_no_index(row, load):
+    [run] = load(row)
+
+    assert [message["content"] for message in run.request(run.step(1))["messages"]] == ["Be brief.", "Hi"]
+    assert run.messages[0].text == "Hi"
 
 
 @pytest.mark.parametrize("name", [name for name in FORMATS if name.endswith(".jsonl")])

@@ -6,8 +6,8 @@ import pytest
 
 from importers.files import from_bytes
 from importers.sources.tracers.calls import DROPPED
+from importers.sources.tracers.repairs import CALLS_LOST, ONLY_NEW
 from importers.sources.tracers.spans import usage_of
-from importers.sources.tracers.traces import ONLY_NEW
 from storage.model import NO_TOOLS, Supplied, ToolSpec, Usage
 from studio.ingest import import_files
 

@@ -14,6 +14,7 @@ from importers.wire.detect import api_of_messages, api_of_request, api_of_respon
 from importers.wire.streams import assemble
 from storage.model import Api, Json, JsonObject, StudioError, Transcript
 
+SYSTEM_KEYS = ("system", "system_prompt")
 _RECORDS_TO_FIND_RESPONSES = 10
 
 
@@ -49,7 +50,9 @@ def _transcript(api: Api, body: JsonObject, row: JsonObject) -> Transcript:
     builder.main.history(api, request, history, model=model)
     if not builder.decisions or (model and builder.messages[-1].role != "assistant"):
         builder.main.decide(api, request, None, model=model)
-    return builder.finish(api, metadata=_metadata(row, body), **row_fields(row))
+    has_prompt = wire.WIRES[api].system(request) or any(message.role == "system" for message in builder.messages[:1])
+    system = None if has_prompt else next(filter(None, (as_name(row.get(key)) for key in SYSTEM_KEYS)), None)
+    return builder.finish(api, system=system, metadata=_metadata(row, body), **row_fields(row))
 
 
 def _answered(api: Api, request: JsonObject, row: JsonObject) -> Exchange | None:

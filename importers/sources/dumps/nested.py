@@ -15,7 +15,7 @@ from importers.wire.detect import is_message
 from storage.model import Json, JsonObject, StudioError, Transcript
 
 _MAX_DEPTH = 6
-_REQUEST_FIELDS = ("model", "system", "tools", "functions", "response")
+_REQUEST_FIELDS = ("model", *message_lists.SYSTEM_KEYS, "tools", "functions", "response")
 _SNAPSHOTS = "Where a record held a conversation once for each step, only its last state was imported."
 _Found = tuple[list[Json], JsonObject]
 _Convert = Callable[[list[Record], JsonObject, Document], Transcript]

@@ -10,6 +10,7 @@ from importers.wire.common import Reply
 from storage.model import Json, JsonObject, Transcript, Usage, indexes
 
 _INSTRUCTIONS = "agent instructions"
+_CACHED = ("cached_tokens", "cache_read_input_tokens", "cached_content_tokens")
 _RETRY = "Pydantic AI adds a request to try again to each validation error, in words that it does not log."
 
 
@@ -25,15 +26,17 @@ def _block(item: Json) -> Json:
 
 
 def _usage(raw: Json) -> Usage | None:
+    """Older versions have the cache only among the provider's details."""
     counts = {key: as_count(value) for key, value in as_dict(raw).items()}
+    details = {key: as_count(value) or 0 for key, value in as_dict(dig(raw, "details")).items()}
     if not (tokens := counts.get("input_tokens") or counts.get("request_tokens")):
         return None
     return Usage(
         tokens,
         counts.get("output_tokens") or counts.get("response_tokens") or 0,
-        cache_read=counts.get("cache_read_tokens") or as_count(dig(raw, "details", "cached_tokens")) or 0,
-        cache_write=counts.get("cache_write_tokens") or 0,
-        reasoning=as_count(dig(raw, "details", "reasoning_tokens")) or 0,
+        cache_read=counts.get("cache_read_tokens") or max(details.get(key, 0) for key in _CACHED),
+        cache_write=counts.get("cache_write_tokens") or details.get("cache_creation_input_tokens", 0),
+        reasoning=details.get("reasoning_tokens", 0),
     )
 
 

@@ -108,7 +108,7 @@ def _tools(row: JsonObject, system: str) -> list[JsonObject]:
 
 def transcript(turns: list[Record], row: JsonObject, document: Document) -> Transcript:
     builder = Builder()
-    messages = [neutral.message("system", row["system"])] if row.get("system") else []
+    messages: list[JsonObject] = []
     for turn in turns:
         with document.report.guard(turn.place):
             messages += _messages(turn.value)
@@ -118,10 +118,11 @@ def transcript(turns: list[Record], row: JsonObject, document: Document) -> Tran
                 messages[-1]["tool_calls"] = [*messages[-1].get("tool_calls", ()), *calls]
             if _has_tagged_call(turn.value):
                 builder.notes[_TAGS] = None
-    system = as_text(dig(messages, 0, "content")) if dig(messages, 0, "role") == "system" else ""
-    request = {"tools": tools} if (tools := _tools(row, system)) else {}
+    opening = dig(messages, 0, "content") if dig(messages, 0, "role") == "system" else None
+    request = {"tools": tools} if (tools := _tools(row, as_text(row.get("system") or opening))) else {}
     builder.main.history(neutral.API, request, messages, model=as_name(row.get("model")))
-    return builder.finish("sharegpt", metadata=without(row, "system", "tools", "functions"), **row_fields(row))
+    metadata = without(row, "system", "tools", "functions")
+    return builder.finish("sharegpt", system=as_name(row.get("system")), metadata=metadata, **row_fields(row))
 
 
 def _has_tagged_call(turn: Json) -> bool:

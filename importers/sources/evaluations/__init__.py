@@ -16,7 +16,7 @@ SOURCES: list[Source] = [
     tau_bench.SOURCE,
     tau2_bench.SOURCE,
     inspect_logs.SOURCE,
-    atif.CONTINUED,
+    atif.IN_PARTS,
     atif.SOURCE,
     swe_agent.SOURCE,
     mini_swe_agent.SOURCE,

@@ -15,7 +15,6 @@ from storage.model import Json, JsonObject, StudioError, Transcript
 _WRAPPED = (
     "The system prompt shown is the domain's policy. tau2-bench puts instructions around it that it does not log."
 )
-_SHIFTED = "The policy is shown as message 0, so each message's index here is its `turn_idx` plus one."
 _USER_TOOL = "user's own tool"
 
 
@@ -56,9 +55,6 @@ def _simulation(simulation: JsonObject, info: Json, tasks: dict[str, Json]) -> T
     request: JsonObject = {
         key: settings[key] for key in ("temperature", "top_p", "reasoning_effort") if key in settings
     }
-    if policy := simulation.get("policy") or dig(info, "environment_info", "policy"):
-        builder.main.add(neutral.API, neutral.message("system", policy))
-        builder.notes[_SHIFTED] = None
     flat = [inner for message in messages for inner in as_list(message.get("tool_messages")) or [message]]
     task_id, domain = as_text(simulation.get("task_id")), as_text(dig(info, "environment_info", "domain_name"))
     # A task can open with a history of its own. An agent that works alone has no greeting.
@@ -68,6 +64,7 @@ def _simulation(simulation: JsonObject, info: Json, tasks: dict[str, Json]) -> T
     return builder.finish(
         "tau2-bench",
         source_id=as_name(simulation.get("id")),
+        system=as_name(simulation.get("policy") or dig(info, "environment_info", "policy")),
         task=f"{domain}/{task_id}".removeprefix("/"),
         outcome=outcome_of(dig(simulation, "reward_info", "reward")),
         ending=end(builder.main, simulation.get("termination_reason")),

@@ -11,7 +11,7 @@ from importers.values import as_dict, as_list, as_name, as_text, dig, parsed, wi
 from importers.wire import WIRES
 from importers.wire.common import Reply
 from importers.wire.detect import api_of_messages, api_of_request
-from storage.model import Api, Json, JsonObject, Message, to_json
+from storage.model import Api, Json, JsonObject, Message, ToolCall, to_json
 
 DROPPED = "The tracer dropped or cut part of this call, as its limits on attributes do in long conversations."
 REDACTED = "The tracer redacted or shortened part of this call."
@@ -60,7 +60,14 @@ class Call:
 
     @property
     def said(self) -> list[Message]:
-        return [wire.decode(self.api, raw) for raw in self.reply.messages] if self.reply else []
+        return self.decoded(self.reply.messages if self.reply else [])
+
+    @property
+    def made(self) -> list[ToolCall]:
+        return [call for message in self.said for call in message.calls]
+
+    def decoded(self, raws: list[Json]) -> list[Message]:
+        return [wire.decode(self.api, raw) for raw in raws]
 
     def exchange(self, *, recorded: bool) -> Exchange:
         start, end = self.span.start, self.span.end

@@ -13,14 +13,33 @@ EVENT_CONTENT = "gen_ai.event.content"
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model")
 _ROLE_WORDS = {"human": "user", "ai": "assistant", "chatbot": "assistant"}
+# Each kind of block, with a key that a model's own JSON is unlikely to have beside it.
+_BLOCK_KEYS = {
+    "tool_result": "tool_use_id",
+    "thinking": "thinking",
+    "redacted_thinking": "data",
+    "image": "source",
+    "image_url": "image_url",
+    "input_image": "image_url",
+}
 _FRAMEWORK_BLOCKS = ("tool-call", "tool-result", "tool_call", "tool_call_response", "reasoning")
-_BLOCKS_IN_TEXT = ("text", "image", "image_url", "tool_use", "tool_result", "thinking", "input_text", "output_text")
 
 
 def unwrapped(messages: list[Json]) -> list[Json]:
-    """Semantic Kernel holds each message as JSON in an attribute."""
-    inner = [as_dict(parsed(dig(message, EVENT_CONTENT))) for message in messages]
-    return [fields.get("message") or fields or message for fields, message in zip(inner, messages, strict=True)]
+    """Semantic Kernel holds each message as JSON in an attribute. An SDK's objects are often logged by `repr`."""
+    found = []
+    for message in map(_printed, messages):
+        inner = as_dict(parsed(dig(message, EVENT_CONTENT)))
+        message = inner.get("message") or inner or message
+        if any(isinstance(block, str) for block in as_list(dig(message, "content"))):
+            message = {**message, "content": list(map(_printed, message["content"]))}
+        found.append(message)
+    return found
+
+
+def _printed(value: Json) -> Json:
+    fields = as_dict(structure(value)) if isinstance(value, str) else {}
+    return {key: item for key, item in fields.items() if item is not None} if {"role", "type"} & {*fields} else value
 
 
 def converted(raw: Json) -> list[JsonObject] | None:
@@ -36,11 +55,23 @@ def converted(raw: Json) -> list[JsonObject] | None:
         chat = langchain.to_chat({"content": None, **name, **without(message, "role"), "type": kind})
         return [chat] if chat else None
     parts, content = as_list(message.get("parts")), as_list(message.get("content"))
-    if any(dig(part, "type") for part in parts) or any(dig(block, "type") in _FRAMEWORK_BLOCKS for block in content):
+    own_blocks = any(dig(block, "type") in _FRAMEWORK_BLOCKS or dig(block, "partial_json") for block in content)
+    if own_blocks or any(dig(part, "type") for part in parts):
         return from_parts(role, map(_part, parts or content))
+    if calls := _calls_as_content(message):
+        return from_parts("assistant", calls)
     if role in _ROLES and role != as_text(message.get("role")):
         return [{**message, "role": role}]
     return None
+
+
+def _calls_as_content(message: JsonObject) -> list[ToolCall]:
+    """Koog writes a reply's calls in place of its text, and in a history gives them the tool's role."""
+    announced = message.get("finish_reason") == "tool_calls" or message.get("role") == "tool"
+    if not announced or message.get("tool_call_id") or message.get("tool_calls"):
+        return []
+    items = as_list(parsed(message.get("content")))
+    return list(map(call_part, items)) if all(dig(item, "function", "arguments") for item in items) else []
 
 
 def in_neutral_shape(raw: Json, api: Api | None = None) -> list[JsonObject]:
@@ -59,8 +90,20 @@ def is_any_message(raw: Json) -> bool:
 
 
 def from_parts(role: str, parts: Iterable[Part]) -> list[JsonObject]:
+    logged = list(parts)
+    outputs = {part.text for part in logged if isinstance(part, ToolResult)}
+    has_calls = any(isinstance(part, ToolCall) for part in logged)
+    read: list[Part] = []
+    for part in logged:
+        if not isinstance(part, Text):
+            read.append(part)
+        elif role != "tool":  # a call that is spelled out as well as logged is a copy
+            read += [inner for inner in _spelled_out(part) if not (has_calls and isinstance(inner, ToolCall))]
+        elif part.text not in outputs:
+            read.append(part)
+
     results, calls, thoughts, blocks = [], [], [], []
-    for part in parts:
+    for part in read:
         if isinstance(part, ToolResult):
             output = [neutral.text(part.text), *map(_block, part.attachments)] if part.attachments else part.text
             results.append(neutral.result(part.call_id, output, part.name, part.is_error))
@@ -70,14 +113,36 @@ def from_parts(role: str, parts: Iterable[Part]) -> list[JsonObject]:
             thoughts.append(part.text)
         else:
             blocks.append(_block(part))
-    if calls:  # LangChain's copy of each call, which some emitters write out as text
-        blocks = [b for b in blocks if dig(parsed(dig(b, "text")), "type") not in ("tool_use", "function_call")]
     said = blocks[0]["text"] if len(blocks) == 1 and dig(blocks, 0, "type") == "text" else blocks or ""
     if role in ("assistant", "model") and (blocks or calls or not results):
         return [neutral.assistant(said, calls, "\n".join(thoughts)), *results]
     if results:
         return [*results, neutral.message("user", said)] if blocks else results
     return [neutral.message(role or "user", said)]
+
+
+def _spelled_out(text: Text) -> list[Part]:
+    """What an emitter has no place for, it writes as text: a provider's blocks, in JSON or as Python prints them."""
+    value = structure(text.text)
+    parts: list[Part] = []
+    for item in as_list(value) or [value]:
+        match item:
+            case {"role": "assistant", "tool_calls": [_, *_]}:
+                parts += wire.decode(neutral.API, item).parts
+            case {"type": "function_call", "call_id": _} | {"type": "reasoning", "summary": _}:
+                parts += wire.decode("openai-responses", item).parts
+            case {"type": "text" | "input_text" | "output_text", "text": said} if item is not value or len(item) > 2:
+                parts.append(Text(as_text(said)))
+            case {"kind": "text" | "thinking" as kind, "text": _} if item is not value:  # Pydantic AI's
+                parts.append(_part({**item, "type": kind}))
+            case {"type": "tool_use", "id": _}:
+                parts.append(call_part(item))
+            case {"type": str(kind)} if _BLOCK_KEYS.get(kind) in item:
+                raw = {"role": "user", "content": [item]}
+                parts += wire.decode(api_of_messages([raw]), raw).parts
+            case _:
+                return [text]
+    return parts
 
 
 def _block(part: Text | Media | Unknown) -> Json:
@@ -105,7 +170,7 @@ def _call_id(value: Json) -> str:
 def call_part(call: Json) -> ToolCall:
     fields = {**as_dict(call), **as_dict(dig(call, "function"))}
     call_id, name = _pick(fields, "id", "toolCallId"), _pick(fields, "name", "toolName", "tool.name")
-    arguments = _pick(fields, "arguments", "args", "input", "tool.args")
+    arguments = _pick(fields, "arguments", "args", "partial_json", "input", "tool.args")
     return ToolCall(_call_id(call_id), as_text(name), _arguments(arguments))
 
 
@@ -137,29 +202,27 @@ def from_flattened(entry: Json, default_role: str) -> list[JsonObject]:
     """A message of OpenInference or OpenLLMetry, or the attributes of a GenAI event."""
     fields = as_dict(dig(entry, "message")) or as_dict(entry)
     role = as_text(fields.get("role") or default_role).lower()
-    role = _ROLE_WORDS.get(role, role)
+    role = default_role if role in ("unknown", "none") else _ROLE_WORDS.get(role, role)
     content, call_id = fields.get("content"), _pick(fields, "tool_call_id", "id")
-    blocks = as_list(parsed(content))
+    if role == "thinking":
+        return from_parts("assistant", [Reasoning(as_text(content))])
     written_calls = as_list(parsed(fields.get("tool_calls"))) or list(filter(None, [fields.get("function_call")]))
     if name := fields.get("function_call_name"):
         written_calls.append({"name": name, "arguments": fields.get("function_call_arguments_json")})
-    calls = [call_part(dig(call, "tool_call") or call) for call in written_calls if call]
+    calls = [call_part(dig(call, "tool_call") or call) for call in written_calls if call] or _calls_as_content(fields)
+    if calls:
+        role = "assistant"
 
-    parts: list[Part] = []
-    if role not in ("tool", "function") and blocks and all(dig(b, "type") in _BLOCKS_IN_TEXT for b in blocks):
-        raw = {"role": role, "content": blocks}
-        parts += wire.decode(api_of_messages([raw]), raw).parts
-    elif content is not None:
-        parts.append(Text(as_text(content)))
+    # An empty reply is written as JSON by some.
+    empty = content is None or (role == "assistant" and content in ('""', "[]", "null")) or _calls_as_content(fields)
+    parts: list[Part] = [] if empty else [Text(as_text(content))]
     for item in filter(None, as_list(fields.get("contents"))):
         block = dig(item, "message_content") or item
         if image := dig(block, "image", "image", "url") or dig(block, "image", "url"):
             parts.append(Media("image", url=as_text(image)))
         elif dig(block, "type") != "tool_use":
             parts.append(_part({"type": "text", **as_dict(block)}))
-    if calls:
-        parts = [part for part in parts if not isinstance(part, ToolCall)]
-    elif role in ("tool", "function") or fields.get("tool_call_id"):
+    if not calls and (role in ("tool", "function") or fields.get("tool_call_id")):
         text = "\n".join(part.text for part in parts if isinstance(part, Text))
         media = tuple(part for part in parts if isinstance(part, Media))
         parts = [ToolResult(as_text(call_id), as_text(fields.get("name")), text, None, media)]
@@ -203,8 +266,11 @@ def with_replies_joined(history: list[JsonObject]) -> list[JsonObject]:
     joined: list[JsonObject] = []
     for raw in history:
         earlier = as_dict(dig(joined, -1))
+        only_thought = earlier.get("reasoning_content") and not (earlier.get("content") or earlier.get("tool_calls"))
         if earlier.get("role") == "assistant" and dig(raw, "tool_calls") and not raw.get("content"):
             joined[-1] = {**earlier, "tool_calls": as_list(earlier.get("tool_calls")) + as_list(raw["tool_calls"])}
+        elif only_thought and dig(raw, "role") == "assistant":
+            joined[-1] = {**raw, "reasoning_content": earlier["reasoning_content"]}
         else:
             joined.append(raw)
     return joined

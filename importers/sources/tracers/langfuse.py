@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from importers.document import Source
 from importers.sources.tracers import spans, traces
 from importers.sources.tracers.otel import pick
 from importers.sources.tracers.spans import Span
@@ -68,8 +67,4 @@ def _spans(value: Json) -> Iterator[Span]:
         )
 
 
-SOURCE = Source(
-    "langfuse",
-    recognises=lambda value: next(_observations(value), None) is not None,
-    read=lambda document: traces.read(document, "langfuse", _spans),
-)
+SOURCE = traces.source("langfuse", lambda value: next(_observations(value), None) is not None, _spans)

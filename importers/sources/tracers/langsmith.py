@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from importers.document import Source
 from importers.sources.tracers import spans, traces
 from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_list, as_name, as_text, as_time, dig, parsed
@@ -55,8 +54,6 @@ def _spans(value: Json) -> Iterator[Span]:
         )
 
 
-SOURCE = Source(
-    "langsmith",
-    recognises=lambda value: any("inputs" in run or "outputs" in run for run in _runs(value)),
-    read=lambda document: traces.read(document, "langsmith", _spans),
+SOURCE = traces.source(
+    "langsmith", lambda value: any({"inputs", "outputs"} & run.keys() for run in _runs(value)), _spans
 )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from importers.document import Source
 from importers.sources.tracers import otel, traces
 from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_list, as_name, as_text, dig, parsed
@@ -32,4 +31,4 @@ def _spans(value: Json) -> Iterator[Span]:
         yield span
 
 
-SOURCE = Source("mlflow", _recognises, read=lambda document: traces.read(document, "mlflow", _spans))
+SOURCE = traces.source("mlflow", _recognises, _spans)

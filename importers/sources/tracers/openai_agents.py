@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from importers.document import Source
 from importers.sources.tracers import spans, traces
 from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_list, as_name, as_text, as_time, dig
@@ -51,8 +50,9 @@ def _spans(value: Json) -> Iterator[Span]:
         )
 
 
-SOURCE = Source(
+SOURCE = traces.source(
     "openai-agents",
-    recognises=lambda value: any("span_data" in item or "workflow_name" in item for item in _items(value)),
-    read=lambda document: traces.read(document, "openai-agents", _spans, _REMEDY),
+    lambda value: any({"span_data", "workflow_name"} & item.keys() for item in _items(value)),
+    _spans,
+    _REMEDY,
 )

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from importers.document import Source
 from importers.sources.tracers import traces
 from importers.sources.tracers.spans import KIND, Span, flattened
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, parsed
@@ -15,6 +14,10 @@ _DEFAULT_ATTRIBUTE_LIMIT = 128
 # Exporters add these after the limit has been applied.
 _EXPORTER_TAGS = ("otel.", "span.kind", "internal.", "error")
 _BASE64_ID = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
+_ENVELOPES = (
+    *("resource_spans", "batches", "scope_spans", "instrumentation_library_spans", "spans"),
+    *("data", "traces", "trace", "result", "resource_logs", "scope_logs"),
+)
 _RESOURCE_KEYS = ("service.name", "service.version", "deployment.environment", "deployment.environment.name")
 
 
@@ -120,20 +123,18 @@ def span_of(fields: JsonObject, resource: JsonObject) -> Span | None:
 
 def _details(events: list[JsonObject]) -> JsonObject:
     """Attributes that some emitters put on an event, because of their size."""
-    names = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion")
-    return {key: value for event in events if event["event.name"] in names for key, value in event.items()}
+    large = {"gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.prompt", "gen_ai.completion"}
+    return {key: value for event in events if large & event.keys() for key, value in event.items()}
 
 
 def spans_in(value: Json, resource: JsonObject | None = None) -> Iterator[Span]:
     """Envelopes differ only in the names of the lists around their spans."""
     fields = as_dict(value)
     resource = _attributes(dig(fields, "resource", "attributes")) or resource or {}
-    names = ("resource_spans", "batches", "scope_spans", "instrumentation_library_spans", "spans", "data", "traces")
-    inner = pick(fields, *names, "trace", "result", "resource_logs", "scope_logs")
-    if isinstance(value, list) or (isinstance(inner, list | dict) and not _is_span(fields)):
-        for item in as_list(value) or as_list(inner) or [inner] * isinstance(inner, dict):
-            yield from spans_in(item, resource)
-    elif _is_span(fields) and (span := span_of(fields, resource)):
+    if not _is_span(fields):
+        for inner in as_list(value) or [pick(fields, name) for name in _ENVELOPES]:
+            yield from spans_in(inner, resource) if inner else ()
+    elif span := span_of(fields, resource):
         yield span
         yield from spans_in(as_list(fields.get("child_spans")), resource)
     for record in map(as_dict, as_list(pick(fields, "log_records"))):
@@ -159,8 +160,4 @@ def _checked(value: Json) -> list[Span]:
     return found
 
 
-SOURCE = Source(
-    "opentelemetry",
-    recognises=lambda value: next(spans_in(value), None) is not None,
-    read=lambda document: traces.read(document, "opentelemetry", _checked),
-)
+SOURCE = traces.source("opentelemetry", lambda value: next(spans_in(value), None) is not None, _checked)

@@ -74,10 +74,13 @@ def _asked_in(value: Json) -> Asked | None:
 
 def _events(span: Span) -> list[JsonObject]:
     events = span.events + [as_dict(event) for event in as_list(parsed(span.attributes.get("events")))]
-    return [event | as_dict(parsed(event.get(dialects.EVENT_CONTENT))) for event in events]
+    events = [event | as_dict(parsed(event.get(dialects.EVENT_CONTENT))) for event in events]
+    return [event for event in events if event.get("content") != "<elided>"]  # Google's mark for capture being off
 
 
 def _from_event(fields: JsonObject, role: str) -> list[Json]:
+    if dig(fields, "content", "parts"):  # Gemini's own, with its own role
+        return [fields["content"]]
     blocks = as_list(parsed(fields.get("content")))
     if blocks and all(len(as_dict(block)) == 1 for block in blocks):
         raw = {"role": "assistant" if role == "assistant" else "user", "content": blocks}
@@ -207,9 +210,9 @@ def answered(span: Span) -> Answered | None:
     for event in _events(span):
         if event.get("event.name") == "gen_ai.choice":
             message = parsed(event.get("message"))
-            fields = message if isinstance(message, dict) else {"content": event.get("message")}
+            fields = message if isinstance(message, dict) else {"content": event.get("message", event.get("content"))}
             return Answered(Reply(_from_event(fields, "assistant"), stop_reason=as_name(event.get("finish_reason"))))
     said = span.first(*OUTPUT_KEYS, "gen_ai.completion", "ai.response.object")
-    if not said or span.error is not None or _is_cut_json(parsed(said)) or _OBJECT_REPR.fullmatch(as_text(said)):
+    if said in _UNSET or span.error is not None or _is_cut_json(parsed(said)) or _OBJECT_REPR.fullmatch(as_text(said)):
         return None
     return Answered(Reply([neutral.assistant(as_text(said))]))

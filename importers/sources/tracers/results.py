@@ -75,7 +75,7 @@ def by_call(calls: list[Call], tool_spans: Iterable[Span]) -> dict[Call, dict[in
     for span in tool_spans:
         while upcoming and (upcoming[-1].span.start or 0) <= (span.start or float("inf")):
             call = upcoming.pop()
-            for position, made in enumerate(c for message in call.said for c in message.calls):
+            for position, made in enumerate(call.made):
                 waiting[made.name].append((call, position, made))
         output = _output(span)
         candidates = waiting[_name(span)]

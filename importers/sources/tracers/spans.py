@@ -1,7 +1,7 @@
 """The one notion of a span that every tracer is reduced to, and what its attributes mean."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -33,6 +33,7 @@ _NAMESPACE = re.compile(
     r"llm(\.token_count.*|\.request)?|input|output|tool|session|user|openinference(\.span)?"
     r"|gen_ai(\.(input|output|request|response|usage.*|tool|tool\.call|operation|agent|conversation))?"
 )
+_MAX_ANCESTORS = 200
 _VALUE_KEYS = ("content", "json_schema", "arguments", "parameters", "input_schema", "text")
 
 
@@ -57,10 +58,14 @@ class Span:
     @property
     def kind(self) -> Kind:
         declared = as_text(self.first(*_KIND_KEYS)).lower()
+        if "._prepare_chat" in self.name:  # LlamaIndex marks the step that builds a request as a call too
+            return "other"
         if declared:
             return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(declared)), "other")
         if self.first("gen_ai.tool.name", "tool.name"):
             return "tool"
+        if self.id and not self.name and any(event.get("event.name") == "gen_ai.choice" for event in self.events):
+            return "model"  # log records without their span
         return "model" if self.first(*_MODEL_MARKS) and "embed" not in self.name.lower() else "other"
 
     def listed(self, prefix: str) -> list[Json]:
@@ -69,6 +74,19 @@ class Span:
         flat = {key.removeprefix(start): value for key, value in self.attributes.items() if key.startswith(start)}
         found = _expanded(flat or parsed(self.attributes.get(prefix)))
         return found if isinstance(found, list) else []
+
+
+def ancestors(span: Span, by_id: Mapping[str, Span]) -> Iterator[Span]:
+    for _ in range(_MAX_ANCESTORS):
+        if span.parent is None or span.parent not in by_id or span.parent == span.id:
+            return
+        span = by_id[span.parent]
+        yield span
+
+
+def owner(span: Span, by_id: Mapping[str, Span]) -> Span | None:
+    """The agent or the tool that a span runs in."""
+    return next((above for above in ancestors(span, by_id) if above.kind in ("agent", "tool")), None)
 
 
 def _expanded(value: Json) -> Json:
@@ -133,7 +151,8 @@ def usage_of(fields: Json) -> Usage | None:
     if not read + written + cache:
         return None
     spare = largest("^total(tokens)?$") - read - written
-    if cache > read or spare in (cache, cache + reasoning):
+    apart = "input" in counts and "total" not in counts  # as Langfuse's SDK sends them
+    if apart or cache > read or spare in (cache, cache + reasoning):
         read, spare = read + cache, spare - cache
     if reasoning > written or spare == reasoning:
         written += reasoning

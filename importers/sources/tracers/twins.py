@@ -2,37 +2,32 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from importers.sources.tracers.calls import Call
-from importers.sources.tracers.spans import Span
+from importers.sources.tracers.spans import Span, ancestors
 from importers.values import parsed
 from importers.wire import WIRES
 
-_MAX_ANCESTORS = 200
 _RECENT = 8
 
 
-def ancestors(span: Span, by_id: Mapping[str, Span]) -> Iterator[Span]:
-    for _ in range(_MAX_ANCESTORS):
-        if span.parent is None or span.parent not in by_id or span.parent == span.id:
-            return
-        span = by_id[span.parent]
-        yield span
-
-
 def _signature(call: Call) -> str:
-    said = call.said
-    made = [[c.name, parsed(c.arguments) or {}] for message in said for c in message.calls]
-    return json.dumps(made or "".join("".join(message.text.split()) for message in said), sort_keys=True)
+    made = [[c.name, parsed(c.arguments) or {}] for c in call.made]
+    return json.dumps(made, sort_keys=True) if made else "".join("".join(message.text.split()) for message in call.said)
+
+
+def _last_words(call: Call) -> str:
+    last = call.decoded(call.history[-1:])
+    return "".join(message.results[-1].text if message.results else message.text for message in last)
 
 
 def _merged(inner: Call, outer: Call) -> Call:
     """The fuller account, with what only the other has. The inner span is nearer the wire and wins a tie."""
 
     def worth(call: Call) -> tuple[bool, ...]:
-        return bool(call.history), bool(call.said), not call.gaps, call.verbatim
+        return bool(call.history), bool(_signature(call)), not call.gaps, call.verbatim
 
     best, other = (outer, inner) if worth(outer) > worth(inner) else (inner, outer)
     if not best.has_tools and not best.verbatim and (tools := WIRES[other.api].tools(other.settings)):
@@ -45,9 +40,8 @@ def _merged(inner: Call, outer: Call) -> Call:
 
 
 def _overlap(a: Span, b: Span) -> bool:
-    if not (a.start and a.end and b.start and b.end):
-        return False
-    return (a.start <= b.start and b.end <= a.end) or (b.start <= a.start and a.end <= b.end)
+    """The span of a stream can end long after the one around it."""
+    return bool(a.start and a.end and b.start and b.end and a.start < b.end and b.start < a.end)
 
 
 def distinct(calls: list[Call], by_id: Mapping[str, Span]) -> list[Call]:
@@ -68,9 +62,9 @@ def distinct(calls: list[Call], by_id: Mapping[str, Span]) -> list[Call]:
     for call in sorted(calls, key=lambda call: -depth[call]):
         children = [child for child in inside[call] if child in resolved]
         inner = [found for child in children for found in resolved[child]]
-        made = {c.name for message in call.said for c in message.calls}
-        made_inside = {c.name for found in inner for message in found.said for c in message.calls}
-        if not inner or (made and made.isdisjoint(made_inside) and any(found.said for found in inner)):
+        made = {c.name for c in call.made}
+        made_inside = {c.name for found in inner for c in found.made}
+        if not inner or (made and made.isdisjoint(made_inside) and any(map(_signature, inner))):
             resolved[call] = [call]
             continue
         nested.update(children)
@@ -78,16 +72,25 @@ def distinct(calls: list[Call], by_id: Mapping[str, Span]) -> list[Call]:
         # Several attempts, of which one was answered, are still one call to the span around them.
         resolved[call] = [_merged(found, call) if answered == [found] else found for found in inner]
 
-    kept: list[Call] = []
-    alike: dict[str, list[int]] = defaultdict(list)
     outermost = [found for call in calls if call not in nested for found in resolved[call]]
-    for call in sorted(outermost, key=lambda call: call.span.start or 0):
-        places = alike[_signature(call)]
+    return _without_twins(sorted(outermost, key=lambda call: call.span.start or 0))
+
+
+def _without_twins(calls: list[Call]) -> list[Call]:
+    """Twins that are not nested give the same reply or, if one could not read the reply, end on the same words."""
+    kept: list[Call] = []
+    places: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for call in calls:
+        reply, prompt = _signature(call), _last_words(call)
+        silent = not reply and call.span.error is None
+        alike = places["reply", reply][-_RECENT:] + places["prompt" if silent else "silent", prompt][-_RECENT:]
         # Two instrumentors name their spans differently; one that samples in parallel does not.
-        twins = (at for at in places[-_RECENT:] if kept[at].span.name != call.span.name)
-        if (place := next((at for at in twins if _overlap(kept[at].span, call.span)), None)) is not None:
+        twins = (at for at in alike if kept[at].span.name != call.span.name and _overlap(kept[at].span, call.span))
+        if (place := next(twins, None)) is not None:
             kept[place] = _merged(call, kept[place])
-        else:
-            places.append(len(kept))
-            kept.append(call)
+            continue
+        places["reply", reply].append(len(kept))
+        if prompt:
+            places["silent" if silent else "prompt", prompt].append(len(kept))
+        kept.append(call)
     return kept

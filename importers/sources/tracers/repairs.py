@@ -1,0 +1,106 @@
+"""Fills in what a tracer left out of a call, from the calls and the tool spans around it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import takewhile
+
+from importers import neutral, wire
+from importers.conversations import NO_REQUEST
+from importers.sources.tracers import dialects, results
+from importers.sources.tracers.calls import Call
+from importers.sources.tracers.spans import Span, owner
+from importers.values import parsed
+from importers.wire.common import Reply
+from storage.model import Json, ToolCall
+
+ONLY_NEW = "The log holds only part of this call's input; the rest was rebuilt from the call before it."
+STARTS_LATE = "The log holds only the end of this call's input."
+NO_REPLY_TEXT = "The log does not hold what the model replied."
+CALLS_LOST = "The log left some tool calls out of this call's input, and kept their results."
+
+NEARBY = 20
+
+
+def calls_from_tool_spans(calls: list[Call], in_order: list[Span], by_id: Mapping[str, Span]) -> None:
+    """A tool that ran was called by its agent's latest model call."""
+    by_span, latest = {call.span: call for call in calls}, {}
+    made: dict[Call, list[ToolCall]] = defaultdict(list)
+    for span in in_order:
+        if span in by_span:
+            latest[owner(span, by_id)] = by_span[span]
+        elif span.kind == "tool" and (caller := latest.get(owner(span, by_id))) and (found := results.call_of(span)):
+            made[caller].append(found)
+    for call, tool_calls in made.items():
+        call.reply = replace(call.reply or Reply([]), messages=[*dialects.from_parts("assistant", tool_calls)])
+
+
+def echo(call: Call, later: Call) -> list[Json]:
+    """The assistant's turn that follows `call`'s whole history in `later`'s."""
+    size = len(call.history)
+    if not size or later.api != call.api or later.history[:size] != call.history:
+        return []
+    return list(takewhile(lambda raw: wire.decode(call.api, raw).role == "assistant", later.history[size:]))
+
+
+def recover_replies(calls: list[Call]) -> None:
+    """A reply that was not logged, or not with its calls, is in the next request of its conversation."""
+    for position, call in enumerate(calls):
+        if call.span.error is not None or (call.said and call.verbatim and call.response):
+            continue
+        echoes = (echo(call, later) for later in calls[position + 1 : position + NEARBY])
+        echoed = next(filter(None, echoes), [])
+        sent_back = [made for message in call.decoded(echoed) for made in message.calls]
+        if echoed and not call.said:
+            call.reply = replace(call.reply or Reply([]), messages=echoed)
+        elif call.reply and not call.said:
+            call.gaps += (NO_REPLY_TEXT,)
+        elif call.reply and _lost_calls(call, sent_back):
+            words = [part for message in call.said for part in message.parts if not isinstance(part, ToolCall)]
+            whole = dialects.from_parts("assistant", [*words, *sent_back]) if call.api == neutral.API else echoed
+            call.reply = replace(call.reply, messages=[*whole])
+
+
+def _lost_calls(call: Call, sent_back: list[ToolCall]) -> bool:
+    """Whether the log dropped calls, their ids or their arguments. What a framework changed must stay visible."""
+    if not sent_back or not all(made.id for made in sent_back):
+        return False
+    if not call.made:  # unless the framework read them out of the text
+        return not any(made.name in message.text for made in sent_back for message in call.said)
+    if any(not made.id or made.id.startswith("fc_") for made in call.made):  # a Responses item's id is no call id
+        return True
+    return [(made.id, parsed(made.arguments)) for made in call.made] == [(made.id, {}) for made in sent_back]
+
+
+def rebuild_histories(
+    calls: list[Call], recorded_results: Mapping[Call, Mapping[int, Json]], by_id: Mapping[str, Span]
+) -> None:
+    """Some emitters log a conversation's first input, and after it only what is new, only the text, or nothing."""
+    latest: dict[Span | None, tuple[Call, list[Json]]] = {}
+    for call in calls:
+        agent, logged = owner(call.span, by_id), call.history
+        before, logged_before = latest.get(agent, (None, []))
+        latest[agent] = (call, logged)
+        if call.verbatim or call.settings.get("previous_response_id") or call.settings.get("conversation"):
+            continue
+        messages = call.decoded(logged)
+        new = [raw for raw, message in zip(logged, messages, strict=True) if message.role != "system"]
+        starts_late = not new or call.decoded(new[:1])[0].role == "tool"
+        if before and before.reply and before.api == call.api and before.made:
+            outputs = [raw for _, raw in sorted(recorded_results.get(before, {}).items())]
+            added = messages[len(logged_before) :]
+            only_text = (
+                logged[: len(logged_before)] == logged_before
+                and all(message.role == "assistant" and not message.calls for message in added)
+                and bool(added or outputs or ONLY_NEW in before.gaps)
+                and not any(message.calls for message in messages)
+            )
+            if starts_late or only_text:
+                call.history = [*before.history, *before.reply.messages, *((new if starts_late else []) or outputs)]
+                call.settings = before.settings | call.settings
+                call.gaps += (ONLY_NEW, *[NO_REQUEST] * (NO_REQUEST in before.gaps))
+                continue
+        if starts_late and (new or not logged):
+            call.gaps += (STARTS_LATE if new else NO_REQUEST,)
+        elif any(message.results for message in messages) and not any(message.calls for message in messages):
+            call.gaps += (CALLS_LOST,)
