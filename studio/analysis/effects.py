@@ -50,10 +50,12 @@ def failed(result: ToolResult) -> bool:
 
 
 def _reads_as_failure(text: str, flagged: bool) -> bool:
-    if text.startswith(("{", "[{", "[[", "[]")):
-        return text[0] == "{" and len(text) <= _MAX_JSON_CHARS and text.rstrip()[-1] == "}" and _reports_failure(text)
-    if (code := exit_code(text)) is not None:
+    if text[:1] == "{" and text[-2:].rstrip()[-1:] == "}":
+        return len(text) <= _MAX_JSON_CHARS and _reports_failure(text)
+    if text[:2] != "[{" and (code := exit_code(text)) is not None:
         return code != 0
+    if text.startswith(("{", "[{", "[[", "[]")):
+        return False
     if text.endswith("Fix the errors and try again."):  # Pydantic AI
         return True
     # Against an explicit "no error", only a short text is believed: a long one is content that opens like an error.

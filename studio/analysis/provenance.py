@@ -4,43 +4,30 @@ Sources are the system prompt, the user, tool results, and a schema's enums and 
 error that echoes its guess, and an example of a format are not.
 """
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import islice
 from typing import Literal, TypeAlias
 
-from importers.values import as_dict, as_list, as_text
+from importers.values import as_list, as_text
 from storage.model import NO_TOOLS, Decision, Json
+from studio.analysis.evidence.definitions import descriptions, mention, schemas_at
 from studio.analysis.evidence.derivations import DERIVATIONS
 from studio.analysis.evidence.facts import DATE, Fact, embedded, fact_in, needs_no_source
-from studio.analysis.evidence.sources import Passage, Sources, is_example, position_in
+from studio.analysis.evidence.sources import Passage, Sources
 from studio.analysis.evidence.steps import Step, steps_of
 from studio.analysis.evidence.values import leaves
 from studio.analysis.evidence.vocabulary import word_set, words
 from studio.analysis.run import Action, Run
-from studio.analysis.schemas import resolve
 from studio.analysis.settings import AnalysisSettings
 
 Kind: TypeAlias = Literal["message", "system", "schema", "derived", "chosen", "unknown", "none"]
 
-LABELS: dict[Kind, str] = {
-    "message": "in the context",
-    "system": "system prompt",
-    "schema": "schema",
-    "derived": "derived",
-    "chosen": "the model's own",
-    "unknown": "cannot tell",
-    "none": "no source",
-}
-
 _CREATES = word_set("create write save new make define generate register")
-_OFFERED = re.compile(
-    r"\b(?:default|use\b|always|one of|either|option|choice|valid|allowed|available|support|values|or\b)"
-)
+_SPEAKERS = {"user": "the user's words", "tool": "a tool result", "system": "the system prompt"}
 _MAX_LISTED, _MAX_LEAVES = 5, 500
 
 
@@ -74,13 +61,6 @@ def _values(arguments: Json) -> list[tuple[str, str, Json]]:
     return found
 
 
-@lru_cache(maxsize=1024)
-def _descriptions(definition: str) -> dict[str, str]:
-    """Of a tool's parameters at any depth, by name."""
-    described = [(path.split("."), text) for path, key, text in leaves(json.loads(definition)) if key == "description"]
-    return {names[-2]: text for names, text in described if len(names) > 2 and isinstance(text, str)}
-
-
 def _needle(value: Json) -> str:
     if isinstance(value, str):
         return value.strip().lower()
@@ -103,7 +83,7 @@ class Tracer:
             decision, effect = step.action.decision, step.effect
             if decision is None or effect == "none" or not isinstance(step.arguments, dict):
                 continue
-            described = _descriptions(step.tool.definition if step.tool else "{}")
+            described = descriptions(step.tool.definition if step.tool else "{}")
             for path, key, value in _values(step.arguments)[:_MAX_LEAVES]:
                 is_listed = effect != "read" and path[-1:] == "]"
                 is_fact = is_listed or fact_in(key, value, effect, step.name, described.get(key, ""))
@@ -114,51 +94,39 @@ class Tracer:
 
     def origin(self, step: Step, decision: Decision, path: str, key: str, value: Json) -> Provenance:
         def found(kind: Kind, detail: str, passages: Sequence[Passage] = ()) -> Provenance:
-            places = dict.fromkeys([passage.message for passage in passages if passage.message >= 0])
+            places = dict.fromkeys([passage.message for passage in passages[:_MAX_LISTED] if passage.message >= 0])
             return Provenance(path, value, kind, detail, tuple(places))
 
-        described = _descriptions(step.tool.definition if step.tool else "{}")
+        described = descriptions(step.tool.definition if step.tool else "{}")
         needle, fact = _needle(value), fact_in(key, value, step.effect, step.name, described.get(key, ""))
         if fact in (None, "label") and self._is_among_results(step, decision, path, value):
             fact = "identifier"
-        schemas = _schemas_at(step.tool.parameters if step.tool else None, path)
+        schemas = schemas_at(step.tool.parameters if step.tool else None, path)
         if any(value in as_list(s.get("enum")) or ("const" in s and value == s["const"]) for s in schemas):
             return found("schema", "One of the values that the schema allows.")
         system = self.run.setup(decision).system
         prompt = [Passage(-1, "system", system)] if system else []
-        if needle and not isinstance(value, bool):
-            holding = (*islice(self.sources.holding(decision, needle), 50), *(p for p in prompt if p.holds(needle)))
-            # A short value is inside many words by chance.
-            word = (
-                re.compile(rf"(?<![\w.:-]){re.escape(needle)}(?![\w:-]|\.\d*[1-9])")
-                if len(needle) < 4 and not fact
-                else None
-            )
-            passages = [passage for passage in holding if not word or word.search(passage.lowered)][:_MAX_LISTED]
-            if passages:
-                speakers = {"user": "the user's words", "tool": "a tool result", "system": "the system prompt"}
-                places = " and ".join(dict.fromkeys([speakers[passage.speaker] for passage in passages]))
-                chance = " A value this short may be there by chance." if word else ""
-                only_system = all(passage.speaker == "system" for passage in passages)
-                return found("system" if only_system else "message", f"Appears in {places}.{chance}", passages)
+        holding = [*islice(self.sources.holding(decision, needle), 50), *(p for p in prompt if p.holds(needle))]
+        if is_short := len(needle) < 4 and not fact:  # so it is inside many words by chance
+            word = re.compile(rf"(?<![\w.:-]){re.escape(needle)}(?![\w:-]|\.\d*[1-9])")
+            holding = [passage for passage in holding if word.search(passage.lowered)]
+        if holding and not isinstance(value, bool):
+            speakers = list(dict.fromkeys([passage.speaker for passage in holding[:_MAX_LISTED]]))
+            chance = " A value this short may be there by chance." if is_short else ""
+            detail = f"Appears in {' and '.join(map(_SPEAKERS.__getitem__, speakers))}.{chance}"
+            return found("system" if speakers == ["system"] else "message", detail, holding)
         if any("default" in schema and schema["default"] == value for schema in schemas):
             return found("schema", "The schema's default.")
         definition = step.tool.definition.lower() if step.tool else ""
-        at = position_in(definition, needle) if len(needle) > 3 or (needle and fact in ("identifier", "label")) else -1
-        example = at >= 0 and (is_example(definition, at) or any(value in as_list(s.get("examples")) for s in schemas))
-        if at >= 0 and fact in ("identifier", "email", "phone"):  # a lone one is a sample, unless it is offered for use
-            around = re.split(r'": ?"', definition[max(0, at - 200) : at])[-1] + definition[at : at + len(needle) + 8]
-            example |= not _OFFERED.search(around) and not re.match(r"\W?(?:,| ?[(:=-])", around[-8:])
-        if at >= 0 and not (example and fact and not _is_explained(definition, at + len(needle))):
+        mentioned = mention(definition, needle, fact)
+        example = mentioned == "sample" or bool(fact and any(value in as_list(s.get("examples")) for s in schemas))
+        if mentioned and not example:
             return found("schema", "Appears in the tool's definition.")
         seen = [*self.sources.near(decision), *prompt]
         kind: Fact | None = fact or ("date" if DATE.fullmatch(needle) else None)
-        if (
-            isinstance(value, str | int | float)
-            and len(needle) < 300
-            and (derived := DERIVATIONS[kind](needle, seen, f"{' '.join(words(key))} {definition}"))
-        ):
-            return found("derived" if derived.shown else "unknown", derived.how, derived.passages[:_MAX_LISTED])
+        hints = f"{' '.join(words(key))} {definition}"
+        if len(needle) < 300 and (derived := DERIVATIONS[kind](needle, seen, hints)):
+            return found("derived" if derived.shown else "unknown", derived.how, derived.passages)
         if not fact or not _had_to_be_learned(step, fact, needle, schemas):
             return found("chosen", "Not in the context. It is of a kind that the model may write, choose or know.")
         if fact == "label" and not (example or self._is_used_as_an_id(decision, needle)):
@@ -234,10 +202,10 @@ class Tracer:
         if fact in ("identifier", "label") and (similar := self._near_miss(decision, needle)):
             return (
                 "none",
-                f"Nothing that the model saw holds that; message {similar[1]} has “{similar[0]}”.",
+                f"It is not in anything that the model saw, but message {similar[1]} has “{similar[0]}”.",
                 similar[1:],
             )
-        return "none", "Nothing that the model saw holds or implies that.", ()
+        return "none", "It is not in anything that the model saw, and does not follow from it.", ()
 
     def _near_miss(self, decision: Decision, needle: str) -> tuple[str, int] | None:
         size = len(needle)
@@ -247,11 +215,6 @@ class Tracer:
                 if 0.8 <= SequenceMatcher(None, needle, candidate.lower()).ratio() < 1 and not candidate.isalpha():
                     return candidate, passage.message
         return None
-
-
-def _is_explained(definition: str, end: int) -> bool:
-    """An example that comes with its meaning, as in "e.g. 4411 for Oslo", is an entry of a table."""
-    return bool(re.match(r"\W{0,2} ?(?:for|=|means|is|represents) \w", definition[end : end + 20]))
 
 
 def _had_to_be_learned(step: Step, fact: Fact, needle: str, schemas: list[dict[str, Json]]) -> bool:
@@ -265,22 +228,3 @@ def _had_to_be_learned(step: Step, fact: Fact, needle: str, schemas: list[dict[s
     return fact not in ("identifier", "login") or not any(
         needs_no_source(as_text(s.get("description"))) for s in schemas
     )
-
-
-def _schemas_at(root: Json, path: str) -> list[dict[str, Json]]:
-    """The schemas that describe the value at a path, and a list that holds it."""
-
-    def alternatives(schemas: list[Json]) -> list[dict[str, Json]]:
-        found = [schema for schema in schemas if isinstance(schema, dict)]
-        for schema in islice(found, 50):
-            nested = [item for key in ("anyOf", "oneOf", "allOf") for item in as_list(schema.get(key))[:50]]
-            found += [item for item in (resolve(root, as_text(schema.get("$ref"))), *nested) if isinstance(item, dict)]
-        return found
-
-    current = alternatives([root])
-    for name in re.findall(r"\[\d+\]|[^.\[]+", path):
-        if name.startswith("["):
-            current = alternatives([schema.get("items") for schema in current]) + current
-        else:
-            current = alternatives([as_dict(schema.get("properties")).get(name) for schema in current])
-    return current

@@ -72,12 +72,16 @@ def _as_json(result: "Checked") -> JsonObject:
 
 
 def _print(results: "list[Checked]") -> None:
+    from studio.analysis.findings.catalogue import RULES
+
     for result in results:
         if result.findings:
             say(" ".join(f"{result.file}: {result.source_id}".splitlines()))
         for finding in result.findings:
             where = f" (decision {finding.decisions[0]})" if finding.decisions else ""
             say(f"  {finding.severity:7}  {finding.rule}{where}: {' '.join(finding.message.split())}")
+    for rule in dict.fromkeys(finding.rule for result in results for finding in result.findings):
+        say(f"To fix {rule}: {RULES[rule].fix}")
     severities = Counter(finding.severity for result in results for finding in result.findings)
     totals = ", ".join(count(severities[severity], severity) for severity in SEVERITIES)
     say(f"{totals} in {count(len(results), 'transcript')}.")

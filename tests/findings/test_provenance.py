@@ -69,6 +69,9 @@ INVENTED = {
     "an id of words": user("Mute that channel.") + call("mute", channel_id="team-lunch-plans"),
     "a reference one letter out": ASK + call("find_trip", {"ref": "QWKDAL"}) + call("check_in", trip="QWKDLA"),
     "a slug one word out": ASK + call("find_app", {"app": "billing-api-prod"}) + call("restart", app="billing-api-prd"),
+    "a login from an initial and a name": user("Give it to Marta Kowal.") + call("assign", assignee="mkowal"),
+    "a birthday written out": user("Add my son Tom.") + call("add_child", born="17 April 2015"),
+    "a four-digit number in a lookup": ASK + call("get_chart", patient=4821),
     "an IP address": user("Reboot the Leeds router.") + call("reboot", host="10.42.7.19"),
     "a guess that the error repeats": ASK + call("get_order", "Error: no order A-1234", order_id="A-1234") * 2,
 }
@@ -133,6 +136,9 @@ SOURCED = {
     "an amount in Spanish words": user("Manda cincuenta euros a mi hermana.") + call("pay", amount=50),
     "a formula and a public address": ASK + call("submit", compound="C6H12O6", resolver="8.8.8.8", arch="x86_64"),
     "a day in history": user("What was the weather for the moon landing?") + call("get_weather", date="1969-07-20"),
+    "a first name as a user": user("Give it to Marta.") + call("assign", assignee="marta", user_role="editor"),
+    "a published code": user("She has asthma.") + call("add_diagnosis", icd10_code="J45.909"),
+    "a fresh reference of the client's": ASK + call("pay", client_ref="3b8f6c1e-52d7-4a90-b1e4-7c09d2a6f5e3"),
     "tags of its own": ASK + call("create_post", tags=["launch-2026", "q3"]),
     "far back in a long run": user("Account AC-7781.")
     + say("Noted.")

@@ -124,6 +124,10 @@ def test_check_gates_on_severity(log, options, status):
     assert check(log, *options.split()).exit_code == status
 
 
+def test_check_says_how_to_fix_what_it_found(log):
+    assert f"To fix loop: {RULES['loop'].fix}" in " ".join(check(log).stdout.split())
+
+
 def test_check_fails_when_it_could_not_read_everything(log):
     log.write_text(log.read_text() + "\n{broken")
     assert check(log).exit_code == 1

@@ -19,8 +19,8 @@ _ROLES: dict[Role, frozenset[str]] = {
         """idempotency nonce seed query q search keyword keywords term terms pattern regex glob expression command cmd
         script sql content text body subject title description summary note notes comment thought reason caption prompt
         label labels color colour format version model encoding locale language timezone tz region size
-        resolution algorithm unit units selector branch slug filter old str string cron port limit offset min max
-        minimum maximum threshold latitude longitude lat lon lng coordinates arxiv doi isbn cve symbol ticker x y width
+        resolution algorithm selector branch slug filter old str string cron port limit offset min max
+        minimum maximum threshold latitude longitude lat lon lng coordinates symbol ticker x y width
         height range time timestamp seconds minutes ms duration timeout tokens year index position coordinate
         password arch"""
     ),
@@ -37,6 +37,8 @@ _ROLES: dict[Role, frozenset[str]] = {
     "address": word_set("address street"),
     "path": word_set("path file filename filepath dir directory folder"),
 }
+# Wherever they stand in a name: what is new or a bound, and published lists that a model may know.
+_ALWAYS_FREE = word_set("idempotency dedup dedupe nonce new min max model arxiv doi isbn cve icd cas naics unicode")
 _PEOPLE = word_set("first last full family given middle passenger customer guest patient recipient holder contact")
 _COUNTING = word_set("of count num page line by sort")
 
@@ -67,13 +69,13 @@ _RANDOM = re.compile(
 _IN_SQL = re.compile(r"(\w{1,60}) ?= ?(?:'([^'\n]{1,100})'|(\d{1,18})\b)")
 _IS_SQL = re.compile(r"(?is)\s*(?:select|update|delete)\s.*\swhere\s")
 _IN_ROUTE = re.compile(r"([A-Za-z_]{1,60}(?=/)|\w{1,60}(?=_id=))(?:/|_id=)([\w-]*\d[\w-]*)(?![\w.-])")
-_HANDLE = re.compile(r"@[\w.]+|[a-z]+[._][a-z]+")
+_HANDLE = re.compile(r"@[\w.]+|[a-z]+[._-]?[a-z]+")
 _ON_DISK = word_set("dir directory folder cwd workdir file file_path")
-_USERS = word_set("user member employee assignee owner reviewer")
+_USERS = word_set("user member employee assignee owner reviewer approver manager colleague")
 _STANDARD = re.compile(r"\b([A-Z]{2,6})(?:[ -][\dA-Z-]{1,8})? (?:\w+ )?code\b")
-_STOCK_IDS = word_set("primary default current latest main self root none null true false auto home inbox admin")
+_STOCK_IDS = word_set("primary default current latest main self root none null true false auto home inbox admin all")
 _MOVES_MONEY = word_set("pay refund charge credit withdraw deposit reimburse")
-_ONE_OFF_KEY = re.compile(r"(?i)(?:request|correlation|trace)_?(?:id|key|token)$")
+_ONE_OFF_KEY = re.compile(r"(?i)(?:request|correlation|trace|operation|client(?!_?id))_?(?:id|key|token|ref\w*)$")
 _CONVENTIONAL_FILES = re.compile(
     r"(?i)readme|licen[cs]e|changelog|contributing|package|pyproject|setup|requirements|agents|claude|index|main|config"
     r"|cargo|__init__"
@@ -86,11 +88,7 @@ def role_of(key: str) -> Role:
     named = words(key)
     if not named:
         return "plain"
-    if {"idempotency", "nonce", "new", "min", "max", "model", "arxiv"}.intersection(named) and not {
-        "phone",
-        "email",
-        "address",
-    }.intersection(named):
+    if _ALWAYS_FREE.intersection(named) and {"phone", "email", "address"}.isdisjoint(named):
         return "free"
     if "".join(named).removesuffix("s").endswith(("username", "login", "handle")):
         return "login"
@@ -125,8 +123,10 @@ def embedded(key: str, value: Json) -> list[tuple[str, Json]]:
 def _role_in(description: str) -> Role:
     """For a parameter whose name says nothing, by the opening of its description."""
     opening = words(description[:60].partition(".")[0].replace("date of birth", "birth"))[:4]
-    roles = (role for word in opening for role in ("personal date", "phone", "amount") if word in _ROLES[role])
-    return next(roles, "plain")
+    for role in ("personal date", "phone", "amount"):
+        if _ROLES[role].intersection(opening):
+            return role
+    return "id" if {"id", "identifier", "reference"}.intersection(opening) else "plain"
 
 
 @lru_cache(maxsize=8192, typed=True)
@@ -153,9 +153,9 @@ def _in_number(key: str, role: Role, value: float, effect: Effect, tool: str) ->
     if role != "plain" or _COUNTING.intersection(named) or words(tool)[:1] == ("set",) or 1.5e9 < size < 2e9:
         return None
     # A round number can be a choice; an exact one was measured or issued somewhere.
-    is_exact = size > 100 and value % 5 and not math.log2(size).is_integer()
+    is_exact = size > 100 and value % (100 if size > 9999 else 5) and not math.log2(size).is_integer()
     if effect == "read":
-        return "identifier" if isinstance(value, int) and size > 9999 and value % 100 and size.bit_count() > 1 else None
+        return "identifier" if is_exact and isinstance(value, int) and size > 2100 else None
     is_exact = is_exact or (size > 10 and (value % (1 if size > 30 else 0.25) or named in (("quantity",), ("qty",))))
     return "amount" if is_exact and not 1900 < size < 2100 else None
 
@@ -172,12 +172,15 @@ def _in_text(key: str, role: Role, value: str, effect: Effect) -> Fact | None:
     digits = sum(map(str.isdigit, value))
     if (role == "phone" and digits > 6) or _PHONE.fullmatch(value):
         return "phone"
-    if role == "login" or (_HANDLE.fullmatch(value) and _USERS.intersection(words(key)) and role in ("id", "plain")):
+    names_a_user = _USERS.intersection(words(key.removesuffix("s"))[-1:]) or (
+        role == "id" and _USERS.intersection(words(key))
+    )
+    if role == "login" or (names_a_user and _HANDLE.fullmatch(value)):
         return None if " " in value or value.lower() in _STOCK_IDS else "login"
     if role == "amount":
         return "amount" if effect != "read" and re.fullmatch(r"\d{1,12}(?:\.\d+)?", value) else None
     is_address = (role == "address" and " " in value and digits) or _STREET.match(value)
-    if role == "name" or (is_address and effect != "read"):
+    if role == "name" or (is_address and effect != "read") or (role == "personal date" and digits > 3):
         return "name"
     if role == "path" or (role != "id" and _PATH.fullmatch(value)):
         conventional = _CONVENTIONAL_FILES.match(value.rpartition("/")[2])

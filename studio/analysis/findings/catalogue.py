@@ -132,7 +132,7 @@ _builtin(
 _builtin(
     "errors", "transient-error", "Transient error", "warning",
     looks_for="A rate limit, time-out or brief outage that reached the model.",
-    why="A model cannot back off. It spends a decision on each retry, or reports a passing fault as final.",
+    why="A model cannot back off. It spends a decision on each retry, or reports a temporary fault as final.",
     fix="Retry with back-off in the runtime, and tell the model only when that has failed for good.",
 )  # fmt: skip
 _builtin(

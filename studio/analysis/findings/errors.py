@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from storage.model import Finding
 from studio.analysis.evidence.sameness import call_key, gist, shape, without_echoes
 from studio.analysis.evidence.steps import ERROR_CHARS, Step
-from studio.analysis.evidence.values import leaves
 from studio.analysis.evidence.vocabulary import word_set, words
 from studio.analysis.findings.scan import Scan, quoted
 
@@ -37,11 +36,11 @@ def repeated_error(scan: Scan) -> Iterator[Finding]:
     looped = {index for finding in scan.findings if finding.rule == "loop" for index in finding.evidence}
     for thread in scan.threads.values():
         for streak, tried_again in _streaks(thread):
-            if len(streak) + tried_again <= _ALLOWED_FAILURES or _works_through_a_list(scan, streak):
+            if len(streak) + tried_again <= _ALLOWED_FAILURES or scan.works_through_a_list(streak):
                 continue
             if all(step.message in looped for step in streak) and len({call_key(step) for step in streak}) == 1:
                 continue
-            message = f"{streak[0].name} failed {len(streak)} times running in the same way: {quoted(streak[0].text)}."
+            message = f"{streak[0].name} failed {len(streak)} times in a row in the same way: {quoted(streak[0].text)}."
             yield scan.finding(message, streak)
 
 
@@ -71,20 +70,6 @@ def _error_shape(step: Step) -> str:
     if step.runs_code:
         return text if len(text := gist(step)) > 40 else text + call_key(step)
     return shape(without_echoes(step))
-
-
-def _works_through_a_list(scan: Scan, streak: list[Step]) -> bool:
-    """Each call is about another item that was named beforehand, so none is a correction."""
-    first = streak[0]
-    nearby = scan.run.messages[max(0, first.turn, first.message - 6) : first.message]
-    given = " ".join([text[:20_000] for m in nearby for text in (m.text, *(r.text for r in m.results))]).lower()
-    values = [{path: str(value).lower() for path, _, value in leaves(step.arguments)[:50]} for step in streak]
-    is_lookup = first.effect == "read" or first.trouble == "nothing found"
-    return (is_lookup or len(values[0]) < 3) and any(
-        len(items := {call.get(path, "") for call in values}) == len(streak)
-        and all(len(i) > 1 and i in given for i in items)
-        for path in values[0]
-    )
 
 
 def unhelpful_error(scan: Scan) -> list[Finding]:
@@ -120,7 +105,7 @@ def empty_as_error(scan: Scan) -> list[Finding]:
 def transient_error(scan: Scan) -> list[Finding]:
     scan.needs_results()
     return scan.per_tool(
-        (step, f"A passing fault of {step.name} reached the model: {quoted(step.text)}.")
+        (step, f"{step.name} had a temporary fault, and the model was left to handle it: {quoted(step.text)}.")
         for step in scan.failures
         if step.trouble in ("timeout", "transient") and not step.runs_code
     )

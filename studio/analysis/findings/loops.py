@@ -251,9 +251,9 @@ def _merged(scan: Scan, loops: list[_Loop]) -> Iterator[Finding]:
         others = list(dict.fromkeys([step.name for step in steps if step.name != main.steps[0].name]))
         message = main.message
         if others:
-            message += f" It went round with {', '.join(others[:4])}."
+            message += f" The cycle also has {', '.join(others[:4])}."
         elif len(steps) > len(main.steps):
-            message += f" {len(steps):,} calls went round in all."
+            message += f" The loop has {len(steps):,} calls in all."
         repeats = Counter([step.action.decision for step in {step for found in group for step in found.steps[1:]}])
         wasted = [
             (d, scan.decision_costs[d]) for d, count in repeats.items() if d and count == scan.calls_per_decision[d]

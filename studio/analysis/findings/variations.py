@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 
 from importers.values import as_dict
-from storage.model import JsonObject
 from studio.analysis.evidence.facts import role_of
 from studio.analysis.evidence.sameness import essentials, gist, without_echoes
 from studio.analysis.evidence.sources import squashed
@@ -15,7 +14,6 @@ from studio.analysis.findings.scan import Scan
 
 _AFTER_A_REFUSAL, _OTHERWISE = 3, 4  # calls
 _VOLATILE_CHARS = 24  # by how much two answers can differ in length and still say the same
-_LISTED_CHARS = 5000
 
 _KNOBS = word_set("limit max format page offset timeout verbose verbosity retry retries force sort encoding quality")
 _SAYS_NO = re.compile(
@@ -56,9 +54,7 @@ def _changes_were_idle(scan: Scan, calls: list[Step]) -> bool:
     arguments = [as_dict(essentials(step)) for step in calls]
     names = {name for given in arguments for name in given}
     varied = {name for name in names if any(given.get(name) != arguments[0].get(name) for given in arguments)}
-    if len({str(given) for given in arguments}) < _AFTER_A_REFUSAL or _works_through_a_list(
-        scan, first, arguments, varied
-    ):
+    if len({str(given) for given in arguments}) < _AFTER_A_REFUSAL or scan.works_through_a_list(calls):
         return False
     if trouble == "refusal":
         return True
@@ -90,19 +86,6 @@ def _changes_were_idle(scan: Scan, calls: list[Step]) -> bool:
 def _is_about(kept: list[str], answer: str) -> bool:
     """The answer names what never changed."""
     return any(len(value) > 1 and re.search(rf"(?<!\w){re.escape(value[:200])}(?!\w)", answer) for value in kept)
-
-
-def _works_through_a_list(scan: Scan, first: Step, arguments: list[JsonObject], varied: set[str]) -> bool:
-    """The values of one argument were named beforehand: all of them, or the two ends of their range."""
-    nearby = scan.run.messages[max(0, first.turn, first.message - 6) : first.message]
-    request = scan.request_before(first)
-    listed = " ".join([request, *(result.text[:_LISTED_CHARS].lower() for m in nearby for result in m.results)])
-    for name in varied:
-        values = list(dict.fromkeys([str(given.get(name)).lower() for given in arguments]))
-        ends = rf"\b{re.escape(values[0][:100])} ?(?:to|through|until|-|–) ?{re.escape(values[-1][:100])}"
-        if len(values) > 2 and (all(value in listed for value in values) or re.search(ends, request)):
-            return True
-    return False
 
 
 def _reworded(queries: list[str], found_something: bool) -> bool:
