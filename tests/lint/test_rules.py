@@ -12,6 +12,7 @@ from tests.lint.builders import linted, schema, text, tool
 SAYS = "Gives the courier's latest scan of one parcel, with its place and time."
 FLAG = {"type": "boolean"}
 TRACK = tool("track_parcel", SAYS, code=text("The code on the receipt."))
+ANTHROPIC = {"name": "find_depot", "description": SAYS, "input_schema": schema({})}
 
 
 def one(name="track_parcel", description=SAYS, optional=(), /, **properties):
@@ -65,8 +66,8 @@ CASES = [
         one("track_parcel", "This may possibly be useful for various things, and could sometimes give a place."),
         one("track_parcel", f"{SAYS} The scan may be an hour old."),
     ),
-    ("vague-name", "warning", one("get_data"), one("create_task")),
-    ("vague-name", "note", one("query_postgres"), one("add", "Add two numbers.")),
+    ("vague-name", "warning", one("get_data"), one("create_task", "Adds a task to the depot's list.")),
+    ("vague-name", "warning", one("query_postgres"), one("add", "Add two numbers.")),
     ("too-many-tools", "note", many(13), many(12)),
     ("too-many-tools", "warning", many(21), [{**t, "defer_loading": True} for t in many(21)]),
     (
@@ -137,6 +138,44 @@ CASES = [
     ("unguarded-write", "warning", one("close_depot", "Permanently deletes it."), one("close_depot", "For the night.")),
     ("provider-mismatch", "error", one(kg={"type": "float"}), one(kg={"type": "number"})),
     ("provider-mismatch", "error", [TRACK, TRACK], [TRACK]),
+    ("provider-mismatch", "error", [ANTHROPIC, TRACK["function"]], [ANTHROPIC]),
+    ("provider-mismatch", "warning", [{**ANTHROPIC, "input_schema": {**schema({"a": FLAG}), "required": ["b"]}}], []),
+    (
+        "confusable-tools",
+        "note",
+        pair("get_rate", "get_current_rate", "What a box costs to send.", "The price of postage."),
+        pair("get_rate", "get_night_rate", "What a box costs to send.", "The price of postage at night."),
+    ),
+    ("weak-description", "warning", one("track_parcel", "TODO: say what this does"), one("add_todo", "Todo items go on the driver's list.")),
+    ("vague-name", "warning", one("call_backend"), one("update_profile")),
+    (
+        "endpoint-mirror",
+        "warning",
+        [tool(f"get_{name}", f"Wraps /{name}/:id.") for name in ("parcels", "depots", "vans")],
+        [tool(f"get_{name}", "Reads them from /data.") for name in ("parcels", "depots", "vans")],
+    ),
+    (
+        "mode-flag",
+        "warning",
+        one("van", SAYS, "ab", what=text("add or move"), a=text("Needed when adding."), b=text("Only for move.")),
+        one("van", SAYS, "ab", fuel=text("gas or diesel"), a=text("Only for gas."), b=text("The driver.")),
+    ),
+    ("unobtainable-id", "warning", one(row=text("Primary key of the scan.")), one(request_id=text("Any UUID."))),
+    ("missing-enum", "note", one(firm=text("We use Ajax, Bolt and Crow.")), one(to=text("If abroad, 'EU' or 'US'."))),
+    ("loose-schema", "note", one(extras=text("A JSON string with the extras to add.")), one(extras=text("In words."))),
+    ("needless-optional", "note", one(version=text("Always use v2.")), one(version=text("Which version."))),
+    ("query-language", "warning", one(match=text('As in {"kg": {"$gt": 2}}')), one(query=text("A town, not SQL."))),
+    ("ambiguous-date", "warning", one(date=text("Such as 03/04/25.")), one(date=text("Such as 31/04/25."))),
+    ("ambiguous-date", "note", one(due=text("When the parcel is due.")), one(due=text("Postage that is due."))),
+    ("unbounded-result", "note", one("get_vans", "Those within 5 km."), one("get_vans", "The nearest 5.")),
+    ("unguarded-write", "warning", one("pay_driver", cents=FLAG), one("pay_driver", "A retry is ignored.", cents=FLAG)),
+    ("unguarded-write", "note", one("reset_van", "Resets a van, erasing its log."), one("reset_van", "Honks twice.")),
+    (
+        "unsandboxed-execution",
+        "warning",
+        one("analyse", "Runs a script, with no sandbox or timeout.", script=text()),
+        one("analyse", "Runs the style checker.", path=text("A Python file.")),
+    ),
 ]
 
 
@@ -158,6 +197,8 @@ def test_every_rule_is_in_the_catalogue():
         "refund_postage is restricted to staff.",
         "If the user is not a supervisor, do not call refund_postage.",
         "Guests must not refund postage.",
+        "Only dispatchers may use refund_postage.",
+        "Trial customers aren't allowed to use refund_postage.",
     ],
 )
 def test_a_prompt_that_decides_who_may_use_a_tool_is_reported(sentence):
@@ -166,8 +207,16 @@ def test_a_prompt_that_decides_who_may_use_a_tool_is_reported(sentence):
     assert sentence in finding.message
 
 
-def test_a_prompt_that_says_when_to_use_a_tool_is_no_permission():
-    assert not linted(one("refund_postage"), "permission-in-prompt", system="Use refund_postage only for lost parcels.")
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Use refund_postage only for lost parcels.",
+        "If refund_postage does not work, escalate to a manager.",
+        "Never call refund_postage without the user's permission.",
+    ],
+)
+def test_a_prompt_that_says_when_to_use_a_tool_is_no_permission(sentence):
+    assert not linted(one("refund_postage"), "permission-in-prompt", system=sentence)
 
 
 def test_dates_need_today_in_a_prompt_that_is_known():

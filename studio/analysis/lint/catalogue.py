@@ -11,8 +11,8 @@ class Rule(NamedTuple):
 
 RULES: dict[str, Rule] = {
     "provider-mismatch": Rule(
-        "A definition that its API refuses: the schema under the wrong key, a bad or repeated name, an invalid "
-        "schema, or a broken strict schema.",
+        "A definition that its API refuses: the schema under the wrong key, a bad or repeated name, an invalid schema, "
+        "or a broken strict schema. A warning for a required parameter that is not defined.",
         "The request fails, or the model is offered a tool with no parameters.",
         "Write the definition in the shape of the API that you call.",
     ),
@@ -33,8 +33,8 @@ RULES: dict[str, Rule] = {
         "Name the outcome: find_unpaid_invoices.",
     ),
     "too-many-tools": Rule(
-        "13 or more tools offered at once; a warning above 20. Deferred tools are not counted. With transcripts: "
-        "the tools that were never called.",
+        "13 or more tools offered at once; a warning above 20. Deferred tools are not counted. With transcripts: the "
+        "tools that were never called.",
         "Choice gets worse as the list grows, and every call pays for every definition.",
         "Merge tools, disclose them by namespace, or delegate to a sub-agent.",
     ),
@@ -45,13 +45,13 @@ RULES: dict[str, Rule] = {
         "Offer one tool for each thing that a user wants done.",
     ),
     "mode-flag": Rule(
-        "One tool with an action enum, and parameters that apply to only some actions.",
+        "One tool with an argument that chooses between jobs, and parameters that apply to only some of them.",
         "The schema cannot say what each action needs, so wrong calls pass validation.",
         "Make one tool for each action, with its own required parameters.",
     ),
     "unobtainable-id": Rule(
-        "A required id that no tool says it returns and a user would not know. With transcripts: ids that were in "
-        "no message or result.",
+        "A required id that no tool says it returns and a user would not know. With transcripts: ids that were in no "
+        "message or result.",
         "A model that needs an id and has none makes one up.",
         "Add a tool that returns the id, or accept something that a user knows.",
     ),
@@ -61,14 +61,14 @@ RULES: dict[str, Rule] = {
         "Declare the values as an enum.",
     ),
     "loose-schema": Rule(
-        "Missing types, descriptions, units or required list; objects and arrays with no stated contents; more "
-        "than three levels of nesting.",
+        "Missing types, descriptions, units or required list; objects, arrays and JSON strings with no stated "
+        "contents; more than three levels of nesting.",
         "What the schema leaves open, the model guesses and validation cannot catch.",
         "Give each parameter a type, a description and a unit, and keep the schema flat.",
     ),
     "needless-optional": Rule(
-        "With transcripts: a parameter that has one value in 95% of 20 or more calls, or is never sent. With "
-        "--defaults: every schema default.",
+        "A parameter whose definition allows or asks for one value. With transcripts: one that has one value in 95% of "
+        "20 or more calls, or is never sent. With --defaults: every schema default.",
         "Each parameter costs tokens and is one more thing to get wrong.",
         "Set the value on the server and remove the parameter.",
     ),
@@ -78,8 +78,8 @@ RULES: dict[str, Rule] = {
         "Offer typed filters for the usual questions.",
     ),
     "ambiguous-date": Rule(
-        "A date with no stated format, or date parameters with no current date in the system prompt. With "
-        "transcripts: the formats that were sent.",
+        "A date with no stated format, or date parameters with no current date in the system prompt. With transcripts: "
+        "the formats that were sent.",
         "03/04 has two meanings, and “next Friday” has none without today's date.",
         "State the format and the time zone, and put today's date in the context.",
     ),
@@ -89,13 +89,14 @@ RULES: dict[str, Rule] = {
         "Cap the rows, say the cap, and return a total and a cursor.",
     ),
     "unused-result-field": Rule(
-        "With transcripts: fields of JSON results that the model never quoted or passed on in ten or more "
-        "transcripts, when they are 5% of the tool's output.",
+        "With transcripts: fields of JSON results that the model never quoted or passed on in ten or more transcripts, "
+        "when they are 5% of the tool's output.",
         "They cost tokens at every later decision. The model may still read them, so this is only a note.",
         "Replay without the fields, and drop them if nothing changes.",
     ),
     "unguarded-write": Rule(
-        "A destructive tool with a confirm flag or no guard; a tool that books or pays with no idempotency key.",
+        "A destructive tool with a confirm flag or no guard; a tool that pays, books, creates or sends with no "
+        "idempotency key.",
         "The model sets a confirm flag itself, and a retry does the thing twice.",
         "Have one call preview and return a token, and another commit with it. Take an idempotency key.",
     ),

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from importers.values import dig
+from importers.values import as_dict, as_list, dig
 from storage.model import Severity
-from studio.analysis.lint.subject import Hit, Subject, Tool
-from studio.analysis.lint.wording import ACTIONS, action, clipped, listed, meaning, overlap, words
+from studio.analysis.effects import tool_effect
+from studio.analysis.lint.subject import Hit, Parameter, Subject, Tool
+from studio.analysis.lint.wording import ACTIONS, clipped, is_plural, listed, meaning, overlap, sentences, series, words
 from studio.figures import count
 
 MANY_TOOLS, TOO_MANY_TOOLS = 13, 20
@@ -24,21 +25,28 @@ _HEDGE = re.compile(
     r"|various|somewhat|kind of|sort of|in (?:some|certain) (?:cases|situations)|and so on|etc)\b",
     re.IGNORECASE,
 )
-_PLACEHOLDER = re.compile(r"\W*(?:todo|tbd|fixme|n/?a|none|description|no description\b.*|lorem ipsum.*)\W*", re.I)
+_PLACEHOLDER = re.compile(r"\W*(?:(?:TODO|TBD|FIXME)\b|(?i:no description|lorem ipsum|(?:todo|n/?a|none)\W*$))")
 _EMPTY_WORDS = meaning(
-    """get fetch search list create update delete send run do handle process perform manage op entity thing stuff
+    """get fetch search list create update delete send run do does handle process perform manage op thing stuff
     response input output payload helper util utility handler generic general misc default main func fn
-    wrapper foo bar baz dummy my"""
+    wrapper foo bar baz dummy my allow let you"""
 )
 # These are the real subject of some products, and a placeholder in others.
-_BROAD_WORDS = meaning("call action operation task item object record result resource value request service method")
-_MACHINERY = meaning("db database sql postgres mysql mongo redis elasticsearch es http rest rpc grpc graphql endpoint")
+_BROAD_WORDS = meaning(
+    "call action operation task item object entity record result resource value request service method"
+)
+_MACHINERY = meaning(
+    """db database sql postgres pg mysql mongo mongodb redis dynamodb elasticsearch es kafka http rest rpc grpc graphql
+    soap endpoint backend lambda proc"""
+)
 _METHODS = {"get", "post", "put", "patch", "delete"}
 _GENERATED_NAME = re.compile(r"(?:Api|Controller)[._]|(?:^|_)api_v\d|^(?:get|post|put|patch|delete)_(?:api|v\d)_")
 _ROUTE = re.compile(r"\b(?:GET|POST|PUT|PATCH|DELETE) +/\S*")
+_PATH = re.compile(r"(?<!\S)/\w\S*")
 _KEY = re.compile(r"(?:^|_)(?:id|uuid|number|key|slug|path|url|name)$")
-_MODES = {"action", "operation", "op", "mode", "command", "cmd", "method", "subcommand", "verb"}
-_CONDITION = re.compile(r"\b(?:required|only|ignored|needed|used)\b[^.]{0,40}\b(?:if|when|for|with|of|by)\b", re.I)
+_MODES = {"action", "operation", "op", "command", "cmd", "subcommand", "verb"}
+_CONDITION = re.compile(r"\b(?:required|only|ignored|needed|used|for|when)\b|\bif\b(?! not)", re.IGNORECASE)
+_READS, _REMOVES = {"get", "search", "list"}, {"delete", "cancel"}
 
 
 def confusable_tools(subject: Subject) -> Iterator[Hit]:
@@ -79,37 +87,52 @@ def _likeness(first: Tool, second: Tool) -> tuple[Severity, str] | None:
     if first.meaning == second.meaning and first.meaning and words(first.description) == words(second.description):
         return "warning", f"have the same description, “{clipped(first.description).rstrip('.')}”"
     actions = {first.action, second.action}
-    reads = actions - {""} <= {"get", "search", "list"} and "write" not in (first.effect, second.effect)
-    if len(actions) > 1 and not (reads and ("" not in actions or first.things != second.things)):
+    reads = actions - {""} <= _READS and "write" not in (first.effect, second.effect)
+    if not (len(actions) == 1 or actions == _REMOVES or reads):
         return None
-    shared = overlap(first.meaning, second.meaning)
-    if first.things != second.things and shared < 0.6:
+    same_name = first.things == second.things and (len(actions) == 1 or "" not in actions)
+    found = _synonyms(first, second) if same_name else _overlapping(first, second)
+    if not found or _one_of_many(first, second) or any(_STEERS.search(tool.description) for tool in (first, second)):
         return None
-    if any(_STEERS.search(tool.description) for tool in (first, second)):
+    return found[0], f"{found[1]}, and neither says when to prefer the other"
+
+
+def _synonyms(first: Tool, second: Tool) -> tuple[Severity, str] | None:
+    if not first.action and sorted(first.words) == sorted(second.words) and first.words != second.words:
+        return None  # a_to_b and b_to_a
+    thin = not first.things or min(len(tool.meaning - tool.things) for tool in (first, second)) <= 3
+    signs = [
+        first.action == second.action,
+        first.inputs == second.inputs,
+        overlap(first.meaning, second.meaning) >= 0.5,
+    ]
+    return "warning" if thin or sum(signs) > 1 else "note", "have names that mean the same"
+
+
+def _overlapping(first: Tool, second: Tool) -> tuple[Severity, str] | None:
+    shared, same_verb = overlap(first.meaning, second.meaning), first.action and first.action == second.action
+    as_many_inputs = len(first.inputs) == len(second.inputs)
+    # One name is the other with a word more, as in get_weather and get_current_weather.
+    nested = first.things and second.things and (first.things < second.things or second.things < first.things)
+    akin = nested and (same_verb or len(first.topic & second.topic) > 2)
+    if not (shared >= 0.6 or (as_many_inputs and (akin or overlap(first.topic, second.topic) >= 0.4))):
         return None
-    inputs = [frozenset(parameter.name for parameter in tool.arguments) for tool in (first, second)]
-    if inputs[0] != inputs[1] and _one_of_many(first, second):
+    # Descriptions from one template are clear enough when one repeats what sets its own name apart.
+    if any((a.things - b.things) & (a.meaning - b.meaning) for a, b in ((first, second), (second, first))):
         return None
-    if first.things == second.things:
-        if not first.action and sorted(first.words) == sorted(second.words) and first.words != second.words:
-            return None  # a_to_b and b_to_a
-        thin = not first.things or min(len(tool.meaning - tool.things) for tool in (first, second)) <= 3
-        sure = (shared >= 0.5 or thin) and (len(actions) == 1 or inputs[0] == inputs[1] or thin)
-        return "warning" if sure else "note", "have names that mean the same, and neither says when to prefer the other"
-    # Descriptions from one template are clear enough when each repeats what sets its own name apart.
-    apart = [(a.things - b.things) & (a.meaning - b.meaning) for a, b in ((first, second), (second, first))]
-    if any(apart) or (not first.action and first.meaning == second.meaning):
-        return None
-    sure = shared >= 0.8 and len(actions) == 1 and (first.meaning ^ second.meaning).isdisjoint(ACTIONS.values())
-    return "warning" if sure else "note", "have nearly the same description, and neither says when to prefer the other"
+    if first.meaning == second.meaning and not (first.action and first.inputs == second.inputs):
+        return None  # the same words in another order, as in a conversion and its reverse
+    sure = shared >= 0.8 and same_verb and (first.meaning ^ second.meaning).isdisjoint(ACTIONS.values())
+    return "warning" if sure else "note", "say nearly the same"
 
 
 def _one_of_many(first: Tool, second: Tool) -> bool:
     """Listing or searching records, and reading one of them by its key, are a natural pair."""
     keyed = [any(parameter.required for parameter in tool.takes(_KEY)) for tool in (first, second)]
-    many = ["list" in tool.meaning | {tool.action} or tool.words[-1].endswith("s") for tool in (first, second)]
+    many = ["list" in tool.meaning | {tool.action} or is_plural(tool.noun) for tool in (first, second)]
     actions = {first.action, second.action}
-    return actions <= {"get", "search", "list"} and many[0] != many[1] and (keyed[many[0]] or "list" in actions)
+    natural = actions <= _READS and many[0] != many[1] and (keyed[many[0]] or "list" in actions)
+    return natural and first.inputs != second.inputs
 
 
 def weak_description(subject: Subject) -> Iterator[Hit]:
@@ -118,34 +141,40 @@ def weak_description(subject: Subject) -> Iterator[Hit]:
         quoted, length = f"“{clipped(tool.description).rstrip('.')}”", len(words(tool.description))
         added = tool.meaning - meaning(tool.name[-200:]) - _EMPTY_WORDS
         hedges = [hedge.lower() for hedge in _HEDGE.findall(tool.description)]
-        if not length or (length < 30 and _PLACEHOLDER.fullmatch(tool.description)):
+        if not length or (length < 30 and _PLACEHOLDER.match(tool.description)):
             yield tool.hit("warning", f"{tool.name} has no description. {advice}")
-        elif not added and length <= 8:
-            # Where nothing is changed and the name is specific, saying the name again may be all there is to say.
-            unclear = tool.effect == "write" or not tool.things - _EMPTY_WORDS or length <= 2
+        elif not added:
+            # For a read with a specific name, the name in a full sentence may be all there is to say.
+            plain = tool.effect != "write" and tool.things - _EMPTY_WORDS and length > (4 if tool.arguments else 2)
             message = f"The description of {tool.name}, {quoted}, adds nothing to its name. {advice}"
-            yield tool.hit("warning" if unclear else "note", message)
+            yield tool.hit("note" if plain else "warning", message)
         elif length <= 4:
             yield tool.hit("note", f"The description of {tool.name} is only {quoted}. {advice}")
-        elif len(hedges) >= 4 and len(hedges) * 20 > length:
-            yield tool.hit("warning", f"The description of {tool.name} hedges ({listed(hedges)}). {advice}")
+        elif len(hedges) >= 3 and len(hedges) * 20 > length:
+            message = f"The description of {tool.name} hedges ({listed(hedges)}). {advice}"
+            yield tool.hit("warning" if len(hedges) > 3 else "note", message)
 
 
 def vague_name(subject: Subject) -> Iterator[Hit]:
     advice = "Name the outcome, as in find_unpaid_invoices."
+    placeholders = _EMPTY_WORDS | _BROAD_WORDS
     for tool in subject.tools:
-        named, described = meaning(" ".join(tool.words)), len(tool.meaning - _EMPTY_WORDS - _BROAD_WORDS)
-        message = f"The name {tool.name} does not say what the tool works on. {advice}"
+        named, described = meaning(" ".join(tool.words)), len(tool.meaning - placeholders)
         if tool.words in ([""], ["add"]):
             continue
-        if named <= _EMPTY_WORDS:
+        # A word that the description uses too may be what the product is about.
+        explained = bool((named - _EMPTY_WORDS) & tool.meaning)
+        if named & _MACHINERY and not (explained and named - placeholders - _MACHINERY):
+            message = f"The name {tool.name} says how the tool is built, not what it is for. {advice}"
+            yield tool.hit("note" if explained or named - placeholders - _MACHINERY else "warning", message)
+        elif named <= placeholders:
+            if tool.action and named & _BROAD_WORDS and explained:
+                continue
             # A lone verb can be clear beside a namespace or a good description.
             lone_verb = len(tool.words) == 1 and bool(tool.action) and (described > 5 or "__" in tool.name)
-            yield tool.hit("note" if lone_verb or described > 15 else "warning", message)
-        elif named <= _EMPTY_WORDS | _BROAD_WORDS and (described <= 5 or not tool.action):
-            yield tool.hit("note", message)
-        elif named & _MACHINERY and named <= _EMPTY_WORDS | _BROAD_WORDS | _MACHINERY:
-            yield tool.hit("note", f"The name {tool.name} says how the tool is built, not what it is for. {advice}")
+            unsure = lone_verb or explained or described > 15 or (tool.action and named & _BROAD_WORDS)
+            message = f"The name {tool.name} does not say what the tool works on. {advice}"
+            yield tool.hit("note" if unsure else "warning", message)
 
 
 def too_many_tools(subject: Subject) -> Iterator[Hit]:
@@ -183,30 +212,52 @@ def endpoint_mirror(subject: Subject) -> Iterator[Hit]:
 
 
 def _is_route(tool: Tool) -> bool:
-    return bool(_GENERATED_NAME.search(tool.name) or _ROUTE.search(tool.description))
+    own_path = tool.things & meaning(" ".join(_PATH.findall(tool.description)))
+    return bool(_GENERATED_NAME.search(tool.name) or _ROUTE.search(tool.description) or own_path)
 
 
 def mode_flag(subject: Subject) -> Iterator[Hit]:
     for tool in subject.tools:
-        for flag in tool.arguments:
-            modes = [choice for choice in flag.choices[:100] if isinstance(choice, str) and choice]
-            if len(modes) < 2 or flag.is_list or _MODES.isdisjoint(flag.words):
-                continue
-            # A "mode" or a "method" is as often a setting of one job as a choice between jobs.
-            is_action = not {"mode", "method"} & {*flag.words} or {"GET", "POST"} <= {*modes}
-            others = [parameter for parameter in tool.arguments if parameter is not flag and not parameter.required]
-            mentions = re.compile(rf"\b(?:{'|'.join(map(re.escape, [flag.name, *modes]))})\b", re.IGNORECASE)
-            tied = [
-                other.name
-                for other in others
-                if mentions.search(other.description) and (is_action or _CONDITION.search(other.description))
-            ]
-            branches = any(key in tool.schema for key in ("if", "oneOf", "anyOf", "allOf"))
-            jobs = {action(mode) for mode in modes} - {""} if is_action and others else set()
-            if tied or branches or (is_action and others):
+        for flag, modes, branches in _switches(tool):
+            optional = [other for other in tool.arguments if other.name != flag and not other.required]
+            tied = {other.name: own for other in optional if (own := _modes_for(other, modes))}
+            # A choice between jobs, and not a setting of one job such as a unit or a sort order.
+            verbs = 2 * sum(tool_effect(mode) in ("read", "write") for mode in modes) > len(modes)
+            named = not _MODES.isdisjoint(words(flag))
+            signs = named + verbs + min(len({*tied.values()}), 2) + 2 * branches
+            hinted = named or (verbs and len(optional) > 1) or (tied and "mode" in words(flag))
+            if (hinted or signs >= 2) and (optional or branches):
                 depends = f", and whether to send {listed(tied)} depends on it" if tied else ""
                 yield tool.hit(
-                    "warning" if branches or len(tied) > 1 or len(jobs) > 1 else "note",
-                    f"{flag.name} switches {tool.name} between {listed(modes)}{depends}. "
+                    "warning" if signs >= 2 and (named or verbs or branches) else "note",
+                    f"{flag} switches {tool.name} between {listed(modes)}{depends}. "
                     "Make one tool for each, with its own required parameters.",
                 )
+
+
+def _switches(tool: Tool) -> Iterator[tuple[str, list[str], bool]]:
+    """Each argument that has a few named values, with those values and whether the schema branches on it."""
+    branches = [as_dict(b) for key in ("oneOf", "anyOf", "allOf") for b in as_list(tool.schema.get(key))]
+    tested = defaultdict(list)
+    for branch in (tool.schema.get("if"), *(branch.get("if", branch) for branch in branches)):
+        for name, schema in as_dict(dig(branch, "properties")).items():
+            tested[name] += as_list(dig(schema, "enum")) or [dig(schema, "const")]
+    declared = {
+        flag.name: flag.choices or (stated.values if (stated := series(flag.description)) else [])
+        for flag in tool.arguments
+        if not flag.is_list
+    }
+    for name, values in {**tested, **declared}.items():
+        if len(modes := [value for value in values[:100] if isinstance(value, str) and value]) > 1:
+            yield name, modes, any(tested.get(name, ()))
+
+
+def _modes_for(parameter: Parameter, modes: list[str]) -> frozenset[str]:
+    """Those that its description makes it conditional on, or that are named after it, as setColour is."""
+    conditions = meaning(" ".join(filter(_CONDITION.search, sentences(parameter.description))))
+    return frozenset(
+        mode
+        for mode in modes
+        if mode not in parameter.choices
+        and (frozenset() < meaning(mode) <= conditions or words(mode)[1:] == parameter.words)
+    )

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TypeAlias
@@ -128,13 +128,6 @@ class Evidence:
                     # A flag is acted on without being quoted, so it gets the benefit of the doubt.
                     own = tokens(str(value))
                     found.used = isinstance(value, bool) or 2 * len(own & said) > len(own)
-
-
-def gather(runs: Iterable[tuple[str, Run]]) -> Evidence:
-    evidence = Evidence()
-    for name, run in runs:
-        evidence.add(name, run)
-    return evidence
 
 
 def tokens(text: str) -> set[str]:

@@ -6,18 +6,23 @@ from collections.abc import Iterator
 from importers.values import as_dict, as_text, dig
 from storage.model import Severity, to_json
 from studio.analysis.lint.evidence import Sent, is_id
+from studio.analysis.lint.safety import IDEMPOTENCY_KEY
 from studio.analysis.lint.subject import Hit, Parameter, Subject, Tool
-from studio.analysis.lint.wording import clipped, listed, meaning, things, words
+from studio.analysis.lint.wording import Series, affirms, listed, meaning, series, things, words
 from studio.figures import count
 
 _ENOUGH_CALLS, _ENOUGH_TRANSCRIPTS, _MAX_DEPTH = 20, 10, 3
 
-_OPAQUE = re.compile(r"\b(?:uuid|guid|internal|opaque|primary key|pk|(?:database|db|row|object) ?id)\b", re.IGNORECASE)
+_OPAQUE = re.compile(
+    r"\b(?:uuid|guid|internal|opaque|(?:primary|foreign|surrogate) key|pk|(?:database|db|row|object|record) ?id)\b",
+    re.IGNORECASE,
+)
+_CALLED_ID = re.compile(r"\b(?:ids?|uuid|guid|identifier|key|hash|handle)\b", re.IGNORECASE)
 _NAMES_SOURCE = re.compile(
     r"\b(?:returned|from (?:the|a|an|your|their) (?![\w ]{0,20}(?:database|table|backend))"
     r"|looked up|obtained|stored in|found (?:in|on|at)|printed|shown"
     r"|ask the|(?:user|customer|caller)(?: \w+)? (?:gives|gave|provides|quotes)|(?:given|provided|supplied) by"
-    r"|generate|you choose|of your)",
+    r"|\bgenerate\b|you choose|of your|retry|idempoten|fresh|random)",
     re.IGNORECASE,
 )
 _ID_WORDS = meaning("id ids uuid guid uid oid pk internal new source target parent from to")
@@ -26,43 +31,53 @@ _USERS_KNOW = meaning(
     "employee member student tax national transaction"
 )
 
-_VALUE = r"""(?:'[^'\n]{1,40}'|"[^"\n]{1,40}"|`[^`\n]{1,40}`|[\w/+-]{1,30})(?: \([^()]{1,40}\))?"""
-_VALUES = rf"{_VALUE}(?:(?:, ?(?:or |and )?| or | ?\| ?){_VALUE}){{1,60}}"
-_CLOSED_SET = re.compile(
-    rf"\b(?:one of(?: the following)?|either|must be|(?:valid|allowed|possible|accepted|supported|available) \w+"
-    rf"(?: are)?|(?:options|choices|values)(?: are|(?=:)))[: ]+[\[(]?({_VALUES})[\])]?(?:[.;]|$)",
-    re.IGNORECASE,
-)
-_BARE_SET = re.compile(rf"(?:^|: |\(|\b[Cc]an be )({_VALUES}|\w+(?:/\w+){{2,20}})\)?(?:\.|$)")
 _KINDS_OF_VALUE = meaning(
     "name email phone id number address url path file title city state country zip code text string username sku"
 )
-_OPEN_ENDED = re.compile(
-    r"\b(?:e\.g|etc|such as|for (?:example|instance)|examples?|like|comma.separated)\b|\.\.\.", re.I
-)
 _USUALLY_CLOSED = {"status", "priority", "severity", "mode", "direction", "unit", "units", "tier", "cabin"}
 
-_MEASURES = {"timeout", "duration", "delay", "interval", "distance", "radius", "weight", "temperature", "ttl", "amount"}
-_UNIT = re.compile(
-    r"\b(?:in \w+|(?:milli|micro|kilo|centi)?(?:second|meter|metre|gram)s?|minutes?|hours?|days?|ms|secs?|miles?|km|kg"
-    r"|lbs?|pounds?|celsius|fahrenheit|degrees?|cents?|dollars?|euros?|usd|eur|gbp|currency|units?|sampling)\b|[$€£%°]",
+_FIXED = re.compile(
+    r"\balways (?:be |use |set |pass |send |\S+\.?$)|\b(?:never|not|n't|rarely) (?:\w+ ){0,3}chang"
+    r"|\bleave (?:\w+ )?(?:as|at)\b(?![^.]*\b(?:to|for|if)\b)",
     re.IGNORECASE,
 )
-_QUERY_LANGUAGE = re.compile(
-    r"\b(?:(?:Postgre|My|Graph|Prom|Log|Spar|SO|[SJKC])S?QL(?:ite)?|Cypher|OData|Lucene|(?i:query DSL|where clause"
-    r"|filter expression|aggregation pipeline|mongo(?:db)?(?:.style)? (?:query|filter)))\b|\bSELECT .{1,80} FROM\b"
-    r"|\w ?[=<>:] ?\S{1,30} (?:AND|OR) \w"
+
+_MEASURES = meaning(
+    "timeout duration delay interval ttl distance radius length height weight temperature speed amount price cost"
 )
+_HOW_MUCH = re.compile(r"\bhow (?:long|far|heavy|fast|often)\b", re.IGNORECASE)
+_IN_UNIT = re.compile(r"(?<!-)\bin (?!(?:the|a|an|this|which)\b)\w|\bper\b", re.IGNORECASE)
+_UNIT = re.compile(
+    r"\b(?:(?:milli|micro|kilo|centi)?(?:second|meter|metre|gram)s?|minutes?|hours?|days?|ms|secs?|miles?|km|kg|cm|px"
+    r"|pixels?|lbs?|pounds?|celsius|fahrenheit|degrees?|cents?|dollars?|euros?|usd|eur|gbp|currency|units?|sampling)\b"
+    r"|[$€£%°]",
+    re.IGNORECASE,
+)
+_ENCODED = re.compile(r"\b(?:JSON[ -](?:string|encoded|object|blob)|as JSON|(?:stringified|serialized) JSON)", re.I)
+
+_LANGUAGE = re.compile(
+    r"\b(?:(?:Postgre|My|Graph|Prom|Log|Spar|SO|[SJKC])S?QL(?:ite)?|Cypher|OData|Lucene|XPath|JMESPath|(?i:DSL"
+    r"|query language|where clause|aggregation pipeline|mongo(?:db)?(?:.style)? (?:query|filter|selector)))\b"
+)
+_SYNTAX = re.compile(
+    r"\bSELECT\b|\w ?[=<>:] ?\S{1,30} (?:AND|OR) \w|\w (?:>=?|<=?|[=!]=|LIKE) ['\"\d]|\$(?:[gl]te?|in|and|match)\b"
+    r"|\b[a-z]+:\w+ -?[a-z]+:\w|(?i:\b(?:filter|boolean|query|search) (?:expression|syntax))"
+)
+_IS_WRITTEN_IN = re.compile(r"\b(?:query|statement|expression|syntax|raw|to (?:run|execute))\b", re.IGNORECASE)
 _PLAIN_WORDS = re.compile(r"natural|plain|words|question|free.text|search term", re.IGNORECASE)
 _QUERY_NAMES = {"sql", "jql", "soql", "kql", "cql", "promql", "graphql", "cypher", "odata"}
 _QUERY_HOLDERS = {"query", "q", "statement", "filter", "filters", "where", "clause", "expression", "pipeline"}
 
-_DATE_NAMES = {"date", "dates", "datetime", "timestamp", "dob", "birthdate", "birthday", "deadline"}
-_MOMENTS = {"when", "time", "start_time", "end_time"}
+_DATE_NAMES = {"date", "dates", "datetime", "dob", "birthdate", "birthday", "deadline"}
+_MOMENT = re.compile(
+    r"^(?:when|time|(?:start|end|arrival|departure)_time)$|(?:^|_)(?:since|until)$|ed_(?:at|on|after|before)$"
+)
+_SAYS_MOMENT = re.compile(r"\W*(?:\w+\W+){0,3}(?:date|deadline)\b|(?:when (?:to|the|it)|(?:the )?(?:\w+ )?day)\b", re.I)
 _NOT_DATE_NAMES = {"format", "field", "column", "type", "by", "query", "sort", "filter", "text", "id", "zone"}
+# An example such as 03/04/25 is no format: it can be read in several ways.
 _DATE_FORMAT = re.compile(
-    r"yy|\bdd\b|hh|\d:\d\d|%[Ymd]|\biso\b|iso.?8601|rfc.?\d|unix|epoch|\d{4}-\d\d|\d\d?/\d\d?/\d\d"
-    r"|format: date|natural language|any format|(?:user|customer)'s (?:own )?words",
+    r"yy|\bdd\b|hh|\d:\d\d|%[Ymd]|\biso\b|iso.?8601|rfc.?\d|unix|epoch|\d{4}-\d\d|\b(?:1[3-9]|[23]\d)/\d\d?/\d\d"
+    r"|\d/(?:1[3-9]|[23]\d)/\d\d|format: date|natural language|(?:any|same) format|(?:user|customer)'s (?:own )?words",
     re.IGNORECASE,
 )
 _STATES_TODAY = re.compile(
@@ -82,6 +97,8 @@ def unobtainable_id(subject: Subject) -> Iterator[Hit]:
     advice = "Add a tool that returns it, or accept something that a user knows."
     prompt, supplied = meaning(subject.system or ""), {thing for tool in subject.tools for thing in _supplies(tool)}
     names = {tool.name.rpartition("__")[2] for tool in subject.tools if len(tool.words) > 1}
+    # A search that does not say what it finds may find anything.
+    may_find = any("search" in tool.words and not tool.things for tool in subject.tools)
     for tool in subject.tools:
         refers = bool(names.intersection(re.findall(r"[\w-]+", tool.text)) - {tool.name})
         for parameter in _required_ids(tool):
@@ -94,16 +111,25 @@ def unobtainable_id(subject: Subject) -> Iterator[Hit]:
                 yield tool.hit("warning", f"{needs}, and {seen}. {advice}", sent.untraced.transcripts)
             elif sent.traced or parameter.depth > 1 or refers or entity & supplied or {"id", *entity} <= prompt:
                 continue
-            elif _OPAQUE.search(
-                f"{' '.join(parameter.words)} {parameter.description} {parameter.schema.get('format')}"
-            ):
+            elif _is_opaque(parameter) and not may_find:
                 yield tool.hit("warning", f"{needs}, which no tool says it returns and no user would know. {advice}")
             elif not entity & _USERS_KNOW:
                 yield tool.hit("note", f"{needs}, which no tool says it returns and a user may not know. {advice}")
 
 
+def _is_opaque(parameter: Parameter) -> bool:
+    return affirms(_OPAQUE, f"{' '.join(parameter.words)}. {parameter.description}. {parameter.schema.get('format')}")
+
+
 def _required_ids(tool: Tool) -> list[Parameter]:
-    return [parameter for parameter in tool.parameters if parameter.required and is_id(parameter.name)]
+    """By their name, or by a description that calls them an opaque id."""
+    return [
+        parameter
+        for parameter in tool.parameters
+        if parameter.required
+        and (is_id(parameter.name) or (_CALLED_ID.search(parameter.description[:60]) and _is_opaque(parameter)))
+        and not IDEMPOTENCY_KEY.search("_".join(parameter.words))
+    ]
 
 
 def _entity(tool: Tool, parameter: Parameter) -> frozenset[str]:
@@ -130,9 +156,9 @@ def missing_enum(subject: Subject) -> Iterator[Hit]:
             few = len(distinct) <= 8 and all(len(value) <= 30 for value in sent.values)
             varied = few and len(distinct) < len(sent.values) and sent.all.count >= 2 * len(distinct)
             severity: Severity = "warning"
-            if closed := _closed_set(parameter.description):
-                severity, stated = closed
-                reason = f"its description lists the values: {clipped(stated)}"
+            if stated := _stated_values(parameter):
+                severity = "warning" if stated.closed else "note"
+                reason = f"its description lists the values: {listed(stated.values)}"
             elif varied and parameter.words[-1] not in ("query", "q", "name", "text", "command", "path", "pattern"):
                 reason = "the model spells one value in several ways"
             elif parameter.words[-1] in _USUALLY_CLOSED and (few or not sent.values):
@@ -143,51 +169,33 @@ def missing_enum(subject: Subject) -> Iterator[Hit]:
             yield tool.hit(severity, f"{where}, but {reason}.{seen} Declare them as an enum.", sent.all.transcripts)
 
 
-def _closed_set(description: str) -> tuple[Severity, str] | None:
-    """The values that a description lists, and how sure it is that they are all of them."""
-    if _OPEN_ENDED.search(description) or _DATE_FORMAT.search(description):
-        return None
-    if not (found := _CLOSED_SET.search(description) or _BARE_SET.search(description)):
-        return None
-    values, announced = found[1], found.re is _CLOSED_SET
-    if values[0] in "'\"`":
-        return ("warning" if announced or " or " in values else "note"), values
-    if meaning(values) & _KINDS_OF_VALUE:  # such as "name, email or phone"
-        return None
-    if announced or len(re.split(r"[|/]|,(?! or )| or ", values)) > 2:
-        return ("warning" if announced or " or " in values else "note"), values
-    return None
+def _stated_values(parameter: Parameter) -> Series | None:
+    stated = None if _DATE_FORMAT.search(parameter.description) else series(parameter.description)
+    # "Name, email or phone" lists what may be sent, not the values themselves.
+    kinds = stated and stated.values[0][0] not in "'\"`" and meaning(" ".join(stated.values)) & _KINDS_OF_VALUE
+    return None if kinds else stated
 
 
 def loose_schema(subject: Subject) -> Iterator[Hit]:
     for tool in subject.tools:
-        untyped = [
-            p for p in tool.parameters if not p.states("type", "enum", "const", "anyOf", "oneOf", "allOf", "properties")
-        ]
+        typed = ("type", "enum", "const", "anyOf", "oneOf", "allOf", "properties")
+        untyped = [p for p in tool.parameters if not p.states(*typed)]
         shapeless = [p for p in tool.parameters if _is_shapeless(p)]
+        takes_anything = not tool.arguments and tool.schema.get("additionalProperties") is True
         has_unit = _UNIT.search(" ".join([tool.description, *(word for p in tool.parameters for word in p.words)]))
-        unitless = [
-            p
-            for p in tool.parameters
-            if p.words[-1] in _MEASURES
-            and p.types & {"number", "integer"}
-            and not (has_unit or _UNIT.search(p.description))
-        ]
+        unitless = [p for p in tool.parameters if _lacks_unit(p) and not has_unit]
         undescribed = [
             p for p in tool.arguments if not p.description and p.is_free_text and p.name not in tool.description
         ]
         depth = max((parameter.depth for parameter in tool.parameters), default=0)
-        unrequired = (
-            len(tool.arguments) > 0
-            and "required" not in tool.schema
-            and not all(p.states("default") or "optional" in p.description.lower() for p in tool.arguments)
-        )
+        all_optional = all(p.states("default") or "optional" in p.description.lower() for p in tool.arguments)
         faults = {
             f"no type for {_paths(untyped)}": untyped,
             f"no stated contents for {_paths(shapeless)}": shapeless,
+            "no stated parameters, though it takes any": takes_anything,
             f"no unit for {_paths(unitless)}": unitless,
             f"no description for {_paths(undescribed)}": undescribed,
-            "no list of required parameters": unrequired,
+            "no list of required parameters": "required" not in tool.schema and not all_optional,
             f"{depth} levels of nesting": depth > _MAX_DEPTH,
         }
         if found := [fault for fault, present in faults.items() if present]:
@@ -196,9 +204,20 @@ def loose_schema(subject: Subject) -> Iterator[Hit]:
             yield tool.hit("warning" if guesswork else "note", message)
 
 
+def _lacks_unit(parameter: Parameter) -> bool:
+    measures = meaning(parameter.words[-1]) & _MEASURES or _HOW_MUCH.search(parameter.description)
+    stated = _UNIT.search(parameter.description) or _IN_UNIT.search(parameter.description)
+    counts = parameter.words[-1] == "length" and parameter.types == {"integer"}  # of a text or a list
+    return bool(
+        measures and not counts and parameter.types & {"number", "integer"} and not (stated or parameter.choices)
+    )
+
+
 def _is_shapeless(parameter: Parameter) -> bool:
     if parameter.types == {"array"}:
         return not parameter.states("items", "prefixItems")
+    if parameter.is_free_text:
+        return affirms(_ENCODED, parameter.description)
     extra = parameter.schema.get("additionalProperties")
     shaped = parameter.schema.get("properties") or parameter.states("patternProperties", "anyOf", "oneOf", "allOf")
     return parameter.types == {"object"} and not (shaped or as_dict(extra) or extra is False)
@@ -210,7 +229,11 @@ def needless_optional(subject: Subject) -> Iterator[Hit]:
         for parameter in tool.arguments:
             sent, calls = _sent(subject, tool, parameter), subject.evidence.calls[tool.name]
             where = f"{parameter.path} of {tool.name}"
-            if len(sent.all.transcripts) >= _ENOUGH_TRANSCRIPTS and sent.all.count >= _ENOUGH_CALLS:
+            if len(parameter.choices) == 1 or (
+                len(parameter.description) < 80 and _FIXED.search(parameter.description)
+            ):
+                yield tool.hit("note", f"By its own definition, {where} has one right value. {advice}")
+            elif len(sent.all.transcripts) >= _ENOUGH_TRANSCRIPTS and sent.all.count >= _ENOUGH_CALLS:
                 [(value, times)] = sent.values.most_common(1)
                 # Leaving an optional parameter out is a second choice, unless that means the same value.
                 same_if_omitted = "default" in parameter.schema and to_json(parameter.schema["default"]) == value
@@ -231,19 +254,24 @@ def _ever_sent(subject: Subject, tool: Tool, parameter: Parameter) -> bool:
 
 def query_language(subject: Subject) -> Iterator[Hit]:
     for tool in subject.tools:
-        for parameter in tool.parameters:
-            if parameter.choices or not parameter.types <= {"string", "object"} or parameter.states("properties"):
-                continue
-            stated = _QUERY_LANGUAGE.search(
-                f"{parameter.description} {tool.description} {' '.join(tool.words).upper()}"
+        free = [p for p in tool.parameters if p.types <= {"string", "object"} and not p.states("enum", "properties")]
+        holders = [p for p in free if p.words[-1] in _QUERY_HOLDERS and not _PLAIN_WORDS.search(p.description)]
+        found = [
+            p
+            for p in free
+            if p.words[-1] in _QUERY_NAMES
+            or (affirms(_LANGUAGE, p.description) and (p in holders or _IS_WRITTEN_IN.search(p.description)))
+            or (affirms(_SYNTAX, p.description) and (p in holders or tool.effect != "write"))
+        ]
+        about = f"{tool.description}. {' '.join(tool.words).upper()}"
+        if not found and (affirms(_LANGUAGE, about) or affirms(_SYNTAX, about)):
+            found = holders[:1]
+        if found:
+            yield tool.hit(
+                "warning",
+                f"{_paths(found)} of {tool.name} takes a query language, so the model must get its syntax and "
+                "your field names right, and can ask for anything. Offer typed filters for the usual questions.",
             )
-            holds = parameter.words[-1] in _QUERY_HOLDERS and not _PLAIN_WORDS.search(parameter.description)
-            if parameter.words[-1] in _QUERY_NAMES or (holds and stated):
-                yield tool.hit(
-                    "warning",
-                    f"{parameter.path} of {tool.name} takes a query language, so the model must get its syntax and "
-                    "your field names right, and can ask for anything. Offer typed filters for the usual questions.",
-                )
 
 
 def ambiguous_date(subject: Subject) -> Iterator[Hit]:
@@ -263,7 +291,7 @@ def ambiguous_date(subject: Subject) -> Iterator[Hit]:
             shapes = {re.sub(r"[^\W\d]+", "a", re.sub(r"\d", "0", value)): value for s in sent for value in s.values}
             seen = f" Sent as {listed(shapes.values())}." if len(shapes) > 1 else ""
             yield tool.hit(
-                "note" if _DATE_FORMAT.search(tool.text) else "warning",
+                "warning" if any(map(_says_date, unstated)) and not _DATE_FORMAT.search(tool.text) else "note",
                 f"{tool.name} gives no format for {_paths(unstated)}.{seen} State one, such as YYYY-MM-DD.",
                 dict.fromkeys(name for s in sent for name in s.all.transcripts),
             )
@@ -278,5 +306,10 @@ def ambiguous_date(subject: Subject) -> Iterator[Hit]:
 def _is_date(parameter: Parameter) -> bool:
     if parameter.types != {"string"} or parameter.choices or parameter.words[-1] in _NOT_DATE_NAMES:
         return False
-    described = "date" in words(parameter.description)[:4] and not _KINDS_OF_VALUE & meaning(parameter.name)
-    return described or "_".join(parameter.words) in _MOMENTS or not _DATE_NAMES.isdisjoint(parameter.words)
+    described = _SAYS_MOMENT.match(parameter.description) and not _KINDS_OF_VALUE & meaning(parameter.name)
+    return bool(described or _says_date(parameter) or parameter.words[-1] == "timestamp")
+
+
+def _says_date(parameter: Parameter) -> bool:
+    named = _MOMENT.search("_".join(parameter.words))
+    return bool(named or _DATE_NAMES & {*parameter.words} or "date" in words(parameter.description)[:4])

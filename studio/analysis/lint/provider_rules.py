@@ -29,17 +29,25 @@ _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multip
 
 
 def provider_mismatch(subject: Subject) -> Iterator[Hit]:
+    apis = {subject.api or shaped_for(tool.spec) for tool in subject.tools} - {None}
     for tool in subject.tools:
-        api = subject.api or shaped_for(tool.spec)
+        # A definition whose own shape names no API is for that of the others.
+        api = next(iter(apis)) if len(apis) == 1 else shaped_for(tool.spec)
         for problem in _shape_problems(tool.spec, api):
             yield tool.hit("error", f"{clipped(tool.name)}: {problem}")
         for problem in definition_problems(tool.spec, api):
             # With no API in sight, something may yet translate the definition.
             yield tool.hit("error" if api else "note", f"{clipped(tool.name)}: {problem}")
+        if undefined := [
+            n for n in as_list(tool.schema.get("required")) if isinstance(n, str) and n not in tool.inputs
+        ]:
+            message = (
+                f"{clipped(tool.name)} requires {listed(undefined)}, which its properties lack. Define or drop it."
+            )
+            yield tool.hit("warning" if tool.inputs else "note", message)
     for name, times in Counter(tool.name for tool in subject.tools).items():
         if times > 1:
             yield Hit("error", (name,), f"{times} tools are called {clipped(name)}. Give each its own name.")
-    apis = {subject.api or shaped_for(tool.spec) for tool in subject.tools} - {None}
     if len(apis) > 1:
         mixed = listed(sorted(API_NAMES[api] for api in apis))
         yield Hit("error", (), f"The list mixes the shapes of several APIs ({mixed}). Write them all for one.")

@@ -56,7 +56,7 @@ class Parameter:
 
     @property
     def choices(self) -> list[Json]:
-        return as_list(self.schema.get("enum"))
+        return [self.schema["const"]] if "const" in self.schema else as_list(self.schema.get("enum"))
 
     @property
     def is_free_text(self) -> bool:
@@ -112,12 +112,26 @@ class Tool:
         return action(" ".join(self.words))
 
     @cached_property
+    def noun(self) -> str:
+        """What the name is about: `orders` in find_orders_by_email."""
+        return re.split(" (?:by|in|for|from|of) ", " ".join(self.words))[0].rpartition(" ")[2]
+
+    @cached_property
+    def inputs(self) -> frozenset[str]:
+        return frozenset(parameter.name for parameter in self.arguments)
+
+    @cached_property
     def things(self) -> frozenset[str]:
         return things(self.name[-200:])
 
     @cached_property
     def meaning(self) -> frozenset[str]:
         return meaning(self.description)
+
+    @cached_property
+    def topic(self) -> frozenset[str]:
+        """What its name and description speak of."""
+        return self.things | things(self.description)
 
     @cached_property
     def effect(self) -> Effect:

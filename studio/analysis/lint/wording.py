@@ -3,16 +3,39 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
+from unicodedata import normalize
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}")  # scripts that put no space between words
 _SUFFIX = re.compile(r"(?<=\w{3})(?:ies|ing|ed|es|(?<![su])s|e|y)$")
-_SHOWN = 5
+_DENIAL = re.compile(r"(?:\b(?:no|not|never|without|nor)|n't)\b[^.,;:]*$", re.IGNORECASE)
+_SHOWN, _CLAUSE_CHARS = 5, 30
+
+# One value: quoted, or a single word, with its gloss if it has one.
+_VALUE = r"""(?:'[^'\n]{1,40}'|"[^"\n]{1,40}"|`[^`\n]{1,40}`|(?<![\w+-])[\w+-]{1,30})(?: \([^()]{1,40}\))?"""
+_SERIES = re.compile(
+    rf"({_VALUE}(?:(?:, ?(?:or |and )?| or | and | ?[|/] ?){_VALUE}){{1,60}})(?=[\])]|[.;](?:\s|$)|\n|$)"
+)
+_GLOSSED = re.compile(r"""(['"`][\w-]{1,30}['"`])(?: for | to |: | - | = )""")
+_ANNOUNCES = re.compile(
+    r"\b(?:one of|either|must be|only|valid|allowed|possible|accept\w*|support\w*|available|options|choices|values)"
+    r"(?: \w+){0,2}\W*$",
+    re.IGNORECASE,
+)
+_CONDITIONAL = re.compile(r"\b(?:if|when)\b[^.:]*$", re.IGNORECASE)
+_OPEN_ENDED = re.compile(
+    r"\b(?:e\.g|etc|such as|for (?:example|instance)|examples?|like|includ\w+|separated|format)\b|\.\.\.", re.IGNORECASE
+)
 
 
 def words(text: str) -> list[str]:
     """The lower-case words of prose, or of a name in any style."""
-    return [word.lower() for word in _WORD.findall(_UNSPACED.sub(r" \g<0> ", text))]
+    return [word.lower() for word in _WORD.findall(_UNSPACED.sub(r" \g<0> ", normalize("NFC", text)))]
+
+
+def sentences(text: str) -> list[str]:
+    return re.split(r"(?<=[.!?])\s+|\n", text)
 
 
 @lru_cache(maxsize=8192)
@@ -26,20 +49,27 @@ def _classes(**members: str) -> dict[str, str]:
 
 ACTIONS = _classes(
     get="get gets fetch retrieve read view show load describe obtain",
-    search="search find lookup look query locate discover",
+    search="search find lookup look query locate discover browse",
     list="list enumerate",
     create="create add insert make register",
     update="update edit modify change patch put set alter",
-    delete="delete remove erase destroy drop purge",
+    delete="delete remove erase destroy drop purge wipe",
     cancel="cancel void abort",
     send="send post dispatch notify",
     run="run execute exec invoke",
     calculate="calculate compute calc",
 )
-_SAME_THING = _classes(customer="customer client user", document="doc document documentation article kb")
+_SAME_THING = _classes(
+    customer="customer client user",
+    document="doc document documentation article kb",
+    booking="booking reservation",
+    ticket="ticket issue",
+    email="email mail",
+    employee="employee staff",
+)
 _FILLER_WORDS = """a an the of for to in on at by with from and or as is are be it its this that these their up all any
 given specified specific provided based using use used about which can will return tool function api v info
-information detail data profile"""
+information detail data"""
 _FILLER = frozenset(map(stem, _FILLER_WORDS.split()))
 
 
@@ -57,6 +87,39 @@ def action(name: str) -> str:
 def things(text: str) -> frozenset[str]:
     """As `meaning`, without the common verbs."""
     return meaning(text).difference(ACTIONS.values())
+
+
+def is_plural(word: str) -> bool:
+    return len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is"))
+
+
+def affirms(pattern: re.Pattern[str], text: str) -> bool:
+    """Whether the text has the pattern outside a denial: "no sandbox" states no sandbox."""
+    starts = (found.start() for found in pattern.finditer(text))
+    return any(not _DENIAL.search(text[max(0, start - _CLAUSE_CHARS) : start]) for start in starts)
+
+
+class Series(NamedTuple):
+    values: list[str]
+    closed: bool  # the wording says that there are no others
+
+
+def series(description: str) -> Series | None:
+    """The alternatives that a description lists, unless it gives them as examples."""
+    if _OPEN_ENDED.search(description):
+        return None
+    for found in _SERIES.finditer(description):
+        written, before = found[1], description[max(0, found.start() - 80) : found.start()].rstrip()
+        values = [value for value in re.findall(_VALUE, written) if value not in ("or", "and")]
+        quoted, set_off = written[0] in "'\"`", not before or before[-1] in ":(["
+        if _CONDITIONAL.search(before):
+            continue
+        if _ANNOUNCES.search(before) or "|" in written:
+            return Series(values, closed=True)
+        if quoted or len(values) > 2 or (set_off and " or " in written) or written == description:
+            return Series(values, closed=" or " in written and (quoted or (set_off and len(values) > 2)))
+    glossed = _GLOSSED.findall(description)
+    return Series(glossed, closed=False) if len(glossed) > 1 else None
 
 
 def overlap(first: frozenset[str], second: frozenset[str]) -> float:
