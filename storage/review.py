@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from sqlmodel import Session, case, col, delete, func, select, update
 
@@ -29,6 +29,12 @@ from storage.transcripts import NotFound
 
 Seat: TypeAlias = tuple[str, str]  # a reviewer's id and a transcript's
 Dealer: TypeAlias = Callable[["Review"], set[Seat]]
+
+
+class Candidate(NamedTuple):
+    id: str
+    outcome: str | None
+    rule: str | None  # of its gravest finding
 
 
 @dataclass(frozen=True)
@@ -72,8 +78,8 @@ def new_id() -> str:
     return secrets.token_hex(6)
 
 
-def candidates(db: Database, wanted: listing.Filter) -> list[tuple[str, str | None, str | None]]:
-    """Id, outcome and the rule of the gravest finding, for each transcript that the filter admits."""
+def candidates(db: Database, wanted: listing.Filter, since: ReviewRow | None) -> list[Candidate]:
+    """The transcripts that the filter admits, of those imported after the session `since` was drawn."""
     gravity = case((col(FindingRow.severity) == "error", 0), else_=1)
     gravest = (
         select(FindingRow.rule)
@@ -84,7 +90,8 @@ def candidates(db: Database, wanted: listing.Filter) -> list[tuple[str, str | No
     )
     with db.read() as session:
         query = select(TranscriptRow.id, TranscriptRow.outcome, gravest.scalar_subquery())
-        return list(session.exec(query.where(*listing.conditions(session, wanted))))
+        query = query.where(TranscriptRow.pk > (since.last_imported if since else 0))
+        return [Candidate(*found) for found in session.exec(query.where(*listing.conditions(session, wanted)))]
 
 
 def sessions(db: Database, project: str | None = None) -> list[ReviewRow]:
@@ -138,6 +145,7 @@ def create(db: Database, row: ReviewRow, items: Sequence[ItemRow], names: Iterab
         taken = session.exec(select(ReviewRow.name).filter_by(project=row.project))
         if folded(row.name) in map(folded, taken):
             raise StudioError(f"There is already a review session {row.name!r}. Choose another name.")
+        row.last_imported = session.exec(select(func.max(TranscriptRow.pk))).one() or 0
         session.add(row)
         session.flush()
         insert_all(session, ItemRow, [item.model_dump() for item in items])

@@ -20,6 +20,7 @@ class ReviewRow(SQLModel, table=True):
     scope: str = Field(sa_type=UserText)  # the filter that it was drawn from, in words
     population: int
     created_at: float
+    last_imported: int = 0  # the highest pk of a transcript at that time
 
 
 class ItemRow(SQLModel, table=True):

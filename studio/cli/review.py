@@ -22,7 +22,6 @@ app.add_typer(commands, name="review")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The session.")]
 Reviewer = Annotated[str, typer.Argument(metavar="REVIEWER")]
-_Only = Annotated[str | None, typer.Option(metavar="TEXT", help="Draw only from transcripts that match.")]
 
 
 def _session(name: str, project: str, db: Path | None) -> "tuple[Library, Review]":
@@ -43,8 +42,9 @@ def _print_status(review: "Review", as_json: bool, *, with_ids: bool = False) ->
         return
     size, row = figures.count(len(review.items), "transcript"), review.row
     say(f"{row.name}: {size} of {row.population:,} in {row.scope}, seed {row.seed}")
-    rows = [(s.name + " (away)" * s.away, s.done, s.dealt, " ".join(review.queue(s.id)) * with_ids) for s in shares]
-    print_table(["Reviewer", "Read", "Dealt", "Transcripts" * with_ids], rows)
+    header = ["Reviewer", "Read", "Dealt", "Transcripts"][: 4 if with_ids else 3]
+    rows = [(f"{s.name} (away)" if s.away else s.name, s.done, s.dealt, " ".join(review.queue(s.id))) for s in shares]
+    print_table(header, [cells[: len(header)] for cells in rows])
 
 
 @commands.command()
@@ -54,22 +54,25 @@ def create(
     size: Annotated[int, typer.Option(metavar="N", min=1)] = 50,
     overlap: Annotated[float, typer.Option(metavar="X", min=0, max=1, help="The share that two people read.")] = 0.2,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The same seed gives the same draw.")] = None,
-    draw: Literal["random", "failures", "spread"] = "random",
-    search: _Only = None,
-    rule: _Only = None,
-    tool: _Only = None,
-    model: _Only = None,
+    draw: Annotated[Literal["random", "failures", "spread"], typer.Option(help="Random gives estimates.")] = "random",
+    since: Annotated[str | None, typer.Option(metavar="NAME", help="Only runs imported after that session.")] = None,
+    search: Annotated[str, typer.Option(metavar="TEXT", help="Only runs with these words.")] = "",
+    rule: Annotated[str | None, typer.Option(metavar="NAME", help="Only runs with this finding.")] = None,
+    tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only runs that call this tool.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Only runs of this model.")] = None,
     project: Project = "default",
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
     """Draw transcripts and deal them to reviewers."""
     from storage.listing import Filter
+    from storage.review import find
     from studio.review import sessions
 
-    source = Filter(project, search or "", rule=rule, tool=tool, model=model)
+    database, source = open_library(db).db, Filter(project, search, rule=rule, tool=tool, model=model)
+    earlier = find(database, project, since).row if since else None
     review = sessions.create(
-        open_library(db).db, name, reviewers.split(","), source, size=size, overlap=overlap, draw=draw, seed=seed
+        database, name, reviewers.split(","), source, size=size, overlap=overlap, draw=draw, seed=seed, since=earlier
     )
     if len(review.items) < size:
         warn(f"There are only {len(review.items):,} to draw from, so the session holds them all.")
@@ -104,7 +107,7 @@ def away(name: Name, reviewer: Reviewer, project: Project = "default", db: Db = 
 
 @commands.command()
 def link(name: Name, reviewer: Reviewer, project: Project = "default", db: Db = None) -> None:
-    """Print a new link to the shared studio, in place of the reviewer's old one."""
+    """Print a reviewer's new link. Their old one stops working."""
     from storage import review_links
     from studio.review import sessions
 
@@ -126,7 +129,7 @@ def revoke(name: Name, reviewer: Reviewer, project: Project = "default", db: Db 
 
 @commands.command()
 def bundle(name: Name, reviewer: Reviewer, project: Project = "default", db: Db = None) -> None:
-    """Print a reviewer's share as a bundle, for `studio import` on a machine with no shared network."""
+    """Print a reviewer's share as a bundle. It is for `studio import` on a machine with no shared network."""
     from studio.review import sessions, travel
 
     library, review = _session(name, project, db)
@@ -141,7 +144,7 @@ def load(
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """Load labels from CSV: transcript, reviewer, verdict, and any of first_bad_step, cause, note, newcomer, tool."""
+    """Load labels from CSV. Columns: transcript, reviewer, verdict; first_bad_step, cause, note, newcomer, tool."""
     from studio.review import sheet
 
     text = read_text(file)

@@ -49,7 +49,7 @@ def compare(before: Review, after: Review) -> Comparison:
     elif not all(read):
         untested = "One of the sessions has not been read yet."
     elif shared := len(read[0] & read[1]):
-        untested = f"The sessions share {shared:,} of their transcripts. To test a fix, draw from runs made after it."
+        untested = f"The sessions share {shared:,} of their transcripts. To test a fix, draw from later runs only."
     else:
         sizes = len(read[0]), len(read[1])
         overall, *each = [statistics.fisher(c.before, sizes[0], c.after, sizes[1]) for c in changes]

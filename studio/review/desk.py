@@ -20,6 +20,11 @@ from studio.review import causes
 MAX_NOTE_CHARS = 10_000
 MAX_CAUSES = 500
 NEWCOMER_QUESTION = "Could a capable newcomer have got this right?"
+NEWCOMER_ANSWERS: dict[str | None, str] = {
+    "yes": "a newcomer could get it right",
+    "no": "a newcomer would fail too",
+    "unsure": "unsure about a newcomer",
+}
 _SHOWN_SUSPECTS = 5
 _MAX_CLOCK_LEAD_MS = 600_000
 
@@ -57,6 +62,11 @@ def tools_of(run: Run) -> list[str]:
     setups = dict.fromkeys(map(run.setup, run.transcript.decisions))
     offered = (tool.name for setup in setups for tool in setup.tools)
     return list(dict.fromkeys([*(action.call.name for action in run.actions), *offered]))
+
+
+def facts(review: Review, one: Judgement) -> str:
+    """The cause, the tool and the newcomer test, on one line."""
+    return " · ".join(filter(None, [review.causes.name(one.cause), one.tool, NEWCOMER_ANSWERS.get(one.newcomer)]))
 
 
 def _review_of(db: Database, reviewer: str) -> Review:
@@ -133,8 +143,8 @@ def reveal(library: Library, seat: Seat) -> JsonObject:
     review, opened = _review_of(library.db, seat[0]), library.open(seat[1])
 
     def told(name: str, one: Judgement) -> JsonObject:
-        shown = {"name": name, "cause": review.causes.name(one.cause), "step": index_of(opened.run, one.step)}
-        return one.answers() | shown
+        step = index_of(opened.run, one.step)
+        return {"name": name, "verdict": one.verdict, "step": step, "facts": facts(review, one), "note": one.note}
 
     others = [label for label in review.answers.get(seat[1], ()) if label.reviewer != seat[0]]
     labels = [told(review.reviewers[label.reviewer].name, label) for label in others]

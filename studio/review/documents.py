@@ -11,6 +11,7 @@ from studio.export.masking import Masker
 from studio.export.spreadsheet import encodable
 from studio.review import wording
 from studio.review.comparison import Comparison
+from studio.review.desk import NEWCOMER_ANSWERS
 from studio.review.report import Example, Report, clipped
 
 LOCAL_URL = "http://localhost:8501"
@@ -24,7 +25,7 @@ def byline(example: Example) -> str:
         example.disputed and "disputed",
         example.message is not None and f"message {example.message}",
         example.tool,
-        example.newcomer and f"could a newcomer have got it right: {example.newcomer}",
+        NEWCOMER_ANSWERS.get(example.newcomer),
     ]
     return " · ".join(part for part in parts if isinstance(part, str) and part)
 

@@ -78,9 +78,12 @@ class Curve:
     causes: list[int]  # distinct causes after each transcript, in the order of reading
     since_new: int
     ungrouped: int  # failures since the last new cause that have none, and so may hide one
+    is_finished: bool
 
     @property
     def advice(self) -> str:
+        if self.since_new < SATURATED_AFTER and self.is_finished:
+            return f"The session ended before {SATURATED_AFTER} in a row brought no new cause. Another may find more."
         if self.since_new < SATURATED_AFTER:
             return f"Keep reading until {SATURATED_AFTER} in a row bring no new cause. So far: {self.since_new}."
         quiet = f"The last {self.since_new} transcripts brought no new cause"
@@ -101,4 +104,4 @@ def curve(review: Review) -> Curve:
             since_new += 1
             ungrouped += named == {""}
         counts.append(len(seen))
-    return Curve(counts, since_new, ungrouped)
+    return Curve(counts, since_new, ungrouped, not unread(review))

@@ -2,15 +2,16 @@
 
 import secrets
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
+from itertools import zip_longest
 
 from storage import review as store
 from storage.database import Database
 from storage.listing import Filter
 from storage.model import StudioError, digest
-from storage.review import Review
+from storage.review import Candidate, Review
 from storage.review_causes import distinct, folded, tidy_name
 from storage.tables.review import ItemRow, ReviewerRow, ReviewRow
 from studio.review import causes
@@ -33,6 +34,7 @@ def create(
     overlap: float = 0.2,
     draw: str = "random",
     seed: int | None = None,
+    since: ReviewRow | None = None,
 ) -> Review:
     """With fewer transcripts than `size`, it takes them all."""
     name, people = tidy_name(name, "session"), checked_names(reviewers)
@@ -41,10 +43,11 @@ def create(
         raise StudioError(f"Give a size from 1 to {MAX_SIZE:,}, an overlap from 0 to 1, and a seed of up to 15 digits.")
     if draw == "failures" and source.outcome not in (None, "failed"):
         raise StudioError(f"Failures cannot be drawn from transcripts whose outcome is {source.outcome}.")
-    pool = store.candidates(db, replace(source, outcome="failed") if draw == "failures" else source)
+    pool = store.candidates(db, replace(source, outcome="failed") if draw == "failures" else source, since)
+    scope = describe(source) + (f", imported since {since.name}" if since else "")
     if not pool:
         kind = "transcript recorded as failed" if draw == "failures" else "transcript"
-        raise StudioError(f"There is no {kind} in {describe(source)}. Import some, or widen the draw.")
+        raise StudioError(f"There is no {kind} in {scope}. Import some, or widen the draw.")
     chosen = _drawn(pool, size, seed, spread=draw == "spread")
     shared = set(sorted(chosen, key=lambda id: digest(f"{seed} shared {id}"))[: int(len(chosen) * overlap + 0.5)])
     row = ReviewRow(
@@ -53,7 +56,7 @@ def create(
         name=name,
         draw=draw,
         seed=seed,
-        scope=describe(source),
+        scope=scope,
         population=len(pool),
         created_at=time.time(),
     )
@@ -65,19 +68,21 @@ def create(
     return store.create(db, row, items, people, deal)
 
 
-def _drawn(pool: Sequence[tuple[str, str | None, str | None]], size: int, seed: int, *, spread: bool) -> list[str]:
+def _drawn(pool: list[Candidate], size: int, seed: int, *, spread: bool) -> list[str]:
     """Ordered by a hash, so a seed gives the same draw whatever the order of import or the version of Python."""
-    shuffled = sorted(pool, key=lambda candidate: digest(f"{seed} {candidate[0]}"))
-    if spread:  # outcomes take turns, and within an outcome the rules do
-        of_kind = Counter[tuple[str | None, str | None]]()
-        by_outcome = defaultdict(list)
-        for candidate in shuffled:
-            of_kind[candidate[1], candidate[2]] += 1
-            by_outcome[candidate[1]].append((of_kind[candidate[1], candidate[2]], candidate))
-        turns = [turn for group in by_outcome.values() for turn in enumerate(sorted(group, key=lambda t: t[0]))]
-        shuffled = [candidate for _, (_, candidate) in sorted(turns, key=lambda turn: turn[0])]
+    shuffled = sorted(pool, key=lambda one: digest(f"{seed} {one.id}"))
+    if spread:
+        shuffled = _in_turns(_in_turns(shuffled, lambda one: (one.outcome, one.rule)), lambda one: one.outcome)
     # Shuffled again, so that a transcript's place says nothing about it.
-    return sorted((candidate[0] for candidate in shuffled[:size]), key=lambda id: digest(f"{seed} order {id}"))
+    return sorted((one.id for one in shuffled[:size]), key=lambda id: digest(f"{seed} order {id}"))
+
+
+def _in_turns(pool: list[Candidate], kind: Callable[[Candidate], object]) -> list[Candidate]:
+    """One of each kind, then a second of each, and so on."""
+    kinds = defaultdict(list)
+    for one in pool:
+        kinds[kind(one)].append(one)
+    return [one for turn in zip_longest(*kinds.values()) for one in turn if one]
 
 
 def describe(source: Filter) -> str:

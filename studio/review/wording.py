@@ -169,7 +169,8 @@ def comparison(compared: Comparison) -> Section:
     header = ["Cause", "Its fix", *(f"In {name}" for name in compared.names)]
     if not compared.untested:
         header += ["Change", "p"]
-    return Section(f"Since {compared.names[0]}", [compared.untested or method], header, rows)
+    lines = [compared.untested or method, "Until it is resolved, a disputed transcript counts here as failed."]
+    return Section(f"Since {compared.names[0]}", lines, header, rows)
 
 
 def sections(report: Report, compared: Comparison | None = None) -> list[Section]:

@@ -109,3 +109,10 @@ def test_the_curve_says_to_stop_after_twenty_with_no_new_cause_unless_notes_are_
     assert "Group their notes" in progress.curve(session.now).advice
     session.label("Ana", 9, "pass")
     assert "unlikely to pay" in progress.curve(session.now).advice
+
+
+def test_the_curve_does_not_say_to_keep_reading_when_nothing_is_left(runs, draw):
+    runs(1)
+    session = draw(reviewers=["Ana"])
+    session.label("Ana", 0, "fail", cause="loop")
+    assert "Another may find more" in progress.curve(session.now).advice

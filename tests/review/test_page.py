@@ -70,6 +70,23 @@ def test_a_resolution_can_be_reopened_even_after_the_labels_came_to_agree(sessio
     assert progress.verdict(session.now, session.ids[0]) == "pass"
 
 
+def test_ticked_notes_are_the_ones_grouped_though_another_label_came_in_meanwhile(session):
+    session.label("Ana", 3, "fail", note="ticked")
+    app = opened(view="Causes")
+    click(app, "Show the labels")
+    session.label("Ben", 0, "fail", note="late")
+
+    def tick():
+        app.session_state[f"notes_{session.id}__None"] = {"selection": {"rows": [0]}}
+
+    tick()
+    next(box for box in app.selectbox if box.label.startswith("Tick notes")).set_value("loop").run()
+    tick()  # AppTest does not send a table's selection again, as a browser does
+    click(app, "Group 1 note")
+    causes = {one.note: session.now.causes.name(one.cause) for one in progress.failures(session.now)}
+    assert causes == {"ticked": "loop", "late": ""}
+
+
 def test_the_lead_merges_causes_and_separates_them(session, jumps):
     app, known = opened(view="Causes"), session.now.causes
     loop, error = known.named("loop").pk, known.named("bad error").pk

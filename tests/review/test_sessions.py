@@ -33,6 +33,13 @@ def test_a_draw_takes_failures_only_or_spreads_across_outcomes_or_follows_a_filt
     assert Counter(map(outcome.get, draw("c", source=Filter(outcome="passed")).ids)) == {"passed": 15}
 
 
+def test_a_later_session_can_draw_only_from_what_was_imported_since(session, runs, studio):
+    command = ("review", "create", "second", "--reviewers", "Ana", "--since", "first", "--json")
+    assert "imported since first" in studio(*command, status=1).stderr
+    later = {opened.row.id for opened in runs(3, 100)}
+    assert set(studio(*command).json["transcripts"]) == later
+
+
 def test_a_spread_draw_reaches_a_rare_finding(runs, load, draw):
     runs(20)
     call = {"id": "c", "type": "function", "function": {"name": "find_order", "arguments": "{not json"}}

@@ -1,8 +1,7 @@
 """Groups notes into causes, and keeps the list of causes."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import streamlit as st
@@ -12,7 +11,7 @@ from storage import review_causes
 from storage.model import StudioError
 from storage.review import Review
 from studio import figures
-from studio.review import causes, progress
+from studio.review import causes, desk, progress
 from studio.ui import links
 from studio.ui.session import library
 from studio.ui.text import literal
@@ -27,12 +26,9 @@ def view(review: Review) -> None:
         _merging(review)
 
 
-@contextmanager
-def _refusal_shown() -> Iterator[None]:
-    try:
-        yield
-    except StudioError as error:
-        st.error(literal(str(error)))
+def _renew_tables() -> None:
+    """A table keeps its ticks and its edits until its key changes."""
+    st.session_state["cause_changes"] = st.session_state.get("cause_changes", 0) + 1
 
 
 def _columns(names: list[str], rows: Sequence[tuple[object, ...]]) -> dict[str, list[Any]]:
@@ -47,13 +43,17 @@ def _notes(review: Review) -> None:
         st.info("Nobody has failed a transcript yet. Their notes will be listed here, to group into causes.")
         return
     words = st.text_input("Find", placeholder="Find notes", icon=":material/search:", label_visibility="collapsed")
-    texts = (f"{one.note} {review.causes.name(one.cause)} {one.tool}".casefold() for one in failures)
-    shown = [one for one, text in zip(failures, texts, strict=True) if words.casefold() in text]
+    key = f"notes_{review.row.id}_{words}_{st.session_state.get('cause_changes')}"
+    # Ticks are places in the list, so it holds still under them while labels come in.
+    if not (key in st.session_state and st.session_state[key]["selection"]["rows"]):
+        wanted = words.casefold()
+        found = [one for one in failures if wanted in f"{one.note} {desk.facts(review, one)}".casefold()]
+        st.session_state["listed_notes"] = found
+    shown = st.session_state["listed_notes"]
     rows = [(one.note, review.causes.name(one.cause) or None, links.url("debugger", t=one.transcript)) for one in shown]
     ticked = st.dataframe(
         _columns(["Note", "Cause", "Transcript"], rows),
-        # Ticks are places in this list, so they must not outlive it.
-        key=f"notes_{hash(tuple(rows))}",
+        key=key,
         on_select="rerun",
         hide_index=True,
         placeholder="no cause yet",
@@ -72,6 +72,7 @@ def _notes(review: Review) -> None:
         if st.button(f"Group {figures.count(len(ticked), 'note')}", disabled=not (ticked and name)) and name:
             cause = causes.ensure(library().db, review.row.project, name)
             store.group(library().db, [shown[at] for at in ticked], cause.pk)
+            _renew_tables()
             st.rerun()
 
 
@@ -82,9 +83,22 @@ def _list(review: Review) -> None:
     used = Counter(name for name, _ in named)
     current = sorted(review.causes.current, key=lambda cause: -used[cause.name])
     rows = [(cause.name, causes.KINDS.get(cause.kind or ""), used[cause.name]) for cause in current]
-    edited = st.data_editor(
+    key = f"causes_{[cause.pk for cause in current]}_{st.session_state.get('cause_changes')}"
+
+    def save() -> None:
+        kinds = {words: kind for kind, words in causes.KINDS.items()}
+        for at, changes in st.session_state[key]["edited_rows"].items():
+            name, kind = changes.get("name", rows[at][0]), changes.get("kind", rows[at][1])
+            try:
+                review_causes.edit(db, project, current[at].pk, name or "", kinds.get(kind))
+            except StudioError as error:
+                st.toast(literal(str(error)), icon=":material/error:", duration="long")
+        _renew_tables()
+
+    st.data_editor(
         _columns(["name", "kind", "used"], rows),
-        key=f"causes_{hash(tuple(rows))}",
+        key=key,
+        on_change=save,
         hide_index=True,
         disabled=["used"],
         placeholder="–",
@@ -95,24 +109,13 @@ def _list(review: Review) -> None:
             "used": "Transcripts",
         },
     )
-    kinds = {words: kind for kind, words in causes.KINDS.items()}
-    for cause, name, kind in zip(current, edited["name"], edited["kind"], strict=True):
-        if (name, kinds.get(kind)) != (cause.name, cause.kind):
-            with _refusal_shown():
-                review_causes.edit(db, project, cause.pk, name, kinds.get(kind))
-                _reload(review)
     with st.form("add_cause", clear_on_submit=True, border=False), st.container(horizontal=True):
-        name = st.text_input("New cause", placeholder="A new cause", label_visibility="collapsed")
-        if st.form_submit_button("Add"):
-            with _refusal_shown():
-                causes.ensure(db, project, name)
-                st.rerun()
-
-
-def _reload(review: Review) -> None:
-    """An edit that changed nothing but spacing stays in the table, and would otherwise rerun the page for ever."""
-    if store.load(library().db, review.row.id).causes != review.causes:
-        st.rerun()
+        name = st.text_input(
+            "New cause", max_chars=review_causes.MAX_NAME_CHARS, placeholder="A new cause", label_visibility="collapsed"
+        )
+        if st.form_submit_button("Add") and name.strip():
+            causes.ensure(db, project, name)
+            st.rerun()
 
 
 def _merging(review: Review) -> None:

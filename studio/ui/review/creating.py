@@ -6,13 +6,14 @@ import streamlit as st
 
 from storage import findings, listing, tool_use
 from storage.model import StudioError
+from storage.tables.review import ReviewRow
 from studio.review import sessions
 from studio.ui import links, list_filter
 from studio.ui.session import library, project
 from studio.ui.text import literal
 
 
-def form(can_cancel: bool) -> None:
+def form(earlier: dict[str, ReviewRow]) -> None:
     db = library().db
     source, _ = list_filter.from_params(st.query_params)
     scope = sessions.describe(source)
@@ -36,30 +37,34 @@ def form(can_cancel: bool) -> None:
         )
         with st.expander(f"From {literal(scope)}; narrow it down"):
             search = st.text_input("With these words", source.search)
+            left, right = st.columns(2)
             rules = [listing.ANY_FINDING, *findings.transcripts_per_rule(db, project())]
-            rule, tool, model = (
-                column.selectbox(label, options, None, placeholder=given or "All") or given
-                for column, (label, options, given) in zip(
-                    st.columns(3),
-                    [
-                        ("Finding", rules, source.rule),
-                        ("Tool", tool_use.called_tools(db, project()), source.tool),
-                        ("Model", listing.models(db, project()), source.model),
-                    ],
-                    strict=True,
-                )
-            )
+            tools, models = tool_use.called_tools(db, project()), listing.models(db, project())
+            rule = left.selectbox("Finding", rules, None, placeholder=source.rule or "All") or source.rule
+            tool = right.selectbox("Tool", tools, None, placeholder=source.tool or "All") or source.tool
+            model = left.selectbox("Model", models, None, placeholder=source.model or "All") or source.model
+            why = "To see whether a fix held, draw only from runs that came after it."
+            since = right.selectbox("Imported since the session", list(earlier), None, help=why, placeholder="Any time")
             seed = st.number_input("Seed, to draw the same sample again", 0, sessions.MAX_SEED, None, placeholder="Any")
         submitted = st.form_submit_button("Start the review", type="primary")
-    if can_cancel:
+    if earlier:
         links.link("Back to the sessions", "review", icon=":material/arrow_back:")
     if submitted:
         source = replace(source, search=search, rule=rule, tool=tool, model=model)
         try:
             review = sessions.create(
-                db, name, reviewers.split(","), source, size=size, overlap=overlap / 100, draw=draw, seed=seed
+                db,
+                name,
+                reviewers.split(","),
+                source,
+                size=size,
+                overlap=overlap / 100,
+                draw=draw,
+                seed=seed,
+                since=earlier.get(since or ""),
             )
         except StudioError as error:
             st.error(literal(str(error)))
         else:
+            st.session_state["view"] = "Progress"  # the tab would otherwise stay where the last session left it
             links.go("review", session=review.row.name)

@@ -65,9 +65,8 @@ def _card(review: Review, transcript: str, differences: list[str]) -> None:
                 url = links.url("debugger", t=transcript, step=None if index is None else f"m{index}")
                 label = "Open the transcript" if index is None else f"Open at message {index}"
                 st.link_button(label, url, type="tertiary", icon=":material/open_in_new:")
-            facts = [review.causes.name(one.cause), one.tool, one.newcomer and f"newcomer: {one.newcomer}"]
-            if any(facts):
-                st.markdown(literal(" · ".join(filter(None, facts))))
+            if facts := desk.facts(review, one):
+                st.markdown(literal(facts))
             if one.note:
                 st.text(one.note)
             if index is not None:

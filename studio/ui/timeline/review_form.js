@@ -119,14 +119,14 @@ export function trail(desk) {
 }
 
 export function revealed({ outcome, labels, metadata }, select) {
-  const other = ({ name, verdict, step, newcomer, cause, tool, note }) =>
+  const other = ({ name, verdict, step, facts, note }) =>
     h(
       "p",
       null,
       h("b", null, `${name} `),
       h(`span.chip.${verdict}ed`, null, verdict),
       step !== null && h("button.link", { type: "button", onclick: () => select(`m${step}`) }, `message ${step}`),
-      [newcomer && `newcomer: ${newcomer}`, cause, tool, note].filter(Boolean).join(" · "),
+      ` ${[facts, note].filter(Boolean).join(" · ")}`,
     );
   return [
     h("p", null, h("b", null, "Recorded outcome "), outcome ? h(`span.chip.${outcome}`, null, outcome) : "none"),

@@ -7,9 +7,9 @@ const RETRY_MS = 1000;
 /** `path` is below the reviewer's page. An error from the studio carries its `status`. */
 export async function call(path, body) {
   const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(path, { ...options, signal: AbortSignal.timeout(40_000) }).catch(() => {
-    throw new Error("The studio is not answering.");
-  });
+  const response = await fetch(path, { ...options, signal: AbortSignal.timeout(40_000) }).catch(() => null);
+  // A proxy answers for a studio that is down, with a page of its own.
+  if (!response || response.status >= 502) throw new Error("The studio is not answering.");
   if (response.ok) return response.json();
   const text = await response.text();
   const message = response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text).error : text;

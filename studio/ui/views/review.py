@@ -5,6 +5,7 @@ import streamlit as st
 from storage import listing
 from storage import review as store
 from storage.review import Review
+from storage.tables.review import ReviewRow
 from studio import figures
 from studio.review import progress
 from studio.ui import links, parts
@@ -16,16 +17,21 @@ _VIEWS = {"Progress": team.view, "Disagreements": disagreements.view, "Causes": 
 
 def page() -> None:
     db = library().db
-    sessions = {row.name: row.id for row in store.sessions(db, project())}
+    sessions = {row.name: row for row in store.sessions(db, project())}
     if not sessions or "new" in st.query_params:
-        _welcome(can_cancel=bool(sessions))
+        _welcome(sessions)
         return
 
+    def choose() -> None:
+        st.query_params["session"] = st.session_state["session_choice"]
+
+    name = st.query_params.get("session", "")
+    name = st.session_state["session_choice"] = name if name in sessions else next(iter(sessions))
+    review = store.load(db, sessions[name].id)
     with st.container(horizontal=True, vertical_alignment="center"):
-        name = st.selectbox(
-            "Session", list(sessions), key="session", bind="query-params", label_visibility="collapsed", width=260
+        st.selectbox(
+            "Session", list(sessions), key="session_choice", on_change=choose, label_visibility="collapsed", width=260
         )
-        review = store.load(db, sessions[name])
         st.space("stretch")
         team.actions(review)
         st.button("New session", icon=":material/add:", on_click=st.query_params.from_dict, args=[links.query(new=1)])
@@ -46,10 +52,10 @@ def _may_show_labels(review: Review) -> bool:
     return False
 
 
-def _welcome(can_cancel: bool) -> None:
+def _welcome(earlier: dict[str, ReviewRow]) -> None:
     about = "In an hour, a team labels a sample and leaves with a ranked list of what to fix, and the evidence."
     with parts.welcome("Read fifty transcripts together", about):
         if listing.is_empty(library().db, project()):
             links.link("Import transcripts, or load the samples", "transcripts", icon=":material/upload:")
         else:
-            creating.form(can_cancel)
+            creating.form(earlier)
