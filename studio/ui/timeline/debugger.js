@@ -92,8 +92,9 @@ class Debugger {
     this.#show("edit", tool, !onIt && finding.decisions.length ? `d${finding.decisions[0]}` : null);
   }
 
+  /** Python writes the address from this too. Any difference would add a step to the browser's history. */
   #place() {
-    return { t: this.id, step: this.viewer.row?.step, view: this.view, tool: this.tool };
+    return { t: this.id, step: this.viewer.row?.step, view: this.view === "timeline" ? null : this.view, tool: this.tool };
   }
 
   /** Streamlit drops quick events, so each is sent again until Python says that it has handled it. */
@@ -105,7 +106,7 @@ class Debugger {
   #writeAddress() {
     if (!location.pathname.endsWith("/debugger") || this.viewer.outline?.id !== this.id) return;
     const url = new URL(location);
-    const params = { ...this.#place(), view: this.view !== "timeline" && this.view, blind: this.viewer.blind && 1 };
+    const params = { ...this.#place(), blind: this.viewer.blind && 1 };
     for (const [name, value] of Object.entries(params)) value ? url.searchParams.set(name, value) : url.searchParams.delete(name);
     try {
       history.replaceState(history.state, "", url);
