@@ -1,16 +1,20 @@
-"""Turns paths and uploads into files to read: walks folders, and opens zip and gzip without unpacking."""
+"""Turns paths and uploads into files to read: walks folders, and opens zip, gzip and zstd."""
 
 import gzip
 import io
 import os
 import re
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NoReturn, cast
+
+import zstandard
 
 from storage.model import StudioError
 
@@ -31,7 +35,7 @@ _CLUTTER = re.compile(
     re.IGNORECASE,
 )
 
-UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
+UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, zstandard.ZstdError, NotImplementedError)
 
 
 @dataclass(frozen=True)
@@ -98,12 +102,13 @@ def unpacked(file: InputFile, is_one_log: Callable[[zipfile.ZipFile], bool], dep
             raise StudioError(f"It is larger than the limit of {MAX_FILE_BYTES // 2**30} GB. Split it.")
         with file.open() as stream:
             magic = stream.read(4)
-            if not magic.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+            unpack = _gunzip if magic.startswith(b"\x1f\x8b") else _unzstd if magic == zstandard.FRAME_HEADER else None
+            if not unpack and magic != b"PK\x03\x04":
                 yield file
             elif depth > MAX_ARCHIVE_DEPTH:
                 raise StudioError("Archives are nested too deeply. Unpack the outer ones first.")
-            elif magic.startswith(b"\x1f\x8b"):
-                inner = InputFile(file.name, file.location, file.size, partial(_gunzip, file), file.share)
+            elif unpack:
+                inner = InputFile(file.name, file.location, file.size, partial(unpack, file), file.share)
                 yield from unpacked(inner, is_one_log, depth + 1)
             else:
                 archive = zipfile.ZipFile(stream)
@@ -176,3 +181,18 @@ class _LimitedGzip(gzip.GzipFile):
 
 def _gunzip(file: InputFile) -> IO[bytes]:
     return cast(IO[bytes], _LimitedGzip(file))
+
+
+def _unzstd(file: InputFile) -> IO[bytes]:
+    """By way of a temporary file, since readers go back to the start."""
+    limit = unpacked_limit(file.size, file.share)
+    with ExitStack() as on_failure, file.open() as packed:
+        plain = on_failure.enter_context(tempfile.TemporaryFile())
+        reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+        while chunk := reader.read(2**20):
+            plain.write(chunk)
+            if plain.tell() > limit:
+                raise too_large_unpacked(limit)
+        plain.seek(0)
+        on_failure.pop_all()
+    return plain

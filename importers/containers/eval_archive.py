@@ -47,7 +47,7 @@ def _member(archive: zipfile.ZipFile, stream: IO[bytes], entry: zipfile.ZipInfo)
         # With no size, zipfile unpacks a gigabyte before it looks at the declared one.
         content = _zstd(stream, entry) if entry.compress_type == _ZSTD else archive.open(entry).read(entry.file_size)
         value = parsed(content.decode())
-    except (*UNREADABLE, zstandard.ZstdError, struct.error, UnicodeDecodeError) as error:
+    except (*UNREADABLE, struct.error, UnicodeDecodeError) as error:
         raise StudioError(unreadable(error)) from None
     if not isinstance(value, dict):
         raise StudioError("It is not valid JSON, or is nested too deeply. Copy the log again.")

@@ -12,11 +12,8 @@ Decoded: TypeAlias = tuple[Role, tuple[Part, ...]]
 _ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
-    "assistant": "assistant",
-    "model": "assistant",
-    "ai": "assistant",
-    "tool": "tool",
-    "function": "tool",
+    **dict.fromkeys(("assistant", "model", "ai", "agent", "bot", "chatbot", "gpt"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ipython", "tool_result", "tool_response"), "tool"),
 }
 
 

@@ -58,7 +58,7 @@ def model_of_url(url: str) -> str | None:
 
 def api_of_response(response: Json) -> Api | None:
     match response:
-        case {"choices": list()}:
+        case {"choices": list()} | {"message": {"role": "assistant"}, "done": _}:  # the second is Ollama's
             return "openai-chat"
         case {"output": list()}:
             return "openai-responses"
@@ -76,7 +76,9 @@ def is_message(value: Json) -> bool:
         return False
     if isinstance(value.get("role"), str):
         return any(key in value for key in ("content", "parts", "tool_calls", "function_call"))
-    return value.get("type") in _RESPONSES_ITEMS or as_text(value.get("type")).endswith("_call_output")
+    return value.get("type") in _RESPONSES_ITEMS or as_text(value.get("type")).endswith(
+        ("_call_output", "_call_result")
+    )
 
 
 def is_message_list(value: Json) -> bool:
@@ -113,10 +115,12 @@ def _api_of_settings(request: JsonObject) -> Api:
 
 def _api_shown_by(messages: list[Json]) -> Api | None:
     """None if the messages are plain text, which reads the same in several APIs."""
+    listed = list(map(as_dict, messages))
+    # Other APIs' blocks turn up in Chat messages, but its calls turn up nowhere else.
+    if any(m.get("tool_calls") or m.get("function_call") or m.get("tool_call_id") for m in listed):
+        return "openai-chat"
     thinking = False
-    for message in map(as_dict, messages):
-        if message.get("tool_calls") or message.get("function_call") or message.get("tool_call_id"):
-            return "openai-chat"
+    for message in listed:
         if "parts" in message and "content" not in message:
             return "gemini"
         if "role" not in message and is_message(message):

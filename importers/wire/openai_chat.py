@@ -35,9 +35,11 @@ def decode(raw: Json) -> Decoded:
     role = role_of(raw.get("role"))
     parts = content_parts(raw.get("content"))
     if role == "tool":
-        return role, (tool_result(raw.get("tool_call_id"), raw.get("name"), parts, raw.get("is_error")),)
+        return role, (
+            tool_result(raw.get("tool_call_id"), raw.get("name") or raw.get("tool_name"), parts, raw.get("is_error")),
+        )
     if role == "assistant":
-        if reasoning := raw.get("reasoning_content") or raw.get("reasoning"):
+        if reasoning := raw.get("reasoning_content") or raw.get("reasoning") or raw.get("thinking"):
             parts.insert(0, Reasoning(as_text(reasoning)))
         if refusal := raw.get("refusal"):
             parts.append(Text(as_text(refusal)))
@@ -56,6 +58,8 @@ def content_parts(content: Json) -> list[Part]:
 def _block(block: Json) -> Part:
     match block:
         case str(text) | {"type": "text", "text": str(text)} | {"type": "refusal", "refusal": str(text)}:
+            return Text(text)
+        case {"text": str(text)} if block.get("type") in ("input_text", "output_text", None):
             return Text(text)
         case {"type": "image_url", "image_url": image}:
             return media_at(dig(image, "url") or image, "image")
@@ -76,7 +80,17 @@ def _call(call: JsonObject) -> ToolCall:
     return ToolCall(call_id, as_text(function.get("name")), as_text(function.get("arguments")))
 
 
+def from_ollama(body: JsonObject, key: str) -> JsonObject:
+    """Its own API differs in the envelope alone. `key` is `message`, or `delta` for a chunk."""
+    ending = body.get("done_reason") or ("stop" if body.get("done") else None)
+    counts = {"prompt_tokens": body.get("prompt_eval_count"), "completion_tokens": body.get("eval_count")}
+    choice = {key: body.get("message"), "finish_reason": ending}
+    return {"model": body.get("model"), "choices": [choice], "usage": counts if "eval_count" in body else None}
+
+
 def reply(response: JsonObject) -> Reply | None:
+    if "done" in response and "choices" not in response:
+        response = from_ollama(response, "message")
     choice = as_dict(dig(response, "choices", 0))
     if not isinstance(choice.get("message"), dict):
         return None

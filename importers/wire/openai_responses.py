@@ -32,7 +32,7 @@ def decode(raw: Json) -> Decoded:
         return "user", (Text(raw),)
     item = as_dict(raw)
     kind = as_text(item.get("type") or "message")
-    call_id, name = as_text(item.get("call_id")), as_text(item.get("name"))
+    call_id, name = as_text(item.get("call_id") or item.get("callId")), as_text(item.get("name"))
     if kind == "message" and item:
         return role_of(item.get("role")), tuple(_content(item.get("content")))
     if kind == "agent_message":  # from another agent, so context and no decision
@@ -44,7 +44,7 @@ def decode(raw: Json) -> Decoded:
     if kind == "reasoning":
         text = joined_text(_content(item.get("content") or item.get("summary")))
         return "assistant", (Reasoning(text, sealed=not item.get("content")),)
-    if kind.endswith("_call_output"):
+    if kind.endswith(("_call_output", "_call_result")):  # the second as the Agents SDK for JavaScript keeps it
         return "tool", (tool_result(call_id or item.get("id"), name, _content(item.get("output"))),)
     if (tool := kind.removesuffix("_call")) in _BUILTIN_TOOLS:
         action = item.get("action") or item.get("operation") or without(item, "type", "id", "call_id", "status")
@@ -57,7 +57,7 @@ def decode(raw: Json) -> Decoded:
 
 
 def _content(content: Json) -> list[Part]:
-    if isinstance(content, list) or dig(content, "type") == "computer_screenshot":
+    if isinstance(content, list) or dig(content, "type") in ("computer_screenshot", "text"):
         return [_block(block) for block in as_list(content) or ([content] if content else [])]
     return [Text(text)] if (text := as_text(content)) else []
 

@@ -83,7 +83,7 @@ class Recorder:
             failure = {"type": "error", "error": {"type": "api_error", "message": capture.broken}}
             return await JSONResponse(failure, 502)(scope, receive, send)
         try:
-            capture.status, capture.encoding = response.status_code, response.headers.get("content-encoding")
+            capture.status = response.status_code
             start = {"status": response.status_code, "headers": _passed_on(response.headers.raw)}
             await send({"type": "http.response.start", **start})
             async for chunk in response.aiter_raw():

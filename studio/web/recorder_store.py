@@ -1,20 +1,16 @@
 """Stores what the recorder saw, in a process of its own: neither its work nor its failure can hold up a call."""
 
-import io
 import multiprocessing
 import os
 import queue
 import signal
 import threading
 import uuid
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-
-import zstandard
 
 from importers.conversations import Conversation, Conversations, Exchange
 from importers.document import MALFORMED
@@ -37,7 +33,6 @@ class Capture:
     started_at: float
     seconds: float | None = None
     status: int | None = None
-    encoding: str | None = None
     response: bytearray = field(default_factory=bytearray)
     broken: str | None = "The client closed the connection before the reply was complete."
 
@@ -48,8 +43,8 @@ class Capture:
     def exchange(self) -> Exchange | None:
         call = HttpCall(
             self.url,
-            _decoded(self.request, self.headers.get("content-encoding")),
-            _decoded(bytes(self.response), self.encoding) or None,
+            self.request,
+            bytes(self.response) or None,
             self.status,
             headers=self.headers,
             started_at=self.started_at,
@@ -61,13 +56,6 @@ class Capture:
         redirected = "The upstream answered with a redirect, which the recorder does not follow."
         error = redirected if 300 <= (self.status or 0) < 400 else self.broken
         return replace(exchange, error=error or exchange.error)
-
-
-def _decoded(body: bytes, encoding: str | None) -> bytes:
-    """Gzip is left to the importer."""
-    if encoding == "zstd":
-        return zstandard.ZstdDecompressor().stream_reader(io.BytesIO(body)).read(MAX_BODY_BYTES)
-    return zlib.decompressobj().decompress(body, MAX_BODY_BYTES) if encoding == "deflate" else body
 
 
 @dataclass
@@ -99,7 +87,7 @@ class Journal:
                 self._tally.other_requests += 1
                 return
             conversation = self._conversations.add(exchange)
-        except (*MALFORMED, zlib.error, zstandard.ZstdError) as error:
+        except MALFORMED as error:
             self._tally.unsaved += 1
             self._warn_once(f"A call was passed on but its body could not be read ({type(error).__name__}).")
         else:

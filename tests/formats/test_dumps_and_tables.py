@@ -5,10 +5,11 @@ from datetime import datetime
 
 import pyarrow
 import pytest
+import zstandard
 from pyarrow import parquet
 
 from importers.files import from_bytes
-from importers.sources.dumps.langchain import to_chat
+from importers.sources.langchain_messages import to_chat
 from studio.ingest import import_files
 from tests.formats.sessions import jsonl, saw
 
@@ -202,3 +203,51 @@ def test_the_arguments_of_early_pydantic_ai_are_unwrapped(wrapped, load):
     [run] = load([{"kind": "response", "parts": [{"part_kind": "tool-call", "tool_name": "look", "args": wrapped}]}])
 
     assert run.actions[0].arguments == {"city": "Oslo"}
+
+
+LOOK = {"id": "c1", "type": "function", "function": {"name": "look", "arguments": '{"at": 1}'}}
+FOUND = {"role": "tool", "tool_call_id": "c1", "content": "found"}
+
+
+@pytest.mark.parametrize(
+    ("called", "answer"),
+    [
+        ({"tool_calls": json.dumps([LOOK])}, FOUND),
+        ({"tool_calls": [{"id": "c1", "name": "look", "args": {"at": 1}}]}, FOUND),
+        ({"tool_calls": [{"id": "c1", "function": "look", "arguments": {"at": 1}}]}, FOUND),
+        ({"role": "agent", "tool_calls": [LOOK]}, {**FOUND, "role": "ipython"}),
+        (
+            {"content": [{"type": "tool-call", "toolCallId": "c1", "toolName": "look", "input": {"at": 1}}]},
+            {"role": "tool", "content": [{"type": "tool-result", "toolCallId": "c1", "output": "found"}]},
+        ),
+        (
+            {"parts": [{"type": "tool_call", "id": "c1", "name": "look", "arguments": {"at": 1}}]},
+            {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "response": "found"}]},
+        ),
+    ],
+    ids=["in a string", "LangChain", "Inspect", "other roles", "Vercel", "OpenTelemetry"],
+)
+@pytest.mark.parametrize("asked", ["Look.", [{"type": "input_text", "text": "Look."}, {"type": "image"}]])
+def test_calls_in_a_frameworks_own_shape_are_not_lost(asked, called, answer, load):
+    last = {"role": "assistant", "content": "Done.", "tool_calls": "null"}
+    [run] = load({"messages": [{"role": "user", "content": asked}, {"role": "assistant", **called}, answer, last]})
+
+    [action] = run.actions
+    assert (action.call.name, action.arguments, action.answer.result.text) == ("look", {"at": 1}, "found")
+    assert (saw(run, 2), run.messages[3].text) == (["Look.", "look", "found"], "Done.")
+
+
+def test_the_items_of_the_agents_sdk_for_javascript_are_paired(load):
+    call = {"type": "function_call", "callId": "c1", "name": "look", "arguments": "{}"}
+    output = {"type": "function_call_result", "callId": "c1", "output": {"type": "text", "text": "found"}}
+    [run] = load([CHAT[0], call, output, CHAT[1]])
+
+    assert (len(run.decisions), run.answers[0].result.text, run.answers[0].inferred) == (2, "found", False)
+
+
+def test_a_file_packed_with_zstd_reads_like_a_plain_one_unless_it_is_a_bomb(load, library):
+    [run] = load(zstandard.compress(jsonl(CHAT).encode()))
+    [bomb] = import_files(library, [from_bytes("bomb", zstandard.compress(b" " * 2**20) * 80)])
+
+    assert saw(run, 1) == [QUESTION]
+    assert "unpacks to more than" in bomb.problems[0]

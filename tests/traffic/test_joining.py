@@ -124,3 +124,11 @@ def test_a_history_of_any_shape_comes_back_as_it_was_sent(api, history, read):
     record["request"][WIRES[api].HISTORY] = history
     [run] = read([record])
     assert run.request(run.step(1)) == record["request"]
+
+
+def test_a_responses_call_sent_back_under_its_item_id_continues_its_conversation(read):
+    call = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "look", "arguments": "{}"}
+    back = [{**call, "call_id": "fc_1"}, {"type": "function_call_output", "call_id": "fc_1", "output": "ok"}]
+    logs = [([user("Go")], call), ([user("Go"), *back], says("Done."))]
+    [run] = read([{"request": {"model": "m", "input": sent}, "response": {"output": [item]}} for sent, item in logs])
+    assert [message.role for message in run.messages] == ["user", "assistant", "tool", "assistant"]

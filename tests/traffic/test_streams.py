@@ -1,7 +1,9 @@
 import base64
 import gzip
 import json
+import zlib
 
+import pyarrow
 import pytest
 
 from importers.wire.streams import CUT_OFF, assemble
@@ -99,3 +101,24 @@ def test_claude_events_inside_bedrock_frames_are_read():
 @pytest.mark.parametrize("payload", [None, "<html>Bad gateway</html>", {"choices": []}, [1, 2]])
 def test_what_is_not_a_stream_comes_back_as_it_is(payload):
     assert assemble(payload) == (payload, None)
+
+
+@pytest.mark.parametrize("codec", ["brotli", "zstd", "deflate"])
+def test_a_body_is_unpacked_whatever_its_encoding(codec):
+    plain = stream("anthropic", events("anthropic", 1))
+    packed = zlib.compress(plain) if codec == "deflate" else pyarrow.compress(plain, codec, asbytes=True)
+
+    assert assemble(packed) == (response("anthropic", 1), None)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_ollamas_own_api_reads_as_chat(streamed, read):
+    def body(text, **end):
+        return {"model": "qwen", "message": {"role": "assistant", "content": text}, "done": bool(end), **end}
+
+    counts = {"prompt_eval_count": 30, "eval_count": 2}
+    reply = f"{json.dumps(body('He'))}\n{json.dumps(body('llo', **counts))}\n" if streamed else body("Hello", **counts)
+    sent = {"model": "qwen", "messages": [{"role": "user", "content": "Hi"}]}
+    [run] = read([{"url": "http://localhost:11434/api/chat", "request": sent, "response": reply}])
+
+    assert (run.messages[-1].text, run.step(1).usage.input) == ("Hello", 30)

@@ -7,6 +7,7 @@ from importers import wire
 from importers.builder import Builder
 from importers.conversations import Conversation, Conversations, Exchange
 from importers.document import Document, Record, Source
+from importers.sources import dialects
 from importers.sources.apis import request_logs
 from importers.sources.apis.rows import bare_reply, row_fields, scope_of, with_later_row
 from importers.values import as_dict, as_name, as_time, dig, parsed, without
@@ -18,11 +19,21 @@ SYSTEM_KEYS = ("system", "system_prompt")
 _RECORDS_TO_FIND_RESPONSES = 10
 
 
+def _standard(messages: list[Json]) -> list[Json]:
+    """A provider's messages as they are. Those of a framework or a data set, in the neutral shape."""
+    if not any(map(dialects.holds_own_calls, messages)):
+        return messages
+    return [standard for raw in messages for standard in dialects.in_neutral_shape(raw)]
+
+
 def _request_in(row: Json) -> tuple[Api, JsonObject] | None:
     if is_message_list(row):
-        listed = api_of_messages(row)
-        return listed, {wire.WIRES[listed].HISTORY: row}
+        messages = _standard(row)
+        listed = api_of_messages(messages)
+        return listed, {wire.WIRES[listed].HISTORY: messages}
     row = as_dict(row)
+    if is_message_list(row.get("messages")):
+        row = {**row, "messages": _standard(row["messages"])}
     if (api := api_of_request(row)) is None:
         return None
     # Plain text reads the same in several APIs; a response says which it was.

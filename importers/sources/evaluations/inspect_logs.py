@@ -15,7 +15,7 @@ from importers.values import as_count, as_dict, as_list, as_name, as_text, as_ti
 from importers.wire.common import Reply
 from storage.model import Json, JsonObject, Outcome, StudioError, Transcript, Usage
 
-_ATTACHMENT = "attachment://"
+_REFERENCES = ("attachment://", "tc://")  # the second in the first logs
 _SETTINGS = ("temperature", "top_p", "max_tokens", "seed", "reasoning_effort", "parallel_tool_calls")
 _GRADES: dict[str, Outcome] = {"C": "passed", "I": "failed", "P": "failed", "N": "failed"}
 _SCORERS = "Model calls made by scorers are not the agent's, and are left out."
@@ -24,7 +24,7 @@ _SCORERS = "Model calls made by scorers are not the agent's, and are left out."
 def _resolved(value: Json, attachments: JsonObject) -> Json:
     """Long strings in events are stored once and referred to."""
     if isinstance(value, str):
-        return attachments.get(value.removeprefix(_ATTACHMENT), value) if value.startswith(_ATTACHMENT) else value
+        return attachments.get(value.partition("://")[2], value) if value.startswith(_REFERENCES) else value
     if isinstance(value, dict):
         return {key: _resolved(item, attachments) for key, item in value.items()}
     return [_resolved(item, attachments) for item in value] if isinstance(value, list) else value

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from importers import neutral, wire
 from importers.conversations import Exchange
-from importers.sources.tracers import dialects, payloads, spans
+from importers.sources import dialects
+from importers.sources.tracers import histories, payloads, spans
 from importers.sources.tracers.payloads import Answered, Asked
 from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_list, as_name, as_text, dig, parsed, without
@@ -153,11 +154,11 @@ def model_call(span: Span) -> Call:
         reply = reply and replace(reply, messages=_rewritten(reply.messages, answered.api if answered else None))
     repaired = False
     if api == neutral.API and not verbatim:
-        logged = dialects.with_replies_joined(asked.history)
-        with_results = dialects.with_results_restored(logged)
-        asked.history = dialects.with_call_ids_restored(with_results)
+        logged = histories.with_replies_joined(asked.history)
+        with_results = histories.with_results_restored(logged)
+        asked.history = histories.with_call_ids_restored(with_results)
         gaps, repaired = [ROLES_LOST] * (logged != with_results), asked.history != logged
-        reply = reply and replace(reply, messages=dialects.with_replies_joined(reply.messages))
+        reply = reply and replace(reply, messages=histories.with_replies_joined(reply.messages))
     if verbatim:
         request = {key: value for key, value in asked.body.items() if value is not None}
         request |= {} if isinstance(request[WIRES[api].HISTORY], str) else {WIRES[api].HISTORY: asked.history}

@@ -32,7 +32,8 @@ def _span(row: JsonObject) -> Span:
         spans.SETTINGS: {"model": row.get("model"), **settings},
         spans.USAGE: {key: row.get(key) for key in ("prompt_tokens", "completion_tokens")},
     }
-    error = as_text(row.get("error_str") or "The call failed.") if row.get("status") == "failure" else None
+    said = row.get("error_str") or dig(parsed(row.get("metadata")), "error_information", "error_message")
+    error = as_text(said or "The call failed.") if row.get("status") == "failure" else None
     start, end = as_time(row.get("startTime")), as_time(row.get("endTime"))
     return Span("", "", None, "", start, end, attributes, error=error)
 

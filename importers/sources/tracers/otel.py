@@ -65,8 +65,10 @@ def _attributes(value: Json) -> JsonObject:
 
 
 def _event(raw: Json) -> JsonObject:
-    """A span event, a Jaeger log or a log record."""
+    """A span event, a Jaeger log, a Zipkin annotation or a log record."""
     event = as_dict(raw)
+    for name, attributes in as_dict(parsed(event.get("value"))).items():
+        return {"event.name": name, **as_dict(attributes)}
     fields = _attributes(pick(event, "attributes", "fields")) | as_dict(parsed(_any_value(event.get("body"))))
     return {"event.name": pick(event, "name", "event_name") or fields.get("event"), **fields}
 
@@ -99,7 +101,7 @@ def span_of(fields: JsonObject, resource: JsonObject) -> Span | None:
         attributes.setdefault(KIND, kind)
     if "mlflow.spanType" in attributes:  # MLflow encodes every value as JSON
         attributes = {key: parsed(value) for key, value in attributes.items()}
-    events = list(map(_event, as_list(parsed(pick(fields, "events", "span_events", "logs")))))
+    events = list(map(_event, as_list(parsed(pick(fields, "events", "span_events", "logs", "annotations")))))
     counts = ("dropped_attributes_count", "dropped_events_count")
     dropped = any(as_count(pick(fields, count) or attributes.get(f"otel.{count}")) for count in counts)
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from importers import neutral
-from importers.sources.dumps import langchain
-from importers.sources.tracers import dialects
+from importers.sources import dialects, langchain_messages
 from importers.sources.tracers.spans import INPUT, OUTPUT, SETTINGS, TOOLS, Span, usage_of
 from importers.values import as_dict, as_list, as_name, as_text, dig, parsed, without
 from importers.wire import WIRES, streams
@@ -178,7 +177,7 @@ def _answered_in(value: Json) -> Answered | None:
         return Answered(reply, api, value)
     generation = dig(value, "generations", 0, 0) or dig(value, "generations", 0)
     message = dig(generation, "message") or dig(value, "message") or dig(value, "output") or value
-    if reply := langchain.to_reply(message):
+    if reply := langchain_messages.to_reply(message):
         return Answered(reply, neutral.API)
     if isinstance(dig(generation, "text"), str):
         return Answered(Reply([neutral.assistant(generation["text"])]), neutral.API)

@@ -7,7 +7,8 @@ from itertools import takewhile
 
 from importers import neutral, wire
 from importers.conversations import NO_REQUEST
-from importers.sources.tracers import dialects, results
+from importers.sources import dialects
+from importers.sources.tracers import results
 from importers.sources.tracers.calls import Call
 from importers.sources.tracers.spans import Span, owner
 from importers.values import parsed

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 from importers import neutral
 from importers.containers.cells import structure
-from importers.sources.dumps import langchain
-from importers.sources.tracers import dialects
+from importers.sources import dialects, langchain_messages
 from importers.sources.tracers.calls import Call
 from importers.sources.tracers.payloads import INPUT_KEYS, OUTPUT_KEYS
 from importers.sources.tracers.spans import CALL_ID, Span
@@ -34,7 +33,7 @@ def _output(span: Span) -> Json:
         return inner
     if as_dict(inner).keys() == {"output"}:
         output = inner = inner["output"]
-    return chat["content"] if (chat := langchain.to_chat(inner)) else output
+    return chat["content"] if (chat := langchain_messages.to_chat(inner)) else output
 
 
 def _as_result(api: Api, call: ToolCall, output: Json, failed: bool) -> Json:

@@ -156,4 +156,4 @@ def usage_of(fields: Json) -> Usage | None:
         read, spare = read + cache, spare - cache
     if reasoning > written or spare == reasoning:
         written += reasoning
-    return Usage(read or None, written, cache_read, cache_write, hour, reasoning)
+    return Usage(read or None, written or None, cache_read, cache_write, hour, reasoning)

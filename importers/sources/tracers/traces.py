@@ -20,7 +20,7 @@ from storage.model import NO_SYSTEM, NO_TOOLS, Decision, Json, JsonObject, Studi
 REBUILT = "The tracer keeps messages in its own shape, so the provider's exact JSON is not in the log."
 
 _CAPTURE = "Turn on content capture. If that writes log records to another file, join the two files into one."
-_NO_CALLS = "Its spans are those of agents and tools, and none is a model call. Instrument the model's client too."
+_NO_CALLS = "None of its spans is a model call. Instrument the model's client too."
 _AGENT_KEYS = ("gen_ai.agent.name", "graph.node.id", "agent_name")
 _ABOUT_KEYS = ("session.id", "user.id", "gen_ai.conversation.id", "tag.tags", "outcome", "task_id")
 _SPANS = "spans of this part"  # in the metadata until the other files have been read

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
 from importers.sources.tracers.calls import Call
@@ -18,9 +18,11 @@ def _signature(call: Call) -> str:
     return json.dumps(made, sort_keys=True) if made else "".join("".join(message.text.split()) for message in call.said)
 
 
-def _last_words(call: Call) -> str:
-    last = call.decoded(call.history[-1:])
-    return "".join(message.results[-1].text if message.results else message.text for message in last)
+def _clues(call: Call) -> list[Hashable]:
+    """What two accounts of a call share even if one lacks the reply: the last words of the input, or the usage."""
+    words = [m.results[-1].text if m.results else m.text for m in call.decoded(call.history[-1:])]
+    usage = call.reply and call.reply.usage
+    return list(filter(None, [*words, usage and (usage.input, usage.output)]))
 
 
 def _merged(inner: Call, outer: Call) -> Call:
@@ -34,7 +36,7 @@ def _merged(inner: Call, outer: Call) -> Call:
         best.settings = WIRES[best.api].with_tools(best.settings, tools)
     if best.reply:
         usages = [call.reply.usage for call in (inner, outer) if call.reply and call.reply.usage]
-        best.reply = replace(best.reply, usage=next(iter(usages), None))
+        best.reply = replace(best.reply, usage=max(usages, key=lambda usage: bool(usage.input), default=None))
     best.model = best.model or other.model
     return best
 
@@ -77,20 +79,19 @@ def distinct(calls: list[Call], by_id: Mapping[str, Span]) -> list[Call]:
 
 
 def _without_twins(calls: list[Call]) -> list[Call]:
-    """Twins that are not nested give the same reply or, if one could not read the reply, end on the same words."""
+    """Twins that are not nested give the same reply, unless one of them could not read it."""
     kept: list[Call] = []
-    places: dict[tuple[str, str], list[int]] = defaultdict(list)
+    places: dict[Hashable, list[int]] = defaultdict(list)
     for call in calls:
-        reply, prompt = _signature(call), _last_words(call)
+        reply, clues = _signature(call), _clues(call)
         silent = not reply and call.span.error is None
-        alike = places["reply", reply][-_RECENT:] + places["prompt" if silent else "silent", prompt][-_RECENT:]
+        alike = [at for key in (reply, *((not silent, clue) for clue in clues)) for at in places[key][-_RECENT:]]
         # Two instrumentors name their spans differently; one that samples in parallel does not.
         twins = (at for at in alike if kept[at].span.name != call.span.name and _overlap(kept[at].span, call.span))
         if (place := next(twins, None)) is not None:
             kept[place] = _merged(call, kept[place])
             continue
-        places["reply", reply].append(len(kept))
-        if prompt:
-            places["silent" if silent else "prompt", prompt].append(len(kept))
+        for key in (reply, *((silent, clue) for clue in clues)):
+            places[key].append(len(kept))
         kept.append(call)
     return kept

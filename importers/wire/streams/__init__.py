@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from importers.values import as_dict, as_text, dig, parsed
+from importers.wire.openai_chat import from_ollama
 from importers.wire.streams import anthropic_messages, bedrock, framing, gemini, openai_chat, openai_responses
 from storage.model import Api, Json, JsonObject
 
@@ -36,6 +37,7 @@ def assemble(payload: Json) -> Assembled:
         events = framing.listed_events(payload)
     else:
         events = framing.text_events(payload) if isinstance(payload, str) else []
+    events = [from_ollama(event, "delta") if {"message", "done"} <= event.keys() else event for event in events]
     failure = next(filter(None, map(_failure, events)), None)
     api = next(filter(None, map(_api_of, events)), None)
     if api is None and failure is None:

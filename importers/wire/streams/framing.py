@@ -7,6 +7,8 @@ import struct
 import zlib
 from collections.abc import Iterator
 
+import zstandard
+
 from importers.values import as_dict, as_text, parsed
 from storage.model import Json, JsonObject, StudioError
 
@@ -14,24 +16,41 @@ MAX_BODY_BYTES = 256 * 2**20
 DONE: JsonObject = {"done": "[DONE]"}
 
 _LINE_END = re.compile(r"\r\n|\n|\r")  # not `splitlines`: JSON text may hold U+2028
+_BINARY = re.compile(rb"[\x01-\x08\x0e-\x1f]")
 _AWS_PRELUDE = struct.Struct(">III")
 _AWS_STRING = 7
 
 
 def unpacked(payload: Json) -> Json:
-    """Bytes become text, except for AWS event frames. Gzip is told by content, since headers lie about it."""
+    """Bytes become text, except for AWS event frames. Compression is told by content, since headers lie about it."""
     if not isinstance(payload, bytes):
         return payload
-    if payload.startswith(b"\x1f\x8b"):
-        try:
-            payload = zlib.decompressobj(wbits=31).decompress(payload, MAX_BODY_BYTES)
-        except zlib.error as error:
-            raise StudioError(f"Skipped: its gzip body is damaged ({error}). Record it again.") from None
-        if len(payload) == MAX_BODY_BYTES:
-            raise StudioError(f"Skipped: its body unpacks to over {MAX_BODY_BYTES // 2**20} MB. Remove it.")
-    if len(payload) >= _AWS_PRELUDE.size and zlib.crc32(payload[:8]) == _AWS_PRELUDE.unpack_from(payload)[2]:
+    try:
+        if payload.startswith((b"\x1f\x8b", b"\x78\x9c", b"\x78\x01", b"\x78\xda")):
+            payload = zlib.decompressobj(wbits=32 + zlib.MAX_WBITS).decompress(payload, MAX_BODY_BYTES)
+        elif payload.startswith(zstandard.FRAME_HEADER):
+            payload = zstandard.ZstdDecompressor().stream_reader(payload, read_across_frames=True).read(MAX_BODY_BYTES)
+        elif not _is_aws(payload) and _BINARY.search(payload[:200]):
+            payload = _brotli(payload)
+    except (zlib.error, zstandard.ZstdError) as error:
+        raise StudioError(f"Skipped: its compressed body is damaged ({error}). Record it again.") from None
+    if len(payload) == MAX_BODY_BYTES:
+        raise StudioError(f"Skipped: its body unpacks to over {MAX_BODY_BYTES // 2**20} MB. Remove it.")
+    return payload if _is_aws(payload) else payload.decode(json.detect_encoding(payload), "replace")
+
+
+def _is_aws(payload: bytes) -> bool:
+    return len(payload) >= _AWS_PRELUDE.size and zlib.crc32(payload[:8]) == _AWS_PRELUDE.unpack_from(payload)[2]
+
+
+def _brotli(payload: bytes) -> bytes:
+    """It has no mark, so what does not unpack is something else."""
+    import pyarrow
+
+    try:
+        return bytes(pyarrow.input_stream(pyarrow.py_buffer(payload), compression="brotli").read(MAX_BODY_BYTES))
+    except OSError:
         return payload
-    return payload.decode(json.detect_encoding(payload), "replace")
 
 
 def text_events(text: str) -> list[JsonObject]:

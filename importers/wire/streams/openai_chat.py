@@ -5,7 +5,7 @@ from importers.wire.streams.framing import DONE
 from importers.wire.streams.pieces import Pieces
 from storage.model import Json, JsonObject
 
-_STREAMED_TEXT = ("content", "refusal", "reasoning", "reasoning_content")
+_STREAMED_TEXT = ("content", "refusal", "reasoning", "reasoning_content", "thinking")
 
 
 class _Choice:

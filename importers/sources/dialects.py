@@ -4,14 +4,15 @@ from collections.abc import Iterable
 
 from importers import neutral, wire
 from importers.containers.cells import structure
-from importers.sources.dumps import langchain
+from importers.sources import langchain_messages
 from importers.values import as_dict, as_list, as_text, dig, parsed, without
+from importers.wire.common import role_of
 from importers.wire.detect import api_of_messages, is_message
 from storage.model import Api, Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolResult, Unknown
 
 EVENT_CONTENT = "gen_ai.event.content"
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model")
+ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model")
 _ROLE_WORDS = {"human": "user", "ai": "assistant", "chatbot": "assistant"}
 # Each kind of block, with a key that a model's own JSON is unlikely to have beside it.
 _BLOCK_KEYS = {
@@ -44,25 +45,46 @@ def _printed(value: Json) -> Json:
 
 def converted(raw: Json) -> list[JsonObject] | None:
     """None if `raw` is not in a framework's own shape."""
-    if chat := langchain.to_chat(raw):
+    if chat := langchain_messages.to_chat(raw):
         return [chat]
     message = as_dict(raw)
     role = as_text(message.get("role")).lower()
     role = _ROLE_WORDS.get(role, role)
     if "additional_kwargs" in message or "args" in as_dict(dig(message, "tool_calls", 0)):
         kind = {"assistant": "ai", "system": "system", "user": "human"}.get(role, "tool")
-        name = {} if role in _ROLES else {"name": message.get("role")}
-        chat = langchain.to_chat({"content": None, **name, **without(message, "role"), "type": kind})
+        name = {} if role in ROLES else {"name": message.get("role")}
+        chat = langchain_messages.to_chat({"content": None, **name, **without(message, "role"), "type": kind})
         return [chat] if chat else None
     parts, content = as_list(message.get("parts")), as_list(message.get("content"))
     own_blocks = any(dig(block, "type") in _FRAMEWORK_BLOCKS or dig(block, "partial_json") for block in content)
     if own_blocks or any(dig(part, "type") for part in parts):
-        return from_parts(role, map(_part, parts or content))
+        read = list(map(_part, parts or content))
+        listed = () if any(isinstance(part, ToolCall) for part in read) else _listed_calls(message)
+        return from_parts(role, [*read, *listed])
+    if "event.name" in message or holds_own_calls(message):
+        return from_flattened(message, role or "user")
     if calls := _calls_as_content(message):
         return from_parts("assistant", calls)
-    if role in _ROLES and role != as_text(message.get("role")):
+    if role in ROLES and role != as_text(message.get("role")):
         return [{**message, "role": role}]
     return None
+
+
+def holds_own_calls(raw: Json) -> bool:
+    """Whether a message has calls, or parts, that no provider's decoder would find."""
+    if not isinstance(raw, dict):
+        return False
+    if calls := raw.get("tool_calls"):
+        return not isinstance(dig(calls, 0, "function") or dig(calls, 0, "custom"), dict)
+    blocks = as_list(raw.get("content"))
+    return bool(dig(raw, "parts", 0, "type")) or any(dig(b, "type") in ("tool-call", "tool_call") for b in blocks)
+
+
+def _listed_calls(message: JsonObject) -> list[ToolCall]:
+    written = message.get("tool_calls") or message.get("function_call")
+    written = structure(written) if isinstance(written, str) else written
+    calls = (as_dict(dig(call, "tool_call") or parsed(call)) for call in as_list(written) or [written])
+    return [call_part(call) for call in calls if call]
 
 
 def _calls_as_content(message: JsonObject) -> list[ToolCall]:
@@ -86,7 +108,7 @@ def in_neutral_shape(raw: Json, api: Api | None = None) -> list[JsonObject]:
 
 
 def is_any_message(raw: Json) -> bool:
-    return is_message(raw) or langchain.is_message(raw)
+    return is_message(raw) or langchain_messages.is_message(raw)
 
 
 def from_parts(role: str, parts: Iterable[Part]) -> list[JsonObject]:
@@ -114,7 +136,7 @@ def from_parts(role: str, parts: Iterable[Part]) -> list[JsonObject]:
         else:
             blocks.append(_block(part))
     said = blocks[0]["text"] if len(blocks) == 1 and dig(blocks, 0, "type") == "text" else blocks or ""
-    if role in ("assistant", "model") and (blocks or calls or not results):
+    if role_of(role) == "assistant" and (blocks or calls or not results):
         return [neutral.assistant(said, calls, "\n".join(thoughts)), *results]
     if results:
         return [*results, neutral.message("user", said)] if blocks else results
@@ -169,8 +191,9 @@ def _call_id(value: Json) -> str:
 
 def call_part(call: Json) -> ToolCall:
     fields = {**as_dict(call), **as_dict(dig(call, "function"))}
-    call_id, name = _pick(fields, "id", "toolCallId"), _pick(fields, "name", "toolName", "tool.name")
-    arguments = _pick(fields, "arguments", "args", "partial_json", "input", "tool.args")
+    call_id = _pick(fields, "id", "toolCallId", "tool_call_id", "call_id")
+    name = _pick(fields, "name", "toolName", "tool_name", "tool.name", "function_name", "function", "tool")
+    arguments = _pick(fields, "arguments", "args", "partial_json", "input", "parameters", "tool.args")
     return ToolCall(_call_id(call_id), as_text(name), _arguments(arguments))
 
 
@@ -181,7 +204,8 @@ def _part(raw: Json) -> Part:
     if kind == "text" or isinstance(raw, str):
         return Text(as_text(_pick(part, "content", "text") if part else raw))
     if kind in ("reasoning", "thinking"):
-        return Reasoning(as_text(_pick(part, "content", "text", "thinking")))
+        summary = "\n".join(as_text(dig(piece, "text")) for piece in as_list(part.get("summary")))
+        return Reasoning(as_text(_pick(part, "content", "text", "thinking", "reasoning") or summary))
     if kind in ("tool_call", "tool_use"):
         return call_part(part)
     if kind in ("tool_call_response", "tool_result"):
@@ -193,7 +217,7 @@ def _part(raw: Json) -> Part:
     mime = as_text(_pick(part, "mime_type", "media_type", "mediaType", "modality") or "file")
     if kind in ("blob", "binary") and isinstance(part.get("content"), str):
         return Media(mime, data=part["content"])
-    if address := _pick(part, "uri", "url", "file_id"):
+    if address := _pick(part, "uri", "url", "file_id") or dig(part, "image_url", "url"):
         return Media(mime, url=as_text(address))
     return Unknown(kind or "value", raw)
 
@@ -206,16 +230,17 @@ def from_flattened(entry: Json, default_role: str) -> list[JsonObject]:
     content, call_id = fields.get("content"), _pick(fields, "tool_call_id", "id")
     if role == "thinking":
         return from_parts("assistant", [Reasoning(as_text(content))])
-    written_calls = as_list(parsed(fields.get("tool_calls"))) or list(filter(None, [fields.get("function_call")]))
+    calls = _listed_calls(fields) or _calls_as_content(fields)
     if name := fields.get("function_call_name"):
-        written_calls.append({"name": name, "arguments": fields.get("function_call_arguments_json")})
-    calls = [call_part(dig(call, "tool_call") or call) for call in written_calls if call] or _calls_as_content(fields)
+        calls.append(call_part({"name": name, "arguments": fields.get("function_call_arguments_json")}))
     if calls:
         role = "assistant"
 
     # An empty reply is written as JSON by some.
     empty = content is None or (role == "assistant" and content in ('""', "[]", "null")) or _calls_as_content(fields)
     parts: list[Part] = [] if empty else [Text(as_text(content))]
+    if thought := fields.get("reasoning_content"):
+        parts.append(Reasoning(as_text(thought)))
     for item in filter(None, as_list(fields.get("contents"))):
         block = dig(item, "message_content") or item
         if image := dig(block, "image", "image", "url") or dig(block, "image", "url"):
@@ -227,50 +252,3 @@ def from_flattened(entry: Json, default_role: str) -> list[JsonObject]:
         media = tuple(part for part in parts if isinstance(part, Media))
         parts = [ToolResult(as_text(call_id), as_text(fields.get("name")), text, None, media)]
     return from_parts(role, [*parts, *calls])
-
-
-def with_results_restored(history: list[JsonObject]) -> list[JsonObject]:
-    """Some integrations log a tool result under the tool's name, or as the assistant's, and drop its id."""
-    restored, unanswered = [], 0
-    for position, raw in enumerate(history):
-        role = as_text(dig(raw, "role"))
-        if calls := as_list(dig(raw, "tool_calls")):
-            unanswered = len(calls)
-        elif role in ("tool", "function"):
-            unanswered -= 1
-        elif unanswered > 0 and role.lower() not in _ROLES:
-            raw, unanswered = neutral.result(dig(raw, "tool_call_id"), dig(raw, "content"), role), unanswered - 1
-        elif unanswered > 0 and role == "assistant" and dig(history, position + 1, "role") != "tool":
-            raw, unanswered = neutral.result(dig(raw, "tool_call_id"), dig(raw, "content")), unanswered - 1
-        elif role != "assistant":
-            unanswered = 0
-        restored.append(raw)
-    return restored
-
-
-def with_call_ids_restored(history: list[JsonObject]) -> list[JsonObject]:
-    """Some emitters log a past Responses call under its item id, while its result has the call id."""
-    restored = []
-    for position, raw in enumerate(history):
-        calls = as_list(dig(raw, "tool_calls"))
-        ids = [dig(result, "tool_call_id") for result in history[position + 1 : position + 1 + len(calls)]]
-        misnamed = all(as_text(dig(call, "id")).startswith("fc_") and call["id"] not in ids for call in calls)
-        if calls and misnamed and len(ids) == len(calls) and all(ids):
-            raw = {**raw, "tool_calls": [{**call, "id": id} for call, id in zip(calls, ids, strict=True)]}
-        restored.append(raw)
-    return restored
-
-
-def with_replies_joined(history: list[JsonObject]) -> list[JsonObject]:
-    """Emitters write each item of a Responses reply as a message. In the neutral shape a reply is one."""
-    joined: list[JsonObject] = []
-    for raw in history:
-        earlier = as_dict(dig(joined, -1))
-        only_thought = earlier.get("reasoning_content") and not (earlier.get("content") or earlier.get("tool_calls"))
-        if earlier.get("role") == "assistant" and dig(raw, "tool_calls") and not raw.get("content"):
-            joined[-1] = {**earlier, "tool_calls": as_list(earlier.get("tool_calls")) + as_list(raw["tool_calls"])}
-        elif only_thought and dig(raw, "role") == "assistant":
-            joined[-1] = {**raw, "reasoning_content": earlier["reasoning_content"]}
-        else:
-            joined.append(raw)
-    return joined
