@@ -1,7 +1,7 @@
 """A shortlist of the steps where a run is likeliest to have gone wrong, for a person to judge.
 
-A change is seldom decided by the call that makes it. It is asked for, looked into, settled on and only then made, and
-a run can go wrong at each. A run that changes too little has usually declined something or stopped early.
+The first finding is seldom the first bad step. What a run changed, what it proposed and declined, and where the user
+objected say more.
 """
 
 import re
@@ -27,12 +27,12 @@ _AT_THE_LAST = {"false-success": 5, "unsafe-write-retry": 5, "instruction-in-res
 
 _HANDS_OFF = re.compile(r"(?i)human|escalat|hand_?off")
 _OBJECTS = re.compile(
-    r"(?i)that(?:['’]s| is) (?:not|wrong|incorrect)|not what i|i (?:said|asked|meant|didn['’]t (?:ask|say|want))"
-    r"|you (?:missed|forgot|got|didn['’]t|did not)|doesn['’]t (?:seem|sound|look) right|\bare you sure"
+    r"(?i)that(?:'s| is) (?:not|wrong|incorrect)|not what i|i (?:said|asked|meant|didn't (?:ask|say|want))|\bmistake"
+    r"|you (?:missed|forgot|got|didn't|did not)|doesn't (?:seem|sound|look) right|\bare you sure"
+    r"|^\W{0,3}(?:wait\b|no, )"
 )
-_DECLINES = re.compile(
-    r"(?i)\b(?:i|we)(?:['’]m| am| are)? (?:can(?:not|['’]t)|unable|not able)|not possible|cannot be\b"
-)
+_CHANGES_COURSE = re.compile(r"(?i)\bactually\b|\binstead\b|changed my mind|on second thought|\brather\b")
+_DECLINES = re.compile(r"(?i)\b(?:i|we)(?:'m| am| are)? (?:can(?:not|'t)|unable|not able)|not possible|cannot be\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ def rank(
 ) -> list[Suspect]:
     """Likeliest first. `passing` is a run of the same task that passed."""
     steps = steps_of(run, settings)
-    clues = [*_in_findings(findings), *_in_calls(steps), *_before_changes(run, steps), *_in_words(run, steps)]
+    clues = [*_in_findings(findings), *_in_calls(run, steps), *_in_conversation(run)]
     if passing:
         clues += _against(run, steps, passing, settings)
     weights: dict[int, dict[str, float]] = {}
@@ -75,83 +75,59 @@ def _in_findings(findings: Iterable[Finding]) -> Iterator[Clue]:
                 yield finding.evidence[0], _AT_THE_FIRST.get(rule, 1), reason
 
 
-def _is_change(step: Step) -> bool:
-    return step.effect == "write" and not _HANDS_OFF.search(step.name)
-
-
-def _in_calls(steps: list[Step]) -> Iterator[Clue]:
+def _in_calls(run: Run, steps: list[Step]) -> Iterator[Clue]:
+    writes, failed, turns = 0, set[str](), set[int]()
     last_success = {step.name: step.message for step in steps if step.succeeded}
-    failed: set[str] = set()
-    changes = 0
     for step in steps:
         if _HANDS_OFF.search(step.name):
-            yield step.message, 2.2, "The run was handed to a person here."
+            yield step.message, 2, "The run was handed to a person here."
         elif step.failed and step.name not in failed:
             failed.add(step.name)
-            if last_success.get(step.name, -1) > step.message:
-                yield step.message, 1, f"{step.name} failed here."
-            else:
-                weight = 3 if _is_change(step) and not step.runs_code else 1.5
-                yield step.message, weight, f"{step.name} failed here, and never succeeded afterwards."
-        elif _is_change(step) and not step.failed:
-            changes += 1
-            which = "The first call" if changes == 1 else "A call"
-            yield step.message, 2.2 + 0.8 / changes, f"{which} that changed something: {step.name}."
+            mended = last_success.get(step.name, -1) > step.message
+            weight = (3.5 if step.effect == "write" and not step.runs_code else 1.5) - mended
+            yield (
+                step.message,
+                weight,
+                f"{step.name} failed here{'' if mended else ', and never succeeded afterwards'}.",
+            )
+        elif step.effect == "write" and not step.failed:
+            writes += 1
+            first = "The first call that changed something" if writes == 1 else "A call that changed something"
+            yield step.message, 2 + 1 / writes, f"{first}: {step.name}."
+        if step.effect == "write" and step.turn > 0 and step.turn not in turns and not _HANDS_OFF.search(step.name):
+            turns.add(step.turn)
+            before = run.messages[step.turn - 1]
+            if before.role == "assistant" and before.text:
+                yield (
+                    step.turn - 1,
+                    1.2 + 1 / len(turns),
+                    f"The model's last words before the user agreed to {step.name}.",
+                )
+                yield step.turn, 1.1 + 1 / len(turns), f"The user's last words before {step.name}."
 
 
-def _before_changes(run: Run, steps: list[Step]) -> Iterator[Clue]:
-    """For each change, the reply that followed the last lookup, and the request that set that lookup off."""
-    lookup: Step | None = None
-    turns: set[int] = set()
-    for step in steps:
-        if step.effect == "read" and step.succeeded:
-            lookup = step
-        if not _is_change(step) or step.turn < 0 or step.turn in turns:
-            continue
-        turns.add(step.turn)
-        earliness, start = 0.8 / len(turns), lookup or step
-        replies = (at for at in range(start.message, step.turn) if at in run.decision_at and not run.messages[at].calls)
-        if (conclusion := next(replies, None)) is not None:
-            yield conclusion, 2.3 + earliness, f"The model drew its conclusion here, and later called {step.name}."
-        elif step.turn - 1 in run.decision_at:
-            yield step.turn - 1, 1.6 + earliness, f"The model's last words to the user before {step.name}."
-        if lookup and lookup.turn == step.turn:
-            yield step.message, 1, "It acted on what it had just looked up, with no word to the user between."
-        if start.turn >= 0:
-            yield start.turn, 1.7 + earliness, f"The user's words that led to {step.name}."
-        lookup = None
-
-
-def _in_words(run: Run, steps: list[Step]) -> Iterator[Clue]:
-    last_change = max((step.message for step in steps if _is_change(step) and step.succeeded), default=-1)
-    results = {step.result_message for step in steps}
-    request = reply = first_reply = report = declined = None
+def _in_conversation(run: Run) -> Iterator[Clue]:
+    opening = last_reply = None
+    declined = False
     for index, message in enumerate(run.messages):
         if run.transcript.threads[message.thread].kind == "subagent":
             continue
-        if from_person(message):
-            if request is None:
-                yield index, 0.5, "The request itself, which may leave out what was wanted."
-            if reply is not None and _OBJECTS.search(message.text[:_READ_CHARS]):
-                yield reply, 2.6, "The user objected to this."
-            request = index
-        elif index in run.decision_at and message.text:
-            reply = index
-            first_reply = index if first_reply is None else first_reply
-            if index - 1 in results and not message.calls:
-                report = index
-            if declined is None and _DECLINES.search(message.text[:_READ_CHARS]):
-                declined = index
-                is_final = index > last_change
-                yield index, 3 if is_final else 1.5, "The model first declined something here."
-                if is_final and request is not None:
-                    yield request, 2, "The user asked for what was then declined."
-    if report is not None:
-        yield report, 2, "The model's last account of its results: what it misread or left undone shows here."
-    elif first_reply is not None:
-        yield first_reply, 2, "The model answered without reporting any result."
-    if reply is not None:
-        yield reply, 0.6, "The model's last words."
+        text = message.text[:_READ_CHARS].replace("’", "'")
+        if index in run.decision_at:
+            last_reply = index
+            if not declined and _DECLINES.search(text):
+                declined = True
+                yield index, 2.3, "The model first declined something here."
+        elif from_person(message):
+            opening = index if opening is None else opening
+            if last_reply is not None and _OBJECTS.search(text):
+                yield last_reply, 2.6, "The user objected to this."
+            if last_reply is not None and _CHANGES_COURSE.search(text):
+                yield index, 1.8, "The user changed the request here."
+    if last_reply is not None:
+        yield last_reply, 1, "The model's last message: whatever was left undone shows here."
+    if opening is not None:
+        yield opening, 0.5, "The request itself, which may leave out what was wanted."
 
 
 def _against(run: Run, steps: list[Step], passing: Run, settings: AnalysisSettings) -> Iterator[Clue]:

@@ -26,20 +26,15 @@ def ranked(messages, passing=None):
     return rank(run, analysed(run).findings, AnalysisSettings(), passing and run_of(passing))
 
 
-def test_suspects_are_the_conclusion_the_write_and_the_request_behind_them():
+def test_suspects_are_the_write_and_what_led_to_it_users_included():
     suspects = ranked(FAILING)
-    assert [(suspect.message, suspect.decision) for suspect in suspects[:3]] == [(5, 3), (7, 4), (0, None)]
+    assert [(suspect.message, suspect.decision) for suspect in suspects[:3]] == [(7, 4), (5, 3), (6, None)]
     assert all(suspect.reasons for suspect in suspects)
-
-
-def test_a_write_made_straight_after_a_lookup_is_the_first_suspect():
-    [first, *_] = ranked(OPENING + call("cancel_order", order="B-5678") + say("Done."))
-    assert (first.message, "no word to the user" in first.reasons[1]) == (3, True)
 
 
 def test_a_run_that_changes_nothing_is_suspected_where_it_declined():
     suspects = ranked(user("Hello.") + say("Hello.") + OPENING + say("I cannot do that.") + user("Oh.") + say("Bye."))
-    assert [suspect.message for suspect in suspects[:2]] == [5, 2]
+    assert suspects[0].message == 5
 
 
 def test_a_passing_run_points_at_the_write_that_it_lacks():
@@ -111,7 +106,7 @@ def log(tmp_path):
 
 def test_check_gives_each_transcript_in_order_and_makes_no_database(log, db_path):
     first, second = json.loads(check(log, "--json").stdout)
-    assert (first["source_id"], first["findings"], first["suspects"][0]) == ("1", [], 3)
+    assert (first["source_id"], first["findings"], first["suspects"][0]) == ("1", [], 5)
     assert [(f["rule"], f["severity"], f["decisions"]) for f in second["findings"]] == [("loop", "warning", [1, 2, 3])]
     assert not db_path.exists()
 
