@@ -1,4 +1,4 @@
-"""The table of named edit sets."""
+"""Tables of named edit sets, and of the editor's drafts."""
 
 from typing import Any
 
@@ -16,3 +16,12 @@ class EditSetRow(SQLModel, table=True):
     # An edited prompt or message is mostly the transcript's own text, so it goes when that transcript does.
     transcript_id: str = Field(foreign_key="transcripts.id", ondelete="CASCADE", index=True)
     edits: dict[str, Any] = Field(sa_type=JSON)
+
+
+class DraftRow(SQLModel, table=True):
+    __tablename__ = "edit_drafts"
+
+    transcript_id: str = Field(primary_key=True, foreign_key="transcripts.id", ondelete="CASCADE")
+    edits: dict[str, Any] = Field(sa_type=JSON)
+    unreadable: dict[str, list[str]] = Field(sa_type=JSON)  # by field: JSON that is half typed, and its fault
+    changed_at: float

@@ -2,14 +2,16 @@
 
 import math
 import sys
+from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from storage.model import StudioError
 from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, read_supplied, warn
-from studio.replay.budget import CONCURRENCY, MAX_COST, MAX_TOKENS, Spend
+from studio.replay.budget import CONCURRENCY, MAX_COST, MAX_SAMPLES, MAX_SECONDS, MAX_STEPS, MAX_TOKENS, Spend
 
 if TYPE_CHECKING:
     from studio.library import Library
@@ -54,9 +56,12 @@ def replay(
     api_key_env: KeyName = None,
     model: Model = None,
     samples: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="For each arm. [default: 20 with an expectation, else 1]")
+        int | None,
+        typer.Option(
+            min=1, max=MAX_SAMPLES, metavar="N", help="For each arm. [default: 20 with an expectation, else 1]"
+        ),
     ] = None,
-    max_steps: Annotated[int, typer.Option(min=1, metavar="N", help="Model calls in one sample.")] = 1,
+    max_steps: Annotated[int, typer.Option(min=1, max=MAX_STEPS, metavar="N", help="Model calls in one sample.")] = 1,
     expect_tool: Annotated[
         str | None, typer.Option(metavar="NAME", help="Wanted: it calls this tool, or `none`.")
     ] = None,
@@ -72,7 +77,7 @@ def replay(
     max_tokens: MaxTokens = MAX_TOKENS,
     max_seconds: Annotated[
         float, typer.Option(min=0, callback=_finite, metavar="N", help="Model time in one sample.")
-    ] = 600,
+    ] = MAX_SECONDS,
     timeout: Timeout = 300,
     concurrency: Concurrency = CONCURRENCY,
     provider_tools: Annotated[
@@ -106,16 +111,16 @@ def replay(
         provider_tools,
     )
     case = Case.of(opened, decision, expect)
-    proposal = propose(library, design, [case], library.analyst(project).settings)
+    proposal = propose(library, design, [case], library.analyst(project).settings, cap)
     if dry_run:
-        output.dry_run(proposal, cap, as_json)
+        output.dry_run(proposal, as_json)
         return
     proposal.check_keys()
-    output.describe(proposal, cap)
-    if (earlier := experiments.latest(library, project, proposal)) and earlier.unsent:
+    output.describe(proposal)
+    if (earlier := experiments.latest(library, project, proposal)) and earlier.unsent and earlier.finished:
         warn(f"Resuming {earlier.row.id}: {earlier.finished} of its samples are finished and are not sent again.")
     output.confirm(yes)
-    id = experiments.submit(library, project, proposal, case.name, cap)
+    id = experiments.submit(library, project, proposal, case.name)
     output.report(library, output.follow(library, id, cap, concurrency, _live(library, project, live_tools)), as_json)
 
 
@@ -182,7 +187,7 @@ def test_suite(
     base_url: BaseUrl = None,
     api_key_env: KeyName = None,
     model: Model = None,
-    samples: Annotated[int, typer.Option(min=1, metavar="N", help="For each case.")] = 1,
+    samples: Annotated[int, typer.Option(min=1, max=MAX_SAMPLES, metavar="N", help="For each case.")] = 1,
     max_cost: MaxCost = MAX_COST,
     max_tokens: MaxTokens = MAX_TOKENS,
     timeout: Timeout = 300,
@@ -200,8 +205,6 @@ def test_suite(
     from studio.replay import experiments, suites
     from studio.replay.design import Design, propose
     from studio.replay.endpoints import Endpoint, is_loopback
-    from studio.replay.jobs import run_unsaved
-    from studio.replay.results import Results
     from studio.replay.suite_scores import Scores
 
     if suite.is_dir():
@@ -210,23 +213,20 @@ def test_suite(
     if not (api or base_url) and (model or "").startswith("claude"):
         api = "anthropic"
     endpoint, cap = Endpoint(api, base_url, api_key_env, model, timeout), Spend(max_cost, max_tokens)
-    proposal = propose(None, Design("test", _edits(edits), endpoint, samples), [*map(suites.case_of, lines)])
+    proposal = propose(None, Design("test", _edits(edits), endpoint, samples), [*map(suites.case_of, lines)], cap=cap)
     if dry_run:
-        output.dry_run(proposal, cap, as_json)
+        output.dry_run(proposal, as_json)
         return
     proposal.check_keys()
-    output.describe(proposal, cap)
+    output.describe(proposal)
     output.confirm(yes or (endpoint.key_variable is None and is_loopback(endpoint.host)))
     if junit:
         _write(junit, b"")  # before anything is paid for
-    results: Results
-    if save:
-        library = open_library(db)
-        id = experiments.submit(library, project, proposal, suite.stem, cap)
-        results = saved = output.follow(library, id, cap, concurrency, None)
-        halted = saved.row.halted
-    else:
-        results, halted = run_unsaved(proposal, cap, concurrency)
+    with TemporaryDirectory() as folder:
+        library = open_library(db if save else Path(folder, "test.db"))
+        with closing(library.db):
+            id = experiments.submit(library, project, proposal, suite.stem)
+            results = output.follow(library, id, cap, concurrency, None)
     scores = Scores(results)
     if junit:
         _write(junit, scores.junit(suite.stem))
@@ -235,9 +235,8 @@ def test_suite(
     else:
         output.scores(scores)
     if scores.unanswered:
-        raise StudioError(
-            f"{scores.unanswered:,} of {len(scores.scores):,} got no answer. {halted or next(iter(results.errors))}"
-        )
+        why = results.why_stopped if results.unsent else next(iter(results.errors))
+        raise StudioError(f"{scores.unanswered:,} of {len(scores.scores):,} got no answer. {why}")
     if (scores.accuracy or 0) < min_accuracy:
         raise StudioError(f"The accuracy of {scores.accuracy:.1%} is below the threshold of {min_accuracy:.1%}.")
 

@@ -13,31 +13,32 @@ from studio.library import Library
 from studio.replay import experiments, selection
 from studio.replay.budget import Spend
 from studio.replay.design import Proposal
-from studio.replay.experiments import Experiment
 from studio.replay.live_tools import LiveTools
 from studio.replay.loop import TYPED, answer_entry, loan_entry, order_entry
+from studio.replay.results import Experiment
 from studio.replay.samples import Arm
 from studio.replay.suite_scores import Scores
 
 _POLL_SECONDS = 0.1
 
 
-def describe(proposal: Proposal, cap: Spend) -> None:
-    warn(f"{proposal.sentence} {proposal.cap_sentence(cap)}")
-    for change in proposal.changes:
-        warn(f"  {change}")
+def describe(proposal: Proposal) -> None:
+    warn("\n  ".join([proposal.sentence, *proposal.changes]))
+    for warning in proposal.warnings:
+        warn(f"Warning: {warning}")
 
 
-def dry_run(proposal: Proposal, cap: Spend, as_json: bool) -> None:
+def dry_run(proposal: Proposal, as_json: bool) -> None:
     estimate, arms = proposal.estimate, proposal.design.arms
     if not as_json:
-        describe(proposal, cap)
+        describe(proposal)
         say("Nothing was sent. Add --json to see the requests.")
         return
     print_json(
         {
             "requests": [each.request(arm) for each in proposal.cases for arm in arms],
             "changes": proposal.changes,
+            "warnings": proposal.warnings,
             "estimated_cost_usd": None if estimate.tokens else estimate.usd,
             "samples": proposal.samples,
             "destination": proposal.destination,
@@ -74,7 +75,7 @@ def follow(
         experiment, retry_errors = experiments.load(library, id), False
         if experiment.state != "waiting" or not sys.stdin.isatty():
             return experiment
-        for keys in experiment.questions().values():
+        for keys in experiment.questions():
             entry = _asked(library, experiment, keys[0], len(keys))
             experiments.answer(library, experiment, keys, entry)
 
@@ -116,17 +117,17 @@ def report(library: Library, experiment: Experiment, as_json: bool) -> None:
         for key, s in sorted(experiment.samples.items())
     ]
     if as_json:
-        print_json(experiment.to_json() | {"changes": row.changes, "id": row.id, "runs": runs})
+        print_json(experiment.to_json() | {"id": row.id, "runs": runs})
     else:
         _summarise(experiment)
         for run in runs if experiment.design.samples == 1 and len(experiment.cases) == 1 else ():
             say(f"{run['arm']}: {run['answer']}")
             if run["branch"]:
-                say(f"  {run['ending']} See its {run['steps']} steps with: studio show {run['branch']}")
+                say(f"  {run['ending']} See its steps with: studio show {run['branch']}")
     for error, number in experiment.errors.items():
         warn(f"{figures.count(number, 'sample')} failed: {error}")
     if experiment.state == "stopped":
-        warn(f"{experiment.why_stopped} Go on with: studio resume {row.id}")
+        warn(f"{experiment.why_stopped} To send the rest: studio resume {row.id} [--max-cost USD] [--max-tokens N]")
     elif experiment.state == "waiting":
         warn(f"It waits for a tool result. Give one on the Replays page, or in a terminal with: studio resume {row.id}")
     if experiment.state != "done" or not all(tally.samples for tally in experiment.tallies.values()):

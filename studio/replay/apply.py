@@ -8,7 +8,7 @@ from studio.analysis.lint.provider_rules import definition_problems
 from studio.analysis.schemas import argument_problems
 from studio.replay.edits import Edits, ToolEdit
 from studio.replay.translate.pairing import Slot, paired
-from studio.replay.translate.settings import OUTPUT_LIMITS
+from studio.replay.translate.settings import OUTPUT_LIMITS, limit_key
 from studio.replay.translate.working import Tool, Turn, Working, spread
 from studio.replay.trimming import PRUNED, trimmed_for
 
@@ -29,8 +29,7 @@ def apply_to_history(work: Working, edits: Edits) -> None:
         if not found:
             raise StudioError(f"There is no tool result at {place}. Check the message index.")
         position, result = found[0]
-        text = result.text if edit.text is None else edit.text
-        is_error = result.is_error if edit.is_error is None else edit.is_error
+        text, is_error = edit.applied(result.text, result.is_error)
         turns[place.message].parts[position] = replace(result, text=text, is_error=is_error)
     results = list(work.each(ToolResult))
     pruned = 0 if edits.keep_results is None else len(results) - edits.keep_results
@@ -79,7 +78,7 @@ def apply_to_tools(work: Working, edits: Edits) -> dict[str, str]:
     for name, edit in edits.tools.items():
         tool = by_name.get(name)
         if tool is None and (edit is None or edit.existing or edit.merge_into):
-            known = ", ".join(list(by_name)[:30]) or "none; attach the tool definitions first"
+            known = ", ".join(sorted(by_name)[:30]) or "none; attach the tool definitions first"
             raise StudioError(f"This decision was not offered a tool called {name}. Its tools: {known}.")
         if tool is None:
             work.tools.append(tool := Tool(None, ToolSpec(name)))
@@ -121,15 +120,10 @@ def apply_to_settings(work: Working, edits: Edits) -> dict[str, Json]:
     for name, value in edits.settings.items():
         if name in NOT_SETTINGS:
             raise StudioError(f"'{name}' is not a setting. Edit it under its own key.")
-        key = _limit_key(work) if name in OUTPUT_LIMITS else name
+        key = limit_key(work.api, work.body) if name in OUTPUT_LIMITS else name
         chosen[key] = value
         if value is None:
             work.body.pop(key, None)
         else:
             work.body[key] = value
     return chosen
-
-
-def _limit_key(work: Working) -> str:
-    default = {"openai-chat": "max_completion_tokens", "openai-responses": "max_output_tokens"}.get(work.api)
-    return next((key for key in OUTPUT_LIMITS if key in work.body), default or "max_tokens")

@@ -8,7 +8,7 @@ from importers.builder import Builder, spans
 from importers.values import dig
 from storage.model import Api, Json, JsonObject, Origin, ToolCall, ToolResult, Transcript, indexes
 from studio.analysis.run import Run
-from studio.replay.calls import reply_in
+from studio.replay.calls import messages_in, reply_in
 from studio.replay.design import Planned
 from studio.replay.expectations import finds_from
 from studio.replay.plan import continued
@@ -18,7 +18,7 @@ FORMAT = "replay"
 
 
 def calls_in(api: Api, entry: JsonObject) -> list[ToolCall]:
-    return [call for raw in reply_in(api, entry).messages for call in wire.decode(api, raw).calls]
+    return [call for message in messages_in(api, entry) for call in message.calls]
 
 
 def next_request(api: Api, request: JsonObject, reply: JsonObject, answers: Sequence[JsonObject]) -> JsonObject:
@@ -49,8 +49,10 @@ def _built(planned: Planned, arm: Arm, journal: Sequence[JsonObject], own_histor
     for entry, answers in steps:
         seen, calls = list(indexes(track.context)), calls_in(api, entry)
         timing = {"started_at": entry["at"], "seconds": entry["seconds"], "model": request["model"]}
-        body, reply = settings | entry["added"], reply_in(api, entry)
-        decision = track.decide(api, body, reply, recorded=True, response=entry["response"], resent=resent, **timing)
+        reply = reply_in(api, entry)
+        decision = track.decide(
+            api, settings, reply, recorded=True, response=entry["response"], resent=resent, **timing
+        )
         if len(answers) < (len(calls) or 1):
             break
         request, known = next_request(api, request, entry, answers), len(sent)

@@ -1,7 +1,8 @@
 """The spending cap. A call is admitted only if the most that it could cost still fits beside the calls in flight."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -9,8 +10,10 @@ from studio import figures
 
 MAX_COST = 5.0
 MAX_TOKENS = 2_000_000
+MAX_SAMPLES, MAX_STEPS, MAX_SECONDS = 1000, 200, 600.0
 # The first call goes alone, and three rounds of this many then finish the 40 of an ordinary experiment.
 CONCURRENCY = 13
+_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,20 +34,15 @@ class Spend:
         return self.usd <= cap.usd and self.tokens <= cap.tokens
 
     def __str__(self) -> str:
-        priced = [figures.dollars(self.usd)] * bool(self.usd or not self.tokens)
-        return " and ".join([*priced, *[f"{figures.tokens(self.tokens)} tokens"] * bool(self.tokens)])
+        dollars, tokens = figures.dollars(self.usd), f"{figures.tokens(self.tokens)} tokens"
+        return f"{dollars} and {tokens}" if self.usd and self.tokens else tokens if self.tokens else dollars
+
+
+DEFAULT_CAP = Spend(MAX_COST, MAX_TOKENS)
 
 
 class Halt(Exception):
     """Nothing more may be sent, and the text says why. What is finished stays, and the rest can be resumed."""
-
-
-@dataclass(frozen=True, slots=True)
-class Quote:
-    """The most that a call should cost, if it is sent with this output limit."""
-
-    most: Spend
-    limit: int | None = None  # None for the request as it is
 
 
 class Budget:
@@ -55,18 +53,15 @@ class Budget:
         self._bills = self._failures = 0
 
     @contextmanager
-    def call(self, alone: Sequence[Quote], in_company: Quote) -> Iterator[tuple[Quote, Callable[[Spend], None]]]:
-        """Waits for room, and yields the quote that was admitted and the function to tell what the call did cost.
-
-        With no other call in flight, the first of `alone` that fits is taken.
-        """
+    def call(self, most: Spend) -> Iterator[Callable[[Spend], None]]:
+        """Waits for room for a call that costs `most` at worst, and yields the function to tell what it did cost."""
         with self._changed:
-            while (quote := self._admitted(alone, in_company)) is None:
+            while not self._admits(held := most.at_least(self._dearest)):
                 self._changed.wait()
-            self._held.append(held := quote.most.at_least(self._dearest))
+            self._held.append(held)
         paid, answered = list[Spend](), False
         try:
-            yield quote, paid.append
+            yield paid.append
             answered = bool(paid)
         finally:
             with self._changed:
@@ -78,17 +73,23 @@ class Budget:
                     self._dearest = spend.at_least(self._dearest)
                 self._changed.notify_all()
 
-    def _admitted(self, alone: Sequence[Quote], in_company: Quote) -> Quote | None:
+    def _admits(self, needed: Spend) -> bool:
         if self._stopped():
             raise Halt("It was cancelled.")
         # A provider may count far more than the estimate, so the first bill is awaited. That also warms its cache.
         if not self._bills and len(self._held) > self._failures:
-            return None
-        for quote in [in_company] if self._held else alone:
-            needed = quote.most.at_least(self._dearest)
-            if (total := sum(self._held, self.spent + needed)).within(self.cap):
-                return quote
-        if self._held:
-            return None
+            return False
+        total = sum(self._held, self.spent + needed)
+        if self._held or total.within(self.cap):
+            return total.within(self.cap)
         cap = Spend(usd=self.cap.usd) if total.usd > self.cap.usd else Spend(tokens=self.cap.tokens)
-        raise Halt(f"It stopped at the cap of {cap}: {self.spent} spent, and the next call could cost {needed}.")
+        raise Halt(
+            f"It stopped at the cap of {cap}: {self.spent} spent, and the next call could cost {needed}. "
+            "Raise the cap to go on."
+        )
+
+    def pause(self, seconds: float) -> None:
+        """Ends early if the job is cancelled."""
+        end = time.monotonic() + seconds
+        while time.monotonic() < end and not self._stopped():
+            time.sleep(_POLL_SECONDS)

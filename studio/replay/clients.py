@@ -16,8 +16,6 @@ from studio.replay.endpoints import DUMMY_KEY, Endpoint, is_loopback
 from studio.replay.provider_errors import ProviderError, refusal
 from studio.replay.translate.models import SAMPLING
 
-__all__ = ["ProviderError", "send"]
-
 _CONNECT_SECONDS = 10.0
 _MAX_REPLY_BYTES = 64 * 2**20
 # The last version of Anthropic's API that takes a temperature.

@@ -7,27 +7,29 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from importers import wire
-from storage.model import Decision, JsonObject, StudioError, ToolSpec, Usage, digest, to_json
+from storage.model import Api, Decision, JsonObject, StudioError, ToolSpec, Usage, digest, to_json
 from studio import figures
 from studio.analysis.estimates import estimator
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 from studio.library import Library, Opened
 from studio.replay import calls
-from studio.replay.budget import Spend
+from studio.replay.budget import CONCURRENCY, DEFAULT_CAP, MAX_SECONDS, Spend
 from studio.replay.edits import Edits
 from studio.replay.endpoints import Endpoint
 from studio.replay.expectations import Expectation, finds_from, rule_ids
 from studio.replay.plan import Plan, fitted, plan, system_prompt
 from studio.replay.recorded_results import Recording
 from studio.replay.samples import Arm
+from studio.replay.translate.settings import limit_key
 
 Kind: TypeAlias = Literal["replay", "across", "shadow", "test"]
 OnMiss: TypeAlias = Literal["ask", "stop", "simulate", "live"]
 
 EXPERIMENT_SAMPLES = 20
-MAX_SECONDS = 600.0
-MAX_SAMPLES, MAX_STEPS, MAX_CASES, MAX_PLANNED = 1000, 200, 5000, 50_000
+MAX_CASES, MAX_PLANNED = 5000, 50_000
+_OUTPUT_LIMITS = (65_536, 32_768, 16_384, 8192, 4096, 2048, 1024, 512, 256)
+_AMPLE_REPLY = 16_384  # no shorter limit is set just to run calls side by side
 _TYPICAL_OUTPUT, _TYPICAL_JUDGING = 150, Usage(2000, 80)
 
 
@@ -41,6 +43,7 @@ class Case:
     step: str = "f1"
     request: JsonObject | None = None
     was_right: bool = False  # it is there to show what the edit breaks
+    api: Api | None = None  # of the request, if its shape does not tell
 
     @classmethod
     def of(cls, opened: Opened, decision: Decision, expect: Expectation | None, was_right: bool = False) -> "Case":
@@ -63,10 +66,7 @@ class Design:
     max_seconds: float = MAX_SECONDS  # of model time in one sample
     on_miss: OnMiss = "ask"
     provider_tools: bool = False
-
-    def __post_init__(self) -> None:
-        if not (1 <= self.samples <= MAX_SAMPLES and 1 <= self.max_steps <= MAX_STEPS):
-            raise StudioError(f"A replay takes 1 to {MAX_SAMPLES:,} samples and 1 to {MAX_STEPS} steps.")
+    output_limit: int | None = None  # for requests that have none; `propose` sets it if the cap needs one
 
     @cached_property
     def arms(self) -> tuple[Arm, ...]:
@@ -92,9 +92,22 @@ class Planned:
     edits: Edits
     plan: Plan
     settings: AnalysisSettings
+    output_limit: int | None
 
     def request(self, arm: Arm) -> JsonObject:
-        return (self.plan.edited if arm == "edited" else None) or self.plan.control
+        """Exactly what is sent first."""
+        request = (self.plan.edited if arm == "edited" else None) or self.plan.control
+        key = limit_key(self.plan.api, request)
+        if self.output_limit and not request.get(key) and self.output_limit < calls.longest_reply(request):
+            return request | {key: self.output_limit}
+        return request
+
+    @cached_property
+    def sizes(self) -> dict[Arm, int]:
+        """Estimated input tokens."""
+        arms: list[Arm] = ["control", "edited"] if self.plan.edited else ["control"]
+        sizes = {arm: calls.input_tokens(self.plan.api, self.request(arm)) for arm in arms}
+        return {"edited": sizes["control"], **sizes}
 
     def names(self, arm: Arm) -> Mapping[str, str]:
         return self.plan.edited_names if arm == "edited" else self.plan.control_names
@@ -105,7 +118,9 @@ class Planned:
     def recorded_names(self, arm: Arm, name: str) -> list[str]:
         """Several, where tools were merged."""
         names = self.names(arm)
-        return [name] * (name not in names) + [old for old, new in names.items() if new == name] or [name]
+        former = [old for old, new in names.items() if new == name]
+        own = name not in names and (name in self.run.setup(self.decision).by_name or name in self.edits.tools)
+        return [name, *former] if own or not former else former
 
     def wanted_names(self, arm: Arm) -> set[str]:
         """What the wanted tool goes by in this arm. The user may give its recorded name or its new one."""
@@ -129,14 +144,14 @@ def planned_case(case: Case, run: Run, design: Design, settings: AnalysisSetting
     decision = run.step(case.step)
     edits = design.edits if design.kind == "replay" else fitted(design.edits, run, decision)
     requests = plan(run, decision, edits, design.endpoint, provider_tools=design.provider_tools)
-    return Planned(case, run, decision, edits, requests, settings)
+    return Planned(case, run, decision, edits, requests, settings, design.output_limit)
 
 
 def runs_of(library: Library | None, cases: Sequence[Case]) -> list[Run]:
     ids = list(dict.fromkeys(case.transcript_id for case in cases if case.transcript_id and not case.request))
     opened = () if library is None else map(library.open, ids) if len(ids) == 1 else library.each(ids)
     runs = {each.row.id: each.run for each in opened}
-    return [calls.unsent(case.request) if case.request else runs[case.transcript_id or ""] for case in cases]
+    return [calls.unsent(case.request, case.api) if case.request else runs[case.transcript_id or ""] for case in cases]
 
 
 @dataclass(frozen=True)
@@ -145,7 +160,10 @@ class Proposal:
 
     design: Design
     cases: list[Planned]
-    changes: list[str]
+    cap: Spend
+    estimate: Spend  # at the full input price, for samples that last as long as the recording did
+    changes: list[str]  # to the requests, besides the edit
+    warnings: list[str]  # of what may spoil the result
 
     @property
     def samples(self) -> int:
@@ -171,28 +189,16 @@ class Proposal:
             parts |= {str(request["model"]), prompt, *(tool.definition for tool in each.tools(arm).values())}
         return digest(to_json(sorted(parts)))[:8]
 
-    @cached_property
-    def estimate(self) -> Spend:
-        """At the full input price, for samples that last as long as the recording did."""
-        one_each = [_estimate(each, arm, self.design.max_steps) for each in self.cases for arm in self.design.arms]
-        return sum(one_each, Spend()).scaled(self.design.samples)
-
     @property
     def sentence(self) -> str:
         steps, estimate = self.design.max_steps, self.estimate
         sent = figures.count(self.samples, "call")
         if steps > 1:
             sent = f"{figures.count(self.samples, 'sample')} of up to {steps} calls"
-        price = " (the model has no known price)" * bool(estimate.tokens)
-        return f"{sent} to {self.destination}, for about {estimate}{price}."
-
-    def cap_sentence(self, cap: Spend) -> str:
-        estimate = self.estimate
-        limit = Spend(cap.usd if estimate.usd else 0.0, cap.tokens if estimate.tokens else 0)
-        first = "" if estimate.within(cap) else ", which is likely to come first"
-        requests = (each.request(arm) for each in self.cases for arm in self.design.arms)
-        bounded = "" if all(map(calls.output_limit, requests)) else " To stay under it, a call may get an output limit."
-        return f"It stops at {limit}{first}.{bounded}"
+        price = " (the model has no known price)" if estimate.tokens else ""
+        cap = Spend(self.cap.usd if estimate.usd else 0.0, self.cap.tokens if estimate.tokens else 0)
+        first = "" if estimate.within(self.cap) else ", which is likely to come first"
+        return f"{sent} to {self.destination}, for about {estimate}{price}. It stops at {cap}{first}."
 
     def check_keys(self) -> None:
         for endpoint in {each.plan.endpoint for each in self.cases}:
@@ -200,7 +206,11 @@ class Proposal:
 
 
 def propose(
-    library: Library | None, design: Design, cases: Sequence[Case], settings: AnalysisSettings | None = None
+    library: Library | None,
+    design: Design,
+    cases: Sequence[Case],
+    settings: AnalysisSettings | None = None,
+    cap: Spend = DEFAULT_CAP,
 ) -> Proposal:
     """Across transcripts, a decision that cannot be replayed is left out and listed. Anywhere else it is refused."""
     if not cases:
@@ -219,11 +229,47 @@ def propose(
             left_out[str(error)] += 1
     if not kept:
         raise StudioError(left_out.most_common(1)[0][0])
-    changes = Counter(change for each in kept for change in (*each.plan.changes, *_warnings(each, design)))
-    listed = [text + f" ({n} of {len(kept)} decisions)" * (n < len(kept)) for text, n in changes.items()]
-    return Proposal(
-        design, kept, [f"{figures.count(n, 'decision')} left out: {why}" for why, n in left_out.items()] + listed
-    )
+    one_each = [_estimate(each, arm, design.max_steps) for each in kept for arm in design.arms]
+    estimate = sum(one_each, Spend()).scaled(design.samples)
+    limit = _output_limit(kept, design, estimate, cap)
+    limited = [replace(each, output_limit=limit) for each in kept]
+    changes = [[*each.plan.changes, *_limit_set(before, each)] for before, each in zip(kept, limited, strict=True)]
+    warnings = [f"{figures.count(n, 'decision')} left out: {why}" for why, n in left_out.items()]
+    warnings += _counted([list(_warnings(each, design)) for each in kept])
+    return Proposal(replace(design, output_limit=limit), limited, cap, estimate, _counted(changes), warnings)
+
+
+def _counted(by_case: list[list[str]]) -> list[str]:
+    total, counts = len(by_case), Counter(sentence for sentences in by_case for sentence in sentences)
+    return [text if n == total else f"{text} ({n} of {total} decisions)" for text, n in counts.items()]
+
+
+def _output_limit(cases: Sequence[Planned], design: Design, estimate: Spend, cap: Spend) -> int | None:
+    """None if the cap has room for the longest replies of the models, and else the longest limit that it has room for.
+
+    It is settled here, once, so that every sample sends the request that the user was shown.
+    """
+    requests = [(each, each.request(arm), each.sizes[arm]) for each in cases for arm in design.arms]
+    at_once = min(CONCURRENCY, len(requests) * design.samples)
+    room = (cap + estimate.scaled(-1)).at_least(cap.scaled(0.5))
+
+    def fits(limit: int | None) -> bool:
+        for each, request, size in requests:
+            reply = calls.longest_reply(request)
+            if not request.get(limit_key(each.plan.api, request)):
+                reply = min(reply, limit or reply)
+                worst = calls.worst_case(request, size, reply, each.settings.prices)
+                if not worst.scaled(at_once if reply > _AMPLE_REPLY else 1).within(room):
+                    return False
+        return True
+
+    return next(filter(fits, (None, *_OUTPUT_LIMITS)), _OUTPUT_LIMITS[-1])
+
+
+def _limit_set(before: Planned, after: Planned) -> set[str]:
+    arms: tuple[Arm, ...] = ("control", "edited")
+    keys = {limit_key(after.plan.api, after.request(a)) for a in arms if after.request(a) is not before.request(a)}
+    return {f"Set '{key}' to {after.output_limit:,}, so that long replies cannot pass the cap." for key in keys}
 
 
 def _for_many(edits: Edits, cases: Sequence[Case], runs: Sequence[Run]) -> Edits:
@@ -260,8 +306,8 @@ def _warnings(planned: Planned, design: Design) -> Iterable[str]:
         )
     if expect and design.samples > 1 and planned.request(design.arms[-1]).get("temperature") == 0:
         yield "The temperature is 0, so equal answers will count as one observation."
-    if planned.plan.edited == planned.plan.control:
-        yield "The edit leaves the first request as it was."
+    if to_json(planned.plan.edited) == to_json(planned.plan.control):
+        yield "The edit changes nothing in the first request, so both arms send the same."
 
 
 def _shows_finding(planned: Planned, rule: str, steps: int) -> bool:
@@ -274,7 +320,7 @@ def _shows_finding(planned: Planned, rule: str, steps: int) -> bool:
 
 def _estimate(planned: Planned, arm: Arm, max_steps: int) -> Spend:
     request, run, prices = planned.request(arm), planned.run, planned.settings.prices
-    size, counter = calls.input_tokens(planned.plan.api, request), estimator(planned.plan.api, request["model"])
+    size, counter = planned.sizes[arm], estimator(planned.plan.api, request["model"])
     total, read_to = Spend(), planned.decision.reply[0]
     for decision in planned.recording.later[:max_steps] or [planned.decision]:
         between = run.messages[read_to : decision.reply[0]] if max_steps > 1 else ()

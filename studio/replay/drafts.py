@@ -4,23 +4,20 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from importers import wire
 from importers.values import as_dict, dig
 from storage import replays
 from storage.database import Database
-from storage.model import Decision, Finding, JsonObject, StudioError, ToolSpec, Usage, to_json
-from studio.analysis import prices
+from storage.model import Decision, Finding, JsonObject, StudioError, ToolSpec, to_json
 from studio.analysis.findings.catalogue import RULES
 from studio.analysis.lint.provider_rules import definition_problems
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
-from studio.replay import clients
-from studio.replay.calls import bare_plan, input_tokens
+from studio.replay import calls, clients, prompts
+from studio.replay.budget import Spend
 from studio.replay.edits import Edits, ToolEdit
 from studio.replay.endpoints import Endpoint
 
-MAX_OUTPUT_TOKENS = 4000
-_QUOTED_CHARS, _QUOTED_MESSAGES, _NEIGHBOURS, _RECENT_REPLAYS = 1200, 12, 40, 200
+_QUOTED_MESSAGES, _NEIGHBOURS, _RECENT_REPLAYS = 12, 40, 200
 _TASK = """\
 You improve the definition of one tool, so that an agent that sees only its tools and the conversation uses it well.
 Say what the tool does, when to use it, when to prefer another, and the format of each parameter. Be brief.
@@ -34,8 +31,7 @@ class DraftRequest:
     endpoint: Endpoint
     request: JsonObject
     tool: ToolSpec
-    input_tokens: int  # estimated
-    most_usd: float | None  # with the longest reply allowed; None if the model has no price
+    most: Spend  # with the longest reply allowed
 
 
 def prepare(
@@ -55,30 +51,19 @@ def prepare(
         "tool": json.loads(tool.definition),
         "faults": [f"{f.message} {RULES[f.rule].fix if f.rule in RULES else ''}" for f in findings] + list(notes),
         "other_tools": {other.name: other.description[:200] for other in others},
-        "transcript": [_quoted(run, index) for index in sorted({*evidence, *recent[:8]})],
+        "transcript": prompts.written(run.messages[index] for index in sorted({*evidence, *recent[:8]})),
     }
-    messages = [{"role": "system", "content": _TASK}, {"role": "user", "content": to_json(material)}]
-    asking = {"model": run.model(decision), "messages": messages, "max_completion_tokens": MAX_OUTPUT_TOKENS}
-    planned = bare_plan(asking, endpoint.on(decision.api))
-    size = input_tokens(planned.api, planned.control)
-    rates = prices.rates(planned.control["model"], size, None, chosen.prices)
-    most = rates.cost(Usage(size, MAX_OUTPUT_TOKENS)) if rates else None
-    return DraftRequest(planned.endpoint, planned.control, tool, size, most)
-
-
-def _quoted(run: Run, index: int) -> str:
-    message = run.messages[index]
-    calls = [f"{call.name}({call.arguments})" for call in message.calls]
-    text = " ".join([message.text, *calls, *(result.text for result in message.results)]).strip()
-    return f"{message.role}: {text[:_QUOTED_CHARS]}{'…' * (len(text) > _QUOTED_CHARS)}"
+    planned = prompts.asking(endpoint.on(decision.api), run.model(decision), _TASK, to_json(material))
+    request, size = planned.control, calls.input_tokens(planned.api, planned.control)
+    most = calls.worst_case(request, size, prompts.MAX_OUTPUT_TOKENS, chosen.prices)
+    return DraftRequest(planned.endpoint, request, tool, most)
 
 
 def draft(prepared: DraftRequest) -> ToolEdit:
     api = prepared.endpoint.api
     assert api
-    reply = wire.WIRES[api].reply(clients.send(prepared.endpoint, prepared.request))
-    assert reply
-    text = "\n".join(wire.decode(api, raw).text for raw in reply.messages)
+    entry = {"response": clients.send(prepared.endpoint, prepared.request)}
+    text = "\n".join(message.text for message in calls.messages_in(api, entry))
     try:
         proposal = as_dict(json.JSONDecoder().raw_decode(text, text.index("{"))[0])
     except (ValueError, RecursionError):

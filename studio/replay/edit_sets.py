@@ -30,6 +30,10 @@ def saved(db: Database, project: str, transcript_id: str | None = None) -> dict[
     return sets
 
 
+def drafts(db: Database, project: str, limit: int) -> list[Edits]:
+    return [Edits.from_json(row.edits) for row in edit_sets.drafts(db, project, limit)]
+
+
 def definitions(tools: Iterable[ToolSpec], recorded: Api, api: Api) -> list[JsonObject]:
     """The value of `tools` in a request to `api`. Tools that only a provider can define are left out."""
     functions = [tool for tool in tools if tool.kind == "function"]

@@ -1,12 +1,12 @@
 """What an editor needs to know about a decision and its edits."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
 from storage.model import Decision, Finding, Message, Text, ToolResult, ToolSpec, to_json
 from studio import figures
 from studio.analysis.run import Run
-from studio.replay.edits import EVERY_TOOL, Edits, ResultPlace, ToolEdit
+from studio.replay.edits import DEFINITION, EVERY_TOOL, Edits, ResultPlace, ToolEdit
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,7 @@ def involved(run: Run, decision: Decision, findings: list[Finding]) -> dict[str,
 def with_tool(edits: Edits, key: str, recorded: ToolSpec | None, edit: ToolEdit | None) -> Edits:
     """`edits` with this one for a tool, less whatever it leaves as recorded."""
     if edit and recorded:
-        fields = ("name", "description", "parameters", "strict")
-        same = {name: None for name in fields if to_json(getattr(edit, name)) == to_json(getattr(recorded, name))}
+        same = {name: None for name in DEFINITION if to_json(getattr(edit, name)) == to_json(getattr(recorded, name))}
         edit = replace(edit, **same, existing=True)
         if replace(edit, drafted_by=None) == ToolEdit(existing=True):
             return without_tool(edits, key)
@@ -85,21 +84,30 @@ def edited_tools(recorded: tuple[ToolSpec, ...], edits: Edits) -> dict[str, Tool
     return tools
 
 
-def summary(edits: Edits, offered: set[str]) -> list[str]:
+def summary(edits: Edits, offered: Container[str]) -> list[str]:
     """A few words for each edit."""
     said = []
     for name, edit in edits.tools.items():
-        if edit is None or edit.merge_into or name not in offered:
-            verb = "removed" if edit is None else f"merged into {edit.merge_into}" if edit.merge_into else "added"
-            said.append(f"{edit.name or name if edit and verb == 'added' else name} {verb}")
+        if edit is None:
+            said.append(f"{name} removed")
+        elif edit.merge_into:
+            said.append(f"{name} merged into {edit.merge_into}")
+        elif name not in offered:
+            said.append(f"{edit.name or name} added")
         else:
-            fields = [key for key in ("name", "description", "parameters", "strict") if getattr(edit, key) is not None]
-            said.append(f"{name}: {', '.join(fields)}")
-    said += ["system prompt"] * (edits.system is not None)
+            said.append(f"{name}: {', '.join(key for key in DEFINITION if getattr(edit, key) is not None)}")
+    if edits.system is not None:
+        said.append("system prompt")
     said += [f"message {index}{' removed' * (text is None)}" for index, text in edits.messages.items()]
     said += [f"result {place}" for place in edits.results]
     for tool, budget in edits.trim_results.items():
         said.append(f"{'all' if tool == EVERY_TOOL else tool} results trimmed to {budget:,} tokens")
     if edits.keep_results is not None:
         said.append(f"all but {figures.count(edits.keep_results, 'result')} pruned")
-    return [*said, *[f"model {edits.model}"] * bool(edits.model), *edits.settings]
+    if edits.model:
+        said.append(f"model {edits.model}")
+    return [*said, *edits.settings]
+
+
+def in_words(edits: Edits) -> str:
+    return "; ".join(summary(edits, edits.tools)) or "no edit"

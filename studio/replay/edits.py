@@ -11,6 +11,7 @@ from importers.values import MAX_DEPTH, too_deep
 from storage.model import Json, JsonObject, StudioError, ToolSpec
 
 EVERY_TOOL = "*"
+DEFINITION = ("name", "description", "parameters", "strict")  # the fields of a tool that an edit can replace
 MIN_TRIM_TOKENS = 50
 _TYPE_NAMES = {str: "text", dict: "an object", bool: "true or false", int: "a whole number"}
 
@@ -28,7 +29,7 @@ class ToolEdit:
     drafted_by: str | None = None  # the model that proposed it
 
     def applied(self, tool: ToolSpec) -> ToolSpec:
-        changes = {key: getattr(self, key) for key in ("name", "description", "parameters", "strict")}
+        changes = {key: getattr(self, key) for key in DEFINITION}
         return replace(tool, **{key: value for key, value in changes.items() if value is not None})
 
 
@@ -36,6 +37,9 @@ class ToolEdit:
 class ResultEdit:
     text: str | None = None
     is_error: bool | None = None
+
+    def applied(self, text: str, is_error: bool | None) -> tuple[str, bool | None]:
+        return text if self.text is None else self.text, is_error if self.is_error is None else self.is_error
 
 
 class ResultPlace(NamedTuple):

@@ -3,13 +3,11 @@
 import os
 import re
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from storage import settings
+from storage.database import Database
 from storage.model import Api, StudioError
-
-if TYPE_CHECKING:
-    from storage.database import Database
 
 REPLAY_APIS: tuple[Api, ...] = ("openai-chat", "openai-responses", "anthropic")
 API_NAMES: dict[Api, str] = {
@@ -99,8 +97,8 @@ def secret(variable: str) -> str:
 
 
 def check_variable(name: str) -> None:
-    # Some keys are made of the same characters as a name; their length and mixed case give them away.
-    if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}|[a-z_][a-z0-9_]{0,23}", name):
+    # Some keys are made of the same characters as a name; being long and in mixed case gives them away.
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}|[A-Za-z_][A-Za-z0-9_]{0,23}", name):
         raise StudioError("Give the name of the environment variable that holds the key, such as MY_KEY, not the key.")
 
 
@@ -121,16 +119,12 @@ def is_loopback(host: str) -> bool:
     return bool(re.fullmatch(r"localhost|::1|127(\.\d+){3}", host))
 
 
-def saved(db: "Database") -> dict[str, Endpoint]:
-    from storage import settings
-
+def saved(db: Database) -> dict[str, Endpoint]:
     return {name: Endpoint(**fields) for name, fields in (settings.get(db, "endpoints") or {}).items()}
 
 
-def save(db: "Database", name: str, endpoint: Endpoint | None) -> None:
+def save(db: Database, name: str, endpoint: Endpoint | None) -> None:
     """None removes it."""
-    from storage import settings
-
     if not name.strip():
         raise StudioError("Give the endpoint a name.")
     endpoints = saved(db) | {name.strip(): endpoint}

@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
-from typing import Literal, cast
+from dataclasses import asdict, replace
+from typing import cast
 
 from storage import replay_locks, replays
 from storage.model import JsonObject, StudioError
@@ -14,40 +14,14 @@ from storage.replays import SampleKey
 from storage.tables.replays import ExperimentRow
 from studio import ingest
 from studio.library import Library
-from studio.replay import branches
-from studio.replay.budget import CONCURRENCY, MAX_COST, MAX_TOKENS, Spend
+from studio.replay import branches, jobs
+from studio.replay.budget import CONCURRENCY, Halt, Spend
 from studio.replay.design import Case, Design, Planned, Proposal, planned_case, runs_of
-from studio.replay.jobs import Job
 from studio.replay.live_tools import LiveTools, connect
-from studio.replay.results import Results, sample_keys
+from studio.replay.results import Experiment
 from studio.replay.samples import Arm, Sample
 
-DEFAULT_CAP = Spend(MAX_COST, MAX_TOKENS)
 _DOUBLE_CLICK_SECONDS = 3
-
-
-@dataclass(frozen=True)
-class Experiment(Results):
-    row: ExperimentRow
-    running: bool
-
-    @property
-    def state(self) -> Literal["running", "stopped", "waiting", "done"]:
-        if self.running:
-            return "running"
-        return "stopped" if self.unsent else "waiting" if self.count("waiting") else "done"
-
-    @property
-    def why_stopped(self) -> str:
-        return self.row.halted or "It was interrupted."
-
-    def questions(self) -> dict[tuple[int, str], list[SampleKey]]:
-        """The waiting samples, grouped by the call that they wait on."""
-        grouped: dict[tuple[int, str], list[SampleKey]] = {}
-        for key, sample in self.samples.items():
-            if sample.state == "waiting":
-                grouped.setdefault((key[0], sample.question[2]), []).append(key)
-        return grouped
 
 
 def load(library: Library, experiment_id: str) -> Experiment:
@@ -56,7 +30,7 @@ def load(library: Library, experiment_id: str) -> Experiment:
     row = replays.experiment(library.db, experiment_id)
     cases = {each.position: Case.from_json(each.case) for each in replays.cases(library.db, row.id)}
     samples = {key: Sample(**summary) for key, summary in replays.summaries(library.db, row.id).items()}
-    return Experiment(Design.from_json(row.design), cases, samples, row, running)
+    return Experiment(row, running, Design.from_json(row.design), cases, samples)
 
 
 def latest(library: Library, project: str, proposal: Proposal) -> Experiment | None:
@@ -65,9 +39,7 @@ def latest(library: Library, project: str, proposal: Proposal) -> Experiment | N
     return load(library, rows[0].id) if rows else None
 
 
-def submit(
-    library: Library, project: str, proposal: Proposal, label: str, cap: Spend = DEFAULT_CAP, *, clicked: bool = False
-) -> str:
+def submit(library: Library, project: str, proposal: Proposal, label: str, *, clicked: bool = False) -> str:
     """Saves an experiment for `start`. An equal one that is unfinished, or was `clicked` just now, takes its place."""
     proposal.check_keys()
     earlier = latest(library, project, proposal)
@@ -84,8 +56,8 @@ def submit(
         destination=proposal.destination,
         version=proposal.version,
         changes=proposal.changes,
-        max_cost=cap.usd,
-        max_tokens=cap.tokens,
+        max_cost=proposal.cap.usd,
+        max_tokens=proposal.cap.tokens,
     )
     cases = [
         {"transcript": p.case.transcript_id, "step": p.case.step, "requests": p.digest, "case": asdict(p.case)}
@@ -108,8 +80,7 @@ def start(
     with ExitStack() as held:
         if not held.enter_context(replay_locks.claim(library.db, row.id)):
             return None
-        cap = cap or Spend(row.max_cost, row.max_tokens)
-        limits = {"max_cost": cap.usd, "max_tokens": cap.tokens}
+        limits = {"max_cost": cap.usd, "max_tokens": cap.tokens} if cap else {}
         replays.change(library.db, row.id, stop_requested=False, halted=None, headline=None, **limits)
         if live := live or connect(library.db, row.project):
             held.enter_context(live)
@@ -118,12 +89,10 @@ def start(
     def work() -> None:
         with claim:
             try:
-                halted = _send(library, load(library, row.id), cap, retry_errors, concurrency, live)
-            except StudioError as error:
-                halted = str(error)
-            replays.change(library.db, row.id, halted=halted)
-            if not halted:
+                _send(library, load(library, row.id), retry_errors, concurrency, live)
                 replay_locks.forget(library.db, row.id)
+            except (Halt, StudioError) as reason:
+                replays.change(library.db, row.id, halted=str(reason))
 
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
@@ -131,40 +100,26 @@ def start(
 
 
 def _send(
-    library: Library, experiment: Experiment, cap: Spend, retry_errors: bool, concurrency: int, live: LiveTools | None
-) -> str | None:
-    db, design, experiment_id = library.db, experiment.design, experiment.row.id
+    library: Library, experiment: Experiment, retry_errors: bool, concurrency: int, live: LiveTools | None
+) -> None:
     to_play = ("partial", "failed") if retry_errors else ("partial",)
-    keys = [k for k in sample_keys(design, experiment.cases) if experiment.samples.get(k, Sample()).state in to_play]
+    keys = [key for key in experiment.sample_keys() if experiment.samples.get(key, Sample()).state in to_play]
     if not keys:
-        return None
-    cases = plans(library, experiment, {key[0] for key in keys})
+        return
+    cases = _plans(library, experiment, {key[0] for key in keys})
     for planned in cases.values():
         planned.plan.endpoint.key()
-
-    def save(key: SampleKey, sample: Sample, journal: list[JsonObject]) -> None:
-        replays.save_sample(db, experiment_id, key, asdict(sample), journal)
-
-    halted = Job(
-        design,
-        cases,
-        cap,
-        save,
-        experiment.samples.values(),
-        concurrency,
-        journal=lambda key: replays.journal(db, experiment_id, key),
-        should_stop=lambda: replays.should_stop(db, experiment_id),
-        live=live,
-    ).run(keys)
-    if design.kind == "replay" and design.max_steps > 1:
-        experiment = load(library, experiment_id)
-        for key in keys:  # the others become branches when the user opens them
-            if key[2] == 0 and key in experiment.samples and experiment.samples[key].steps:
-                branch(library, experiment, key, cases[key[0]])
-    return halted
+    try:
+        jobs.run(library.db, experiment, cases, keys, concurrency, live)
+    finally:
+        if experiment.design.kind == "replay" and experiment.design.max_steps > 1:
+            played = load(library, experiment.row.id)
+            for key in keys:  # the others become branches when the user opens them
+                if key[2] == 0 and played.samples.get(key, Sample()).steps:
+                    branch(library, played, key, cases[key[0]])
 
 
-def plans(library: Library, experiment: Experiment, positions: Iterable[int]) -> dict[int, Planned]:
+def _plans(library: Library, experiment: Experiment, positions: Iterable[int]) -> dict[int, Planned]:
     """The cases' requests, which must still be the ones that the user agreed to."""
     cases = {at: experiment.cases[at] for at in positions}
     agreed = {row.position: row.requests for row in replays.cases(library.db, experiment.row.id)}
@@ -181,7 +136,7 @@ def plans(library: Library, experiment: Experiment, positions: Iterable[int]) ->
 def branch(library: Library, experiment: Experiment, key: SampleKey, planned: Planned | None = None) -> str:
     """Stores a sample as a transcript that points at its origin, and returns its id."""
     row, sample, (position, arm, number) = experiment.row, experiment.samples[key], key
-    planned = planned or plans(library, experiment, [position])[position]
+    planned = planned or _plans(library, experiment, [position])[position]
     ending = {"partial": "It stopped before it had finished.", "waiting": "It stopped at a call with no result."}
     journal, session = replays.journal(library.db, row.id, key), f"{row.id}-{position + 1}-{arm[0]}{number + 1}"
     transcript = branches.branch(planned, cast(Arm, arm), journal, session, ending.get(sample.state, sample.ending))

@@ -1,89 +1,69 @@
-"""Plays samples side by side, under one cap. Whether they are kept, and where, is the caller's business."""
+"""Plays an experiment's samples side by side, under one cap."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 
-from storage.model import JsonObject, StudioError
-from storage.replays import SampleKey
-from studio.replay.budget import CONCURRENCY, Budget, Halt, Spend
+from storage import replays
+from storage.database import Database
+from storage.model import StudioError
+from studio.replay.budget import Budget, Halt
 from studio.replay.calls import Caller
-from studio.replay.design import Design, Planned, Proposal
+from studio.replay.design import Planned
 from studio.replay.live_tools import LiveTools
 from studio.replay.loop import Replay
-from studio.replay.results import Results, sample_keys
+from studio.replay.results import Experiment
 from studio.replay.samples import Arm, Sample
 
 _FAILURES_IN_A_ROW = 40
-_POLL_SECONDS = 0.1
 
 
-@dataclass
-class Job:
-    design: Design
-    cases: Mapping[int, Planned]
-    cap: Spend
-    save: Callable[[SampleKey, Sample, list[JsonObject]], None]
-    earlier: Collection[Sample] = ()  # what it had when it last stopped
-    concurrency: int = CONCURRENCY
-    journal: Callable[[SampleKey], list[JsonObject]] = lambda key: []
-    should_stop: Callable[[], bool] = lambda: False
-    live: LiveTools | None = None
+def run(
+    db: Database,
+    experiment: Experiment,
+    cases: Mapping[int, Planned],
+    keys: Iterable[tuple[int, Arm, int]],
+    concurrency: int,
+    live: LiveTools | None,
+) -> None:
+    """Raises `Halt` if it stops short. Calls in flight are paid for, so they are awaited and saved first."""
+    id, queue, lock = experiment.row.id, iter(keys), threading.Lock()
+    troubles: list[Exception] = []
+    failures = 0
 
-    def run(self, keys: Iterable[tuple[int, Arm, int]]) -> str | None:
-        """Returns why it stopped short, if it did. Calls in flight are paid for, so they are awaited and saved."""
-        queue, lock, stop = iter(keys), threading.Lock(), threading.Event()
-        prices = next(iter(self.cases.values())).settings.prices
-        spent = dearest = Spend()
-        for sample in self.earlier:
-            spent, dearest = spent + sample.spent, dearest.at_least(Spend(sample.dearest_usd, sample.dearest_tokens))
-        caller = Caller(Budget(self.cap, spent, dearest, stop.is_set), prices, stop)
-        troubles: list[Exception] = []
-        failures = 0
+    def stopped() -> bool:
+        return bool(troubles) or replays.should_stop(db, id)
 
-        def work() -> None:
-            nonlocal failures
-            try:
-                while True:
-                    with lock:
-                        if (key := next(queue, None)) is None:
-                            return
-                        if failures >= _FAILURES_IN_A_ROW:
-                            raise Halt(f"It stopped after {_FAILURES_IN_A_ROW} failures in a row.")
-                    failed = self._play(key, caller).state == "failed"
-                    failures = failures + 1 if failed else 0
-            except Exception as trouble:
-                troubles.append(trouble)
-                stop.set()
+    budget = Budget(experiment.cap, experiment.spent, experiment.dearest_call, stopped)
+    caller = Caller(budget, next(iter(cases.values())).settings.prices)
 
-        # Daemons, so that a studio that is told to exit does not first finish a long job.
-        workers = [threading.Thread(target=work, daemon=True) for _ in range(self.concurrency)]
-        for worker in workers:
-            worker.start()
-        for worker in workers:
-            while worker.is_alive():
-                if self.should_stop():
-                    stop.set()
-                worker.join(_POLL_SECONDS)
-        for trouble in troubles:
-            if not isinstance(trouble, Halt | StudioError):
-                raise trouble
-        return str(troubles[0]) if troubles else None
-
-    def _play(self, key: tuple[int, Arm, int], caller: Caller) -> Sample:
-        journal = self.journal(key)
+    def play(key: tuple[int, Arm, int]) -> Sample:
+        journal = replays.journal(db, id, key)
 
         def save(sample: Sample) -> None:
-            self.save(key, sample, journal)
+            replays.save_sample(db, id, key, asdict(sample), journal)
 
-        return Replay(self.cases[key[0]], key[1], self.design, journal, caller, self.live, save).play()
+        return Replay(cases[key[0]], key[1], experiment.design, journal, caller, live, save).play()
 
+    def work() -> None:
+        nonlocal failures
+        try:
+            while True:
+                with lock:
+                    if (key := next(queue, None)) is None:
+                        return
+                if failures >= _FAILURES_IN_A_ROW:
+                    raise Halt(f"It stopped after {_FAILURES_IN_A_ROW} failures in a row.")
+                failed = play(key).state == "failed"
+                failures = failures + 1 if failed else 0
+        except Exception as trouble:
+            troubles.append(trouble)
 
-def run_unsaved(proposal: Proposal, cap: Spend, concurrency: int = CONCURRENCY) -> tuple[Results, str | None]:
-    """With no database. Also returns why it stopped short, if it did."""
-    cases, samples = dict(enumerate(proposal.cases)), dict[SampleKey, Sample]()
-    job = Job(
-        proposal.design, cases, cap, lambda key, sample, _: samples.update({key: sample}), concurrency=concurrency
-    )
-    halted = job.run(sample_keys(proposal.design, cases))
-    return Results(proposal.design, {at: each.case for at, each in cases.items()}, samples), halted
+    # Daemons, unlike a pool's threads, so that a studio that is told to exit does not first finish a long job.
+    workers = [threading.Thread(target=work, daemon=True) for _ in range(concurrency)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    if troubles:
+        raise next((each for each in troubles if not isinstance(each, Halt | StudioError)), troubles[0])

@@ -8,14 +8,13 @@ from collections import Counter
 from collections.abc import Callable
 from difflib import get_close_matches
 
-from importers import wire
 from importers.values import parsed
 from storage.model import NO_TOOLS, JsonObject, Message, StudioError, ToolCall, ToolResult, ToolSpec, digest, to_json
 from studio import figures
 from studio.analysis.run import Answer
 from studio.analysis.schemas import argument_problems
 from studio.replay import branches, prompts
-from studio.replay.calls import CUT_OFF, Caller, reply_in
+from studio.replay.calls import CUT_OFF, Caller, longest_reply, messages_in, reply_in
 from studio.replay.design import Design, OnMiss, Planned
 from studio.replay.expectations import Call
 from studio.replay.live_tools import LiveTools
@@ -119,7 +118,7 @@ class Replay:
         """A call on the replay's behalf, of which the journal keeps the cost."""
         entry = self._call(request)
         self._journal.append(_cost_entry(entry))
-        return "\n".join(wire.decode(self._api, raw).text for raw in reply_in(self._api, entry).messages).strip()
+        return "\n".join(message.text for message in messages_in(self._api, entry)).strip()
 
     def _steps(self) -> None:
         design, request, seconds, wrong_in_a_row = self._design, self._planned.request(self._arm), 0.0, 0
@@ -145,15 +144,16 @@ class Replay:
 
     def _reply(self, request: JsonObject) -> JsonObject:
         entry = self._call(request)
-        reply = reply_in(self._api, entry)
-        messages = [wire.decode(self._api, raw) for raw in reply.messages]
-        if not any(m.calls or m.text.strip() for m in messages) and reply.stop_reason in CUT_OFF:
-            self._note(_cost_entry(entry))
-            raise StudioError("The reply was cut off before the model had chosen. Raise the output limit.")
+        if reply_in(self._api, entry).stop_reason in CUT_OFF:
+            for_the_cap = longest_reply(request) == self._design.output_limit
+            if for_the_cap or not any(m.calls or m.text.strip() for m in messages_in(self._api, entry)):
+                self._note(_cost_entry(entry))
+                remedy = "Start a new replay under a higher cap" if for_the_cap else "Raise the output limit"
+                raise StudioError(f"The output limit cut the reply off, so it is not the model's choice. {remedy}.")
         return {"kind": "reply"} | entry
 
     def _read(self, request: JsonObject, entry: JsonObject) -> tuple[list[ToolCall], list[Call]]:
-        sample, messages = self.sample, [wire.decode(self._api, raw) for raw in reply_in(self._api, entry).messages]
+        sample, messages = self.sample, messages_in(self._api, entry)
         made = [call for message in messages for call in message.calls]
         calls = [self._checked(call) for call in made]
         said = [message.text for message in messages if message.text]
@@ -240,8 +240,7 @@ class Replay:
         for place, edit in self._planned.edits.results.items() if self._arm == "edited" else ():
             edited = answers_in[place.message][place.nth]
             if (edited.tool, edited.result.text) == (answer.tool, result.text):
-                text = result.text if edit.text is None else edit.text
-                is_error = result.is_error if edit.is_error is None else edit.is_error
+                text, is_error = edit.applied(result.text, result.is_error)
                 return answer_entry(text, f"{RECORDED}, as edited", is_error)
         return _result_entry(result, RECORDED)
 

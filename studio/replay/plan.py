@@ -77,8 +77,6 @@ def preview(run: Run, decision: Decision, edits: Edits, endpoint: Endpoint, *, p
         arms = [planner.arm(None, reason), *([planner.arm(edits, reason)] if edits else [])]
     unset = set().union(*(arm.work.unset for arm in arms))
     control, *edited = [_encodable(without(arm.request, *unset), planner.changes) for arm in arms]
-    if edited and to_json(edited[0]) == to_json(control):
-        planner.changes.add("The edits change nothing in this request, so both arms send the same.")
     return Plan(
         endpoint.api,
         control,

@@ -1,31 +1,53 @@
-"""An experiment's samples, added up."""
+"""An experiment as it stands, with its samples added up."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from statistics import fmean
+from typing import Literal
 
 from storage.model import JsonObject
 from storage.replays import SampleKey
+from storage.tables.replays import ExperimentRow
 from studio.replay.budget import Spend
 from studio.replay.design import Case, Design
 from studio.replay.samples import Arm, Sample
-from studio.replay.verdicts import Judgement, Pair, Tally, judge, token_change
-
-
-def sample_keys(design: Design, positions: Mapping[int, object]) -> Iterator[tuple[int, Arm, int]]:
-    """In the order of sending. The arms alternate, so that a provider that drifts treats both alike."""
-    for number in range(design.samples):
-        for position in positions:
-            for arm in design.arms[:: -1 if (number + position) % 2 else 1]:
-                yield position, arm, number
+from studio.replay.verdicts import Judgement, Pair, Tally, judge
 
 
 @dataclass(frozen=True)
-class Results:
+class Experiment:
+    row: ExperimentRow
+    running: bool
     design: Design
     cases: Mapping[int, Case]
     samples: Mapping[SampleKey, Sample]
+
+    def sample_keys(self) -> Iterator[tuple[int, Arm, int]]:
+        """In the order of sending. The arms alternate, so that a provider that drifts treats both alike."""
+        for number in range(self.design.samples):
+            for position in self.cases:
+                for arm in self.design.arms[:: -1 if (number + position) % 2 else 1]:
+                    yield position, arm, number
+
+    @property
+    def state(self) -> Literal["running", "stopped", "waiting", "done"]:
+        if self.running:
+            return "running"
+        return "stopped" if self.unsent else "waiting" if self.count("waiting") else "done"
+
+    @property
+    def why_stopped(self) -> str:
+        return self.row.halted or "It was interrupted."
+
+    def questions(self) -> list[list[SampleKey]]:
+        """The waiting samples, grouped by the call that they wait on."""
+        grouped = defaultdict(list)
+        for key, sample in self.samples.items():
+            if sample.state == "waiting":
+                grouped[key[0], sample.question[2]].append(key)
+        return list(grouped.values())
 
     @property
     def planned(self) -> int:
@@ -46,6 +68,15 @@ class Results:
     @property
     def spent(self) -> Spend:
         return sum((sample.spent for sample in self.samples.values()), Spend())
+
+    @property
+    def cap(self) -> Spend:
+        return Spend(self.row.max_cost, self.row.max_tokens)
+
+    @property
+    def dearest_call(self) -> Spend:
+        dearest = (Spend(sample.dearest_usd, sample.dearest_tokens) for sample in self.samples.values())
+        return reduce(Spend.at_least, dearest, Spend())
 
     @property
     def has_expectation(self) -> bool:
@@ -77,10 +108,12 @@ class Results:
 
     @property
     def token_change(self) -> float | None:
-        return token_change(list(self.pairs.values()))
+        """Tokens that the edit adds to an average sample, over the decisions that both arms answered."""
+        changes = [pair.edited.tokens - pair.control.tokens for pair in self.pairs.values() if pair.is_complete]
+        return fmean(changes) if changes else None
 
     @property
-    def errors(self) -> dict[str, int]:
+    def errors(self) -> Counter[str]:
         return Counter(sample.ending for sample in self.samples.values() if sample.state == "failed")
 
     def to_json(self) -> JsonObject:
@@ -107,4 +140,5 @@ class Results:
             "unfinished": self.planned - self.finished,
             "errors": self.errors,
             "cost_usd": None if spent.tokens else spent.usd,
+            "changes": self.row.changes,
         }

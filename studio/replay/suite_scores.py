@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from xml.etree import ElementTree
 
 from storage.model import JsonObject
-from studio.replay.results import Results, sample_keys
+from studio.replay.results import Experiment
 from studio.replay.samples import Sample
 
 NO_TOOL = "none"
@@ -25,9 +25,9 @@ class Score:
 
 
 class Scores:
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Experiment) -> None:
         self.tally, self.scores = results.tallies[results.design.arms[0]], []
-        for key in sorted(sample_keys(results.design, results.cases)):
+        for key in sorted(results.sample_keys()):
             case, sample = results.cases[key[0]], results.samples.get(key, Sample())
             expected = case.expect.tool if case.expect else None
             name = case.name + f" #{key[2] + 1}" * (results.design.samples > 1)

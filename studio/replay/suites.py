@@ -12,7 +12,7 @@ from importers.sources.tool_definitions import specs_in
 from importers.values import as_dict, as_list, as_text, without
 from importers.wire.detect import api_of_request, is_message_list
 from storage import replays
-from storage.model import Json, JsonObject, StudioError, Supplied, digest, to_json
+from storage.model import Api, Json, JsonObject, StudioError, Supplied, digest, to_json
 from studio.library import Library
 from studio.replay.design import MAX_CASES, Case, runs_of
 from studio.replay.edits import Edits
@@ -63,21 +63,24 @@ def _line(value: Json, place: str, supplied: Supplied) -> JsonObject:
     request["messages"] = asked if isinstance(asked, list) else [{"role": "user", "content": as_text(asked)}]
     if tools := row.get("tools"):
         request["tools"] = tools
-    request = _with(request, replace(supplied, system=supplied.system or row.get("system") or row.get("systemprompt")))
+    if row.get("api") not in (None, "", *REPLAY_APIS):
+        raise StudioError(f"The api must be one of: {', '.join(REPLAY_APIS)}.")
+    api = row.get("api") or api_of_request(request) or "openai-chat"
+    system = supplied.system or row.get("system") or row.get("systemprompt")
+    request = _with(api, request, replace(supplied, system=system))
     offered = [tool.name for tool in specs_in(request.get("tools"))]
     expect = _expected(labels[0], offered)
     if not as_list(request.get("tools")) and expect["tool"]:
         raise StudioError("The case offers no tools. Give their definitions in `tools`, or in a file with --tools.")
     if arguments := row.get("arguments") or row.get("expectedarguments"):
         expect["arguments"] = arguments
-    line = {"name": as_text(row.get("name") or row.get("id")) or place, **request, "expect": expect}
+    line = {"name": as_text(row.get("name") or row.get("id")) or place, "api": api, **request, "expect": expect}
     case_of(line)
     return line
 
 
-def _with(request: JsonObject, supplied: Supplied) -> JsonObject:
+def _with(api: Api, request: JsonObject, supplied: Supplied) -> JsonObject:
     """Supplied tools and a supplied prompt replace the case's own: they are the version under test."""
-    api = api_of_request(request) or "openai-chat"
     dialect, mcp = wire.WIRES[api], any("inputSchema" in as_dict(tool) for tool in as_list(request.get("tools")))
     if supplied.tools or mcp:
         request = dialect.with_tools(request, supplied.tools or specs_in(request["tools"]))
@@ -85,9 +88,11 @@ def _with(request: JsonObject, supplied: Supplied) -> JsonObject:
         first, *rest = request["messages"]
         history = rest if wire.decode(api, first).role == "system" else request["messages"]
         request = dialect.with_system(without(request, "system") | {"messages": history}, supplied.system)
-    if api == "openai-responses":
-        request = {"input" if key == "messages" else key: item for key, item in request.items()}
     return request
+
+
+def _renamed(request: JsonObject, old: str, new: str) -> JsonObject:
+    return {new if key == old else key: item for key, item in request.items()}
 
 
 def _expected(label: Json, offered: Sequence[str]) -> JsonObject:
@@ -104,20 +109,24 @@ def _expected(label: Json, offered: Sequence[str]) -> JsonObject:
 def case_of(line: JsonObject, transcript_id: str | None = None) -> Case:
     tool, arguments = line["expect"]["tool"], line["expect"].get("arguments")
     expect = Expectation("arguments" if arguments else "tool", tool, arguments, True) if tool else Expectation("none")
-    return Case(line["name"], expect, transcript_id, request=without(line, "name", "expect"))
+    request = _renamed(without(line, "name", "api", "expect"), "messages", wire.WIRES[line["api"]].HISTORY)
+    return Case(line["name"], expect, transcript_id, request=request, api=line["api"])
 
 
 def lines_for(library: Library, cases: Sequence[Case], edits: Edits) -> list[JsonObject]:
-    """Decisions as suite lines, with the edit applied, in the Chat Completions shape whatever they were recorded in."""
+    """Decisions as suite lines, with the edit applied, for the API that a replay of each would use."""
     lines = []
     for case, run in zip(cases, runs_of(library, cases), strict=True):
         assert case.expect
         decision, tool = run.step(case.step), case.expect.tool
-        planned = preview(run, decision, fitted(edits, run, decision), Endpoint("openai-chat"))
+        planned = preview(run, decision, fitted(edits, run, decision), Endpoint())
         expect: JsonObject = {"tool": tool and planned.edited_names.get(tool, tool)}
         expect |= {"arguments": case.expect.arguments} if case.expect.arguments else {}
         request = without(planned.edited or planned.control, "store", "stream")
-        lines.append({"name": case.name, **request, "expect": expect})
+        if isinstance(request.get("input"), str):
+            request["input"] = [{"role": "user", "content": request["input"]}]
+        request = _renamed(request, "input", "messages")
+        lines.append({"name": case.name, "api": planned.api, **request, "expect": expect})
     return lines
 
 

@@ -104,7 +104,7 @@ def judge(pairs: Sequence[Pair]) -> Judgement:
 def _one(pair: Pair) -> Judgement:
     control, edited, (low, high) = pair.control, pair.edited, pair.difference
     sentence = (
-        f"The wanted outcome came {edited.met} of {edited.samples} times with the edit and {control.met} of "
+        f"Met {edited.met} of {edited.samples} times with the edit and {control.met} of "
         f"{control.samples} without (95% interval of the change: {low * 100:+.0f} to {high * 100:+.0f} points; "
         f"Fisher's exact test, {_p(pair.p)})."
     )
@@ -123,12 +123,6 @@ def _many(pairs: Sequence[Pair]) -> Judgement:
         f"and left {shifts['unchanged']} unchanged (paired sign-flip test, {_p(p)})."
     )
     return Judgement(statistics.verdict(p, float(sum(changes.values()))), p, sentence)
-
-
-def token_change(pairs: Sequence[Pair]) -> float | None:
-    """Tokens that the edit adds to an average sample, over the decisions that both arms answered."""
-    changes = [pair.edited.tokens - pair.control.tokens for pair in pairs if pair.is_complete]
-    return fmean(changes) if changes else None
 
 
 def _p(p: float) -> str:

@@ -123,7 +123,7 @@ def test_a_draft_is_priced_first_and_rests_on_the_finding_and_its_evidence(api):
     with StrictServer(answers) as server:
         tool, endpoint = run.setup(decision).tools[0], Endpoint(None, server.url(api))
         prepared = drafts.prepare(run, decision, tool, [finding], [], endpoint, AnalysisSettings())
-        assert server.requests == [] and 0 < prepared.most_usd < 1
+        assert server.requests == [] and 0 < prepared.most.usd < 1
         assert drafts.draft(prepared) == ToolEdit("find_invoice", "Finds one invoice.", drafted_by=MODELS[api])
         assert drafts.draft(prepared).name is None
         with pytest.raises(StudioError, match="did not answer with a definition"):

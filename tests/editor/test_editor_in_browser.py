@@ -32,6 +32,7 @@ def test_the_replayed_request_differs_from_the_control_by_the_edit_alone(page, s
         page.get_by_role("link", name="Where is invoice").click()
         page.get_by_role("button", name="Edit & replay").wait_for()
         page.get_by_role("option").filter(has_text="lookup").first.click()
+        expect(page.get_by_text("New since decision 1")).to_be_visible()
         page.keyboard.press("e")
         expect(page.get_by_text("Decision 2 of 3")).to_be_visible()
 
@@ -44,6 +45,8 @@ def test_the_replayed_request_differs_from_the_control_by_the_edit_alone(page, s
         page.get_by_role("option", name="Another server").click()
         page.get_by_label("Base URL").fill(provider.url())
         page.get_by_role("button", name="Save endpoint").click()
+        expect(page.get_by_text(f"2 calls to gpt-4.1 at {provider.url()}")).to_be_visible()
+        expect(page.get_by_role("dialog")).to_have_count(0)
         page.get_by_role("button", name="Send", exact=True).click()
         expect(page.get_by_text("fresh")).to_have_count(2)
 

@@ -5,8 +5,13 @@ import json
 import pytest
 from streamlit.testing.v1 import AppTest
 
+from storage import replays
+from studio.replay import endpoints, experiments
 from studio.replay.edits import Edits, ResultEdit, ToolEdit
+from studio.ui import links
 from tests.editor.logs import answering, calling, chat_call, conversation, exchange
+from tests.experiments.shop import until
+from tests.strict_server import StrictServer
 
 TWO_CALLS = conversation(calling(chat_call("a", "search")), answering("a"), tools=("lookup", "search"))
 
@@ -50,6 +55,11 @@ class Editor:
         return " ".join(each.value for kind in kinds for each in getattr(self.app, kind))
 
 
+@pytest.fixture(autouse=True)
+def no_links(monkeypatch):
+    monkeypatch.setattr(links, "link", lambda *_, **__: None)
+
+
 @pytest.fixture
 def edit(load):
     return lambda log, **state: Editor(load(log)[0], **state)
@@ -75,6 +85,41 @@ def test_broken_json_is_kept_and_holds_up_the_replay_and_a_bad_schema_is_explain
     assert "Not JSON at line 1" in editor.text and "Correct the JSON in the parameters of lookup" in editor.text
     editor.enter("Parameters", '{"type": "object", "properties": {"id": {"type": "text"}}}')
     assert "The edited tool lookup would be refused" in editor.text
+
+
+def test_a_draft_outlives_its_session_and_two_tabs_keep_each_others_edits(library, load):
+    [opened] = load(TWO_CALLS)
+    first, second = Editor(opened, tool="search"), Editor(opened, tool="lookup")
+    first.enter("Description", "Finds help articles.")
+    second.enter("Description", "Finds an invoice.")
+    second.enter("Parameters", '{"type": ')
+    reloaded = Editor(opened, tool="lookup")
+    assert [edit.description for edit in reloaded.edits.tools.values()] == ["Finds help articles.", "Finds an invoice."]
+    assert reloaded.widget("Parameters").value == '{"type": '
+    library.delete([opened.row.id])
+    assert b"Finds an invoice" not in library.db.path.read_bytes()
+
+
+def test_typing_an_edit_and_pressing_send_sends_that_edit_as_the_request_tab_shows_it(library, load):
+    with StrictServer() as server:
+        endpoints.save(library.db, "local", endpoints.Endpoint(base_url=server.url()))
+        editor = Editor(load(TWO_CALLS)[0])
+        editor.enter("Model", "gpt-5-pro")
+        editor.enter("Description", "Finds.")
+        editor.widget("Description").set_value("Finds help articles.")
+        editor.enter("Send")
+        [row] = replays.experiments(library.db, "default")
+        until(lambda: not experiments.load(library, row.id).running)
+    editor.show(editor_tab="Request")
+    shown = json.loads(editor.app.code[0].value)
+    assert shown in [request.body for request in server.requests] and "Finds help articles." in str(shown)
+    assert shown["max_completion_tokens"] and len(server.requests) == 2
+
+
+def test_the_chosen_model_outlives_its_session(load):
+    [opened] = load(TWO_CALLS)
+    Editor(opened).enter("Model", "gpt-4.1")
+    assert "1 call to gpt-4.1" in Editor(opened).text
 
 
 def test_with_no_key_the_edited_request_can_be_copied_and_keeps_its_line_ends(edit):

@@ -15,7 +15,6 @@ from tests.editor.logs import (
     APIS,
     RESULT,
     SCHEMA,
-    SYSTEM,
     conversation,
     differences,
     exchange,
@@ -85,10 +84,6 @@ def test_a_rename_reaches_the_results_of_a_tool_search():
     log = exchange("anthropic")
     log["request"]["messages"][2]["content"][0]["content"] = [{"type": "tool_reference", "tool_name": "search"}]
     assert '"search"' not in json.dumps(planned(log, {"tools": {"search": {"name": "articles"}}}).edited)
-
-
-def test_edits_that_change_nothing_say_so():
-    assert "change nothing" in said(planned(exchange("anthropic"), {"system": SYSTEM}))
 
 
 @each_api

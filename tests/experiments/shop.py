@@ -3,6 +3,7 @@
 from time import sleep
 
 from studio.replay import experiments
+from studio.replay.budget import DEFAULT_CAP
 from studio.replay.design import Case, Design, propose
 from studio.replay.edits import Edits
 from studio.replay.endpoints import Endpoint
@@ -55,11 +56,22 @@ def persuadable(request):
 
 
 def proposal_for(
-    library, opened, server, *, step=1, edits=None, expect=None, api="openai-chat", model=None, timeout=30, **design
+    library,
+    opened,
+    server,
+    *,
+    step=1,
+    edits=None,
+    expect=None,
+    api="openai-chat",
+    model=None,
+    timeout=30,
+    cap=DEFAULT_CAP,
+    **design,
 ):
     endpoint = Endpoint(api, server.url(api), model=model, timeout=timeout)
     case = Case.of(opened, opened.run.step(step), expect)
-    return propose(library, Design("replay", Edits.from_json(edits or {}), endpoint, **design), [case])
+    return propose(library, Design("replay", Edits.from_json(edits or {}), endpoint, **design), [case], cap=cap)
 
 
 def finish(library, id, *cap, **options):
@@ -67,8 +79,8 @@ def finish(library, id, *cap, **options):
     return experiments.load(library, id)
 
 
-def run(library, proposal, *cap, **options):
-    return finish(library, experiments.submit(library, "default", proposal, "a test", *cap), **options)
+def run(library, proposal, **options):
+    return finish(library, experiments.submit(library, "default", proposal, "a test"), **options)
 
 
 def replay(library, opened, server, **options):

@@ -42,7 +42,7 @@ def test_a_rewrite_does_not_add_its_tool_to_other_agents(library, load):
         planned = proposal(library, server, cases)
         with pytest.raises(StudioError, match="none of these decisions"):
             proposal(library, server, cases, {"tools": {"get_odrer": None}})
-    assert len(planned.cases) == 3 and planned.changes[0].startswith("4 decisions left out")
+    assert len(planned.cases) == 3 and planned.warnings[0].startswith("4 decisions left out")
 
 
 def test_a_shadow_replay_takes_the_latest_conversations_and_counts_invalid_calls(library, load):

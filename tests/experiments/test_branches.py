@@ -181,7 +181,7 @@ def test_a_ceiling_ends_a_run_with_what_it_has(library, opened, limits, ending, 
 def test_a_run_stopped_by_the_cap_goes_on_from_its_last_step(library, opened):
     script = [Reply(calls=READ.calls, usage=(100_000, 0)), say("Open."), say("No.")]
     with StrictServer(script) as server:
-        stopped = run(library, proposal_for(library, opened, server, max_steps=9), Spend(0.3, 0))
+        stopped = run(library, proposal_for(library, opened, server, max_steps=9, cap=Spend(0.3, 0)))
         assert (stopped.state, len(branch(library, stopped).decisions)) == ("stopped", 1)
         done = finish(library, stopped.row.id, Spend(5, 0))
     assert len(branch(library, done).decisions) == len(server.requests) == 3

@@ -3,7 +3,6 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from time import sleep
 
 import pytest
 
@@ -65,7 +64,13 @@ def test_wanted_outcomes(library, load, expect, reply, met):
 def test_a_finding_that_cannot_arise_yet_is_pointed_out_before_sending(library, load, step, warned):
     with StrictServer() as server:
         proposal = proposal_for(library, load(looping())[0], server, step=step, expect=Expectation("finding", "loop"))
-    assert any("control may pass as well" in change for change in proposal.changes) is warned
+    assert any("control may pass as well" in change for change in proposal.warnings) is warned
+
+
+def test_an_edit_that_changes_nothing_is_pointed_out_before_sending(library, opened):
+    with StrictServer() as server:
+        proposal = proposal_for(library, opened, server, edits={"tools": {"get_order": {"name": "get_order"}}})
+    assert "changes nothing" in proposal.warnings[0]
 
 
 def test_a_judge_does_not_see_the_edit_and_its_failure_is_no_wrong_choice(library, opened):
@@ -143,7 +148,7 @@ def test_calls_run_side_by_side_up_to_the_bound(library, opened):
 @pytest.mark.parametrize(("model", "cap", "calls"), [("gpt-4o", Spend(1.1, 0), 4), ("home-made", Spend(0, 350_000), 3)])
 def test_the_cap_holds_even_if_calls_cost_far_more_than_estimated(library, opened, model, cap, calls):
     with StrictServer([Reply("Hello.", usage=(100_000, 0))], delay=0.05) as server:
-        stopped = run(library, proposal_for(library, opened, server, samples=12, model=model), cap)
+        stopped = run(library, proposal_for(library, opened, server, samples=12, model=model, cap=cap))
         assert len(server.requests) == calls and "cap" in stopped.why_stopped
         assert finish(library, stopped.row.id).finished == calls
         assert finish(library, stopped.row.id, Spend(50, 10**7)).state == "done"
@@ -168,25 +173,44 @@ def writing(tokens):
 )
 def test_long_replies_cannot_pass_the_cap_and_one_cut_for_its_sake_is_not_scored(library, opened, model, longest, cap):
     with StrictServer(lambda request: writing(longest if request.number else 5000)(request), delay=0.02) as server:
-        stopped = run(library, proposal_for(library, opened, server, samples=20, model=model), cap)
+        stopped = run(library, proposal_for(library, opened, server, samples=20, model=model, cap=cap))
     assert "cap" in stopped.why_stopped and stopped.spent.within(cap) and not server.refused
     assert {sample.output_tokens for sample in stopped.tallies["control"].done} <= {5000, longest}
+    assert all("higher cap" in error for error in stopped.errors)
 
 
-def test_a_reply_cut_beside_others_goes_again_with_room(library, opened):
-    with StrictServer(writing(20_000), delay=0.1) as server:
-        done = run(library, proposal_for(library, opened, server, samples=4, model="gpt-5"))
-    assert [sample.output_tokens for sample in done.samples.values()] == [20_000] * 4
-    assert {request.body.get("max_completion_tokens") for request in server.requests} == {None, 16_384}
-
-
-@pytest.mark.parametrize(("usd", "limit"), [(5, None), (0.05, 4096)])
-def test_an_output_limit_is_added_only_for_the_cap_and_the_branch_shows_it(library, opened, usd, limit):
+@pytest.mark.parametrize(
+    ("options", "added"),
+    [
+        (["--samples", 4], {}),
+        (["--samples", 4, "--max-cost", 0.05], {"max_completion_tokens": 4096}),
+        (["--max-cost", 0.01], {"max_completion_tokens": 512}),
+        (["--model", "gpt-5"], {}),
+        (["--model", "gpt-5", "--samples", 7], {"max_completion_tokens": 32_768}),
+        (["--model", "gpt-5", "--api", "openai-responses", "--max-cost", 1], {"max_output_tokens": 32_768}),
+        (["--model", "home-made", "--max-tokens", 10_000], {"max_tokens": 8192}),
+    ],
+)
+def test_every_call_sends_what_the_dry_run_shows_and_a_limit_for_the_cap_is_listed(
+    opened, command, tmp_path, options, added
+):
+    (edits := tmp_path / "edits.json").write_text(json.dumps(CLEARER))
     with StrictServer() as server:
-        done = run(library, proposal_for(library, opened, server), Spend(usd, 0))
+        base = ["replay", opened.row.id, "--from", 1, "--edits", edits, "--base-url", server.url(), "--json", *options]
+        dry, sent = command(*base, "--dry-run")[0], command(*base, "--yes")[0]
+    assert {json.dumps(request.body) for request in server.requests} == set(map(json.dumps, dry["requests"]))
+    assert [{k: v for k, v in request.items() if k.startswith("max_")} for request in dry["requests"]] == [added] * 2
+    assert [key for key in added for change in dry["changes"] if f"'{key}'" in change] == list(added)
+    assert sent["changes"] == dry["changes"]
+
+
+def test_a_job_resumed_under_a_higher_cap_sends_the_same_request_and_the_branch_shows_it(library, opened):
+    with StrictServer([Reply("Hello.", usage=(100, 2000))]) as server:
+        stopped = run(library, proposal_for(library, opened, server, samples=3, cap=Spend(0.05, 0)))
+        assert stopped.state == "stopped"
+        done = finish(library, stopped.row.id, Spend(5, 0))
     branch = library.open(experiments.branch(library, done, (0, "control", 0))).run
-    assert branch.request(branch.decisions[0]) == server.requests[0].body
-    assert server.requests[0].body.get("max_completion_tokens") == limit
+    assert [request.body for request in server.requests] == [branch.request(branch.decisions[0])] * 3
 
 
 def test_a_priority_call_is_counted_at_its_higher_price():
@@ -208,7 +232,6 @@ def test_a_cancel_keeps_the_calls_in_flight_and_withholds_the_verdict(library, o
         job = experiments.start(library, id)
         until(lambda: len(server.requests) == 1 + CONCURRENCY)
         experiments.cancel(library, id)
-        sleep(1)  # the job looks for a cancel ten times a second
         release.set()
         job.join()
         stopped = experiments.load(library, id)

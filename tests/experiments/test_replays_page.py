@@ -73,7 +73,7 @@ def test_a_review_cause_is_tried_with_decisions_that_were_right(library, load, p
 def test_a_click_that_also_changes_the_request_sends_nothing_and_says_so(library, load, provider):
     load(looping())
     app = opened_at(make="shadow")
-    app.number_input("many_samples_1").set_value(3)
+    app.number_input("shadow_samples_1").set_value(3)
     assert "Nothing was sent" in text_of(press(app, "Send")) and not replays.experiments(library.db, "default")
     press(app, "Send")
     assert experiments.load(library, finished(library)).planned == 3
@@ -98,10 +98,10 @@ def test_a_review_cause_is_not_saved_as_a_test_until_it_is_labelled(load, provid
     assert [(button.label, button.disabled) for button in app.button] == [("Save 0 cases", True)]
 
 
-def test_a_saved_test_goes_to_the_api_it_was_recorded_on_and_so_does_its_command(library, load, provider):
+def test_a_saved_test_goes_to_the_api_it_was_recorded_on(library, load, provider):
     opened = load((SAMPLES / "anthropic.jsonl").read_text("utf-8").splitlines()[0], "one.jsonl")[0]
     cases = selection.named(library, [(opened.row.id, "d1")], None)
     suites.save(library, "default", "dates", suites.lines_for(library, cases, Edits()), cases)
     app = opened_at(suite="dates")
     assert "/v1/messages" in text_of(app)
-    assert f"./dates.jsonl --api anthropic --base-url {provider.url()} " in app.code[0].value
+    assert f"./dates.jsonl --base-url {provider.url()} " in app.code[0].value

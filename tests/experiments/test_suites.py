@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -8,10 +9,12 @@ from importers.sources.tool_definitions import specs_in
 from storage.model import StudioError, Supplied
 from studio.replay import selection, suites
 from studio.replay.edits import Edits
+from studio.replay.endpoints import REPLAY_APIS
 from tests.experiments.shop import TOOLS, cancellation
 from tests.logs import lines, user
 from tests.strict_server import Fault, StrictServer, call, say
 
+SAMPLES = Path(__file__).parents[2] / "sample_transcripts"
 LABELS = {"Where is A1?": "get_order", "Refunds?": "search_help", "Thanks \x01<b>": None, "Where is B2?": "get_order"}
 
 
@@ -50,6 +53,27 @@ def test_a_rename_keeps_the_labels_and_is_a_new_version(suite, command, tmp_path
     assert before["confusion"] == after["confusion"] and before["version"] != after["version"]
     assert "find_order" in server.requests[-1].tools
     assert [each["arms"] for each in command("replays", "--json")[0]] == [{"edited": [3, 4]}, {"control": [3, 4]}]
+
+
+def test_a_renamed_tool_that_is_wrongly_chosen_goes_by_the_name_in_the_suite(suite, command, tmp_path):
+    (edits := tmp_path / "edits.json").write_text(json.dumps({"tools": {"get_order": {"name": "find_order"}}}))
+    with StrictServer([call("find_order", order_id="A1")]) as server:
+        output, _ = command("test", suite, "--base-url", server.url(), "--model", "m", "--json", "--edits", edits)
+    assert [list(row) for row in output["confusion"].values()] == [["get_order"]] * 3
+
+
+@pytest.mark.parametrize("api", REPLAY_APIS)
+def test_a_saved_suite_sends_what_a_replay_sends_on_the_recorded_api(library, load, command, tmp_path, api):
+    opened = load((SAMPLES / f"{api}.jsonl").read_text("utf-8"), "runs.jsonl")[0]
+    step = opened.run.decisions[-1].step
+    saved = suites.lines_for(library, selection.named(library, [(opened.row.id, step)], None), Edits())
+    (file := tmp_path / "suite.jsonl").write_bytes(suites.to_file(saved))
+    with StrictServer() as server:
+        command("replay", opened.row.id, "--from", step, "--base-url", server.url(), "--yes")
+        command("test", file, "--base-url", server.url())
+    replayed, tested = server.requests
+    assert (tested.api, tested.body, server.refused) == (api, replayed.body, [])
+    assert saved[0].keys() >= {"messages", "tools", "expect"}
 
 
 def test_a_provider_error_fails_the_gate_without_lowering_the_accuracy(suite, command):
@@ -101,7 +125,13 @@ def test_one_bad_line_refuses_the_suite_and_is_named(second, cause):
 
 def test_a_suite_cannot_name_an_endpoint():
     line = {"messages": "Hi", "expect": {"tool": None}, "base_url": "http://127.0.0.1:9", "api_key_env": "HOME"}
-    assert suites.read(from_bytes("suite.jsonl", json.dumps(line).encode()))[0].keys() == {"name", "messages", "expect"}
+    [read] = suites.read(from_bytes("suite.jsonl", json.dumps(line).encode()))
+    assert read.keys() == {
+        "name",
+        "api",
+        "messages",
+        "expect",
+    }
 
 
 def test_saved_decisions_carry_the_edit_and_go_with_their_transcript(library, load):

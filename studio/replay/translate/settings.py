@@ -9,8 +9,13 @@ from studio.replay.translate import models
 from studio.replay.translate.working import Changes, Working
 
 DEFAULT_MAX_TOKENS = 4096
-OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
-# Servers that copy Chat Completions, store nothing and refuse fields that they do not know.
+LIMIT_KEYS = {
+    "openai-chat": "max_completion_tokens",
+    "openai-responses": "max_output_tokens",
+    "anthropic": "max_tokens",
+}
+OUTPUT_LIMITS = tuple(LIMIT_KEYS.values())
+# These copy Chat Completions, but answer 400 or 422 to `store`, even when it is false.
 _NO_STORE_FIELD = ("api.mistral.ai", "generativelanguage.googleapis.com", "api.cerebras.ai")
 _ACTS_ON_THE_WORLD = ("mcp_servers", "container", "web_search_options", "plugins", "search_parameters")
 _ON_THE_SERVER = ("previous_response_id", "conversation", "thread", "resumption")
@@ -50,8 +55,7 @@ def carried(request: JsonObject, source: Api, api: Api, changes: Changes) -> Jso
         )
 
     chat, anthropic = api == "openai-chat", api == "anthropic"
-    limit = "max_tokens" if anthropic else "max_completion_tokens" if chat else "max_output_tokens"
-    body = {limit: take("maxcompletiontokens", "maxoutputtokens", "maxtokens")}
+    body = {LIMIT_KEYS[api]: take("maxcompletiontokens", "maxoutputtokens", "maxtokens")}
     body |= {"temperature": take("temperature"), "top_p": take("topp")}
     if api != "openai-responses" and (stop := take("stop", "stopsequences")):
         body["stop" if chat else "stop_sequences"] = as_list(stop) or [stop]
@@ -72,6 +76,12 @@ def carried(request: JsonObject, source: Api, api: Api, changes: Changes) -> Jso
     if lost := [name for key, (name, _) in found.items() if key not in _NOT_SETTINGS]:
         changes.add(f"Left out settings that do not carry over to this API: {', '.join(lost)}.")
     return {key: value for key, value in body.items() if value is not None}
+
+
+def limit_key(api: Api, request: JsonObject) -> str:
+    """The field that limits the reply. Servers that copy Chat Completions often know only its older name."""
+    older = api == "openai-chat" and not models.is_openai(as_text(request.get("model")))
+    return next((key for key in OUTPUT_LIMITS if request.get(key)), "max_tokens" if older else LIMIT_KEYS[api])
 
 
 def _plain(key: str) -> str:
@@ -161,7 +171,9 @@ def without_side_effects(work: Working, host: str, provider_tools: bool) -> None
         work.force("stream", False, "Asked for the reply in one piece, not as a stream.")
     for key in ("stream_options", "background_options", *["background"] * bool(work.body.get("background"))):
         work.drop(key, "the reply is awaited in one piece.")
-    if work.api != "anthropic" and (host not in _NO_STORE_FIELD or "store" in work.body):
+    if host in _NO_STORE_FIELD:
+        work.drop("store", "this provider refuses the field.")
+    elif work.api != "anthropic":
         work.force("store", False, "Set 'store' to false, so that the provider does not keep the replay.")
     if work.api == "openai-chat":
         work.drop("metadata", "it is only allowed on a stored call.")

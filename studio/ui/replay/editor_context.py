@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import streamlit as st
 
@@ -25,7 +25,9 @@ from studio.ui.text import literal, plain
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
-_DEFAULT_BUDGET, _DEFAULT_KEPT = 500, 3
+_Amount: TypeAlias = tuple[str, int, int]  # its unit, the least, and the default
+_DEFAULT_BUDGET = 500
+_TOKENS, _KEPT = ("tokens", MIN_TRIM_TOKENS, _DEFAULT_BUDGET), ("latest kept", 0, 3)
 
 
 def _set(mapping: Mapping[_K, _V], key: _K, value: _V, unedited: bool) -> dict[_K, _V]:
@@ -111,11 +113,8 @@ def _result(desk: Desk, passage: Passage) -> None:
     assert place
 
     def now() -> tuple[str, bool]:
-        edit = draft.edits.results.get(place) or ResultEdit()
-        return (
-            passage.text if edit.text is None else edit.text,
-            passage.is_error if edit.is_error is None else edit.is_error,
-        )
+        text, is_error = draft.edits.results.get(place, ResultEdit()).applied(passage.text, passage.is_error)
+        return text, bool(is_error)
 
     def change(text: str, is_error: bool) -> Edits:
         edit = ResultEdit(None if text == passage.text else text, None if is_error == passage.is_error else is_error)
@@ -159,40 +158,18 @@ def _rules(desk: Desk, tool: str | None) -> None:
     with st.container(border=True, gap="xsmall"):
         for name in dict.fromkeys([*filter(None, [tool]), *draft.edits.trim_results, EVERY_TOOL]):
             label = "Trim every result" + ("" if name == EVERY_TOOL else f" of {literal(name)}")
-            _rule(
-                desk,
-                label,
-                "tokens",
-                draft.edits.trim_results.get(name),
-                MIN_TRIM_TOKENS,
-                _DEFAULT_BUDGET,
-                partial(trim, name),
-            )
-        _rule(
-            desk,
-            "Prune old results",
-            "latest kept",
-            draft.edits.keep_results,
-            0,
-            _DEFAULT_KEPT,
-            lambda kept: replace(draft.edits, keep_results=kept),
-        )
+            _rule(desk, label, _TOKENS, draft.edits.trim_results.get(name), partial(trim, name))
+        kept = draft.edits.keep_results
+        _rule(desk, "Prune old results", _KEPT, kept, lambda number: replace(draft.edits, keep_results=number))
 
 
-def _rule(
-    desk: Desk,
-    label: str,
-    unit: str,
-    value: int | None,
-    least: int,
-    default: int,
-    change: Callable[[int | None], Edits],
-) -> None:
+def _rule(desk: Desk, label: str, amount: _Amount, value: int | None, change: Callable[[int | None], Edits]) -> None:
+    unit, least, default = amount
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.toggle(label, value is not None, **desk.on_change(label, lambda on: change(default if on else None)))
         if value is not None:
-            amount = desk.on_change(f"{label} {unit}", change)
-            st.number_input(unit, least, None, value, label_visibility="collapsed", width=90, **amount)
+            writes = desk.on_change(f"{label} {unit}", change)
+            st.number_input(unit, least, None, value, label_visibility="collapsed", width=90, **writes)
             st.markdown(unit, width="content")
 
 
@@ -206,7 +183,7 @@ def model_tab(desk: Desk) -> None:
         **desk.on_change("model", lambda name: replace(draft.edits, model=name.strip() or None)),
     )
     try:
-        unedited = preview(run, decision, Edits(), endpoints.chosen(decision.api))
+        unedited = preview(run, decision, Edits(), endpoints.chosen())
     except StudioError:
         return
     before = without(unedited.control, *NOT_SETTINGS, wire.WIRES[unedited.api].HISTORY, "store", "stream")

@@ -6,7 +6,6 @@ from storage.model import StudioError
 from studio.replay import edit_sets, editing
 from studio.replay.edits import Edits
 from studio.replay.endpoints import API_NAMES
-from studio.replay.plan import fitted
 from studio.ui.replay.editor_state import Desk, indented
 from studio.ui.session import library
 from studio.ui.text import literal, plain
@@ -35,10 +34,9 @@ def _sets(desk: Desk) -> None:
             )
             if st.form_submit_button("Save", type="primary", disabled=not draft.edits):
                 edit_sets.save(db, row, name, draft.edits)
-        offered = set(desk.opened.run.setup(desk.decision).by_name)
         for name, edits in edit_sets.saved(db, row.project, row.id).items():
             with st.container(border=True, horizontal=True, vertical_alignment="center", wrap=False):
-                said = "; ".join(editing.summary(edits, offered)) or "Only edits of another transcript's messages"
+                said = editing.in_words(edits) if edits else "Only edits of another transcript's messages"
                 st.markdown(f"**{literal(name)}**  \n{literal(said)}", width="stretch")
                 if st.button("Load", f"load_set_{name}", disabled=not edits):
                     draft.load(edits)
@@ -63,7 +61,7 @@ def _sets(desk: Desk) -> None:
 @st.dialog("Tool definitions, ready to paste", width="medium")
 def _export(desk: Desk) -> None:
     run, decision = desk.opened.run, desk.decision
-    edits = fitted(desk.draft.edits, run, decision)
+    edits = desk.edits
     tools = editing.edited_tools(run.setup(decision).tools, edits)
     with st.container(horizontal=True, vertical_alignment="center"):
         apis = list(API_NAMES)

@@ -4,17 +4,24 @@ import html
 import json
 import re
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import streamlit as st
 
-from storage.model import Decision, Json, JsonObject, StudioError, digest
+from storage import edit_sets
+from storage.model import Decision, Finding, Json, JsonObject, StudioError, digest
+from storage.tables.edit_sets import DraftRow
 from studio.library import Opened
+from studio.replay import editing
 from studio.replay.diffs import diff
 from studio.replay.edits import Edits, read_json
+from studio.replay.plan import fitted
 from studio.ui import parts
+from studio.ui.session import library
 from studio.ui.text import literal, plain
 
 _CONTEXT_CHARS, _SHOWN_CHARS = 160, 20_000
@@ -23,16 +30,32 @@ _TAGS = {"same": "span", "removed": "del", "added": "ins"}
 
 @dataclass
 class Draft:
-    """One for each transcript in a session."""
+    """A transcript's edits. Each change is stored, so a reload or another tab finds them."""
 
+    transcript_id: str
     edits: Edits = field(default_factory=Edits)
-    unreadable: dict[str, tuple[str, str]] = field(default_factory=dict)  # by field: what was typed, and its fault
+    unreadable: dict[str, list[str]] = field(default_factory=dict)  # by field: what was typed, and its fault
     generation: int = 0  # in the widgets' keys, so that they start afresh when something else changes the edits
     places: dict[str, Any] = field(default_factory=dict)  # what each chooser stands at
     paying: threading.Lock = field(default_factory=threading.Lock)
 
     def load(self, edits: Edits) -> None:
         self.edits, self.unreadable, self.generation = edits, {}, self.generation + 1
+        self.store()
+
+    def store(self) -> None:
+        texts = {"edits": self.edits.to_json(), "unreadable": self.unreadable}
+        edit_sets.put(library().db, DraftRow(transcript_id=self.transcript_id, changed_at=time.time(), **texts))
+
+    def catch_up(self) -> None:
+        row = edit_sets.draft(library().db, self.transcript_id)
+        stored = (Edits.from_json(row.edits), row.unreadable) if row else (Edits(), {})
+        if stored != (self.edits, self.unreadable):
+            (self.edits, self.unreadable), self.generation = stored, self.generation + 1
+
+    @property
+    def fault(self) -> str:
+        return f"Correct the JSON in {' and '.join(self.unreadable)} to replay." if self.unreadable else ""
 
 
 @dataclass(frozen=True)
@@ -43,6 +66,15 @@ class Desk:
     decision: Decision
     draft: Draft
 
+    @property
+    def edits(self) -> Edits:
+        """Those that bear on this decision."""
+        return fitted(self.draft.edits, self.opened.run, self.decision)
+
+    @cached_property
+    def found(self) -> list[Finding]:
+        return editing.findings_at(library().findings(self.opened), self.decision)
+
     def key(self, name: str) -> str:
         return f"edit_{digest(f'{self.opened.row.id} {self.decision.step} {self.draft.generation} {name}')}"
 
@@ -51,8 +83,10 @@ class Desk:
         key = self.key(name)
 
         def write() -> None:
+            self.draft.catch_up()
             if (edits := change(st.session_state[key])) is not None:
                 self.draft.edits = edits
+            self.draft.store()
 
         return {"key": key, "on_change": write}
 
@@ -65,27 +99,28 @@ class Desk:
         self, label: str, name: str, current: Json, change: Callable[[JsonObject], Edits], **options: Any
     ) -> None:
         """`name` says which field it is in a sentence."""
-        unreadable = self.draft.unreadable
+        draft = self.draft
 
         def read(text: str) -> Edits | None:
             try:
                 if not isinstance(value := read_json(text.strip() or "{}"), dict):
                     raise StudioError("It must be a JSON object.")
             except StudioError as error:
-                unreadable[name] = (text, str(error))
+                draft.unreadable[name] = [text, str(error)]
                 return None
-            unreadable.pop(name, None)
+            draft.unreadable.pop(name, None)
             return change(value)
 
-        text, fault = unreadable.get(name, (indented(current), ""))
+        text, fault = draft.unreadable.get(name, (indented(current), ""))
         with st.container(key=f"mono_{self.key(name)}"):
             st.text_area(label, plain(text), **self.on_change(name, read), **options)
         if fault:
             st.error(literal(fault), icon=":material/error:")
 
 
-def draft_of(opened: Opened) -> Draft:
-    draft: Draft = st.session_state.setdefault("editor_drafts", {}).setdefault(opened.row.id, Draft())
+def draft_of(transcript_id: str) -> Draft:
+    draft: Draft = st.session_state.setdefault("editor_drafts", {}).setdefault(transcript_id, Draft(transcript_id))
+    draft.catch_up()
     return draft
 
 

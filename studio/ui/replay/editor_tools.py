@@ -14,7 +14,7 @@ from studio.analysis.estimates import estimator
 from studio.analysis.lint import LintFinding, lint
 from studio.replay import drafts, editing
 from studio.replay.edits import Edits, ToolEdit
-from studio.replay.plan import fitted, system_prompt
+from studio.replay.plan import system_prompt
 from studio.ui.replay import endpoints
 from studio.ui.replay.editor_state import Desk, indented, show_diff, show_findings, token_change
 from studio.ui.session import library, project
@@ -28,7 +28,7 @@ def tools_tab(desk: Desk, focus: str | None) -> None:
     if unlogged := NO_TOOLS in run.gaps(decision):
         _supply(desk)
     recorded = run.setup(decision).by_name
-    edits = fitted(draft.edits, run, decision)
+    edits = desk.edits
     reasons = editing.involved(run, decision, library().findings(desk.opened))
     names = list(dict.fromkeys([*reasons, *recorded, *edits.tools]))
     place = f"tool {decision.step} {focus}"
@@ -139,7 +139,7 @@ def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
     )
     schemas = [indented(spec.parameters) if spec.parameters is not None else "" for spec in (before, tool)]
     show_diff((before.name, tool.name), (before.description, tool.description), (schemas[0], schemas[1]))
-    api = endpoints.chosen(decision.api).on(decision.api).api
+    api = endpoints.chosen().on(decision.api).api
     problems = lint(
         [replace(spec, raw=None) for spec in tools.values()], edits.system or system_prompt(run, decision), api
     )
@@ -174,17 +174,10 @@ def _ask_for_draft(desk: Desk, name: str, tool: ToolSpec, problems: list[LintFin
     notes = [*(problem.message for problem in problems), *filter(None, [wish.strip()])]
     try:
         chosen = library().analyst(project()).settings
-        prepared = drafts.prepare(run, decision, tool, findings, notes, endpoints.chosen(decision.api), chosen)
-        cost = (
-            "The model has no price." if prepared.most_usd is None else f"At most {figures.dollars(prepared.most_usd)}."
-        )
-        st.markdown(
-            literal(
-                f"Sends {tool.name}, {figures.count(len(findings), 'finding')}, its lint and the messages around them "
-                f"(~{prepared.input_tokens:,} tokens) to {prepared.request['model']} at "
-                f"{prepared.endpoint.destination}. {cost}"
-            )
-        )
+        prepared = drafts.prepare(run, decision, tool, findings, notes, endpoints.chosen(), chosen)
+        sent = f"{tool.name}, {figures.count(len(findings), 'finding')}, its lint and the messages around them"
+        place = f"{prepared.request['model']} at {prepared.endpoint.destination}"
+        st.markdown(literal(f"Sends {sent} to {place}, for at most {prepared.most}."))
         prepared.endpoint.key()
         if st.button("Send", type="primary"):
             # A second click starts another run while the first still waits for its answer.

@@ -4,30 +4,32 @@ from dataclasses import replace
 
 import streamlit as st
 
-from storage.model import Api, StudioError
+from storage import settings
+from storage.model import StudioError
 from studio.replay import endpoints
 from studio.replay.endpoints import API_NAMES, REPLAY_APIS, Endpoint
 from studio.ui.session import library
 from studio.ui.text import literal, plain
 
 _HOSTED = {API_NAMES[api]: Endpoint(api) for api in REPLAY_APIS}
-_ADD = "Another server…"
+_RECORDED, _ADD = "Its own provider", "Another server…"
+_CHOICE, _MODELS = "endpoint_choice", "endpoint_models"  # stored, as a link or a reload starts a new session
 
 
-def _choice(recorded_api: Api | None) -> tuple[dict[str, Endpoint], str]:
-    """The endpoints on offer, and the name of the one in use. Someone who has saved one means to use it."""
-    own = endpoints.saved(library().db)
-    options = own | {name: endpoint for name, endpoint in _HOSTED.items() if name not in own}
-    fitting = [name for name, each in options.items() if each.api in (None, recorded_api) and each.has_key]
-    default = next(iter([*fitting, *own]), API_NAMES[Endpoint().on(recorded_api or "openai-chat").api or "openai-chat"])
-    name = st.session_state.get("endpoint_name")
-    return options, name if name in options else default
+def _choice() -> tuple[dict[str, Endpoint], str, str]:
+    """The endpoints on offer, the name of the one in use, and the model typed for it."""
+    db = library().db
+    own = endpoints.saved(db)
+    options = own | {name: each for name, each in ({_RECORDED: Endpoint()} | _HOSTED).items() if name not in own}
+    if (name := settings.get(db, _CHOICE)) not in options:
+        name = next(iter(options))  # someone who has saved one means to use it
+    return options, name, (settings.get(db, _MODELS) or {}).get(name, "")
 
 
-def chosen(recorded_api: Api | None = None) -> Endpoint:
+def chosen() -> Endpoint:
     """What `picker` stands at, on any page."""
-    options, name = _choice(recorded_api)
-    return replace(options[name], model=st.session_state.get("endpoint_models", {}).get(name) or options[name].model)
+    options, name, model = _choice()
+    return replace(options[name], model=model or options[name].model)
 
 
 def add() -> None:
@@ -35,29 +37,27 @@ def add() -> None:
     st.session_state["endpoint_adding"] = True
 
 
-def picker(key: str, recorded_api: Api | None = None, recorded_model: str | None = None) -> Endpoint:
-    state = st.session_state
-    options, name = _choice(recorded_api)
-    models = state.setdefault("endpoint_models", {})
+def picker(recorded_model: str | None) -> Endpoint:
+    db, state = library().db, st.session_state
+    options, name, model = _choice()
 
     def pick() -> None:
-        if state[f"{key}_endpoint"] == _ADD:
+        if state["send_to"] == _ADD:
             add()
         else:
-            state["endpoint_name"] = state[f"{key}_endpoint"]
+            settings.put(db, _CHOICE, state["send_to"])
 
-    state[f"{key}_endpoint"], state[f"{key}_model"] = name, models.get(name, "")
-    with st.container(horizontal=True, wrap=False):
-        st.selectbox("Send to", [*options, _ADD], format_func=plain, key=f"{key}_endpoint", on_change=pick)
-        st.text_input(
-            "Model",
-            key=f"{key}_model",
-            placeholder=plain(options[name].model or recorded_model or "as recorded" * (not recorded_api)),
-            on_change=lambda: models.update({name: state[f"{key}_model"].strip()}),
-        )
+    def name_model() -> None:
+        settings.put(db, _MODELS, (settings.get(db, _MODELS) or {}) | {name: state["send_model"].strip()})
+
+    # Only where they differ: a value that is set on every run would undo what is being typed.
+    state.update({key: value for key, value in (("send_to", name), ("send_model", model)) if state.get(key) != value})
+    st.selectbox("Send to", [*options, _ADD], format_func=plain, key="send_to", on_change=pick)
+    usual = plain(options[name].model or recorded_model or "As recorded")
+    st.text_input("Model", key="send_model", placeholder=usual, on_change=name_model)
     if state.pop("endpoint_adding", False):
         _dialog("", Endpoint())
-    return chosen(recorded_api)
+    return chosen()
 
 
 @st.dialog("Model endpoint")
@@ -91,7 +91,7 @@ def _dialog(old_name: str, old: Endpoint) -> None:
         return
     if old_name not in ("", name):
         endpoints.save(library().db, old_name, None)
-    st.session_state["endpoint_name"] = name
+    settings.put(library().db, _CHOICE, name)
     st.rerun()
 
 

@@ -1,6 +1,8 @@
 """Starts an experiment across transcripts, or a shadow replay."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import streamlit as st
@@ -10,19 +12,26 @@ from storage.listing import Filter
 from storage.model import Finding, StudioError, to_json
 from studio import figures
 from studio.replay import edit_sets, editing, experiments, selection
-from studio.replay.budget import Spend
-from studio.replay.design import MAX_STEPS, Case, Design, propose
+from studio.replay.design import Case, Design, propose
 from studio.replay.edits import Edits
 from studio.replay.expectations import Expectation
-from studio.replay.experiments import Experiment
+from studio.replay.results import Experiment
 from studio.ui import links
-from studio.ui.replay import endpoints, run_form
+from studio.ui.replay import run_form
 from studio.ui.session import library, project
 from studio.ui.text import literal, plain
 
 _T = TypeVar("_T")
 _RECENT_EDITS = 20
-_SOURCES = ("With a finding", "From a review", "Matching a filter")
+_WITH_A_FINDING, _BY_FILTER = "With a finding", "Matching a filter"
+_RIGHT_ONES = "From runs that did not fail and have no finding. Each should choose as it did, to show what breaks."
+
+
+@dataclass(frozen=True)
+class _Decisions:
+    label: str
+    expect: Expectation | None
+    find: Callable[[int], list[Case]]  # at most so many
 
 
 def remembered(inputs: object, work: Callable[[], _T]) -> _T:
@@ -40,31 +49,54 @@ def origin() -> Experiment | None:
 
 
 def linked_decisions() -> list[tuple[str, str]]:
-    places = [
-        place.strip().partition(":") for place in st.query_params.get("decisions", "").split(",") if place.strip()
-    ]
-    return [(transcript_id, step) for transcript_id, _, step in places]
+    places = [place.strip().partition(":") for place in st.query_params.get("decisions", "").split(",")]
+    return [(transcript_id, step) for transcript_id, _, step in places if transcript_id]
 
 
 def choose_edits(first: Edits | None, none: str | None) -> Edits:
-    """From the saved sets and the latest replays. `none` names the choice of no edit, where there is one."""
-    db, options = library().db, {none: Edits()} if none and not first else {}
+    """From the saved sets, the drafts and the latest replays. `none` names the choice of no edit, if there is one."""
+    db = library().db
     tried = [Edits.from_json(row.design["edits"]) for row in replays.experiments(db, project(), _RECENT_EDITS)]
-    named = {f"Saved: {name}": edits for name, edits in edit_sets.saved(db, project()).items()}
-    unnamed = [("Last tried", first)] * bool(first) + [*named.items()] + [("Tried", edits) for edits in tried]
-    for name, edits in unnamed:
+    offers = [
+        *[("Just tried", first)] * (first is not None),
+        *((f"Saved as {name}", edits) for name, edits in edit_sets.saved(db, project()).items()),
+        *(("Tried", edits) for edits in tried),
+        *(("In the editor", edits) for edits in edit_sets.drafts(db, project(), _RECENT_EDITS)),
+    ]
+    options = {none: Edits()} if none else {}
+    for source, edits in offers:
         if edits and (general := edits.general()) and general not in options.values():
-            label = name if name in named else f"{name}: {', '.join(editing.summary(general, set(general.tools)))}"
-            options[label + " (earlier)" * sum(other.startswith(label) for other in options)] = general
+            label = f"{source}: {editing.in_words(general)}"
+            equals = sum(other.startswith(label) for other in options)
+            options[f"{label} ({equals + 1})" if equals else label] = general
     if not options:
-        st.info("There is no edit to try yet. Edit one decision, replay it or save the edits, and come back.")
+        st.info("There is no edit to try yet. Edit a tool or the system prompt of one decision, and come back.")
         place = dict(zip(("t", "step"), next(iter(linked_decisions()), ()), strict=False))
         links.link("Edit a decision", "debugger", icon=":material/edit:", view="edit", **place)
         st.stop()
     edits = options[st.selectbox("Edit", list(options), format_func=plain)]
     if edits:
-        st.expander("What it changes").json(plain(to_json(edits.to_json())))
+        st.expander("What it changes", type="compact").json(plain(to_json(edits.to_json())))
     return edits
+
+
+def launch(usual: Design, label: str, inputs: object, cases: Callable[[], list[Case]]) -> None:
+    """The right half of each form. `inputs` is all else that the cases depend on."""
+    design, cap = run_form.how(usual)
+    settings = library().analyst(project()).settings
+    try:
+        proposal = remembered(
+            (design, cap, label, inputs, settings), lambda: propose(library(), design, cases(), settings, cap)
+        )
+    except StudioError as error:
+        st.info(literal(str(error)))
+        return
+    if design.kind == "across":
+        right = sum(each.case.was_right for each in proposal.cases)
+        also = f", and {right} that {'was' if right == 1 else 'were'} right" if right else ""
+        st.markdown(f"**{figures.count(len(proposal.cases) - right, 'decision')}{also}**")
+    if sent := run_form.send(proposal, label):
+        links.go("replays", id=sent)
 
 
 def new_experiment() -> None:
@@ -72,84 +104,53 @@ def new_experiment() -> None:
     left, right = st.columns(2, gap="large")
     earlier, linked = origin(), linked_decisions()
     with left.container(gap="xsmall"):
-        label, expect, chooser = _decisions(earlier, linked)
-        with st.container(horizontal=True, wrap=False):
-            limit = st.number_input("At most this many decisions", 1, 1000, max(30, min(len(linked), 1000)))
-            right_ones = st.number_input(
-                "Plus this many that were right",
-                0,
-                1000,
-                20,
-                help="From runs that did not fail and have no finding. Each should choose as it did, so they "
-                "show what the edit breaks.",
-            )
-    with right.container(gap="xsmall"):
         edits = choose_edits(earlier.design.edits if earlier else None, None)
-        endpoint = endpoints.picker("across")
-        samples, steps, cap = _sizes(3, 1)
-    design = Design("across", edits, endpoint, samples, steps, on_miss="stop")
+        wanted = _decisions(earlier, linked)
+        row = st.container(horizontal=True, wrap=False, gap="xsmall")
+        limit = row.number_input("At most this many decisions", 1, 1000, max(30, min(len(linked), 1000)))
+        right_ones = row.number_input("Plus this many that were right", 0, 1000, 20, help=_RIGHT_ONES)
 
     def cases() -> list[Case]:
-        if not (chosen := chooser(limit)):
+        if not (chosen := wanted.find(limit)):
             raise StudioError("No decision matches. Choose others.")
         return [*chosen, *selection.already_right(library(), project(), edits, chosen, right_ones)]
 
-    _send(design, cases, (label, expect, linked, limit, right_ones), label, cap)
+    with right.container(gap="xsmall"):
+        usual = Design("across", edits, samples=3, on_miss="stop")
+        launch(usual, wanted.label, (wanted.expect, linked, limit, right_ones), cases)
 
 
-def _decisions(
-    earlier: Experiment | None, linked: list[tuple[str, str]]
-) -> tuple[str, Expectation | None, Callable[[int], list[Case]]]:
-    """Their label, their wanted outcome, and the function that finds them."""
+def _decisions(earlier: Experiment | None, linked: list[tuple[str, str]]) -> _Decisions:
     db, params = library().db, st.query_params
     tools, per_rule = tool_use.called_tools(db, project()), findings.transcripts_per_rule(db, project())
     rules = [rule for rule, _ in per_rule.most_common()]
-    default = _SOURCES[1 if linked else 0 if rules else 2]
-    source = st.segmented_control("Decisions", _SOURCES, default=default, required=True)
-    if source == _SOURCES[1]:
-        if not linked:
-            links.link(
-                "Open a review's report, and press Try an edit beside a cause", "review", icon=":material/groups:"
-            )
-            st.stop()
+    if linked:
         label = params.get("label") or "Chosen decisions"
         st.markdown(f"{figures.count(len(linked), 'decision')}: **{literal(label)}**")
-        expect = run_form.wanted_outcome("across_review", tools, "Chooses as recorded", rules, "rubric")
-        return label, expect, lambda limit: selection.named(library(), linked[:limit], expect)
-    row = st.container(horizontal=True, wrap=False)
-    if source == _SOURCES[0]:
-        if not rules:
-            raise StudioError("No transcript of this project has a finding. Choose decisions by a filter.")
-        met = _finding_of(earlier) if earlier and earlier.design.kind == "replay" else None
-        first = params.get("rule") or (met and met.rule)
-        rule = row.selectbox(
-            "Finding",
-            rules,
-            rules.index(first) if first in rules else 0,
-            lambda r: f"{r} ({figures.count(per_rule[r], 'transcript')})",
-        )
-        at = tools.index(met.tool) if met and met.rule == rule and met.tool in tools else None
-        tool = row.selectbox("Of the tool", [None, *tools], 0 if at is None else at + 1, lambda t: plain(t or "Any"))
-        expect = run_form.wanted_outcome(f"across_{rule}", tools, "The finding is gone", rules) or Expectation(
-            "finding", rule
-        )
-        found = Filter(project(), rule=rule, tool=tool)
-        return (
-            rule + f" on {tool}" * bool(tool),
-            expect,
-            lambda limit: selection.with_finding(library(), found, expect, limit),
-        )
-    tool = row.selectbox("That called", tools, None, plain, placeholder="Any tool")
-    outcome = row.selectbox("In runs that", ["failed", "passed"], None, placeholder="Ended any way")
-    search = row.text_input("And mention", placeholder="Anything")
-    stated = run_form.wanted_outcome("across_filter", tools, "Chooses as recorded", rules)
-    matched = Filter(project(), search, outcome, tool=tool)
-    label = (
-        f"Calls to {tool or 'any tool'}"
-        + f" in {outcome} runs" * bool(outcome)
-        + f" that mention {search}" * bool(search)
-    )
-    return label, stated, lambda limit: selection.matching(library(), matched, stated, limit)
+        stated = run_form.wanted_outcome("across_review", tools, "Chooses as recorded", rules, "rubric")
+        return _Decisions(label, stated, lambda limit: selection.named(library(), linked[:limit], stated))
+    sources = [_WITH_A_FINDING, _BY_FILTER] if rules else [_BY_FILTER]
+    tip = "For the decisions with one cause, open a review's report."
+    source = st.segmented_control("Decisions", sources, default=sources[0], required=True, help=tip)
+    row = st.container(horizontal=True, wrap=False, gap="xsmall")
+    if source == _BY_FILTER:
+        tool = row.selectbox("That called", tools, None, plain, placeholder="Any tool")
+        outcome = row.selectbox("In runs that", ["failed", "passed"], None, placeholder="Ended any way")
+        search = row.text_input("And mention", placeholder="Anything")
+        stated = run_form.wanted_outcome("across_filter", tools, "Chooses as recorded", rules)
+        words = [f"Calls to {tool or 'any tool'}", outcome and f"in {outcome} runs", search and f"with “{search}”"]
+        find = partial(selection.matching, library(), Filter(project(), search, outcome, tool=tool), stated)
+        return _Decisions(" ".join(filter(None, words)), stated, find)
+    cured = _finding_of(earlier) if earlier and earlier.design.kind == "replay" else None
+    first = params.get("rule") or (cured and cured.rule)
+    counted = {rule: f"{rule} ({figures.count(per_rule[rule], 'transcript')})" for rule in rules}
+    rule = row.selectbox("Finding", rules, rules.index(first) if first in rules else 0, counted.__getitem__)
+    at = tools.index(cured.tool) + 1 if cured and cured.rule == rule and cured.tool in tools else 0
+    tool = row.selectbox("Of the tool", [None, *tools], at, lambda name: plain(name or "Any"))
+    expect = run_form.wanted_outcome(f"across_{rule}", tools, "The finding is gone", rules)
+    expect = expect or Expectation("finding", rule)
+    find = partial(selection.with_finding, library(), Filter(project(), rule=rule, tool=tool), expect)
+    return _Decisions(f"{rule} on {tool}" if tool else rule, expect, find)
 
 
 def _finding_of(earlier: Experiment) -> Finding | None:
@@ -162,39 +163,14 @@ def _finding_of(earlier: Experiment) -> Finding | None:
 
 def new_shadow() -> None:
     run_form.heading("Shadow replay")
-    st.caption(
-        "Runs the latest conversations again from their start, with recorded results and user turns, and watches the "
-        "invalid-argument rate. Each ends where it leaves the recording; no tool is really called."
-    )
     left, right = st.columns(2, gap="large")
     with left.container(gap="xsmall"):
-        count = st.number_input("Latest conversations", 1, 1000, selection.SHADOW_CONVERSATIONS)
         edits = choose_edits(None, "No edit")
-    with right.container(gap="xsmall"):
-        endpoint = endpoints.picker("shadow")
-        samples, steps, cap = _sizes(1, selection.SHADOW_STEPS)
-    design = Design("shadow", edits, endpoint, samples, steps, on_miss="stop")
-    _send(design, lambda: selection.shadow(library(), project(), count), count, "The latest conversations", cap)
-
-
-def _sizes(samples: int, steps: int) -> tuple[int, int, Spend]:
-    with st.container(horizontal=True, wrap=False, vertical_alignment="bottom"):
-        samples = run_form.samples_field(samples, "many")
-        steps = st.number_input("Steps", 1, MAX_STEPS, steps)
-        with st.popover("Cap"):
-            return samples, steps, run_form.cap_fields("many")
-
-
-def _send(design: Design, cases: Callable[[], list[Case]], inputs: object, label: str, cap: Spend) -> None:
-    settings = library().analyst(project()).settings
-    proposal = remembered((design, inputs, settings), lambda: propose(library(), design, cases(), settings))
-    right = sum(each.case.was_right for each in proposal.cases)
-    with st.container(border=True, gap="xsmall"):
-        noun = "conversation" if design.kind == "shadow" else "decision"
-        st.markdown(
-            f"**{figures.count(len(proposal.cases) - right, noun)}"
-            + f", and {right} that {'was' if right == 1 else 'were'} right" * bool(right)
-            + "**"
+        count = st.number_input("Latest conversations", 1, 1000, selection.SHADOW_CONVERSATIONS)
+        st.caption(
+            "Runs them again from their start, with recorded results and user turns, and watches the "
+            "invalid-argument rate. Each ends where it leaves the recording; no tool is really called."
         )
-        if sent := run_form.send("many", proposal, label, cap):
-            links.go("replays", id=sent)
+    with right.container(gap="xsmall"):
+        usual = Design("shadow", edits, max_steps=selection.SHADOW_STEPS, on_miss="stop")
+        launch(usual, "The latest conversations", count, lambda: selection.shadow(library(), project(), count))

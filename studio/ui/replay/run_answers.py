@@ -4,16 +4,16 @@ from collections.abc import Iterable
 
 import streamlit as st
 
-from importers import wire
 from storage import replays
 from storage.model import Api, Decision, JsonObject, Message
 from storage.replays import SampleKey
 from studio import figures
 from studio.analysis.run import Run
 from studio.replay import experiments, selection
-from studio.replay.calls import reply_in
-from studio.replay.experiments import Experiment
+from studio.replay.calls import messages_in
+from studio.replay.design import OnMiss
 from studio.replay.loop import TYPED, answer_entry, loan_entry, order_entry
+from studio.replay.results import Experiment
 from studio.replay.samples import NO_TOOL, Sample
 from studio.replay.verdicts import Tally
 from studio.ui import links, markup
@@ -21,6 +21,11 @@ from studio.ui.session import library
 from studio.ui.text import literal, plain
 
 _LISTED_QUESTIONS = 3
+_ORDERS: dict[str, tuple[OnMiss, str, str]] = {
+    "Simulate": ("simulate", "Simulate", "One more model call makes up a result, which is marked as simulated."),
+    "Live tool": ("live", "Approve and call", "This runs the real tool from Settings once. It may change real data."),
+    "End here": ("stop", "End here", "The sample is scored on what it has done so far."),
+}
 
 
 def recorded_only(run: Run, decision: Decision) -> None:
@@ -48,10 +53,10 @@ def side_by_side(experiment: Experiment, position: int) -> None:
     keys = [(position, arm, number) for arm in design.arms]
     api = design.endpoint.on(decision.api).api or decision.api
     steps = max((experiment.samples[key].steps for key in keys if key in experiment.samples), default=1)
-    markup.table(
-        header, [[_recorded(run, decision, steps), *(_sample(experiment, key, api) for key in keys)]], style="even"
-    )
-    for column, key in zip(st.columns(len(header), gap=None)[1:], keys, strict=True):
+    buttons = st.container() if steps > 1 else None  # above a long branch, and below one reply
+    cells = [_recorded(run, decision, steps), *(_sample(experiment, key, api) for key in keys)]
+    markup.table(header, [cells], style="even")
+    for column, key in zip((buttons or st.container()).columns(len(header), gap=None)[1:], keys, strict=True):
         if key in experiment.samples and experiment.samples[key].steps:
             label = f"Open {key[1]} branch"
             if column.button(label, f"branch_{key}", type="tertiary", icon=":material/fork_right:"):
@@ -109,7 +114,7 @@ def _sample(experiment: Experiment, key: SampleKey, api: Api) -> markup.Markup:
     heard = "User"
     for entry in replays.journal(library().db, experiment.row.id, key):
         if entry["kind"] == "reply":
-            messages = [wire.decode(api, raw) for raw in reply_in(api, entry).messages]
+            messages = messages_in(api, entry)
             parts += _said(messages)
             heard = "Result" if any(message.calls for message in messages) else "User"
         elif entry["kind"] == "answer" and experiment.design.max_steps > 1:
@@ -127,7 +132,7 @@ def _sample(experiment: Experiment, key: SampleKey, api: Api) -> markup.Markup:
 
 
 def questions(experiment: Experiment) -> None:
-    waiting = list(experiment.questions().values())
+    waiting = experiment.questions()
     for keys in waiting[:_LISTED_QUESTIONS]:
         with st.container(border=True, gap="xsmall"):
             if entry := _question(experiment, keys):
@@ -148,7 +153,7 @@ def _question(experiment: Experiment, keys: list[SampleKey]) -> JsonObject | Non
     who = f"The {keys[0][1]} sample needs" if len(keys) == 1 else f"{len(keys)} samples need"
     st.markdown(f"**{who} a result from {literal(tool)}.** {literal(sample.ending)}")
     st.code(plain(arguments), "json", wrap_lines=True)
-    ways = ["Type it", "Borrow", "Simulate", "Live tool", "End here"]
+    ways = ["Type it", "Borrow", *_ORDERS]
     way = st.segmented_control("Result", ways, default=ways[0], required=True, key=key, label_visibility="collapsed")
     if way == "Type it":
         with st.form(f"{key}_form", border=False):
@@ -166,18 +171,6 @@ def _question(experiment: Experiment, keys: list[SampleKey]) -> JsonObject | Non
         loan = loans[st.selectbox("Borrow from", range(len(loans)), 0, lambda n: plain(names[n]), f"{key}_loan")]
         st.code(plain(loan.result.text[:4000] or "(empty)"), None, wrap_lines=True, height=110)
         return loan_entry(loan) if st.button("Go on with this result", f"{key}_borrow", type="primary") else None
-    note, action, entry = {
-        "Simulate": (
-            "One more model call makes up a result, which is marked as simulated.",
-            "Simulate",
-            order_entry("simulate"),
-        ),
-        "Live tool": (
-            "This runs the real tool from Settings once. It may change real data.",
-            "Approve and call",
-            order_entry("live"),
-        ),
-        "End here": ("The sample is scored on what it has done so far.", "End here", order_entry("stop")),
-    }[way]
+    how, action, note = _ORDERS[way]
     st.caption(note)
-    return entry if st.button(action, f"{key}_{entry['how']}", type="primary") else None
+    return order_entry(how) if st.button(action, f"{key}_{how}", type="primary") else None

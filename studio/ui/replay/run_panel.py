@@ -3,97 +3,78 @@
 import streamlit as st
 
 from storage import replays
-from storage.model import Decision, StudioError
-from studio.library import Opened
+from storage.model import StudioError
 from studio.replay import editing, experiments
-from studio.replay.budget import Spend
-from studio.replay.design import (
-    EXPERIMENT_SAMPLES,
-    MAX_SECONDS,
-    MAX_STEPS,
-    Case,
-    Design,
-    OnMiss,
-    Proposal,
-    propose,
-)
+from studio.replay.design import EXPERIMENT_SAMPLES, Case, Design, Proposal, propose
 from studio.replay.edits import Edits
 from studio.ui import links, markup
-from studio.ui.replay import endpoints, run_answers, run_form, run_results
-from studio.ui.replay.editor_state import draft_of
+from studio.ui.replay import run_answers, run_form, run_results
+from studio.ui.replay.editor_state import Desk
 from studio.ui.session import library, project
 from studio.ui.text import literal
 
-_ON_MISS: dict[OnMiss, str] = {
-    "ask": "Stop and ask me",
-    "stop": "End the sample there",
-    "simulate": "Have the model simulate the result",
-    "live": "Call the live tool; ask before a write",
-}
 
-
-def run_panel(opened: Opened, decision: Decision, edits: Edits) -> None:
-    place = f"{opened.row.id}_{decision.step}"
+def form(desk: Desk) -> Proposal | None:
+    """Says why, where there is nothing to send."""
+    run, decision, edits = desk.opened.run, desk.decision, desk.edits
+    offered = run.setup(decision).tools
+    tools = [tool.name for tool in editing.edited_tools(offered, edits).values()]
+    hosted = any(tool.kind == "provider" for tool in offered) or "mcp_servers" in decision.request
+    expect, fault = None, desk.draft.fault
     with st.container(gap="xsmall"):
         try:
-            proposal, cap = _form(opened, decision, edits)
+            expect = run_form.wanted_outcome(
+                "run", tools, "None: just the answers, with no verdict", [f.rule for f in desk.found]
+            )
+        except StudioError as incomplete:
+            fault = fault or str(incomplete)
+    usual = Design("replay", edits, samples=EXPERIMENT_SAMPLES if st.session_state["run_kind"] else 1)
+    design, cap = run_form.how(usual, run.model(decision), desk.opened.row.id if hosted else "")
+    if not fault:
+        settings = library().analyst(project()).settings
+        try:
+            return propose(library(), design, [Case.of(desk.opened, decision, expect)], settings, cap)
         except StudioError as error:
-            proposal = None
-            st.info(literal(str(error)))
-        if proposal and (sent := run_form.send("run", proposal, proposal.cases[0].case.name, cap)):
-            st.session_state[f"shown_{place}"] = sent
-            st.rerun()
-        if proposal and edits and not proposal.cases[0].case.expect:
-            st.markdown(":blue[To learn whether the edit helps, choose a wanted outcome above.]")
-    rows = {row.id: row for row in replays.of_decision(library().db, opened.row.id, decision.step, "replay")}
+            fault = str(error)
+    st.info(literal(fault))
+    return None
+
+
+def send(desk: Desk, proposal: Proposal) -> None:
+    case = proposal.cases[0].case
+    if sent := run_form.send(proposal, case.name):
+        st.session_state[run_results.WANTED_REPLAY] = sent
+        st.rerun()
+    # A repeat is only a finding once it has been repeated.
+    rule = case.expect.subject if case.expect and proposal.warnings else None
+    last = max((max(found.decisions) for found in desk.found if found.rule == rule), default=0)
+    if last > (desk.decision.number or 0) and st.button(f"Go to decision {last}, where it shows"):
+        links.go("debugger", t=case.transcript_id, step=f"d{last}", view="edit", tool=st.query_params.get("tool"))
+
+
+def answers(desk: Desk) -> None:
+    rows = {row.id: row for row in replays.of_decision(library().db, desk.opened.row.id, desk.decision.step, "replay")}
     if not rows:
-        run_answers.recorded_only(opened.run, decision)
+        run_answers.recorded_only(desk.opened.run, desk.decision)
         return
 
     def name(experiment_id: str) -> str:
         return f"Replay {len(rows) - list(rows).index(experiment_id)} · {markup.when(rows[experiment_id].created_at)}"
 
-    with st.container(gap="xsmall"):
-        with st.container(horizontal=True, vertical_alignment="center"):
-            shown = st.selectbox(
-                "Replay", list(rows), format_func=name, key=f"shown_{place}", label_visibility="collapsed"
-            )
-            experiment = experiments.load(library(), shown)
-            links.link("Full page", "replays", icon=":material/open_in_full:", id=shown)
-        if experiment.design.edits != edits:
-            said = ", ".join(editing.summary(experiment.design.edits, set(opened.run.setup(decision).by_name)))
-            with st.container(horizontal=True, vertical_alignment="center"):
-                st.markdown(f":orange[Sent with other edits than the editor has:] {literal(said or 'none')}.")
-                if said:
-                    st.button(
-                        "Load them", type="tertiary", on_click=draft_of(opened).load, args=(experiment.design.edits,)
-                    )
-        run_results.results(experiment)
+    ids, wanted = list(rows), st.session_state.get(run_results.WANTED_REPLAY)
+    first = wanted if wanted in rows else ids[0]
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        # A new key and not a new value, which a message already on its way from the browser would undo.
+        shown = st.selectbox("Replay", ids, ids.index(first), name, f"shown_{first}", label_visibility="collapsed")
+        links.link("Full page", "replays", icon=":material/open_in_full:", id=shown)
+    experiment = experiments.load(library(), shown)
+    if (sent := experiment.design.edits) != desk.edits:
+        _other_edits(desk, sent)
+    run_results.results(experiment)
 
 
-def _form(opened: Opened, decision: Decision, edits: Edits) -> tuple[Proposal, Spend]:
-    run, offered = opened.run, opened.run.setup(decision).tools
-    endpoint = endpoints.picker("run", decision.api, run.model(decision))
-    tools = [tool.name for tool in editing.edited_tools(offered, edits).values()]
-    rules = [finding.rule for finding in editing.findings_at(library().findings(opened), decision)]
-    expect = run_form.wanted_outcome("run", tools, "None: just show the answers", rules)
-    with st.container(horizontal=True, wrap=False, vertical_alignment="bottom"):
-        samples = run_form.samples_field(EXPERIMENT_SAMPLES if expect else 1, "run")
-        steps = st.number_input(
-            "Steps",
-            1,
-            MAX_STEPS,
-            key="run_steps",
-            help="Above 1, calls are answered from the recording and the model goes on.",
-        )
-        with st.popover("Limits"):
-            cap = run_form.cap_fields("run")
-            seconds = st.number_input("Model time in one sample, in seconds", 1.0, None, MAX_SECONDS, 60.0, "%.0f")
-            on_miss = st.selectbox("When the recording has no result", list(_ON_MISS), format_func=_ON_MISS.__getitem__)
-            hosted = any(tool.kind == "provider" for tool in offered) or "mcp_servers" in decision.request
-            keep = hosted and st.checkbox(
-                "Keep the tools that the provider runs. They can act on the world.",
-                key=f"run_provider_tools_{opened.row.id}",
-            )
-    design = Design("replay", edits, endpoint, samples, steps, seconds, on_miss, keep)
-    return propose(library(), design, [Case.of(opened, decision, expect)], library().analyst(project()).settings), cap
+def _other_edits(desk: Desk, sent: Edits) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(f":orange[Sent with other edits than the editor has:] {literal(editing.in_words(sent))}.")
+        if sent:
+            st.button("Load them", type="tertiary", on_click=desk.draft.load, args=(sent,))

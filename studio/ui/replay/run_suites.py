@@ -2,22 +2,22 @@
 
 import shlex
 from collections import Counter
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import streamlit as st
 
 from importers.files import from_bytes
 from importers.reading import read_tools
+from importers.values import without
 from storage import listing, replays
-from storage.model import Api, JsonObject, StudioError, Supplied
+from storage.model import JsonObject, StudioError, Supplied
 from studio import figures
 from studio.replay import experiments, selection, suites
-from studio.replay.design import MAX_SAMPLES, Case, Design, propose, runs_of
+from studio.replay.design import Case, Design, runs_of
 from studio.replay.edits import Edits
-from studio.replay.endpoints import Endpoint
 from studio.replay.expectations import Expectation
-from studio.replay.experiments import Experiment
 from studio.replay.plan import system_prompt
+from studio.replay.results import Experiment
 from studio.replay.samples import NO_TOOL
 from studio.ui import links, markup, palette
 from studio.ui.replay import endpoints, run_across, run_form, run_results
@@ -61,7 +61,10 @@ def _from_decisions(name: str, cases: list[Case], edits: Edits) -> None:
     offered = {tool for run, decision in zip(runs, decisions, strict=True) for tool in run.setup(decision).by_name}
     labels = [(case.expect.tool or NO_TOOL) if case.expect else None for case in cases]
     tools = {plain(tool): tool for tool in sorted({*offered, *edits.tools, *filter(None, labels)} - {NO_TOOL})}
-    st.caption("Say which tool each decision should pick first. A decision with none chosen is left out.")
+    st.caption(
+        "Say which tool each decision should pick first; one with none chosen is left out. Where the wanted outcome "
+        "named no tool, the suggestion is what most of the samples that met it picked."
+    )
     frame: dict[str, list[str | None]] = {
         "Decision": [plain(case.name) for case in cases],
         "Conversation": [plain(run.title) for run in runs],
@@ -120,34 +123,21 @@ def suite(name: str) -> None:
             if st.button(f"Remove {figures.count(len(doomed or names), 'case')}", type="primary"):
                 replays.remove_from_suite(db, project(), name, doomed or list(names))
                 links.go("replays", suite=name if 0 < len(doomed) < len(names) else None)
-    cases = [suites.case_of(row.line, row.transcript) for row in rows]
-    api = _recorded_api(cases[0])
+    cases = suites.saved_cases(library(), project(), name)
     left, right = st.columns(2, gap="large")
     with left.container(gap="xsmall"):
+        edits = run_across.choose_edits(None, "No edit: the test as saved")
         _history(name)
-        st.caption("To run it in CI, download it into your repository. It needs no database:")
-        st.code(plain(_command(file_name, endpoints.chosen(api).on(api))), None, wrap_lines=True)
+        st.caption("In CI, from the downloaded file. Add `--tools FILE` to test your current definitions.")
+        st.code(plain(_command(file_name)), None, wrap_lines=True)
     with right.container(gap="xsmall"):
-        try:
-            _run(name, cases, api)
-        except StudioError as error:
-            st.info(literal(str(error)))
+        run_across.launch(Design("test", edits), name, cases, lambda: cases)
     markup.table(["Case", "Last message", "Wanted"], map(_case_line, cases[markup.page_of(len(cases), "suite_cases")]))
 
 
-def _recorded_api(case: Case) -> Api:
-    """A case is saved in the Chat Completions shape, but its model lives on the API that it was recorded on."""
-    return library().open(case.transcript_id).run.transcript.decisions[0].api if case.transcript_id else "openai-chat"
-
-
-def _command(file_name: str, endpoint: Endpoint) -> str:
-    options = {
-        "api": endpoint.api,
-        "base-url": endpoint.base_url,
-        "api-key-env": endpoint.api_key_env,
-        "model": endpoint.model,
-    }
-    given = [word for name, value in options.items() if value for word in (f"--{name}", value)]
+def _command(file_name: str) -> str:
+    options = without(asdict(endpoints.chosen()), "timeout")
+    given = [word for name, value in options.items() if value for word in (f"--{name.replace('_', '-')}", value)]
     return f"{shlex.join(['studio', 'test', f'./{file_name}', *given])} --min-accuracy 0.9 --junit junit.xml --yes"
 
 
@@ -156,19 +146,6 @@ def _case_line(case: Case) -> list[object]:
     last = next((text for m in reversed(run.messages) for text in (m.text, *(r.text for r in m.results)) if text), "")
     name = markup.link(case.name, "debugger", t=case.transcript_id) if case.transcript_id else case.name
     return [name, markup.text(last, "quiet"), str(case.expect)]
-
-
-def _run(name: str, cases: list[Case], api: Api) -> None:
-    edits = run_across.choose_edits(None, "No edit: the test as saved")
-    endpoint = endpoints.picker("suite", api, (cases[0].request or {}).get("model")).on(api)
-    with st.container(horizontal=True, wrap=False, vertical_alignment="bottom"):
-        samples = st.number_input("Samples of each case", 1, MAX_SAMPLES)
-        with st.popover("Cap"):
-            cap = run_form.cap_fields("suite")
-    design, settings = Design("test", edits, endpoint, samples), library().analyst(project()).settings
-    proposal = run_across.remembered((design, cases, settings), lambda: propose(None, design, cases, settings))
-    if sent := run_form.send("suite", proposal, name, cap):
-        links.go("replays", id=sent)
 
 
 def _history(name: str) -> None:
@@ -182,7 +159,7 @@ def _history(name: str) -> None:
         if answered and line["state"] == "done"
     ]
     if not points:
-        st.info("It has not run yet. Press Send to score it; later runs are charted by version.")
+        st.caption("It has not run yet. Send scores it, and later runs are charted by version.")
         return
     if len(points) > 1:
         _chart(points)

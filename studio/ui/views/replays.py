@@ -14,7 +14,6 @@ from studio.replay import editing, experiments
 from studio.replay.edits import Edits
 from studio.ui import links, markup, parts
 from studio.ui.replay import run_across, run_form, run_results, run_suites
-from studio.ui.replay.editor_state import draft_of
 from studio.ui.session import library, project, use_project
 from studio.ui.text import literal, plain
 
@@ -25,26 +24,18 @@ def page() -> None:
     params = st.query_params
     if not {"suite", "make"} & {*params}:
         st.session_state.pop("planned_for", None)  # transcripts may change before the next form opens
-    if not {"id", "suite", "make"} & {*params}:
-        _overview()
-        return
     if "id" in params:
         _experiment(params["id"])
-        return
-    forms = {"shadow": run_across.new_shadow, "suite": run_suites.new_suite}
-    if "suite" in params:
+    elif "suite" in params:
         run_suites.suite(params["suite"])
-        return
-    try:
-        forms.get(params["make"], run_across.new_experiment)()
-    except StudioError as incomplete:
-        st.info(literal(str(incomplete)))
-
-
-def _edits_in_words(row: ExperimentRow) -> str:
-    edits = Edits.from_json(row.design["edits"])
-    offered = {name for name, edit in edits.tools.items() if not edit or edit.existing is not False}
-    return ", ".join(editing.summary(edits, offered)) or "no edit"
+    elif "make" in params:
+        forms = {"shadow": run_across.new_shadow, "suite": run_suites.new_suite}
+        try:
+            forms.get(params["make"], run_across.new_experiment)()
+        except StudioError as incomplete:
+            st.info(literal(str(incomplete)))
+    else:
+        _overview()
 
 
 def _overview() -> None:
@@ -64,7 +55,7 @@ def _overview() -> None:
         name = markup.stack(markup.link(row.label, "replays", id=row.id), markup.text(_KINDS[row.kind], "quiet"))
         return [
             name,
-            markup.text(_edits_in_words(row)),
+            markup.text(editing.in_words(Edits.from_json(row.design["edits"]))),
             run_results.outcome(headline),
             headline["spent"],
             markup.when(row.created_at),
@@ -100,7 +91,7 @@ def _welcome() -> None:
             links.link("Import transcripts, or load the samples", "transcripts", icon=":material/upload:")
         else:
             links.link("Start with the tool to fix first", "tools", icon=":material/handyman:")
-            links.link("Try saved edits across transcripts", "replays", icon=":material/stacks:", make="experiment")
+            links.link("Try an edit across transcripts", "replays", icon=":material/stacks:", make="experiment")
             links.link("Shadow replay the latest conversations", "replays", icon=":material/history:", make="shadow")
         links.link("Load labelled requests as a test", "replays", icon=":material/checklist:", make="suite")
 
@@ -113,10 +104,7 @@ def _experiment(experiment_id: str) -> None:
         links.go("replays", id=row.id)
     with run_form.heading(f"{literal(row.label)} :gray[· {_KINDS[row.kind].lower()}]"):
         if row.kind == "replay":
-            [case] = experiment.cases.values()
-            if st.button("Open in the editor", icon=":material/edit:"):
-                draft_of(library().open(case.transcript_id or "")).load(design.edits)
-                links.go("debugger", t=case.transcript_id, step=case.step, view="edit")
+            run_results.editor_button(experiment, *experiment.cases.values())
         with st.popover("What was sent"):
             st.caption("\n".join(f"- {literal(change)}" for change in row.changes) or "No changes besides the edit.")
             if design.edits:
@@ -130,5 +118,7 @@ def _experiment(experiment_id: str) -> None:
         f"{figures.count(design.samples, 'sample')} of each {'case' if row.kind == 'test' else 'arm'}"
         + f", up to {design.max_steps} steps" * (design.max_steps > 1)
     )
-    st.caption(literal(" · ".join([_edits_in_words(row), row.destination, size, markup.when(row.created_at)])))
+    st.caption(
+        literal(" · ".join([editing.in_words(design.edits), row.destination, size, markup.when(row.created_at)]))
+    )
     run_results.results(experiment)
