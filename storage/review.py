@@ -198,13 +198,14 @@ def reviewer(db: Database, reviewer_id: str) -> ReviewerRow:
 def holds(db: Database, reviewer_id: str, transcript: str) -> bool:
     """Whether the transcript is in the reviewer's session."""
     with db.read() as session:
-        return _holds(session, reviewer_id, transcript)
+        return bool(_open_seats(session, [reviewer_id], [transcript]))
 
 
-def _holds(session: Session, reviewer_id: str, transcript: str) -> bool:
-    review = select(ReviewerRow.review).filter_by(id=reviewer_id).scalar_subquery()
-    query = select(func.count()).where(ItemRow.review == review, ItemRow.transcript == transcript)
-    return bool(session.exec(query).one())
+def _open_seats(session: Session, reviewers: Iterable[str], transcripts: Iterable[str]) -> set[Seat]:
+    """Each of the reviewers with each of the transcripts that is in their session."""
+    query = select(ReviewerRow.id, ItemRow.transcript).where(ReviewerRow.review == ItemRow.review)
+    query = query.where(col(ReviewerRow.id).in_(one_of(reviewers)), col(ItemRow.transcript).in_(one_of(transcripts)))
+    return {(reviewer, transcript) for reviewer, transcript in session.exec(query)}
 
 
 def label(db: Database, seat: Seat) -> LabelRow | None:
@@ -214,11 +215,17 @@ def label(db: Database, seat: Seat) -> LabelRow | None:
 
 def save_labels(db: Database, labels: Iterable[LabelRow], resolutions: Iterable[ResolutionRow] = ()) -> None:
     """All or none. A label replaces the stored one only if its serial is higher."""
+    sent = {(new.reviewer, new.transcript): new for new in labels}
+    reviewers, transcripts = {seat[0] for seat in sent}, {seat[1] for seat in sent}
+    earlier = select(LabelRow).where(
+        col(LabelRow.reviewer).in_(one_of(reviewers)), col(LabelRow.transcript).in_(one_of(transcripts))
+    )
     with db.write() as session:
-        for new in labels:
-            if not _holds(session, new.reviewer, new.transcript):
-                continue  # deleted meanwhile, and its labels with it
-            stored = session.get(LabelRow, seat := (new.reviewer, new.transcript))
+        known = {(row.reviewer, row.transcript): row for row in session.exec(earlier)}
+        still_open = _open_seats(session, reviewers, transcripts)  # a transcript may have been deleted meanwhile
+        seats = [seat for seat in sent if seat in still_open]
+        for seat in seats:
+            new, stored = sent[seat], known.get(seat)
             if stored and stored.serial >= new.serial:
                 continue
             stored = stored or LabelRow(reviewer=new.reviewer, transcript=new.transcript)
@@ -226,7 +233,7 @@ def save_labels(db: Database, labels: Iterable[LabelRow], resolutions: Iterable[
             if new.state == "done" and stored.answered_at is None:
                 stored.answered_at = time.time()
             session.add(stored)
-            _assign(session, [seat])
+        _assign(session, seats)
         for resolution in resolutions:
             if session.get(ItemRow, (resolution.review, resolution.transcript)):
                 session.merge(resolution)
