@@ -160,6 +160,9 @@ def suspects(library: Library, opened: Opened) -> list[JsonObject]:
     return [{"message": suspect.message, "reasons": suspect.reasons} for suspect in ranked[:_SHOWN_SUSPECTS]]
 
 
-def is_revealed(db: Database, seat: Seat) -> bool:
-    label = store.label(db, seat)
-    return label is not None and label.blind_verdict is not None
+def open_transcript(library: Library, seat: Seat, *, blind: bool) -> Opened:
+    if not store.holds(library.db, *seat):
+        raise Forbidden("This transcript is not in your session. It may have been deleted.")
+    if not blind and not ((label := store.label(library.db, seat)) and label.blind_verdict):
+        raise Forbidden("The outcome and the findings stay hidden until you have answered.")
+    return library.open(seat[1])

@@ -1,8 +1,6 @@
 """Groups notes into causes, and keeps the list of causes."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
 
 import streamlit as st
 
@@ -31,11 +29,6 @@ def _renew_tables() -> None:
     st.session_state["cause_changes"] = st.session_state.get("cause_changes", 0) + 1
 
 
-def _columns(names: list[str], rows: Sequence[tuple[object, ...]]) -> dict[str, list[Any]]:
-    """For a table, without making every view of the page wait for pandas to load."""
-    return {name: [row[at] for row in rows] for at, name in enumerate(names)}
-
-
 def _notes(review: Review) -> None:
     st.subheader("Notes on failures", anchor=False)
     failures = sorted(progress.failures(review), key=lambda one: review.causes.name(one.cause))
@@ -49,10 +42,19 @@ def _notes(review: Review) -> None:
         wanted = words.casefold()
         found = [one for one in failures if wanted in f"{one.note} {desk.facts(review, one)}".casefold()]
         st.session_state["listed_notes"] = found
-    shown = st.session_state["listed_notes"]
-    rows = [(one.note, review.causes.name(one.cause) or None, links.url("debugger", t=one.transcript)) for one in shown]
+    if not (shown := st.session_state["listed_notes"]):
+        st.caption("No note has these words.")
+        return
+    rows = [
+        {
+            "Note": one.note,
+            "Cause": review.causes.name(one.cause) or None,
+            "Link": links.url("debugger", t=one.transcript),
+        }
+        for one in shown
+    ]
     ticked = st.dataframe(
-        _columns(["Note", "Cause", "Transcript"], rows),
+        rows,
         key=key,
         on_select="rerun",
         hide_index=True,
@@ -63,7 +65,7 @@ def _notes(review: Review) -> None:
         column_config={
             "Note": st.column_config.TextColumn(width=450),
             "Cause": st.column_config.TextColumn(width=140),
-            "Transcript": st.column_config.LinkColumn("", display_text="open", width=50),
+            "Link": st.column_config.LinkColumn("", display_text="open", width=50),
         },
     ).selection.rows
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -82,21 +84,21 @@ def _list(review: Review) -> None:
     named = {(review.causes.name(one.cause), one.transcript) for one in progress.failures(review)}
     used = Counter(name for name, _ in named)
     current = sorted(review.causes.current, key=lambda cause: -used[cause.name])
-    rows = [(cause.name, causes.KINDS.get(cause.kind or ""), used[cause.name]) for cause in current]
+    rows = [{"name": one.name, "kind": causes.KINDS.get(one.kind or ""), "used": used[one.name]} for one in current]
     key = f"causes_{[cause.pk for cause in current]}_{st.session_state.get('cause_changes')}"
 
     def save() -> None:
         kinds = {words: kind for kind, words in causes.KINDS.items()}
         for at, changes in st.session_state[key]["edited_rows"].items():
-            name, kind = changes.get("name", rows[at][0]), changes.get("kind", rows[at][1])
+            row = rows[at] | changes
             try:
-                review_causes.edit(db, project, current[at].pk, name or "", kinds.get(kind))
+                review_causes.edit(db, project, current[at].pk, row["name"] or "", kinds.get(row["kind"]))
             except StudioError as error:
                 st.toast(literal(str(error)), icon=":material/error:", duration="long")
         _renew_tables()
 
     st.data_editor(
-        _columns(["name", "kind", "used"], rows),
+        rows,
         key=key,
         on_change=save,
         hide_index=True,
