@@ -1,13 +1,14 @@
 """A transcript laid out for reading, from which the HTML and the Markdown exports are both written."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
 import jinja2
 
+from importers.values import as_dict, parsed
 from storage.model import Decision, Finding, Media, Message, Reasoning, Text, ToolCall, Unknown, indexes, to_json
 from studio import figures
 from studio.analysis.effects import failed
@@ -20,6 +21,7 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _COSTLIEST = 5
+_LINE_CHARS = 200
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Block:
     text: str
     name: str = ""  # the tool's
     note: str = ""
+    about: str = ""  # for a result, the arguments of its call, if that was one of several
     image: str = ""  # a data address
     anchor: str = ""
 
@@ -53,13 +56,19 @@ class Page:
         self.notes = list(dict.fromkeys([*self.run.transcript.notes, *(g for d in calls for g in self.run.gaps(d))]))
         carried = sorted(self.costs.results, key=lambda result: -result.carried_tokens)
         self.costliest = [result for result in carried[:_COSTLIEST] if result.carried_tokens]
+        self._fidelities = dict.fromkeys(map(self.run.fidelity, calls))
         self.facts = [
             *filter(None, [self.row.model]),
             figures.count(self.row.decisions, "decision"),
             f"{figures.input_tokens(self.row)} tokens in",
             figures.cost(self.row),
-            " and ".join(dict.fromkeys(map(self.run.fidelity, calls))) or "no model calls",
+            " and ".join(self._fidelities) or "no model calls",
         ]
+        self.asked = {(a.message, a.part): a.action.call.arguments for a in self.run.answers if a.action}
+        made = Counter(action.decision for action in self.run.actions)
+        self._among_several = {
+            (a.message, a.part) for a in self.run.answers if a.action and made[a.action.decision] > 1
+        }
         self._results = {(c.message_index, c.part): c for c in self.costs.results}
         self._findings_at: dict[int | None, list[Finding]] = defaultdict(list)
         for finding in self.findings:
@@ -93,12 +102,15 @@ class Page:
     def _decision(self, decision: Decision) -> Entry:
         run, cost = self.run, self.costs.decisions[self.run.positions[decision]]
         reported = decision.usage.input if decision.usage else None
-        facts = [f"~{cost.estimate:,} in" if reported is None else f"{reported:,} in", run.fidelity(decision)]
+        facts = [f"~{cost.estimate:,} in" if reported is None else f"{reported:,} in"]
+        if decision.error is None:
+            facts.append(figures.dollars(cost.cost_usd, estimated=reported is None))
+        if len(self._fidelities) > 1:
+            facts.append(run.fidelity(decision))
         if (model := run.model(decision)) and model != self.row.model:
-            facts.insert(0, model)
+            facts.append(model)
         if decision.error is not None:
             return Entry("event", "call without a reply", [Block("error", decision.error)], decision.thread, facts)
-        facts.insert(-1, figures.dollars(cost.cost_usd, estimated=reported is None))
         blocks = [block for index in range(*decision.reply) for block in self._blocks(index, run.messages[index])]
         found = self._findings_at[decision.number]
         return Entry("assistant", f"decision {decision.number}", blocks, decision.thread, facts, found, decision.step)
@@ -109,9 +121,9 @@ class Page:
             if isinstance(part, Text):
                 blocks.append(Block("text", part.text))
             elif isinstance(part, Reasoning):
-                blocks.append(Block("reasoning", part.text, note="the full text is sealed" * part.sealed))
+                blocks.append(Block("reasoning", part.text, note="may be a summary" * part.sealed))
             elif isinstance(part, ToolCall):
-                blocks.append(Block("call", part.arguments, part.name))
+                blocks.append(Block("call", _arguments(part.arguments), part.name))
             elif isinstance(part, Media | Unknown):
                 blocks.append(_attachment(part))
             else:
@@ -120,7 +132,8 @@ class Page:
                     note = f"~{figures.count(cost.tokens, 'token')} × {figures.count(cost.rereads, 'reread')}"
                     note += f" = {figures.dollars(cost.cost_usd, estimated=True)}" if cost.cost_usd else ""
                 kind, name = "error" if failed(part) else "result", cost.tool if cost else part.name
-                blocks += [Block(kind, part.text, name, note, anchor=f"m{index}-{position}")]
+                about = self.asked[index, position] if (index, position) in self._among_several else ""
+                blocks.append(Block(kind, part.text, name, note, about, anchor=f"m{index}-{position}"))
                 blocks += map(_attachment, part.attachments)
         return blocks
 
@@ -133,6 +146,15 @@ def _setup_changes(earlier: Setup | None, setup: Setup, thread: int) -> Iterator
     if setup.tools != (earlier.tools if earlier else ()):
         blocks = [Block("tool", f"{t.description}\n{to_json(t.parameters)}".strip(), t.name) for t in setup.tools]
         yield Entry("tools", figures.count(len(blocks), "tool"), blocks, thread, supplied * setup.tools_supplied)
+
+
+def _arguments(written: str) -> str:
+    """As written if short. Otherwise one to a line, and a patch with its own line ends."""
+    fields = as_dict(parsed(written))
+    if not fields or (len(written) <= _LINE_CHARS and "\\n" not in written):
+        return written
+    shown = (value if isinstance(value, str) and "\n" in value else to_json(value) for value in fields.values())
+    return "\n".join(f"{name}: {value}" for name, value in zip(fields, shown, strict=True))
 
 
 def _attachment(part: Media | Unknown) -> Block:

@@ -20,7 +20,7 @@ from studio import verify
 from studio.cli import app
 from studio.export import formats, tables
 from studio.export.bundle import MASKED_GAP
-from studio.export.masking import MASK, Masker, mask
+from studio.export.masking import MASK, Masker
 from studio.ingest import import_files, store
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "formats"
@@ -222,7 +222,8 @@ def test_a_readable_export_shows_findings_costs_and_fidelity(format, library, lo
     text = Parsed(exported(library, looping, format).decode()).text
 
     assert all(finding.message in text for finding in looping[0].analysis.findings)
-    assert re.search(r"\d in · \$0\.\d+ · recorded", text) and re.search(r"~\d+ tokens × 6 rereads", text)
+    assert "· recorded" in text and re.search(r"\d in · \$0\.\d+", text)
+    assert re.search(r"~\d+ tokens × 6 rereads", text)
 
 
 @pytest.mark.parametrize("format", ["html", "markdown", "bundle", "csv"])
@@ -248,7 +249,7 @@ def test_a_shared_export_masks_keys_and_says_so(format, before, load):
     ],
 )
 def test_a_key_with_a_known_prefix_is_masked_even_inside_json_text(secret):
-    assert mask(json.dumps(f"first\n{secret}")) == json.dumps(f"first\n{MASK}")
+    assert Masker().text(json.dumps(f"first\n{secret}")) == json.dumps(f"first\n{MASK}")
 
 
 @pytest.mark.parametrize(
@@ -262,7 +263,7 @@ def test_a_key_with_a_known_prefix_is_masked_even_inside_json_text(secret):
     ],
 )
 def test_a_value_that_its_surroundings_call_a_key_is_masked(text):
-    assert "0a1b2c3d" not in mask(text.format("0a1b2c3d4e5f6a7b8c9d0e1f"))
+    assert "0a1b2c3d" not in Masker().text(text.format("0a1b2c3d4e5f6a7b8c9d0e1f"))
 
 
 @pytest.mark.parametrize(
@@ -275,7 +276,7 @@ def test_a_value_that_its_surroundings_call_a_key_is_masked(text):
     ],
 )
 def test_ordinary_text_is_not_masked(text):
-    assert mask(text) == text
+    assert Masker().text(text) == text
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1+1", "-1+1", "@SUM(1)", " =1+1", "\t=1+1", "a;=1+1"])
@@ -313,3 +314,14 @@ def test_the_menu_offers_every_format_without_building_any():
     page = AppTest.from_string("from studio.ui.exports import menu\nmenu(['not-a-transcript'])").run(timeout=60)
 
     assert not page.exception and len(page.get("download_button")) == 12
+
+
+def test_a_patch_is_shown_with_its_lines_and_parallel_results_name_their_calls(load, library):
+    [_, asked, answer, _] = messages = conversation("one\ntwo")
+    asked["tool_calls"].append({"id": "c2", "function": {"name": "lookup", "arguments": '{"q": 2}'}})
+    messages.insert(3, {**answer, "tool_call_id": "c2", "content": ""})
+
+    page = exported(library, load(messages), "html").decode()
+
+    assert "q: one\ntwo" in page and "(empty)" in page
+    assert '<b>lookup</b> <span class="asked quiet">{&#34;q&#34;: 2}' in page
