@@ -50,16 +50,17 @@ def record(
         with recording(target, (0 if command else _PORT) if port is None else port, keeper.keep) as address:
             variables = " ".join(f"{name}={value}" for name, value in target.variables(address).items())
             how = "The command runs with" if command else "Ctrl+C stops it. Start the agent with"
-            warn(f"Recording calls to {target.url} on {address}. {how}:\n  {variables}")
-            status = _run(command, target.environment(address, os.environ)) if command else _wait_until_stopped()
+            ready = f"Recording calls to {target.url} on {address}. {how}:\n  {variables}"
+            status = _run(ready, command, target.environment(address, os.environ)) if command else _wait(ready)
     finally:
         tally = keeper.close()
     warn(_summary(tally))
     raise typer.Exit(status if command else int(tally is None or tally.unsaved > 0))
 
 
-def _run(command: list[str], environment: dict[str, str]) -> int:
+def _run(ready: str, command: list[str], environment: dict[str, str]) -> int:
     """The command's exit status, as a shell gives it."""
+    warn(ready)
     try:
         agent = subprocess.Popen(command, env=environment)
     except OSError as error:
@@ -72,10 +73,12 @@ def _run(command: list[str], environment: dict[str, str]) -> int:
     return status if status >= 0 else 128 - status
 
 
-def _wait_until_stopped() -> int:
+def _wait(ready: str) -> int:
+    """Until it is stopped. Whoever reads `ready` may stop it at once, so the handlers come first."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
+        warn(ready)
         while True:
             time.sleep(3600)
     return 0

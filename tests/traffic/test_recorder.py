@@ -206,7 +206,9 @@ import os, sys, urllib.request
 opener = urllib.request.build_opener(urllib.request.ProxyHandler({{}}))
 for body in sys.argv[1:]:
     url, headers = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {{"Authorization": "Bearer {KEY}"}}
-    print(opener.open(urllib.request.Request(url, body.encode(), headers)).status)
+    reply = opener.open(urllib.request.Request(url, body.encode(), headers))
+    reply.read()  # hanging up before the end would make it a failed call
+    print(reply.status)
 sys.exit(3)
 """
 COMMAND = ["--", sys.executable, "-c", AGENT, *(json.dumps(request(CHAT, length)) for length in (1, 3))]
