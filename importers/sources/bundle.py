@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from importers import wire
 from importers.builder import Builder
-from importers.credentials import masked
+from importers.credentials import masked, masked_metadata
 from importers.document import Document, Source
 from importers.values import as_dict, without
 from storage.model import Decision, Json, JsonObject, StudioError, Transcript, digest, indexes, to_json
@@ -69,7 +69,8 @@ def from_record(record: JsonObject) -> Transcript:
         for decision in record["decisions"]
     ]
     checked = _validator().validate_python(
-        record | {"messages": (), "decisions": decisions, "metadata": masked(record["metadata"]), "origin": None}
+        record
+        | {"messages": (), "decisions": decisions, "metadata": masked_metadata(record["metadata"]), "origin": None}
     )
     messages = tuple(wire.decode(m["api"], m["raw"], int(m["thread"]), str(m["origin"])) for m in record["messages"])
     transcript = replace(checked, messages=messages)

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 
 from importers.document import Document, Source
-from importers.values import as_dict, as_list, dig
+from importers.values import as_dict, as_list, dig, parsed
 from importers.wire import WIRES
 from importers.wire.common import function_spec
 from storage.model import Json, ToolSpec, Transcript
 
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema")
+SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema", "schema")
+_LISTS = ("result", "toolConfig", "tools", "functions", "functionDeclarations", "function_declarations")
 
 
 def specs_in(value: Json) -> list[ToolSpec]:
@@ -16,20 +17,13 @@ def specs_in(value: Json) -> list[ToolSpec]:
     if isinstance(value, list):
         return [spec for item in value for spec in specs_in(item)]
     entry = as_dict(value)
-    for key in (
-        "result",
-        "toolConfig",
-        "tools",
-        "functions",
-        "functionDeclarations",
-        "function_declarations",
-    ):
+    for key in _LISTS:
         if specs := specs_in(entry.get(key)) if key in entry else None:
             return specs
     if "toolSpec" in entry:
         return WIRES["bedrock"].tools({"toolConfig": {"tools": [entry]}})
     fields = as_dict(entry.get("function")) or entry
-    schema = next((fields[key] for key in _SCHEMA_KEYS if key in fields), None)
+    schema = next((parsed(fields[key]) for key in SCHEMA_KEYS if fields.get(key) is not None), None)
     bare = fields.keys() <= {"name", "description", "title", "annotations"} and "description" in fields
     if isinstance(fields.get("name"), str) and (isinstance(schema, dict) or bare or dig(entry, "type") == "function"):
         return [function_spec(fields, schema, value)]

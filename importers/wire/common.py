@@ -10,6 +10,7 @@ from storage.model import Json, JsonObject, Media, Part, Role, Text, ToolResult,
 Decoded: TypeAlias = tuple[Role, tuple[Part, ...]]
 
 _ROLES: dict[str, Role] = {
+    **dict.fromkeys(("user", "human", "customer"), "user"),
     "system": "system",
     "developer": "system",
     **dict.fromkeys(("assistant", "model", "ai", "agent", "bot", "chatbot", "gpt"), "assistant"),
@@ -55,7 +56,11 @@ def with_cache(usage: Usage) -> Usage:
 
 
 def role_of(name: Json) -> Role:
-    return _ROLES.get(as_text(name).lower(), "user")
+    return known_role(name) or "user"
+
+
+def known_role(name: Json) -> Role | None:
+    return _ROLES.get(as_text(name).strip().lower())
 
 
 def spoken_by(name: Json, parts: Iterable[Part]) -> Decoded:

@@ -13,8 +13,8 @@ from importers.wire.common import (
     function_fields,
     function_spec,
     joined_text,
+    known_role,
     media_at,
-    role_of,
     tool_result,
     unknown,
 )
@@ -32,7 +32,7 @@ REQUEST_KEYS = frozenset(
 def decode(raw: Json) -> Decoded:
     if not isinstance(raw, dict):
         return "user", (unknown(raw),)
-    role = role_of(raw.get("role"))
+    role = known_role(raw.get("role")) or ("assistant" if raw.get("tool_calls") else "user")
     parts = content_parts(raw.get("content"))
     if role == "tool":
         return role, (

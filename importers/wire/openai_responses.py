@@ -49,8 +49,8 @@ def decode(raw: Json) -> Decoded:
     if (tool := kind.removesuffix("_call")) in _BUILTIN_TOOLS:
         action = item.get("action") or item.get("operation") or without(item, "type", "id", "call_id", "status")
         return "assistant", (ToolCall(call_id, tool, as_text(action)),)
-    if "role" in item:  # such as tools added by the developer
-        return role_of(item["role"]), (unknown(raw),)
+    if "role" in item or kind in ("additional_tools", "configuration_update"):
+        return role_of(item.get("role", "developer")), (unknown(raw),)
     ran_by_client = kind == "tool_search_output" and item.get("execution") == "client"
     from_client = not item or ran_by_client or kind in ("mcp_approval_response", "item_reference")
     return "user" if from_client else "assistant", (unknown(raw),)

@@ -191,3 +191,30 @@ def test_real_sessions_total_each_response_once(names, decisions, tokens, corpus
 
     found = rows(library)
     assert (sum(row.decisions for row in found), sum(row.input_tokens for row in found)) == (decisions, tokens)
+
+
+def attached(uuid, parent, kind, rendered=None, **fields):
+    shown = {"rendered": [{"content": rendered}]} if rendered else {}
+    return line("attachment", uuid, parent, attachment={"type": kind, **fields}, **shown)
+
+
+def test_a_recent_log_gives_its_prompt_its_tools_and_the_wording_of_its_attachments(load):
+    search, fetch = ({"name": name, "input_schema": {"type": "object"}} for name in ("ToolSearch", "WebFetch"))
+    prompt = ["Be brief.", "__SYSTEM_PROMPT_DYNAMIC_BOUNDARY__", "It is Monday."]
+    lines = [
+        user("u", None, "Fetch it."),
+        attached("e", "u", "environment", "<system-reminder>Linux</system-reminder>"),
+        attached("p", "e", "prompt_snapshot", systemPrompt=prompt),
+        assistant("a", "p", "m1", use("t1", "ToolSearch")),
+        attached("q", "a", "prompt_snapshot", systemPrompt=prompt, cliPrefix="Hi.", tools=[{"schema": search}]),
+        result("r", "q", "t1", [{"type": "tool_reference", "tool_name": "WebFetch"}]),
+        assistant("b", "r", "m2", use("t2", "WebFetch")),
+        attached("d", "b", "deferred_tools_record", entries=[fetch]),
+    ]
+    [run] = load(jsonl(lines))
+
+    first, second = map(run.setup, run.decisions)
+    assert first.system == second.system == "Hi.\nBe brief.\nIt is Monday."
+    assert (list(first.by_name), list(second.by_name)) == (["ToolSearch"], ["ToolSearch", "WebFetch"])
+    assert saw(run, 1) == ["Fetch it.", "<system-reminder>Linux</system-reminder>"]
+    assert (run.transcript.events, run.transcript.notes, len(run.gaps(run.step(1)))) == ((), (), 1)

@@ -251,3 +251,11 @@ def test_a_file_packed_with_zstd_reads_like_a_plain_one_unless_it_is_a_bomb(load
 
     assert saw(run, 1) == [QUESTION]
     assert "unpacks to more than" in bomb.problems[0]
+
+
+def test_a_role_is_read_despite_spaces_and_an_unknown_one_is_named(load):
+    messages = [{"role": "Narrator", "content": "Later."}, {"role": "planner", "tool_calls": [LOOK]}, FOUND]
+    [run] = load([*messages, {"role": " Assistant ", "content": "Done."}])
+
+    assert [message.role for message in run.messages] == ["user", "assistant", "tool", "assistant"]
+    assert ['"Narrator"' in note for note in run.transcript.notes] == [True]

@@ -8,12 +8,18 @@ from importers.builder import Builder, Track, spans
 from importers.document import Document, Family, FileReport, Record, Source
 from importers.sources.agents import claude_lines, sessions
 from importers.sources.agents.claude_lines import calls_in, holds_results, text_of
+from importers.sources.agents.claude_prompts import Prompts
 from importers.values import as_dict, as_name, as_text, as_time, dig, without
 from storage.model import Json, JsonObject, Message, Span, StudioError, Transcript, indexes
 
 _LINES_MISSING = "Earlier lines of this session are not in the file."
 _RESULTS_CLEARED = "Claude Code had cleared some old tool results from the context."
 _ATTACHED = "Attached for the model, in wording that is not logged: "
+_NO_PROMPT = "This log has no system prompt or tool definitions. Update Claude Code, or run it through `studio record`."
+_NEVER_SENT = (
+    *("hook_success", "hook_non_blocking_error", "hook_permission_decision", "command_permissions"),
+    *("credential_org", "deferred_tools_record", "prompt_render_point", "thinking_drop"),
+)
 _METADATA = {"cwd": "cwd", "gitBranch": "git_branch", "version": "version", "sessionId": "session_id"}
 _COMMAND_PART = re.compile(r"<command-(name|args)>([^<]*)</command-")
 _MARKS = ({"uuid", "parentUuid"}, {"summary", "leafUuid"}, {"snapshot", "messageId"})
@@ -23,7 +29,8 @@ _START = -1
 class _Thread:
     def __init__(self, track: Track) -> None:
         self.track = track
-        self.gaps: dict[str, None] = dict.fromkeys(claude_lines.GAPS)
+        self.request: JsonObject = {}
+        self.gaps: dict[str, None] = {}
         self.latest = _START  # the last message
         self.turn = _START  # the last prompt or reply: only a line that goes back past it is a rewind
 
@@ -33,6 +40,7 @@ class _Session:
         self.builder = Builder()
         self.main = _Thread(self.builder.main)
         self.is_subagent = all(line.get("isSidechain") for line in lines)
+        self.prompts = Prompts(lines)
         self.responses = claude_lines.responses(lines)
         self.places: dict[str | None, tuple[_Thread, int]] = {}  # line -> its thread and the message it follows
         self.context_after: dict[int, tuple[Span, ...]] = {_START: ()}
@@ -100,16 +108,18 @@ class _Session:
         thread.turn = len(messages)
 
     def _write(self, thread: _Thread, line: JsonObject) -> None:
-        track, gaps = thread.track, tuple(thread.gaps)
+        track, request = thread.track, thread.request
+        gaps = (*claude_lines.gaps_of(request), *thread.gaps)
         match line:
             case {"type": "assistant"}:
                 response = self.responses[claude_lines.response_key(line)]
-                claude_lines.add_response(track, response, gaps)
+                claude_lines.add_response(track, request, response, gaps)
                 for call in (call for part in response for call in calls_in(part)):
                     if prompt := as_text(dig(call, "input", "prompt")):
                         self.starters[prompt].append((track, sessions.subagent_name(call["input"])))
             case {"type": "user"}:
                 claude_lines.add_user_line(track, line)
+                thread.request = self.prompts.after_search(request, line)
             case {"subtype": "compact_boundary"}:
                 self._compact(track, line.get("compactMetadata"))
             case {"subtype": "microcompact_boundary"}:
@@ -121,14 +131,24 @@ class _Session:
                 # The error also holds the response's headers.
                 status, said = dig(line, "error", "status"), dig(line, "error", "error", "error", "message")
                 error = as_text(said) or (f"HTTP {status}" if status else "The request failed.")
-                track.decide("anthropic", {}, None, error=error, gaps=gaps, started_at=as_time(line.get("timestamp")))
+                track.decide(
+                    "anthropic", request, None, error=error, gaps=gaps, started_at=as_time(line.get("timestamp"))
+                )
+            case {"attachment": {"type": "prompt_snapshot"} as snapshot}:
+                thread.request = self.prompts.request(snapshot, request)
+            case {"attachment": {"type": kind}, "rendered": [_, *_] as rendered}:
+                content = [block for piece in rendered for block in claude_lines.blocks({"message": piece})]
+                origin = "queued prompt" if kind == "queued_command" else "Claude Code"
+                track.add("anthropic", {"role": line.get("renderedRole") or "user", "content": content}, origin=origin)
             case {"attachment": {"type": "queued_command", "prompt": prompt}}:
                 track.add("anthropic", {"role": "user", "content": prompt}, origin="queued prompt")
-            case {"attachment": {"type": str(kind), **fields}} if kind != "hook_success":
+            case {"attachment": {"type": str(kind), **fields}} if kind not in _NEVER_SENT:
                 self._attach(track, " ".join(filter(None, (kind.replace("_", " "), as_name(fields.get("filename"))))))
 
     def _compact(self, track: Track, about: Json) -> None:
-        segment = as_dict(dig(about, "preservedSegment"))
+        listed = as_dict(dig(about, "preservedMessages"))
+        ends = {"headUuid": dig(listed, "uuids", 0), "tailUuid": dig(listed, "uuids", -1)}
+        segment = as_dict(dig(about, "preservedSegment")) or listed | ends
         head, tail = self.places.get(segment.get("headUuid")), self.places.get(segment.get("tailUuid"))
         kept = [index for index in indexes(track.context) if head and tail and head[1] <= index <= tail[1]]
         track.event("compaction", claude_lines.compaction_text(about), spans(kept))
@@ -177,7 +197,7 @@ def _transcript(records: list[Record], report: FileReport) -> Transcript:
         session=name,
         title=_title(names, session.builder.messages),
         metadata=metadata,
-        notes=[sessions.PARENT_MISSING] * session.is_subagent,
+        notes=[_NO_PROMPT] * (not session.main.request) + [sessions.PARENT_MISSING] * session.is_subagent,
     )
 
 
@@ -230,6 +250,5 @@ SOURCE = Source(
     "claude-code",
     recognises=_recognises,
     read=_read,
-    omits="Claude Code logs no system prompt or tool definitions. Run it through `studio record` to capture them.",
     family=Family(key=lambda transcript: as_text(transcript.metadata.get("session_id")), join=_join),
 )

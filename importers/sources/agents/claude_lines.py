@@ -8,7 +8,7 @@ from importers.values import as_count, as_dict, as_list, as_name, as_text, as_ti
 from importers.wire import anthropic_messages
 from storage.model import NO_SYSTEM, NO_TOOLS, Json, JsonObject, to_json
 
-GAPS = (NO_SYSTEM, NO_TOOLS, "Claude Code adds project instructions and reminders that it does not log as sent.")
+_REMINDERS = "Claude Code adds instructions and reminders, and does not log all of them as it sent them."
 _STUB_OUTPUT = (
     "Claude Code logged the output count of some responses before they had finished, "
     "so output tokens and cost are too low."
@@ -53,14 +53,20 @@ def responses(lines: Iterable[JsonObject]) -> dict[str | int, list[JsonObject]]:
     return grouped
 
 
-def add_response(track: Track, lines: list[JsonObject], gaps: tuple[str, ...], *, trust_output: bool = True) -> None:
+def gaps_of(request: JsonObject) -> tuple[str, ...]:
+    return (*(gap for key, gap in (("system", NO_SYSTEM), ("tools", NO_TOOLS)) if key not in request), _REMINDERS)
+
+
+def add_response(
+    track: Track, request: JsonObject, lines: list[JsonObject], gaps: tuple[str, ...], *, trust_output: bool = True
+) -> None:
     # Each line repeats the usage, and the output count grows from line to line.
     final = max(reversed(lines), key=lambda line: bool(dig(line, "message", "usage")))
     content = list({to_json(block): block for line in lines for block in blocks(line)}.values())
     response = {**as_dict(final.get("message")), "content": content}
     began = as_time(lines[0].get("timestamp"))
     if final.get("isApiErrorMessage") or (response.get("model") == _CLIENT_MODEL and final.get("error")):
-        track.decide("anthropic", {}, None, error=text_of(final), gaps=gaps, started_at=began)
+        track.decide("anthropic", request, None, error=text_of(final), gaps=gaps, started_at=began)
     elif response.get("model") == _CLIENT_MODEL:
         track.add("anthropic", {"role": "assistant", "content": content}, origin="Claude Code")
     elif reply := anthropic_messages.reply(response):
@@ -71,7 +77,7 @@ def add_response(track: Track, lines: list[JsonObject], gaps: tuple[str, ...], *
                 usage = replace(usage, output=None)
             elif written > _MAX_CHARS_PER_TOKEN * (usage.output or 0):
                 track.builder.notes[_STUB_OUTPUT] = None
-        track.decide("anthropic", {}, reply, usage=usage, gaps=gaps, started_at=began)
+        track.decide("anthropic", request, reply, usage=usage, gaps=gaps, started_at=began)
 
 
 def add_user_line(track: Track, line: JsonObject) -> int:

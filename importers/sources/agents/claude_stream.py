@@ -47,8 +47,8 @@ def _transcript(session: str | None, records: list[Record], report: FileReport) 
             track = tracks.get(call_id, builder.main)
             match line:
                 case {"type": "assistant"} if response := responses.pop(claude_lines.response_key(line), None):
-                    gaps = claude_lines.GAPS + (_NO_PROMPT,) * (track not in prompted)
-                    claude_lines.add_response(track, response, gaps, trust_output=total is None)
+                    gaps = claude_lines.gaps_of({}) + (_NO_PROMPT,) * (track not in prompted)
+                    claude_lines.add_response(track, {}, response, gaps, trust_output=total is None)
                     for call in (call for part in response for call in claude_lines.calls_in(part)):
                         callers[as_name(call.get("id"))] = (track, call.get("input"))
                 case {"type": "user"}:

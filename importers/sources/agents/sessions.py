@@ -11,7 +11,7 @@ from importers.sources.grafting import Graft, renumbered, with_subagents
 from importers.values import as_dict, parsed
 from storage.model import Decision, Span, ToolCall, Transcript, indexes
 
-PARENT_MISSING = "This is a sub-agent's log. Import it together with its parent's file to see them as one run."
+PARENT_MISSING = "This is a sub-agent's log. It joins its parent's run when their files are imported together."
 _AGENT_ID = re.compile(r'agent(?:Id|_id)"?: ?"?([\w-]+)')
 
 

@@ -11,11 +11,13 @@ from importers.sources import dialects
 from importers.sources.apis import request_logs
 from importers.sources.apis.rows import bare_reply, row_fields, scope_of, with_later_row
 from importers.values import as_dict, as_name, as_time, dig, parsed, without
+from importers.wire.common import known_role
 from importers.wire.detect import api_of_messages, api_of_request, api_of_response, is_message, is_message_list
 from importers.wire.streams import assemble
-from storage.model import Api, Json, JsonObject, StudioError, Transcript
+from storage.model import Api, Json, JsonObject, StudioError, Transcript, to_json
 
 SYSTEM_KEYS = ("system", "system_prompt")
+_ODD_ROLE = "The role {} is not known, so its messages are shown as the user's."
 _RECORDS_TO_FIND_RESPONSES = 10
 
 
@@ -61,9 +63,11 @@ def _transcript(api: Api, body: JsonObject, row: JsonObject) -> Transcript:
     builder.main.history(api, request, history, model=model)
     if not builder.decisions or (model and builder.messages[-1].role != "assistant"):
         builder.main.decide(api, request, None, model=model)
+    roles = (dig(message.raw, "role") for message in builder.messages if message.role == "user")
+    odd = [_ODD_ROLE.format(to_json(role)[:40]) for role in roles if role and not known_role(role)]
     has_prompt = wire.WIRES[api].system(request) or any(message.role == "system" for message in builder.messages[:1])
     system = None if has_prompt else next(filter(None, (as_name(row.get(key)) for key in SYSTEM_KEYS)), None)
-    return builder.finish(api, system=system, metadata=_metadata(row, body), **row_fields(row))
+    return builder.finish(api, notes=odd[:5], system=system, metadata=_metadata(row, body), **row_fields(row))
 
 
 def _answered(api: Api, request: JsonObject, row: JsonObject) -> Exchange | None:

@@ -12,15 +12,15 @@ _ID_KEYS = ("conversation_id", "thread_id", "session_id", "id", "run_id", "trace
 _OUTCOME_KEYS = ("outcome", "reward", "success", "passed", "resolved")
 
 
-def _first_name(row: JsonObject, keys: Iterable[str]) -> str | None:
-    return next(filter(None, (as_name(row.get(key)) for key in keys)), None)
+def first_name(row: JsonObject, keys: Iterable[str]) -> str | None:
+    return next(filter(None, ((as_name(row.get(key)) or "").strip() for key in keys)), None)
 
 
 def row_fields(row: JsonObject) -> JsonObject:
     """Those fields of `Transcript` that the row gives."""
     fields = {
-        "source_id": _first_name(row, ("id", *_ID_KEYS) if "messages" in row else _ID_KEYS),
-        "task": _first_name(row, ("task_id", "task")),
+        "source_id": first_name(row, ("id", *_ID_KEYS) if "messages" in row else _ID_KEYS),
+        "task": first_name(row, ("task_id", "task")),
         "outcome": next(filter(None, (outcome_of(row.get(key)) for key in _OUTCOME_KEYS)), None),
     }
     return {name: value for name, value in fields.items() if value}
@@ -34,7 +34,7 @@ def with_later_row(fields: JsonObject, row: JsonObject) -> JsonObject:
 
 def scope_of(row: JsonObject) -> str | None:
     """Not a session or trace id: some gateways make up a new one for each call."""
-    return _first_name(row, ("conversation_id", "thread_id"))
+    return first_name(row, ("conversation_id", "thread_id"))
 
 
 def bare_reply(api: Api, response: Json) -> Reply | None:

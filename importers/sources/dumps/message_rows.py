@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from operator import itemgetter
 
 from importers.document import Document, Record, Source
+from importers.sources.apis.rows import first_name
 from importers.sources.dumps import nested
-from importers.values import as_dict, as_list, as_name, parsed, without
+from importers.values import as_dict, as_list, parsed, without
 from storage.model import Json, JsonObject, StudioError, Transcript
 
 _CONVERSATION_KEYS = ("conversation_id", "thread_id", "session_id", "chat_id", "run_id", "trace_id")
@@ -19,11 +20,8 @@ _ORDER_KEYS = ("turn", "turn_index", "message_index", "position", "seq")
 
 
 def _fields(value: Json) -> JsonObject:
-    return {str(key).lower().replace(" ", "_"): item for key, item in as_dict(value).items()}
-
-
-def _conversation(row: JsonObject) -> str | None:
-    return next(filter(None, ((as_name(row.get(key)) or "").strip() for key in _CONVERSATION_KEYS)), None)
+    row = {str(key).lower().replace(" ", "_"): item for key, item in as_dict(value).items()}
+    return row | {key: row[key].strip() for key in (*_CONVERSATION_KEYS, "role") if isinstance(row.get(key), str)}
 
 
 def _message(row: JsonObject) -> JsonObject:
@@ -38,7 +36,7 @@ def _read(document: Document) -> Iterator[Transcript]:
     for record in document.records:
         with document.report.guard(record.place):
             row = _fields(record.value)
-            if not (name := _conversation(row)) or not row.get("role"):
+            if not (name := first_name(row, _CONVERSATION_KEYS)) or not row.get("role"):
                 raise StudioError("Skipped: it has no role, or no conversation id. Fill them in.")
             conversations[name].append(Record(row, record.place))
 
@@ -62,7 +60,7 @@ def _recognises(value: Json) -> bool:
     return (
         isinstance(row.get("role"), str)
         and bool({"content", "tool_calls"} & row.keys())
-        and _conversation(row) is not None
+        and first_name(row, _CONVERSATION_KEYS) is not None
     )
 
 

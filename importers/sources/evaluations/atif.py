@@ -15,9 +15,9 @@ from importers.values import as_count, as_dict, as_list, as_name, as_text, as_ti
 from importers.wire.common import Reply
 from storage.model import NO_SYSTEM, Json, JsonObject, Transcript, Usage, digest, to_json
 
-_CONTINUED = "This run goes on in another file. Import their folder to see them as one."
+_CONTINUED = "This run goes on in another file. The two are joined when their folder is imported."
 _PART = "continuation_index"
-_SUBAGENTS = "Some of its sub-agents are in other files. Import their folder to see them as one run."
+_SUBAGENTS = "Some of its sub-agents are in other files, which join it when their folder is imported."
 _LINKS = "links of this part"  # in the metadata until the other files have been read
 
 

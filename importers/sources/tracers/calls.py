@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from importers import neutral, wire
 from importers.conversations import Exchange
 from importers.sources import dialects
+from importers.sources.tool_definitions import specs_in
 from importers.sources.tracers import histories, payloads, spans
 from importers.sources.tracers.payloads import Answered, Asked
 from importers.sources.tracers.spans import Span
@@ -54,7 +55,7 @@ class Call:
         before = request = wire.join_request(self.api, self.settings, self.history)
         if not self.has_system and (prompt := payloads.system(agent)):
             request = provider.with_system(request, prompt)
-        if not self.has_tools and (specs := payloads.specs(payloads.definitions(agent))):
+        if not self.has_tools and (specs := specs_in(payloads.definitions(agent))):
             request = provider.with_tools(request, specs)
         self.settings, self.history = wire.split_request(self.api, request)
         self.repaired |= request is not before
@@ -127,7 +128,7 @@ def _request(span: Span, api: Api, asked: Asked, response: Json) -> JsonObject:
 
     listed = as_list(parsed(offered.get("tools") or offered.get("functions"))) or asked.tools
     listed = [parsed(tool) for tool in listed] or payloads.definitions(span)
-    specs = payloads.specs(listed)
+    specs = specs_in(listed)
     native = provider.tools({"tools": listed})
     wrapped = all(("function" in as_dict(tool)) == (api == neutral.API) for tool in listed)
     if listed and wrapped and [spec for spec in native if spec.kind == "function" and spec in specs] == specs:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from importers import neutral
 from importers.sources import dialects, langchain_messages
+from importers.sources.tool_definitions import SCHEMA_KEYS
 from importers.sources.tracers.spans import INPUT, OUTPUT, SETTINGS, TOOLS, Span, usage_of
 from importers.values import as_dict, as_list, as_name, as_text, dig, parsed, without
 from importers.wire import WIRES, streams
-from importers.wire.common import Reply, function_spec
+from importers.wire.common import Reply
 from importers.wire.detect import api_of_messages, api_of_response
-from storage.model import Api, Json, JsonObject, Text, ToolSpec
+from storage.model import Api, Json, JsonObject, Text
 
 INPUT_KEYS = (
     *(INPUT, "input.value", "mlflow.spanInputs", "langfuse.observation.input", "traceloop.entity.input"),
@@ -26,7 +27,6 @@ _TOOLS_KEYS = (TOOLS, "gen_ai.tool.definitions", "mlflow.chat.tools", "ai.prompt
 _UNSET: tuple[Json, ...] = (None, "", [], "[]", {}, "{}", float("inf"), "inf", "Infinity")
 # What a tracer writes for a stream or a raw response that it could not read.
 _OBJECT_REPR = re.compile(r"<[\w.]+ (object |\[\d{3} ).*>")
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "schema")
 
 
 @dataclass
@@ -51,7 +51,7 @@ def _values(span: Span, *keys: str) -> Iterator[Json]:
 def _is_definition(message: Json) -> bool:
     """Langfuse lists the tools as messages."""
     content = as_dict(dig(message, "content"))
-    defines = "function" in content or ("name" in content and any(key in content for key in _SCHEMA_KEYS))
+    defines = "function" in content or ("name" in content and any(key in content for key in SCHEMA_KEYS))
     return defines and message.get("role") == "tool" and not message.get("tool_call_id")
 
 
@@ -146,21 +146,6 @@ def definitions(span: Span) -> list[Json]:
         or as_list(own.get("function_tools")) + as_list(own.get("output_tools"))
     )
     return [parsed(entry) for entry in found if entry]
-
-
-def specs(entries: list[Json]) -> list[ToolSpec]:
-    """Definitions in any provider's or framework's shape."""
-    found = []
-    for entry in map(as_dict, entries):
-        fields = as_dict(entry.get("function")) or entry
-        if "toolSpec" in entry:
-            found += WIRES["bedrock"].tools({"toolConfig": {"tools": [entry]}})
-        elif fields.get("name"):
-            schema = next((parsed(fields[key]) for key in _SCHEMA_KEYS if fields.get(key)), None)
-            found.append(function_spec(fields, schema, entry))
-        else:
-            found += [spec for spec in WIRES["gemini"].tools({"tools": [entry]}) if spec.kind == "function"]
-    return found
 
 
 def _answered_in(value: Json) -> Answered | None:
