@@ -1,11 +1,12 @@
 """Builds a transcript one message and one model call at a time."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, Literal
 
 from importers import wire
-from importers.credentials import MASKED_NOTE, masked
+from importers.credentials import MASKED_NOTE, masked, masked_metadata
 from importers.wire.common import Reply
 from storage.model import (
     Api,
@@ -18,6 +19,7 @@ from storage.model import (
     Span,
     Thread,
     Transcript,
+    Usage,
     indexes,
 )
 
@@ -36,6 +38,13 @@ def _extend(context: list[Span], index: int) -> None:
         context[-1] = (context[-1][0], index + 1)
     else:
         context.append((index, index + 1))
+
+
+def _counted(usage: Usage | None) -> Usage | None:
+    """No request is empty, so a server that reports 0 input tokens did not count them."""
+    if usage is None or usage.input != 0 or usage.cache_read or usage.cache_write:
+        return usage
+    return replace(usage, input=None) if usage.output else None
 
 
 class Builder:
@@ -69,7 +78,10 @@ class Builder:
 
     def finish(self, format: str, *, notes: Iterable[str] = (), **fields: Any) -> Transcript:
         """`fields` are those of `Transcript`."""
-        fields["metadata"] = self.clean(fields.get("metadata") or {})
+        metadata = fields.get("metadata") or {}
+        fields |= {"metadata": masked_metadata(metadata), "usage": _counted(fields.get("usage"))}
+        if fields["metadata"] != metadata:
+            self.notes[MASKED_NOTE] = None
         return Transcript(
             format,
             tuple(self.messages),
@@ -145,6 +157,8 @@ class Track:
         step = builder.next_step(failed=fields.get("error") is not None)
         if fields.get("response"):
             fields = {**fields, "response": builder.clean(fields["response"])}
+        if fields.get("usage"):
+            fields = {**fields, "usage": _counted(fields["usage"])}
         span = (start, start + len(reply))
         decision = Decision(step, api, builder.clean(request), tuple(self.context), span, self.thread, **fields)
         builder.decisions.append(decision)

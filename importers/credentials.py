@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from importers.key_shapes import SECRET_VALUE, mask_text
 from storage.model import Json
 
 MASK = "[masked on import]"
@@ -12,6 +13,7 @@ MASKED_NOTE = "Credentials inside the log were masked on import."
 _SECRET_KEYS = frozenset(
     {"authorization", "authorization_token", "proxy_authorization", "cookie", "set_cookie", "cookies"}
     | {"api_key", "apikey", "x_api_key", "x_goog_api_key", "access_token", "client_secret"}
+    | {"api_keys", "azure_ad_token", "credentials"}
     | {"headers", "extra_headers", "default_headers", "request_headers", "response_headers"}
 )
 # A name that only ends like a credential's counts if it holds text.
@@ -31,6 +33,8 @@ _KEY_IN_ADDRESS = re.compile(
     re.IGNORECASE,
 )
 _SECRET_HEADER = re.compile("auth|key|token|cookie|secret", re.IGNORECASE)
+# In a request these could be a tokenizer's or a cursor's, and would have to be sent again.
+_SECRET_IN_METADATA = re.compile(r"(?i)(?:^|[-_.])(?:token|auth|auth[-_]header)$")
 _MIN_SECRET_CHARS = 8
 
 
@@ -47,6 +51,23 @@ def masked(value: Json) -> Json:
                 safe = value.copy() if safe is value else safe
                 safe[key] = new
     return safe
+
+
+def masked_metadata(metadata: Json) -> Json:
+    """No model read it, so here a key is also known by its shape, wherever it is."""
+
+    def by_shape(value: Json, name: str) -> Json:
+        if type(value) is dict:
+            return {key: by_shape(item, str(key)) for key, item in value.items()}
+        if type(value) is list:
+            return [by_shape(item, name) for item in value]
+        if type(value) is not str or len(value) < _MIN_SECRET_CHARS:
+            return value
+        if _is_secret(name, True) or (_SECRET_IN_METADATA.search(name) and SECRET_VALUE.fullmatch(value)):
+            return MASK
+        return mask_text(value, MASK)[0]
+
+    return by_shape(masked(metadata), "")
 
 
 def without_keys(error: str, sent: Json) -> str:

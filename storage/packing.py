@@ -43,7 +43,7 @@ from storage.model import (
 Decode: TypeAlias = Callable[[Api, Json, int, str], Message]
 
 SHARED_FROM_CHARS = 2048
-_DESCRIPTIVE = ("format", "source_id", "session", "title", "task", "outcome", "ending", "notes")
+_DESCRIPTIVE = ("source_id", "session", "title", "task", "outcome", "ending")
 _CALL_FIELDS = (
     *("step", "api", "thread", "recorded", "gaps", "model", "response_id", "stop_reason", "error"),
     *("started_at", "seconds", "inherited", "request_digest"),
@@ -152,26 +152,24 @@ def pack(transcript: Transcript) -> Packed:
         previous = context
         resent = [(index, bodies.add(raw)) for index, raw in decision.resent.items()]
         request, response = bodies.add_by_key(decision.request), bodies.add_by_key(decision.response)
-        calls.append((kept, context[kept:], decision.reply, request, response, resent))
-    system = [bodies.add(transcript.system)] if transcript.system else []
-    logged = to_json([messages, calls, bodies.add(transcript.metadata), *system])
-    described = {
-        **{name: getattr(transcript, name) for name in _DESCRIPTIVE},
-        "calls": [(*_call_fields(d), d.usage and _usage_values(d.usage)) for d in transcript.decisions],
-        "threads": [(thread.name, thread.kind, thread.parent) for thread in transcript.threads],
-        "events": [asdict(event) for event in transcript.events],
-        "usage": transcript.usage and astuple(transcript.usage),
-        "origin": transcript.origin and astuple(transcript.origin),
-    }
-    # A live session can gain an event or a usage figure and nothing else.
-    live = transcript.session and [transcript.session, *(described[key] for key in ("calls", "events", "usage"))]
-    content_digest = digest("\n".join([logged, to_json([transcript.source_id, live]), *bodies.lines]))
-    return Packed(
-        "\n".join([f"[{logged},{to_json(described)}]", *bodies.lines]),
-        bodies.shared,
-        content_digest,
-        transcript.supplied.text,
+        usage = decision.usage and _usage_values(decision.usage)
+        calls.append((kept, context[kept:], decision.reply, request, response, resent, usage, *_call_fields(decision)))
+    said = to_json(
+        {
+            **{name: getattr(transcript, name) for name in _DESCRIPTIVE},
+            "messages": messages,
+            "calls": calls,
+            "metadata": bodies.add(transcript.metadata),
+            "system": bodies.add(transcript.system),
+            "threads": [(thread.name, thread.kind, thread.parent) for thread in transcript.threads],
+            "events": [asdict(event) for event in transcript.events],
+            "usage": transcript.usage and astuple(transcript.usage),
+        }
     )
+    # These tell how it was read or made, not what the log said, so the digest leaves them out.
+    ours = to_json([transcript.format, transcript.notes, transcript.origin and astuple(transcript.origin)])
+    lines = "\n".join(bodies.lines)
+    return Packed(f"[{said},{ours}]\n{lines}", bodies.shared, digest(f"{said}\n{lines}"), transcript.supplied.text)
 
 
 def _spans(pairs: list[list[int]]) -> tuple[Span, ...]:
@@ -180,7 +178,7 @@ def _spans(pairs: list[list[int]]) -> tuple[Span, ...]:
 
 def unpack(text: str, shared: Mapping[str, str], decode: Decode) -> Transcript:
     first, *lines = text.split("\n")
-    (messages, calls, metadata, *system), described = json.loads(first)
+    said, (format, notes, origin) = json.loads(first)
     *logged, supplied = [shared[line[1:]] if line[0] == "@" else line for line in lines]
     bodies = json.loads(f"[{','.join(logged)}]")
 
@@ -189,8 +187,7 @@ def unpack(text: str, shared: Mapping[str, str], decode: Decode) -> Transcript:
 
     decisions: list[Decision] = []
     context: tuple[Span, ...] = ()
-    for call, (*values, usage) in zip(calls, described["calls"], strict=True):
-        kept, added, reply, request, response, resent = call
+    for kept, added, reply, request, response, resent, usage, *values in said["calls"]:
         context = context[:kept] + _spans(added)
         details = dict(zip(_CALL_FIELDS, values, strict=True))
         details["gaps"] = tuple(details["gaps"])
@@ -205,18 +202,19 @@ def unpack(text: str, shared: Mapping[str, str], decode: Decode) -> Transcript:
                 **details,
             )
         )
-    described["notes"] = tuple(described["notes"])
     return Transcript(
-        messages=tuple([decode(api, bodies[at], thread, origin) for at, api, thread, origin in messages]),
+        format=format,
+        messages=tuple([decode(api, bodies[at], thread, author) for at, api, thread, author in said["messages"]]),
         decisions=tuple(decisions),
-        threads=tuple(Thread(*thread) for thread in described["threads"]),
-        events=tuple(Event(**{**event, "dropped": _spans(event["dropped"])}) for event in described["events"]),
-        metadata=bodies[metadata],
-        system=bodies[system[0]] if system else None,
-        usage=described["usage"] and Usage(*described["usage"]),
-        origin=described["origin"] and Origin(*described["origin"]),
+        threads=tuple(Thread(*thread) for thread in said["threads"]),
+        events=tuple(Event(**{**event, "dropped": _spans(event["dropped"])}) for event in said["events"]),
+        metadata=bodies[said["metadata"]],
+        system=bodies[said["system"]],
+        usage=said["usage"] and Usage(*said["usage"]),
+        notes=tuple(notes),
+        origin=origin and Origin(*origin),
         supplied=_unpack_supplied(supplied),
-        **{name: described[name] for name in _DESCRIPTIVE},
+        **{name: said[name] for name in _DESCRIPTIVE},
     )
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from sqlalchemy import ColumnElement, false, true
 from sqlalchemy import text as sql
@@ -28,6 +28,13 @@ def add(session: Session, entries: Sequence[tuple[int, str]]) -> None:
 def remove(session: Session, pk: int, words: str) -> None:
     statement = "INSERT INTO search(search, rowid, words) VALUES ('delete', ?, ?)"
     session.connection().exec_driver_sql(statement, (pk, words))
+
+
+def words_of(session: Session, pk: int) -> str:
+    """Reads the whole index, so it is only for a transcript whose own text is lost."""
+    run = session.connection().exec_driver_sql
+    run("CREATE VIRTUAL TABLE IF NOT EXISTS temp.uses USING fts5vocab(main, search, instance)")
+    return " ".join(run("SELECT term FROM uses WHERE doc = ?", (pk,)).scalars())
 
 
 def purge(session: Session) -> None:
@@ -85,25 +92,29 @@ def one_of(values: Iterable[int | str]) -> Json:
     return select(func.json_each(json.dumps(list(values))).table_valued("value").c.value)
 
 
+def _phrase(words: list[set[str]]) -> Callable[[str], object]:
+    """Finds the words, each spelled any of its ways, with any white space between them, escaped or not."""
+    choices = (f"(?:{'|'.join(map(re.escape, ways))})" for ways in words)
+    return re.compile(r"(?:\s|\\{1,2}[nrt])++".join(choices)).search
+
+
 def _scan(session: Session, remaining: set[int], query: str) -> set[int]:
     """Looks for the query as JSON would write it, and parses only the bodies that seem to hold it."""
-    spellings = {spelling.lower() for spelling in (query, to_json(query)[1:-1], json.dumps(query)[1:-1])}
-    needles = {to_json(spelling)[1:-1] for spelling in spellings}
+    words = [{way.lower() for way in (word, to_json(word)[1:-1], json.dumps(word)[1:-1])} for word in query.split()]
+    in_value = _phrase(words)
+    in_body = _phrase([{to_json(way)[1:-1] for way in ways} for ways in words])
 
     def in_values(body: str) -> bool:
         values: list[str] = []
         collect_values(json.loads(body), values)
-        return any(spelling in value.lower() for value in values for spelling in spellings)
+        return any(in_value(value.lower()) for value in values)
 
     def holds(content: bytes) -> bool:
         text = decompress(content)
-        lowered = text.lower()
-        if not any(needle in lowered for needle in needles):
+        if not in_body(lowered := text.lower()):
             return False
         bodies = zip(text.split("\n"), lowered.split("\n"), strict=True)
-        return any(
-            needle in lower and body[0] != "@" and in_values(body) for body, lower in bodies for needle in needles
-        )
+        return any(body[0] != "@" and in_body(lower) and in_values(body) for body, lower in bodies)
 
     documents = select(DocumentRow.transcript, DocumentRow.content)
     rows = session.connection().execute(documents.where(col(DocumentRow.transcript).in_(one_of(remaining))))

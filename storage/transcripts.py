@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, exists, func, or_, select, update
 from zstandard import ZstdError
 
 from storage import billing, replay_loans, search, tool_use
 from storage.database import Database, insert_all
-from storage.entries import Entry
+from storage.entries import Entry, Identity
 from storage.model import Analysis, JsonObject, Message, StudioError, Transcript, storable
 from storage.packing import Decode, compress, decompress, unpack, unpack_analysis
 from storage.search import one_of
@@ -31,6 +32,10 @@ _OWNED_TABLES: dict[type[DocumentRow | BodyUseRow | FindingRow | ResponseRow], C
 
 
 class NotFound(StudioError):
+    pass
+
+
+class Damaged(StudioError):
     pass
 
 
@@ -91,8 +96,11 @@ def _missing_bodies(session: Session, names: Iterable[bytes]) -> set[bytes]:
 
 def _clear(session: Session, pk: int) -> list[bytes]:
     """Removes a transcript's text and what was derived from it. Returns the bodies that it used."""
-    undecoded = _load(session, pk, lambda api, raw, thread, origin: Message(api, raw, "user", ()))
-    search.remove(session, pk, indexed_words(undecoded))
+    try:
+        words = indexed_words(_load(session, pk, lambda api, raw, thread, origin: Message(api, raw, "user", ())))
+    except Damaged:
+        words = search.words_of(session, pk)
+    search.remove(session, pk, words)
     bodies = list(session.exec(select(BodyUseRow.digest).where(BodyUseRow.transcript == pk)))
     for table in _OWNED_TABLES:
         session.exec(delete(table).where(col(table.transcript) == pk))
@@ -112,7 +120,8 @@ def _load(session: Session, pk: int, decode: Decode) -> Transcript:
     try:
         return unpack(decompress(content or b""), {name.hex(): decompress(body) for name, body in bodies}, decode)
     except (ZstdError, KeyError) as error:
-        raise StudioError("The stored transcript is damaged. Restore a backup of the database.") from error
+        name = session.exec(select(TranscriptRow.id).where(TranscriptRow.pk == pk)).one()
+        raise Damaged(f"Transcript {name} is damaged. Restore a backup, or delete it and import it again.") from error
 
 
 def _row(session: Session, transcript_id: str) -> TranscriptRow:
@@ -129,20 +138,33 @@ def row(db: Database, transcript_id: str) -> TranscriptRow:
 def load(
     db: Database, transcript_id: str, decode: Decode, stamp_of: Callable[[str], str]
 ) -> tuple[TranscriptRow, Transcript, Analysis | None]:
-    """The analysis is None unless it was made with the stamp of its project."""
+    """The analysis is None unless it is whole and was made with the stamp of its project."""
     with db.read() as session:
         found = _row(session, transcript_id)
         transcript = _load(session, found.pk, decode)
         if found.stamp != stamp_of(found.project):
             return found, transcript, None
         analysis = session.exec(select(DocumentRow.analysis).where(DocumentRow.transcript == found.pk)).one()
-        return found, transcript, unpack_analysis(analysis)
+        try:
+            return found, transcript, unpack_analysis(analysis)
+        except ZstdError:
+            return found, transcript, None
 
 
-def related(db: Database, project: str, digests: Sequence[str], lineages: Sequence[str]) -> list[TranscriptRow]:
-    """Stored transcripts that may be the same as, or an earlier state of, the ones being imported."""
-    same = select(TranscriptRow.pk).where(TranscriptRow.project == project, col(TranscriptRow.digest).in_(digests))
-    wanted = or_(col(TranscriptRow.pk).in_(same), col(TranscriptRow.lineage).in_(lineages))
+def restamp(db: Database, transcript_id: str, stamp: str) -> None:
+    """Lets the figures of a transcript that cannot be analysed again stand."""
+    with db.write() as session:
+        session.exec(update(TranscriptRow).where(col(TranscriptRow.id) == transcript_id).values(stamp=stamp))
+
+
+def related(db: Database, project: str, arriving: Sequence[Identity]) -> list[TranscriptRow]:
+    """Stored transcripts that may be the same as, or an earlier state of, the ones being imported, or have their id."""
+
+    def among(name: str) -> ColumnElement[bool]:
+        return col(getattr(TranscriptRow, name)).in_(one_of(getattr(identity, name) for identity in arriving))
+
+    same = select(TranscriptRow.pk).where(TranscriptRow.project == project, among("digest"))
+    wanted = or_(col(TranscriptRow.pk).in_(same), among("lineage"), among("id"))
     with db.read() as session:
         return list(session.exec(select(TranscriptRow).where(wanted)))
 

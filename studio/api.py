@@ -1,10 +1,13 @@
 """The Python API, for notebooks and plugins."""
 
+import os
 import shutil
 import tempfile
 import warnings
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -13,40 +16,42 @@ import pandas as pd
 from importers.builder import Builder
 from importers.document import Source
 from importers.files import from_paths
-from importers.reading import read_tools
 from importers.sources import SOURCES
 from storage import listing, review
-from storage.model import Json, StudioError, Supplied, Transcript
+from storage.model import Decision, Json, JsonObject, StudioError, Transcript
+from studio import figures
 from studio.analysis.findings import rule
+from studio.analysis.findings.catalogue import RULES
 from studio.analysis.run import Run
 from studio.export import tables
 from studio.export.formats import Table
 from studio.ingest import import_files
 from studio.library import Library
 from studio.review import sheet
+from studio.supplying import read_supplied
 
 __all__ = ["Builder", "Project", "Run", "StudioError", "importer", "load", "rule"]
 
+File = Path | str
 Convert = Callable[[Json], Iterable[Transcript]]
 
 
 class Project:
     """A project in the studio's database, or in `db`. Frames take the list's filters, such as `outcome="failed"`."""
 
-    def __init__(self, name: str = listing.DEFAULT_PROJECT, db: Path | str | None = None) -> None:
+    def __init__(self, name: str = listing.DEFAULT_PROJECT, db: File | None = None) -> None:
         self.name = name
         self._library = Library(db)
 
     def add(
-        self, *paths: Path | str, tools: Path | str | None = None, system: str | None = None, model: str | None = None
+        self, *paths: File, tools: File | None = None, system: File | None = None, model: str | None = None
     ) -> None:
         """Imports files, folders or zips. Warns of whatever was not read, and raises if nothing was."""
-        specs = read_tools(next(from_paths([Path(tools).expanduser()]))) if tools else ()
-        files = from_paths(Path(path).expanduser() for path in paths)
-        reports = import_files(self._library, files, self.name, Supplied(specs, system, model))
+        supplied = read_supplied(_path(tools) if tools else None, _path(system) if system else None, model)
+        reports = import_files(self._library, from_paths(map(_path, paths)), self.name, supplied)
         problems = [problem for report in reports for problem in report.problems]
-        if problems and not any(report.transcripts for report in reports):
-            raise StudioError("\n".join(problems))
+        if not any(report.transcripts for report in reports):
+            raise StudioError("\n".join(problems) or "No transcript was found. Name a file, a folder or a zip of logs.")
         for problem in problems:
             warnings.warn(problem, stacklevel=2)
 
@@ -60,7 +65,15 @@ class Project:
         return self._frame("results", filters)
 
     def findings(self, **filters: Any) -> pd.DataFrame:
-        return self._frame("findings", filters)
+        """With `rule`, it warns of runs that the rule could not check."""
+        frame = self._frame("findings", filters)
+        if name := filters.get("rule"):
+            ids = listing.ids(self._library.db, listing.Filter(self.name, **filters | {"rule": None}))
+            reasons = Counter(opened.analysis.unchecked.get(name) for opened in self._library.each(ids))
+            for reason, runs in reasons.items():
+                if reason:
+                    warnings.warn(f"{name} could not check {figures.count(runs, 'run')}: {reason}", stacklevel=2)
+        return frame
 
     def labels(self) -> pd.DataFrame:
         """The finished labels and resolutions of every review session."""
@@ -76,16 +89,39 @@ class Project:
 
     def run(self, transcript_id: str) -> Run:
         """One transcript in full: its messages, calls, results, and the request of each decision."""
-        return self._library.open(transcript_id).run
+        return _OwnRun(self._library.stored(str(transcript_id))[1])
 
     def _frame(self, table: Table, filters: dict[str, Any]) -> pd.DataFrame:
+        db = self._library.db
+        choices = {"outcome": ("passed", "failed", listing.UNKNOWN_OUTCOME), "rule": (listing.ANY_FINDING, *RULES)}
+        for name, known in choices.items():
+            if filters.get(name) not in (None, *known):
+                raise StudioError(f"There is no {name} {filters[name]!r}. Choose one of: {', '.join(known)}.")
+        if listing.is_empty(db, self.name):
+            others = ", ".join(listing.projects(db)) or "none"
+            warnings.warn(f"The project {self.name} has no transcripts. Projects: {others}.", stacklevel=3)
         self._library.refresh(self.name)
-        return tables.frame(self._library, listing.ids(self._library.db, listing.Filter(self.name, **filters)), table)
+        frame = tables.frame(self._library, listing.ids(db, listing.Filter(self.name, **filters)), table)
+        for name in ("rule", "tool"):
+            if name in frame and filters.get(name) not in (None, listing.ANY_FINDING):
+                frame = frame[frame[name] == filters[name]]
+        return frame.reset_index(drop=True)
 
 
-def load(
-    *paths: Path | str, tools: Path | str | None = None, system: str | None = None, model: str | None = None
-) -> Project:
+class _OwnRun(Run):
+    def request(self, decision: Decision | int | str, *, inline: bool = False) -> JsonObject:
+        """A copy, since changing one is how a notebook tries an edit. Takes a decision or its number."""
+        found = decision if isinstance(decision, Decision) else self.step(decision)
+        return deepcopy(super().request(found, inline=inline))
+
+
+def _path(name: File) -> Path:
+    if not isinstance(name, str | os.PathLike):
+        raise StudioError(f"Expected a path, not a {type(name).__name__}. Give several as `load(*paths)`.")
+    return Path(name).expanduser()
+
+
+def load(*paths: File, tools: File | None = None, system: File | None = None, model: str | None = None) -> Project:
     """Files as a project of their own, in a temporary database that goes when the project does."""
     folder = tempfile.mkdtemp(prefix="studio-")
     project = Project(db=Path(folder) / "studio.db")

@@ -1,6 +1,6 @@
 """Read, analyse, store: one path for uploads, the command line, the recorder and replays."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
@@ -13,9 +13,10 @@ from importers.reading import Found
 from storage import transcripts
 from storage.entries import Derived, Entry, Identity, StoredText, stored_text
 from storage.listing import DEFAULT_PROJECT
-from storage.model import StudioError, Supplied, Transcript, digest, to_json
+from storage.model import StudioError, Supplied, Transcript, digest
 from storage.packing import Packed, pack
 from storage.tables.transcripts import TranscriptRow
+from studio.identity import Namer, grew
 from studio.library import Library
 
 _BATCH_TRANSCRIPTS = 40
@@ -71,21 +72,11 @@ def store(library: Library, transcript: Transcript, project: str, file: str) -> 
 
 
 def _arrivals(founds: Iterable[Found], project: str) -> Iterator[_Arrival]:
-    location, copies = "", Counter[str]()
+    namer = Namer(project)
     for found in founds:
-        report, transcript = found.reports[0], found.transcript
-        if found.location != location:
-            location, copies = found.location, Counter()
-        with report.guard(f"transcript {found.position:,}"):
-            packed = pack(transcript)
-            # Two equal runs in one file are two runs.
-            copies[packed.digest] += 1
-            name = packed.digest if copies[packed.digest] == 1 else f"{packed.digest}-{copies[packed.digest]}"
-            source_id = transcript.source_id or str(found.position)
-            kin = [transcript.format, transcript.session] if transcript.session else [location, found.position]
-            lineage = digest(to_json([project, *kin]))[:16]
-            identity = Identity(digest(f"{project}\n{name}")[:12], project, name, lineage, report.path, source_id)
-            yield _Arrival(identity, transcript, packed, found.reports)
+        with found.reports[0].guard(f"transcript {found.position:,}"):
+            packed = pack(found.transcript)
+            yield _Arrival(namer.identity(found, packed), found.transcript, packed, found.reports)
 
 
 def _batches(arrivals: Iterable[_Arrival]) -> Iterator[list[_Arrival]]:
@@ -117,11 +108,13 @@ class _Pipeline:
         self.waiting: deque[_Batch] = deque()
 
     def add(self, batch: list[_Arrival]) -> None:
-        digests, lineages = [a.identity.digest for a in batch], {a.identity.lineage for a in batch}
+        lineages = {arrival.identity.lineage for arrival in batch}
         if any(identity.lineage in lineages for earlier in self.waiting for identity, *_ in earlier.members):
             self.flush()
-        rows = transcripts.related(self.library.db, self.project, digests, list(lineages))
-        changed = list(filter(None, (self._settle(arrival, rows) for arrival in batch)))
+        rows = transcripts.related(self.library.db, self.project, [arrival.identity for arrival in batch])
+        # A run that is still there as it was has not grown into another.
+        present = {arrival.identity.digest for arrival in batch}
+        changed = list(filter(None, (self._settle(arrival, rows, present) for arrival in batch)))
 
         # Sending a huge transcript would double its memory, and so would keeping it waiting.
         huge = sum(arrival.packed.chars for arrival in changed) > 2 * _BATCH_CHARS
@@ -134,7 +127,8 @@ class _Pipeline:
         members = [(a.identity, stored_text(a.transcript, a.packed), a.reports) for a in changed]
         self.waiting.append(_Batch(members, analysed))
         ready = sum(1 for _ in takewhile(lambda earlier: earlier.analysed.done(), self.waiting))
-        if huge:
+        # Later arrivals must be compared with a rewritten transcript as it now is.
+        if huge or any(row.id == a.identity.id and row.digest != a.identity.digest for a in changed for row in rows):
             self.flush()
         elif ready >= _BATCHES_PER_WRITE or len(self.waiting) > 2 * _HELPER_BATCHES:
             self._write()
@@ -156,24 +150,28 @@ class _Pipeline:
             for report in reports[written]:
                 report.stored += 1
 
-    def _settle(self, arrival: _Arrival, rows: list[TranscriptRow]) -> _Arrival | None:
+    def _settle(self, arrival: _Arrival, rows: list[TranscriptRow], present: set[str]) -> _Arrival | None:
         """Decides which transcript this is. None if the stored one already says it all."""
         identity, transcript, packed = arrival.identity, arrival.transcript, arrival.packed
         supplied, changed = self.supplied.over(transcript.supplied), True
         same = [row for row in rows if row.digest == identity.digest]
-        for row in same or [row for row in rows if row.lineage == identity.lineage]:
+        for row in same or [row for row in rows if row.lineage == identity.lineage and row.digest not in present]:
             if same and supplied == NOTHING_SUPPLIED:
                 identity, changed = Identity.after(row), False
                 break
             row, earlier = self.library.stored(row.id)
-            if not same and _grew(earlier, into=transcript):
+            if not same and grew(earlier, into=transcript):
                 identity = replace(identity, id=row.id, revision=row.revision + 1)
                 supplied = supplied.over(earlier.supplied)
                 break
-            if same or _grew(transcript, into=earlier):
+            if same or grew(transcript, into=earlier):
                 identity, supplied = Identity.after(row), supplied.over(earlier.supplied)
                 transcript, packed, changed = earlier, pack(earlier), supplied != earlier.supplied
                 break
+        else:
+            # A transcript keeps the id of its first state, which this one may resemble.
+            while any(row.id == identity.id for row in rows):
+                identity = replace(identity, id=digest(identity.id + identity.lineage)[:12])
         for report in arrival.reports:
             report.transcript_ids.append(identity.id)
         if not changed:
@@ -181,14 +179,3 @@ class _Pipeline:
         supplied = self.supplied if supplied == self.supplied else supplied  # shares what is cached on it
         transcript, packed = replace(transcript, supplied=supplied), replace(packed, supplied=supplied.text)
         return _Arrival(identity, transcript, packed, arrival.reports)
-
-
-def _grew(earlier: Transcript, *, into: Transcript) -> bool:
-    """Whether `into` is `earlier` and more. Anything else is kept as a transcript of its own."""
-    sizes = [(len(transcript.messages), len(transcript.decisions)) for transcript in (earlier, into)]
-    live = bool(earlier.session)
-    if sizes[0] > sizes[1] or (sizes[0] == sizes[1] and not (live and pack(earlier).chars <= pack(into).chars)):
-        return False
-    # By parts, because a reply that was still being written gains more. Its last part may have been unfinished.
-    before, after = ([repr(part) for m in transcript.messages for part in m.parts] for transcript in (earlier, into))
-    return not Counter(before[:-1] if live else before) - Counter(after)

@@ -103,20 +103,35 @@ class Library:
         silenced = findings.silenced(self.db, opened.row, opened.analysis.findings)
         return [finding for finding in opened.analysis.findings if finding.key not in silenced]
 
-    def attach(self, transcript_ids: Iterable[str], supplied: Supplied) -> None:
-        """Supplies what the logs lack, and analyses the transcripts again."""
-        analyst_of = cache(self.analyst)
-        for batch in batched(map(self.stored, transcript_ids), _BATCH):
-            changed = [(row, replace(old, supplied=supplied.over(old.supplied))) for row, old in batch]
-            transcripts.save(self.db, [analyst_of(row.project).again(row, new) for row, new in changed])
-        self.forget()
+    def attach(self, transcript_ids: Iterable[str], supplied: Supplied, *, anew: bool = False) -> None:
+        """Supplies what the logs lack, and analyses the transcripts again. `anew` drops what was supplied before."""
+
+        def changed(row: TranscriptRow, old: Transcript) -> tuple[TranscriptRow, Transcript]:
+            return row, replace(old, supplied=supplied if anew else supplied.over(old.supplied))
+
+        self._analyse(changed(*self.stored(transcript_id)) for transcript_id in transcript_ids)
 
     def stale(self, project: str) -> list[str]:
         """Transcripts that were analysed by other code or with other settings."""
         return listing.stale_ids(self.db, project, self.analyst(project).stamp)
 
     def refresh(self, project: str) -> None:
-        self.attach(self.stale(project), Supplied())
+        def readable() -> Iterator[tuple[TranscriptRow, Transcript]]:
+            for transcript_id in self.stale(project):
+                try:
+                    yield self.stored(transcript_id)
+                except transcripts.Damaged:  # opening it says so, and the others stay usable
+                    transcripts.restamp(self.db, transcript_id, self.analyst(project).stamp)
+                except transcripts.NotFound:  # deleted meanwhile
+                    continue
+
+        self._analyse(readable())
+
+    def _analyse(self, stored: Iterable[tuple[TranscriptRow, Transcript]]) -> None:
+        analyst_of = cache(self.analyst)
+        for batch in batched(stored, _BATCH):
+            transcripts.save(self.db, [analyst_of(row.project).again(row, transcript) for row, transcript in batch])
+        self.forget()
 
     def delete(self, transcript_ids: Iterable[str]) -> tuple[int, list[str]]:
         """Returns how many went, replays of them included, and the files that may still hold their text."""

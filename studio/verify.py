@@ -17,7 +17,7 @@ def problems(library: Library) -> Iterator[str]:
             try:
                 row, transcript = library.stored(transcript_id)
             except StudioError as error:
-                yield f"{transcript_id}: {error}"
+                yield str(error)
                 continue
             if not row.digest.startswith(pack(transcript).digest):
                 yield f"{transcript_id}: its messages and contexts do not match their digest."

@@ -1,5 +1,6 @@
 """Prices and context windows, from the genai-prices snapshot or the user's own figures."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 _DAY = 86_400
+# A model on the user's own machine does not cost what its namesake does in the cloud. Ollama writes sizes as `:8b`.
+_LOCAL = re.compile(r"(?i)^(?:ollama|hosted_vllm|vllm|lm_?studio|llamafile)\w*/|:(?:latest$|[\dx.]+[bm]\b)|\.gguf$")
 
 Terms: TypeAlias = tuple[tuple[str, str], ...]  # what selects a price besides the model, such as a service tier
 BATCH: Terms = (("processing", "batch"),)
@@ -59,7 +62,7 @@ def _listed(model: str, day: int | None, terms: Terms = ()) -> "PriceCalculation
     # Gateways and Bedrock put the provider in front of the name.
     prefix, _, name = model.rpartition("/")
     attempts = [(model, None), (name, prefix.rpartition("/")[2] or None), (name, None), (name, "aws")]
-    for reference, provider in attempts if len(model) < 300 else ():
+    for reference, provider in attempts if len(model) < 300 and not _LOCAL.search(model) else ():
         try:
             return genai_prices.calc_price(
                 genai_prices.Usage(),

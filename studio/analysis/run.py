@@ -103,7 +103,8 @@ class Run:
                     if batch and not _same_reply(batch[-1], action):
                         batch.clear()
                     batch.append(action)
-                    unanswered[part.id].append(action)
+                    for call_id in {part.id, *self._resent_ids(action)}:
+                        unanswered[call_id].append(action)
                     self.actions.append(action)
                 elif isinstance(part, ToolResult):
                     found = _called_by(part, batch, unanswered[part.call_id]) or answered.get(part.call_id)
@@ -113,6 +114,14 @@ class Run:
                         found.answer = answer
                         if part.call_id:
                             answered[part.call_id] = found
+
+    def _resent_ids(self, action: Action) -> list[str]:
+        """Some clients send a call back under another id than the model gave it."""
+        if action.message not in self._resenders:
+            return []
+        place = [part for part in self.messages[action.message].parts[: action.part] if isinstance(part, ToolCall)]
+        sent = (wire.decode(d.api, d.resent[action.message]).calls for d in self._resenders[action.message])
+        return [calls[len(place)].id for calls in sent if len(calls) > len(place)]
 
     @cached_property
     def answers_in(self) -> Mapping[int, list[Answer]]:
@@ -191,6 +200,12 @@ class Run:
         if setup.system_supplied:
             gaps.pop(NO_SYSTEM, None)
         return tuple(gaps)
+
+    def supplied_parts(self, decision: Decision) -> list[str]:
+        """What of this call's request came from the user, not from the log."""
+        setup, model = self.setup(decision), self.transcript.supplied.model and not decision.model
+        parts = {"system": setup.system_supplied, "tools": setup.tools_supplied, "model": model}
+        return [name for name, supplied in parts.items() if supplied]
 
     def fidelity(self, decision: Decision) -> Fidelity:
         if self.gaps(decision):

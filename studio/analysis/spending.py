@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from storage.model import Costs
+from storage.model import Costs, Usage
 from studio import figures
 from studio.analysis import prices
 from studio.analysis.prices import Rates
 from studio.analysis.run import Run
 
+_NOTABLE_TOKENS = 2000
 _KINDS = {
     "system": "the system prompt",
     "tools": "the tool definitions",
@@ -40,6 +41,8 @@ def spending(run: Run, costs: Costs, own_prices: Mapping[str, Rates]) -> Spendin
         f"Each decision reads its whole context again: {figures.count(len(paid), 'decision')} read"
         f" ~{figures.tokens(total)} tokens in all, and {kinds[largest] / total:.0%} of that is {_KINDS[largest]}.",
     ]
+    if lost := _cache_lost(run, own_prices):
+        sentences.append(lost)
     if costs.results and (top := max(costs.results, key=lambda result: result.carried_tokens)).rereads:
         sentences.append(
             f"The most carried result came from {top.tool or 'a tool'}: ~{top.tokens:,} tokens read"
@@ -56,6 +59,38 @@ def spending(run: Run, costs: Costs, own_prices: Mapping[str, Rates]) -> Spendin
             f" its cache, and {figures.tokens(written)} out, over {figures.count(len(usages), 'decision')}."
         )
     return Spending(kinds, sentences)
+
+
+def _cache_lost(run: Run, own_prices: Mapping[str, Rates]) -> str:
+    """Where input that the thread's previous decision had cached was paid for in full again."""
+    cached: dict[tuple[int, str | None], int] = {}
+    numbers, tokens, dollars = [], 0, 0.0
+    for decision in run.decisions:
+        if (usage := decision.usage) is None or usage.input is None:
+            continue
+        key = (decision.thread, run.model(decision))
+        # A context that shrank was compacted or rewound, and so is new.
+        again = cached.get(key, 0) - usage.cache_read if usage.input >= cached.get(key, 0) else 0
+        cached[key] = usage.cache_read + usage.cache_write
+        if again >= _NOTABLE_TOKENS:
+            numbers.append(decision.number)
+            tokens += again
+            if rates := prices.rates(key[1], usage.input, decision.started_at, own_prices, prices.terms_of(decision)):
+                dollars += rates.cost(usage) - rates.cost(_as_if_read(usage, again))
+    if not numbers:
+        return ""
+    where = ", ".join(map(str, numbers[:8])) + ("…" if len(numbers) > 8 else "")
+    extra = f", which cost {figures.dollars(dollars)} extra" if dollars else ""
+    return (
+        f"The cache was lost at decision{'s' * (len(numbers) > 1)} {where}: {figures.tokens(tokens)} tokens that it had"
+        f" held were paid for again{extra}. A pause, or a change early in the context, does that."
+    )
+
+
+def _as_if_read(usage: Usage, tokens: int) -> Usage:
+    written = max(0, usage.cache_write - tokens)
+    hour = min(usage.cache_write_1h, written)
+    return replace(usage, cache_read=usage.cache_read + tokens, cache_write=written, cache_write_1h=hour)
 
 
 def _bill(run: Run, costs: Costs, own_prices: Mapping[str, Rates]) -> str:

@@ -1,8 +1,10 @@
 """The `studio` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import errno
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -22,6 +24,21 @@ for module in (serve, transcripts, check, lint, replay, contract, record, review
     app.add_typer(module.app)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("agent-replay-studio"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     # An ASCII locale turns other characters in names and paths into lone surrogates, which name something else.
     if sys.getfilesystemencoding() == "ascii" and not "".join(sys.argv).isascii():
@@ -36,3 +53,8 @@ def main() -> None:
     except StudioError as error:
         warn(str(error))
         sys.exit(1)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        warn("The disk is full. Free some space and repeat the command.")
+        os._exit(1)  # or leaving would try to write the rest

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from storage.model import SEVERITIES, JsonObject, Severity
-from studio.cli.common import AsJson, ToolsFile, print_json, read_supplied, say, warn
+from studio.cli.common import AsJson, ToolsFile, print_json, say, warn
 from studio.cli.transcripts import Model, SystemFile, finding_json
 from studio.figures import count
+from studio.supplying import read_supplied
 
 if TYPE_CHECKING:
     from studio.analysis.checking import Checked

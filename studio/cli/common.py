@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from storage.model import Json, StudioError, Supplied
+from storage.model import Json, StudioError
 
 if TYPE_CHECKING:
     from studio.library import Library
@@ -23,28 +23,14 @@ ToolsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Tool defin
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def open_library(db: Path | None) -> "Library":
+def open_library(db: Path | None, *, existing: bool = False) -> "Library":
+    """With `existing`, a mistyped name is refused and not taken for an empty database."""
+    from storage.database import default_path
     from studio.library import Library
 
+    if existing and not (path := (db or default_path()).expanduser()).exists():
+        raise StudioError(f"There is no database at {path}. Check --db or STUDIO_DB, or run `studio import` first.")
     return Library(db)
-
-
-def read_text(path: Path) -> str:
-    try:
-        content = path.read_bytes()
-        return content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
-    except OSError as error:
-        raise StudioError(f"{path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError as error:
-        raise StudioError(f"{path}, byte {error.start:,}: this is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def read_supplied(tools: Path | None, system: Path | None = None, model: str | None = None) -> Supplied:
-    from importers.files import from_paths
-    from importers.reading import read_tools
-
-    specs = read_tools(next(from_paths([tools]))) if tools else ()
-    return Supplied(specs, read_text(system) if system else None, model)
 
 
 def printable(text: str) -> str:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from storage.model import StudioError, to_json
-from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, printable, read_text, say
+from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, printable, say
+from studio.supplying import read_text
 
 if TYPE_CHECKING:
     from studio.replay.contracts import Check

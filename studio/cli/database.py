@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from storage.model import StudioError
 from studio import figures
 from studio.cli.common import AsJson, Db, Project, open_library, print_json, say, warn
 
@@ -13,30 +14,47 @@ app = typer.Typer()
 
 @app.command()
 def delete(
-    ids: Annotated[list[str], typer.Argument(metavar="ID")], project: Project = "default", db: Db = None
+    ids: Annotated[list[str], typer.Argument(metavar="ID")],
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Refuse ids of any other project.")] = None,
+    db: Db = None,
+    as_json: AsJson = False,
 ) -> None:
     """Delete transcripts for good, with their replays and labels."""
-    removed, copies = open_library(db).delete(ids)
-    say(f"Deleted {figures.count(removed, 'transcript')}.")
+    from storage import listing
+
+    library = open_library(db, existing=True)
+    projects = [project] if project else listing.projects(library.db)
+    known = {id for name in projects for id in listing.ids(library.db, listing.Filter(name, ids=(*ids,), replays=True))}
+    # Even with nothing to remove: this finishes a deletion that was interrupted.
+    removed, copies = library.delete(known)
+    unknown = [name for name in ids if name not in known]
+    if as_json:
+        print_json({"deleted": removed, "unknown": unknown, "copies": copies})
+    else:
+        say(f"Deleted {figures.count(removed, 'transcript')}.")
     for copy in copies:
         warn(f"{copy} may still hold the text.")
-    if not removed:
-        warn("No transcript has any of these ids. `studio list` shows the ids.")
+    if unknown:
+        where = f" in the project {project}" if project else ""
+        raise StudioError(f"There is no transcript {', '.join(unknown)}{where}. `studio list` shows the ids.")
 
 
 @app.command()
 def verify(project: Project = "default", db: Db = None, as_json: AsJson = False) -> None:
     """Check that every context rebuilds to its digest."""
-    from storage.model import StudioError
+    from storage.database import default_path
     from studio.verify import problems
 
+    # An import that was killed before it made the database has damaged nothing.
+    if missing := not (path := (db or default_path()).expanduser()).exists():
+        warn(f"There is no database at {path}, so nothing was checked.")
     try:
-        found = list(problems(open_library(db)))
+        found = [] if missing else list(problems(open_library(db)))
     except StudioError as error:
         found = [str(error)]
     if as_json:
         print_json({"ok": not found, "problems": found})
-    else:
+    elif not missing:
         say("\n".join(found) or "Every context rebuilds to its digest.")
     if found:
         raise typer.Exit(1)
@@ -44,8 +62,14 @@ def verify(project: Project = "default", db: Db = None, as_json: AsJson = False)
 
 @app.command()
 def backup(
-    target: Annotated[Path, typer.Argument(metavar="FILE")], project: Project = "default", db: Db = None
+    target: Annotated[Path, typer.Argument(metavar="FILE")],
+    project: Project = "default",
+    db: Db = None,
+    as_json: AsJson = False,
 ) -> None:
     """Copy the whole database, even while it is in use."""
-    open_library(db).backup(target)
-    say(f"Copied to {target}.")
+    open_library(db, existing=True).backup(target)
+    if as_json:
+        print_json({"path": str(target)})
+    else:
+        say(f"Copied to {target}.")

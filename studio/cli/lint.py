@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from storage.model import SEVERITIES, Severity, StudioError
-from studio.cli.common import AsJson, ToolsFile, print_json, read_supplied, say, warn
+from studio.cli.common import AsJson, ToolsFile, print_json, say, warn
 from studio.figures import count
+from studio.supplying import read_supplied
 
 app = typer.Typer()
 

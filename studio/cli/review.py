@@ -10,7 +10,8 @@ import typer
 
 from storage.model import StudioError
 from studio import figures
-from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, read_text, say, warn
+from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, say, warn
+from studio.supplying import read_text
 
 if TYPE_CHECKING:
     from storage.review import Review

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from storage.model import Finding, JsonObject
+from storage.model import Finding, JsonObject, StudioError
 from studio import figures
 from studio.cli.common import (
     AsJson,
@@ -16,10 +16,10 @@ from studio.cli.common import (
     open_library,
     print_json,
     print_table,
-    read_supplied,
     say,
     warn,
 )
+from studio.supplying import read_supplied
 
 if TYPE_CHECKING:
     from importers.document import FileReport
@@ -87,18 +87,24 @@ def attach(
     tools: ToolsFile = None,
     system: SystemFile = None,
     model: Model = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Take off whatever was supplied before.")] = False,
     project: Project = "default",
     db: Db = None,
+    as_json: AsJson = False,
 ) -> None:
     """Supply tools, a system prompt or a model name that logs lack."""
     from storage import listing
 
-    if not (tools or system or model):
-        raise typer.BadParameter("Give --tools, --system or --model.")
-    library = open_library(db)
-    ids = ids or listing.ids(library.db, listing.Filter(project))
-    library.attach(ids, read_supplied(tools, system, model))
-    say(f"Attached to {figures.count(len(ids), 'transcript')}. What a log records itself is never replaced.")
+    if not (tools or system or model or clear):
+        raise typer.BadParameter("Give --tools, --system, --model or --clear.")
+    library = open_library(db, existing=True)
+    if not (ids := ids or listing.ids(library.db, listing.Filter(project))):
+        raise StudioError(f"The project {project} has no transcripts. Check its name.")
+    library.attach(ids, read_supplied(tools, system, model), anew=clear)
+    if as_json:
+        print_json({"transcripts": ids})
+    else:
+        say(f"Updated {figures.count(len(ids), 'transcript')}. What a log records itself is never replaced.")
 
 
 def _listed(row: "TranscriptRow") -> JsonObject:
@@ -183,6 +189,7 @@ def show(transcript_id: TranscriptId, project: Project = "default", db: Db = Non
                 "step": decision.step,
                 "fidelity": run.fidelity(decision),
                 "gaps": run.gaps(decision),
+                "supplied": run.supplied_parts(decision),
                 "api": decision.api,
                 "model": run.model(decision),
                 "thread": run.transcript.threads[decision.thread].name,
@@ -219,6 +226,8 @@ def show(transcript_id: TranscriptId, project: Project = "default", db: Db = Non
     say(" · ".join(filter(None, facts)))
     for note in dict.fromkeys([*run.transcript.notes, *(gap for d in run.decisions for gap in run.gaps(d))]):
         say(f"  {note}")
+    if supplied := dict.fromkeys(part for d in run.transcript.decisions for part in run.supplied_parts(d)):
+        say(f"  Supplied by you, not in the log: {', '.join(supplied)}.")
     for decision in run.transcript.decisions:
         if decision.error is not None:
             say(f"  Call {decision.step}: {decision.error}")

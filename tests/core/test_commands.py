@@ -70,3 +70,27 @@ def test_the_airline_runs(studio, library, corpus):
     assert (cost["tool"], cost["tokens"], cost["rereads"]) == ("search_onestop_flight", 1447, 23)
     loop = next(f for f in shown["findings"] if f["rule"] == "loop" and f["tool"] == "book_reservation")
     assert {48, 60} <= set(loop["message_indexes"])
+
+
+def test_a_mistyped_database_id_or_project_is_not_a_success(studio, load, tmp_path):
+    [opened] = load(conversation())
+    typo = tmp_path / "typo.db"
+    assert "no database" in studio("backup", tmp_path / "copy.db", "--db", typo, status=1).stderr
+    assert "nothing was checked" in studio("verify", "--db", typo).stderr
+    assert not typo.exists()
+    assert "typo" in studio("attach", "--model", "m", "--project", "typo", status=1).stderr
+    assert studio("delete", opened.row.id, "--project", "other", "--json", status=1).json["deleted"] == 0
+    assert studio("delete", opened.row.id, "nope", "--json", status=1).json["unknown"] == ["nope"]
+
+
+def test_what_was_attached_is_marked_and_can_be_taken_off(studio, load, tmp_path):
+    [opened] = load(conversation()[1:])
+    (tmp_path / "prompt.txt").write_text("Be brief.")
+
+    def supplied():
+        return studio("show", opened.row.id, "--json").json["decisions"][0]["supplied"]
+
+    studio("attach", "--system", tmp_path / "prompt.txt", "--model", "gpt-4o")
+    assert supplied() == ["system", "model"]
+    studio("attach", "--clear", "--model", "gpt-4o")
+    assert supplied() == ["model"]

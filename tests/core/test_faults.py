@@ -5,6 +5,7 @@ import random
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -79,7 +80,7 @@ def test_a_killed_deletion_is_finished_by_repeating_it(library, studio, load, db
         o.row.id for o in load([{"messages": [*conversation(f"quokka{n}"), user("?"), says("!")]} for n in range(3)])
     ]
     for statement in range(10, 200, 9):
-        if python(KILLED_AT, statement, "delete", *doomed).returncode == 0:
+        if python(KILLED_AT, statement, "delete", *doomed).returncode != 9:
             break
         assert len(whole_transcripts(library)) in (4, 1)
     assert [row.id for row in whole_transcripts(library)] == [kept.row.id]
@@ -119,6 +120,29 @@ def test_a_read_only_database_is_explained_and_left_untouched(library, load, db_
     with pytest.raises(StudioError, match="read-only"):
         load(conversation("B2"))
     assert db_path.read_bytes() == before
+
+
+def damage(db_path, column):
+    with closing(sqlite3.connect(db_path)) as raw, raw:
+        raw.execute(f"UPDATE documents SET {column} = substr({column}, 1, 20) WHERE transcript = 1")
+        raw.execute("UPDATE transcripts SET stamp = 'older' WHERE ?", [column == "content"])
+
+
+def test_a_damaged_transcript_is_named_spares_the_others_and_can_be_deleted(studio, load, db_path):
+    broken, _ = (o.row.id for o in load([{"messages": conversation(order)} for order in ("quokka", "B2")]))
+    damage(db_path, "content")
+    assert len(studio("list", "--json").json) == 2
+    assert broken in studio("show", broken, status=1).stderr
+    assert broken in studio("verify", "--json", status=1).json["problems"][0]
+    studio("delete", broken)
+    assert studio("verify", "--json").json["ok"]
+    assert b"quokka" not in b"".join(path.read_bytes() for path in db_path.parent.glob("studio.db*"))
+
+
+def test_a_damaged_analysis_is_worked_out_again(studio, load, db_path):
+    [opened] = load(conversation())
+    damage(db_path, "analysis")
+    assert len(studio("show", opened.row.id, "--json").json["tool_results"]) == 1
 
 
 def test_the_helper_process_stores_what_a_single_process_does(library, log):

@@ -63,6 +63,74 @@ def test_a_different_run_under_the_same_file_name_replaces_nothing(library, load
     assert titles(library) == ["Where is order A1?", "Where is order B2?"]
 
 
+START, DONE = conversation()[:4], conversation()
+
+
+@pytest.mark.parametrize(
+    ("monday", "tuesday"),
+    [
+        ({"id": "a", "messages": START}, {"id": "b", "messages": DONE}),
+        ({"id": "a", "messages": DONE}, {"id": "b", "messages": START}),
+        ({"success": False, "messages": START}, {"success": True, "messages": DONE}),
+        ({"model": "gpt-4o", "messages": START}, {"model": "gpt-4.1", "messages": DONE}),
+        ({"tools": [], "messages": START}, {"tools": TOOLS, "messages": DONE}),
+        ({"day": 1, "messages": START}, {"day": 2, "messages": DONE}),
+        ({"messages": [*START, *START[2:], DONE[-1]]}, {"messages": DONE}),
+        ({"request": {"messages": START}, "error": "busy"}, {"request": {"messages": START}, "error": "too long"}),
+    ],
+)
+def test_another_run_that_resembles_a_stored_one_is_kept_beside_it(load, monday, tuesday):
+    [first], [second] = load(monday), load(tuesday)
+    assert first.row.id != second.row.id
+    assert load(monday)[0].run.messages == first.run.messages
+
+
+@pytest.mark.parametrize("between", [0, 100])
+def test_a_run_is_not_lost_when_a_longer_one_takes_its_place_in_the_file(library, load, between):
+    load([{"messages": START}])
+    others = [{"messages": conversation(f"B{n}")} for n in range(between)]
+    opened = load([{"messages": DONE}, *others, {"messages": START}])
+    assert [len(opened[at].run.messages) for at in (0, -1)] == [5, 4]
+    assert len(titles(library)) == between + 2
+
+
+def test_a_run_with_an_id_of_its_own_grows_wherever_it_has_moved(library, load):
+    [before] = load([{"id": "a", "messages": START}], "log.jsonl")
+    [_, after] = load([{"id": "z", "messages": conversation("Z")}, {"id": "a", "messages": DONE}], "log.1.jsonl")
+    assert (after.row.id, len(after.run.messages), len(titles(library))) == (before.row.id, 5, 2)
+
+
+def test_usage_of_zero_is_not_reported_usage(load):
+    [call] = exchanges([user("Hello"), says("Hi")])
+    call["response"]["usage"] = {"prompt_tokens": 0, "completion_tokens": 0}
+    [opened] = load([call])
+    assert opened.row.input_tokens is None and opened.row.cost_usd > 0
+
+
+@pytest.mark.parametrize("model", ["deepseek-r1:8b", "hosted_vllm/gpt-oss-20b", "ollama/gpt-oss", "gpt-oss:latest"])
+def test_a_local_model_has_no_hosted_price(load, model):
+    assert load({"model": model, "messages": DONE})[0].row.cost_usd is None
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"parameters": {"api_key": "quokka1234567890"}},
+        {"properties": {"Authorization": "Bearer quokka1234567890"}},
+        {"azure_ad_token": "quokka1234567890", "hf_token": "quokka1234567890", "token": "quokka1234567890"},
+        {"api_keys": ["quokka1234567890"], "credentials": {"user": "quokka1234567890"}},
+        {"openai_key": "sk-quokka1234567890ABCDEFGHIJ", "auth": "Bearer quokka1234567890"},
+        {"sent": [["Authorization", "Bearer quokka1234567890"]]},
+        {"extra": '{"headers": {"x-api-key": "quokka1234567890"}}'},
+    ],
+)
+def test_a_key_in_metadata_is_masked_wherever_it_is(load, fields):
+    [opened] = load({"messages": DONE, "cache_key": "a1b2c3d4e5f6a7b8", **fields})
+    transcript = opened.run.transcript
+    assert "quokka" not in str(transcript.metadata) and "masked" in " ".join(transcript.notes)
+    assert transcript.metadata["cache_key"] == "a1b2c3d4e5f6a7b8"
+
+
 def test_what_is_supplied_fills_gaps_and_is_marked(library, load):
     [bare] = load(conversation()[1:])
     decision = bare.run.step(1)
@@ -127,9 +195,9 @@ def test_credentials_inside_a_body_are_masked_and_that_is_said(library, load):
 
 
 def test_a_response_in_two_transcripts_is_billed_once_until_the_first_is_deleted(library, load):
-    [first] = load(lines(exchanges(conversation())), "a.jsonl")
+    [first] = load(lines(exchanges([*conversation(), user("Thanks"), says("Bye.")])), "a.jsonl")
     load(lines(exchanges([*conversation(), user("More"), says("No.")])), "fork.jsonl")
-    assert [row.input_tokens for row in listing.rows(library.db, Filter())] == [600, 600]
+    assert [row.input_tokens for row in listing.rows(library.db, Filter())] == [1200, 600]
     library.delete([first.row.id])
     assert [(row.input_tokens, row.copied_decisions) for row in listing.rows(library.db, Filter())] == [(1200, 0)]
 
@@ -166,6 +234,8 @@ def test_deleting_removes_the_text_from_the_file_its_log_and_the_index(library, 
         ('"status": "lost"', "b"),
         ('" OR * NEAR(', ""),
         ("100%", "a"),
+        ("order   100%", "a"),
+        ("no more", "a"),
         ("assistant", ""),
     ],
 )
@@ -174,7 +244,7 @@ def test_search(library, load, query, found):
     load(
         [
             {"messages": m}
-            for m in ([user("a Refund my order 100%"), says("No")], b, [user("c 我要退款 été"), says("好")])
+            for m in ([user("a Refund my order 100%"), says("No\nmore")], b, [user("c 我要退款 été"), says("好")])
         ]
     )
     assert "".join(title[0] for title in titles(library, search=query)) == found
@@ -252,7 +322,8 @@ def test_verify_notices_damage(library, load):
     [opened] = load([user("x" * 3000), says("Hi")])
     with closing(sqlite3.connect(library.db.path)) as connection, connection:
         connection.execute("UPDATE bodies SET content = substr(content, 1, 12)")
-    assert [problem.split(":")[0] for problem in verify.problems(library)] == [opened.row.id]
+    [problem] = verify.problems(library)
+    assert f"{opened.row.id} is damaged" in problem
 
 
 def test_concurrent_writers_lose_nothing(library, db_path):

@@ -94,3 +94,12 @@ def test_the_bill_is_split_only_where_usage_was_reported(load):
     bills = [spending(opened.run, opened.analysis.costs, {}).explanation[0] for opened in (reported, estimated)]
     assert bills[0] == "It cost $0.160: $0.100 for cached input, $0.050 for new input, $0.010 for output."
     assert bills[1].startswith("It cost about $")
+
+
+def test_a_lost_cache_is_named_with_what_it_cost(load):
+    log = exchanges([turn for word in "abc" for turn in (user(word), says("Yes"))])
+    for call, (sent, cached) in zip(log, [(10_000, 9_000), (11_000, 10_000), (12_000, 0)], strict=True):
+        call["response"]["usage"] = {"prompt_tokens": sent, "prompt_tokens_details": {"cached_tokens": cached}}
+    [opened] = load(log)
+    told = " ".join(spending(opened.run, opened.analysis.costs, {}).explanation)
+    assert "lost at decision 3: 10k tokens that it had held were paid for again, which cost $0.01" in told

@@ -110,7 +110,7 @@ def project(library, t, provider_url):
         (Design("test", Edits(), endpoint, 2), suites.saved_cases(library, name, t("suite")), "suite"),
     ):
         proposal = propose(None if design.kind == "test" else library, design, chosen)
-        ran.append(experiments.submit(library, name, proposal, t(label), Spend(1, 10**6)))
+        ran.append(experiments.submit(library, name, proposal, t(label)))
         follow(library, ran[-1], Spend(1, 10**6), 1, None)
 
     return SimpleNamespace(

@@ -14,7 +14,6 @@ from storage.listing import Filter
 from storage.packing import decompress
 from studio.export.formats import SUFFIXES, export
 from studio.replay import edit_sets, experiments, suites
-from studio.replay.budget import Spend
 from studio.replay.design import Case, Design, propose
 from studio.replay.edits import Edits
 from studio.replay.endpoints import Endpoint
@@ -176,7 +175,7 @@ def test_a_deleted_transcript_takes_its_replays_suites_edits_and_labels_with_it(
         server.script = [Reply("Fine")]
         both = [*cases, Case.of(kept, kept.run.step("2"), Expectation("none"))]
         design = Design("across", Edits(system="Be brief."), Endpoint(base_url=server.url(), model="other"), 1)
-        shared = experiments.submit(library, "default", propose(library, design, both), "both", Spend(1, 10**6))
+        shared = experiments.submit(library, "default", propose(library, design, both), "both")
         command("resume", shared, "--yes")
     session = sessions.create(db, "hour", ["Ana"], Filter("default"), size=2, overlap=0, seed=1)
     sheet.load(library, session, f"transcript,reviewer,verdict,note,tool\n{doomed.row.id},Ana,fail,{word},{word}_tool")

@@ -38,12 +38,13 @@ def _attach(transcript_ids: list[str]) -> None:
     except StudioError as error:
         st.error(literal(str(error)))
         return
+    anew = st.checkbox("Take off what was attached before")
     if st.button(f"Attach to {figures.count(len(transcript_ids), 'transcript')}", type="primary"):
-        if supplied == Supplied():
+        if supplied == Supplied() and not anew:
             st.warning("Choose a file of tools, or give a system prompt or a model.")
             return
         with st.spinner("Analysing again…"):
-            library().attach(transcript_ids, supplied)
+            library().attach(transcript_ids, supplied, anew=anew)
         st.rerun()
 
 

@@ -1,5 +1,6 @@
 """Uploading, its progress, and the report on each file."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -45,9 +46,13 @@ def uploader() -> None:
     except StudioError as error:
         st.error(literal(str(error)))
         return
-    if st.button("Import", type="primary", key=f"import{turn}", disabled=not (uploads or path.strip())):
-        on_disk = list(from_paths([Path(path.strip().strip("\"'")).expanduser()])) if path.strip() else []
-        start([*(from_bytes(upload.name, upload.getvalue()) for upload in uploads), *on_disk], supplied)
+    # Never disabled: a path counts only once the field is left, which this very click does.
+    if st.button("Import", type="primary", key=f"import{turn}"):
+        typed = os.path.expanduser(path.strip().strip("\"'"))  # noqa: PTH111 (Path's raises for an unknown user)
+        files = [*(from_bytes(u.name, u.getvalue()) for u in uploads), *(from_paths([Path(typed)]) if typed else ())]
+        if files:
+            start(files, supplied)
+        st.warning("Choose files or a folder, or give a path.")
 
 
 @st.dialog("Import transcripts", width="medium")

@@ -1,0 +1,27 @@
+"""Reads the files in which a user supplies what a log lacks."""
+
+import json
+from pathlib import Path
+
+from storage.model import StudioError, Supplied
+
+
+def read_text(path: Path) -> str:
+    try:
+        content = path.read_bytes()
+        return content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
+    except OSError as error:
+        raise StudioError(f"{path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError as error:
+        raise StudioError(f"{path}, byte {error.start:,}: this is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_supplied(tools: Path | None, system: Path | None = None, model: str | None = None) -> Supplied:
+    from importers.files import from_paths
+    from importers.reading import read_tools
+
+    specs = read_tools(next(from_paths([tools]))) if tools else ()
+    prompt = read_text(system) if system else None
+    if system and not (prompt or "").strip():
+        raise StudioError(f"{system} is empty. Put the system prompt in it.")
+    return Supplied(specs, prompt, model)
