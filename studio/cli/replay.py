@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from storage.model import StudioError
-from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, read_supplied, warn
+from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, warn
 from studio.replay.budget import CONCURRENCY, MAX_COST, MAX_SAMPLES, MAX_SECONDS, MAX_STEPS, MAX_TOKENS, Spend
+from studio.supplying import read_supplied
 
 if TYPE_CHECKING:
     from studio.library import Library
@@ -161,7 +162,7 @@ def resume(
     experiment = experiments.load(library, replay_id)
     row = experiment.row
     cap = Spend(row.max_cost if max_cost is None else max_cost, row.max_tokens if max_tokens is None else max_tokens)
-    if left := experiment.planned - experiment.count("done", *["failed"] * (not retry_errors)):
+    if left := experiment.planned - (experiment.count("done") if retry_errors else experiment.finished):
         warn(f"{left:,} of {experiment.planned:,} samples are left, for {row.destination}. Spent: {experiment.spent}.")
         output.confirm(yes)
         live = _live(library, row.project, live_tools)

@@ -65,13 +65,15 @@ def follow(
 ) -> Experiment:
     """Runs it to its end, asking about each call that the recording cannot answer."""
     while True:
-        experiments.start(library, id, cap, retry_errors=retry_errors, concurrency=concurrency, live=live)
+        worker = experiments.start(library, id, cap, retry_errors=retry_errors, concurrency=concurrency, live=live)
         try:
             _wait(library, id)
         except KeyboardInterrupt:
             warn("Stopping once the calls in flight are saved. Press Ctrl+C again to lose them.")
             experiments.cancel(library, id)
             _wait(library, id)
+        if worker:
+            worker.join()  # it may still be closing a live server
         experiment, retry_errors = experiments.load(library, id), False
         if experiment.state != "waiting" or not sys.stdin.isatty():
             return experiment

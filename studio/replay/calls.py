@@ -19,7 +19,7 @@ from studio.replay.budget import Budget, Spend
 from studio.replay.clients import send
 from studio.replay.endpoints import Endpoint
 from studio.replay.provider_errors import ProviderError
-from studio.replay.translate.settings import OUTPUT_LIMITS
+from studio.replay.translate.settings import limit_key
 
 _ATTEMPTS = 3
 FIRST_PAUSE_SECONDS = 0.5
@@ -59,10 +59,19 @@ def spend(request: JsonObject, usage: Usage, own_prices: Mapping[str, Rates]) ->
     return Spend(usd=rates.cost(usage)) if rates else Spend(tokens=(usage.input or 0) + (usage.output or 0))
 
 
-def longest_reply(request: JsonObject) -> int:
+def own_limit(api: Api, request: JsonObject) -> int | None:
+    return as_count(request.get(limit_key(api, request))) or None
+
+
+def longest_reply(api: Api, request: JsonObject) -> int:
     """Its own output limit, or else the most that its model writes."""
-    own = next(filter(None, (as_count(request.get(key)) for key in OUTPUT_LIMITS)), None)
-    return own or next(most for name, most in _LONGEST_REPLIES if re.search(name, request["model"]))
+    return own_limit(api, request) or next(most for name, most in _LONGEST_REPLIES if re.search(name, request["model"]))
+
+
+def limit_for(api: Api, request: JsonObject, limit: int | None) -> JsonObject:
+    """The field to add, if the request has no limit and its model could pass this one."""
+    needed = limit and not own_limit(api, request) and limit < longest_reply(api, request)
+    return {limit_key(api, request): limit} if needed else {}
 
 
 def worst_case(request: JsonObject, size: int, reply: int, own_prices: Mapping[str, Rates]) -> Spend:
@@ -88,7 +97,7 @@ class Caller:
         assert endpoint.api
         api, size, failures = endpoint.api, input_tokens(endpoint.api, request), 0
         while True:
-            with self._budget.call(worst_case(request, size, longest_reply(request), self._prices)) as pay:
+            with self._budget.call(worst_case(request, size, longest_reply(api, request), self._prices)) as pay:
                 started = time.time()
                 try:
                     entry = {"at": started, "response": send(endpoint, request), "seconds": time.time() - started}

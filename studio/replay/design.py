@@ -21,7 +21,6 @@ from studio.replay.expectations import Expectation, finds_from, rule_ids
 from studio.replay.plan import Plan, fitted, plan, system_prompt
 from studio.replay.recorded_results import Recording
 from studio.replay.samples import Arm
-from studio.replay.translate.settings import limit_key
 
 Kind: TypeAlias = Literal["replay", "across", "shadow", "test"]
 OnMiss: TypeAlias = Literal["ask", "stop", "simulate", "live"]
@@ -30,6 +29,8 @@ EXPERIMENT_SAMPLES = 20
 MAX_CASES, MAX_PLANNED = 5000, 50_000
 _OUTPUT_LIMITS = (65_536, 32_768, 16_384, 8192, 4096, 2048, 1024, 512, 256)
 _AMPLE_REPLY = 16_384  # no shorter limit is set just to run calls side by side
+_ROUNDS = 3  # a small job can take turns, and needs no limit to be quick
+_ESTIMATE_MARGIN = 3  # what is spent must leave room for the last call, and replies may be longer than recorded
 _TYPICAL_OUTPUT, _TYPICAL_JUDGING = 150, Usage(2000, 80)
 
 
@@ -48,7 +49,8 @@ class Case:
     @classmethod
     def of(cls, opened: Opened, decision: Decision, expect: Expectation | None, was_right: bool = False) -> "Case":
         step = f"decision {decision.number}" if decision.number else f"failed call {decision.step}"
-        source = opened.row.source_id[:40] + "…" * (len(opened.row.source_id) > 40)
+        source = opened.row.source_id
+        source = f"{source[:40]}…" if len(source) > 40 else source
         return cls(f"{source}, {step}", expect, opened.row.id, decision.step, None, was_right)
 
     @classmethod
@@ -97,10 +99,7 @@ class Planned:
     def request(self, arm: Arm) -> JsonObject:
         """Exactly what is sent first."""
         request = (self.plan.edited if arm == "edited" else None) or self.plan.control
-        key = limit_key(self.plan.api, request)
-        if self.output_limit and not request.get(key) and self.output_limit < calls.longest_reply(request):
-            return request | {key: self.output_limit}
-        return request
+        return request | calls.limit_for(self.plan.api, request, self.output_limit)
 
     @cached_property
     def sizes(self) -> dict[Arm, int]:
@@ -225,18 +224,18 @@ def propose(
             kept.append(_checked(planned_case(case, run, design, settings or AnalysisSettings()), design))
         except StudioError as error:
             if design.kind in ("replay", "test"):
-                raise StudioError(f"{case.name}: " * (design.kind == "test") + str(error)) from None
+                raise StudioError(f"{case.name}: {error}" if design.kind == "test" else str(error)) from None
             left_out[str(error)] += 1
     if not kept:
         raise StudioError(left_out.most_common(1)[0][0])
     one_each = [_estimate(each, arm, design.max_steps) for each in kept for arm in design.arms]
     estimate = sum(one_each, Spend()).scaled(design.samples)
     limit = _output_limit(kept, design, estimate, cap)
-    limited = [replace(each, output_limit=limit) for each in kept]
-    changes = [[*each.plan.changes, *_limit_set(before, each)] for before, each in zip(kept, limited, strict=True)]
+    kept = [replace(each, output_limit=limit) for each in kept]
+    changes = _counted([[*each.plan.changes, *_limit_set(each)] for each in kept])
     warnings = [f"{figures.count(n, 'decision')} left out: {why}" for why, n in left_out.items()]
     warnings += _counted([list(_warnings(each, design)) for each in kept])
-    return Proposal(replace(design, output_limit=limit), limited, cap, estimate, _counted(changes), warnings)
+    return Proposal(replace(design, output_limit=limit), kept, cap, estimate, changes, warnings)
 
 
 def _counted(by_case: list[list[str]]) -> list[str]:
@@ -249,27 +248,24 @@ def _output_limit(cases: Sequence[Planned], design: Design, estimate: Spend, cap
 
     It is settled here, once, so that every sample sends the request that the user was shown.
     """
-    requests = [(each, each.request(arm), each.sizes[arm]) for each in cases for arm in design.arms]
-    at_once = min(CONCURRENCY, len(requests) * design.samples)
-    room = (cap + estimate.scaled(-1)).at_least(cap.scaled(0.5))
+    at_once = min(CONCURRENCY, len(cases) * len(design.arms) * design.samples // _ROUNDS or 1)
+    room = (cap + estimate.scaled(-_ESTIMATE_MARGIN)).at_least(cap.scaled(0.5))
 
-    def fits(limit: int | None) -> bool:
-        for each, request, size in requests:
-            reply = calls.longest_reply(request)
-            if not request.get(limit_key(each.plan.api, request)):
-                reply = min(reply, limit or reply)
-                worst = calls.worst_case(request, size, reply, each.settings.prices)
-                if not worst.scaled(at_once if reply > _AMPLE_REPLY else 1).within(room):
-                    return False
-        return True
+    def fits(planned: Planned, arm: Arm, limit: int | None) -> bool:
+        api, request = planned.plan.api, planned.request(arm)
+        reply = calls.longest_reply(api, request | calls.limit_for(api, request, limit))
+        worst = calls.worst_case(request, planned.sizes[arm], reply, planned.settings.prices)
+        return worst.scaled(at_once if reply > _AMPLE_REPLY else 1).within(room)
 
-    return next(filter(fits, (None, *_OUTPUT_LIMITS)), _OUTPUT_LIMITS[-1])
+    free = [(p, arm) for p in cases for arm in design.arms if not calls.own_limit(p.plan.api, p.request(arm))]
+    fitting = (limit for limit in (None, *_OUTPUT_LIMITS) if all(fits(*each, limit) for each in free))
+    return next(fitting, _OUTPUT_LIMITS[-1])
 
 
-def _limit_set(before: Planned, after: Planned) -> set[str]:
-    arms: tuple[Arm, ...] = ("control", "edited")
-    keys = {limit_key(after.plan.api, after.request(a)) for a in arms if after.request(a) is not before.request(a)}
-    return {f"Set '{key}' to {after.output_limit:,}, so that long replies cannot pass the cap." for key in keys}
+def _limit_set(planned: Planned) -> list[str]:
+    requests, limit = filter(None, (planned.plan.control, planned.plan.edited)), planned.output_limit
+    keys = {key for request in requests for key in calls.limit_for(planned.plan.api, request, limit)}
+    return [f"Set '{key}' to {limit:,}, so that long replies cannot pass the cap." for key in sorted(keys)]
 
 
 def _for_many(edits: Edits, cases: Sequence[Case], runs: Sequence[Run]) -> Edits:

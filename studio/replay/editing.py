@@ -98,7 +98,7 @@ def summary(edits: Edits, offered: Container[str]) -> list[str]:
             said.append(f"{name}: {', '.join(key for key in DEFINITION if getattr(edit, key) is not None)}")
     if edits.system is not None:
         said.append("system prompt")
-    said += [f"message {index}{' removed' * (text is None)}" for index, text in edits.messages.items()]
+    said += [f"message {at} removed" if text is None else f"message {at}" for at, text in edits.messages.items()]
     said += [f"result {place}" for place in edits.results]
     for tool, budget in edits.trim_results.items():
         said.append(f"{'all' if tool == EVERY_TOOL else tool} results trimmed to {budget:,} tokens")

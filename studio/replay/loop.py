@@ -36,7 +36,7 @@ def answer_entry(text: str, origin: str, is_error: bool | None = False) -> JsonO
 
 
 def _result_entry(result: ToolResult, origin: str) -> JsonObject:
-    lost = f", without its {figures.count(len(result.attachments), 'attachment')}" * bool(result.attachments)
+    lost = f", without its {figures.count(len(result.attachments), 'attachment')}" if result.attachments else ""
     return answer_entry(result.text, origin + lost, result.is_error)
 
 
@@ -131,7 +131,7 @@ class Replay:
                 raise _Ended(f"Its call was still invalid after {CORRECTIONS} corrections.")
             ceiling = None
             if self.sample.steps >= design.max_steps:
-                ceiling = f"It reached the ceiling of {design.max_steps} steps." * (design.max_steps > 1)
+                ceiling = f"It reached the ceiling of {design.max_steps} steps." if design.max_steps > 1 else ""
             elif seconds >= design.max_seconds:
                 ceiling = f"It reached the ceiling of {design.max_seconds:g} seconds."
             answers = [self._result(*pair, ceiling) for pair in zip(made, calls, strict=True)]
@@ -145,7 +145,7 @@ class Replay:
     def _reply(self, request: JsonObject) -> JsonObject:
         entry = self._call(request)
         if reply_in(self._api, entry).stop_reason in CUT_OFF:
-            for_the_cap = longest_reply(request) == self._design.output_limit
+            for_the_cap = longest_reply(self._api, request) == self._design.output_limit
             if for_the_cap or not any(m.calls or m.text.strip() for m in messages_in(self._api, entry)):
                 self._note(_cost_entry(entry))
                 remedy = "Start a new replay under a higher cap" if for_the_cap else "Raise the output limit"
@@ -163,7 +163,8 @@ class Replay:
             line = "; ".join([f"{call.name}({call.arguments})" for call in made] or said)
             sample.answer = " ".join(line.split())[:_LINE_CHARS]
         if request.get("temperature") == 0:
-            sample.repeat_key = digest(to_json([sample.repeat_key, said, [call_key(*call[:2]) for call in calls]]))
+            so_far = sample.repeat_key or self._planned.digest  # equal answers to other requests are no repeats
+            sample.repeat_key = digest(to_json([so_far, said, [call_key(*call[:2]) for call in calls]]))
         self._replies.append(calls)
         self._said += messages
         sample.steps, sample.calls = sample.steps + 1, sample.calls + len(calls)
@@ -223,9 +224,9 @@ class Replay:
         entry = self._next(produce)
         if entry["kind"] == "stop":
             raise _Ended(entry["text"])
-        if self._arm == "edited" and not call.problems:
-            text = trimmed_for(self._planned.edits, name, entry["text"])
-            entry |= {"text": text, "origin": entry["origin"] + ", trimmed" * (text != entry["text"])}
+        trims = self._arm == "edited" and not call.problems
+        if trims and (text := trimmed_for(self._planned.edits, name, entry["text"])) != entry["text"]:
+            entry |= {"text": text, "origin": f"{entry['origin']}, trimmed"}
         result = ToolResult(made.id, made.name, entry["text"], entry["is_error"] or None)
         self._said.append(Message(self._api, None, "tool", (result,)))
         if not call.problems:

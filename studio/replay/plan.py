@@ -71,10 +71,9 @@ def preview(run: Run, decision: Decision, edits: Edits, endpoint: Endpoint, *, p
             f"{HISTORY_ON_SERVER} A replay would not see what the model saw. Import a log that has the earlier calls."
         )
     planner = _Planner(run, decision, edits, endpoint, provider_tools)
-    arms = [planner.arm(None), *([planner.arm(edits)] if edits else [])]
+    arms = planner.arms()
     if reason := planner.reasoning_lost(arms):
-        planner = _Planner(run, decision, edits, endpoint, provider_tools)
-        arms = [planner.arm(None, reason), *([planner.arm(edits, reason)] if edits else [])]
+        arms = planner.arms(reason)
     unset = set().union(*(arm.work.unset for arm in arms))
     control, *edited = [_encodable(without(arm.request, *unset), planner.changes) for arm in arms]
     return Plan(
@@ -122,7 +121,7 @@ class _Planner:
         assert endpoint.api
         self.run, self.decision, self.endpoint, self.provider_tools = run, decision, endpoint, provider_tools
         self.api: Api = endpoint.api
-        self.setup, self.changes = run.setup(decision), Changes()
+        self.setup, self.edits = run.setup(decision), edits
         self.recorded_model = as_name(decision.request.get("model")) or run.model(decision)
         self.model = endpoint.model or self.recorded_model
         self.models = tuple(dict.fromkeys(filter(None, (self.model, edits.model))))
@@ -132,7 +131,12 @@ class _Planner:
         self.exact = decision.recorded and self.api == decision.api and same_server
         self.proven = self.exact and decision.error is None and self.same_model and not edits.settings
         self.sampling_chosen = any(edits.settings.get(key) is not None for key in models.SAMPLING)
+
+    def arms(self, reasoning_lost: str | None = None) -> list[_Arm]:
+        """The control, and the edited request if there is one. `changes` then tells how they were made."""
+        self.changes = Changes()
         self._describe()
+        return [self._arm(edits, reasoning_lost) for edits in ([None, self.edits] if self.edits else [None])]
 
     def _describe(self) -> None:
         add = self.changes.add
@@ -148,7 +152,7 @@ class _Planner:
         if self.setup.system_supplied:
             add("The system prompt is the one that you supplied.")
 
-    def arm(self, edits: Edits | None, reasoning_lost: str | None = None) -> _Arm:
+    def _arm(self, edits: Edits | None, reasoning_lost: str | None) -> _Arm:
         work = self._start()
         tools.fit(work, self.provider_tools)
         merged, chosen = {}, {}
@@ -270,7 +274,10 @@ def continued(
     changes = Changes()
     turns = [Turn.of(wire.decode(api, raw)) for raw in sent]
     turns += [history.turn_for(api, wire.decode(api, raw), None, False, changes) for raw in reply_messages]
-    turns += [Turn("tool", list(results))] * bool(results) + [Turn("user", [Text(user or "")])] * bool(user)
+    if results:
+        turns.append(Turn("tool", list(results)))
+    if user:
+        turns.append(Turn("user", [Text(user)]))
     work = Working(api, api, dict(body), wire.WIRES[api].system(body), [], turns, changes, exact=True)
     offered = wire.WIRES[api].tools(body)
     work.tools = [Tool(spec, spec) for spec in offered]

@@ -45,9 +45,8 @@ def simulating(planned: Planned, tool: ToolSpec, recorded_name: str, arguments: 
 
 
 def _request(planned: Planned, system: str, text: str) -> JsonObject:
-    control = planned.plan.control
     limit = min(MAX_OUTPUT_TOKENS, planned.output_limit or MAX_OUTPUT_TOKENS)
-    return asking(planned.plan.endpoint, control["model"], system, text, limit).control
+    return asking(planned.plan.endpoint, planned.plan.control["model"], system, text, limit).control
 
 
 def asking(endpoint: Endpoint, model: str | None, system: str, text: str, limit: int = MAX_OUTPUT_TOKENS) -> Plan:
@@ -65,7 +64,8 @@ def _history(planned: Planned) -> str:
 def written(messages: Iterable[Message]) -> str:
     lines = []
     for message in messages:
-        lines += [f"{message.role}: {_cut(message.text)}"] * bool(message.text)
+        if message.text:
+            lines.append(f"{message.role}: {_cut(message.text)}")
         lines += [f"assistant calls {call.name}({_cut(call.arguments)})" for call in message.calls]
         lines += [f"tool result: {_cut(result.text)}" for result in message.results]
     return "\n".join(lines)

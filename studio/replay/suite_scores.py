@@ -30,7 +30,7 @@ class Scores:
         for key in sorted(results.sample_keys()):
             case, sample = results.cases[key[0]], results.samples.get(key, Sample())
             expected = case.expect.tool if case.expect else None
-            name = case.name + f" #{key[2] + 1}" * (results.design.samples > 1)
+            name = f"{case.name} #{key[2] + 1}" if results.design.samples > 1 else case.name
             error = None if sample.state == "done" else sample.ending or "It was not sent."
             chosen = expected if sample.met or sample.choice == expected else sample.recorded_choice
             self.scores.append(
@@ -79,7 +79,7 @@ class Scores:
             if score.error:
                 element(case, "error", message=score.error)
             elif not score.passed:
-                wanted = f"{score.expected or 'no tool'}{' with other arguments' * (score.expected == score.chosen)}"
+                wanted = "other arguments" if score.expected == score.chosen else score.expected or "no tool"
                 element(case, "failure", message=f"Expected {wanted}, got: {score.answer}")
         ElementTree.indent(root)
         return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))

@@ -39,7 +39,8 @@ def side_by_side(left: Opened, right: Opened, labels: tuple[str, str]) -> None:
             )
     rows = []
     for at, pair in enumerate(pairs[start : start + _PAGE_ROWS], start):
-        rows += [markup.row(["", "The runs diverge here", ""], "fork")] * (at == diverges_at)
+        if at == diverges_at:
+            rows.append(markup.row(["", "The runs diverge here", ""], "fork"))
         rows.append(_row(pair, left, right))
     markup.table([labels[0], "", labels[1]], rows, "compare")
 

@@ -100,7 +100,7 @@ def test_a_key_that_the_provider_echoes_is_not_shown(provider, monkeypatch):
 
 
 def test_an_unset_key_sends_nothing(provider):
-    assert "UNSET_KEY is not set" in str(failure(provider, "anthropic", api_key_env="UNSET_KEY"))
+    assert "Unset_Key is not set" in str(failure(provider, "anthropic", api_key_env="Unset_Key"))
     assert provider.requests == []
 
 

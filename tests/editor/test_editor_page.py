@@ -135,7 +135,7 @@ def test_tools_are_merged_added_and_undone(edit):
     editor.enter("Or merge it into", "lookup")
     editor.enter("Add")
     editor.enter("Name", "refund")
-    assert (editor.edits.tools["search"].merge_into, editor.edits.tools["new_tool"].name) == ("lookup", "refund")
+    assert (editor.edits.tools["search"].merge_into, editor.edits.tools["new_tool_1"].name) == ("lookup", "refund")
     editor.enter("Undo all")
     assert not editor.edits
 

@@ -79,13 +79,14 @@ def test_a_server_started_by_a_command_keeps_its_state_between_calls():
 
 
 def test_python_functions_return_results_errors_and_time_outs(functions):
-    with LiveTools([Source("python", f"{functions}:lookup,wait")], {"lookup": False}, seconds=0.5) as live:
+    with LiveTools([Source("python", f"{functions}:lookup,wait")], {"lookup": False}) as live:
         assert live.find("lookup").spec.parameters["required"] == ["query"]
         assert live.call("lookup", {"query": "a"}).text == '[{"id": "a"}]'
         assert live.call("lookup", {"query": 1}).text == "ValueError: bad input"
         assert live.call("wait", {}, approved=True).text == "Waited."
-        with pytest.raises(StudioError, match="may still be running"):
-            live.call("wait", {"seconds": 5}, approved=True)
+    impatient = LiveTools([Source("python", f"{functions}:wait")], seconds=0.01)
+    with pytest.raises(StudioError, match="may still be running"):
+        impatient.call("wait", {"seconds": 600}, approved=True)
 
 
 def test_a_source_that_cannot_be_reached_says_so(tmp_path):

@@ -320,3 +320,10 @@ def test_edits_survive_a_file(encoding):
         "settings": {"seed": None},
     }
     assert Edits.from_bytes(json.dumps(document, ensure_ascii=False).encode(encoding), "e").to_json() == document
+
+
+@pytest.mark.parametrize("recorded", [{}, {"store": False}])
+def test_a_provider_that_refuses_store_is_never_sent_it(recorded):
+    run = run_of(conversation() | recorded)
+    unsent = preview(run, run.decisions[0], Edits(), Endpoint(base_url="https://api.mistral.ai/v1"))
+    assert "store" not in unsent.control

@@ -65,11 +65,10 @@ def proposal_for(
     expect=None,
     api="openai-chat",
     model=None,
-    timeout=30,
     cap=DEFAULT_CAP,
     **design,
 ):
-    endpoint = Endpoint(api, server.url(api), model=model, timeout=timeout)
+    endpoint = Endpoint(api, server.url(api), model=model)
     case = Case.of(opened, opened.run.step(step), expect)
     return propose(library, Design("replay", Edits.from_json(edits or {}), endpoint, **design), [case], cap=cap)
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +12,7 @@ from storage.model import StudioError, Supplied, Usage
 from studio.replay import experiments
 from studio.replay.budget import CONCURRENCY, Spend
 from studio.replay.calls import spend
+from studio.replay.clients import send
 from studio.replay.expectations import Expectation
 from tests.experiments.shop import CLEARER, cancellation, finish, looping, persuadable, proposal_for, replay, run, until
 from tests.strict_server import Fault, Reply, StrictServer, call, say
@@ -110,14 +112,23 @@ def test_a_passing_overload_is_absorbed(library, opened, status):
         (Fault(200, b"<html>"), 1),
         (Fault(200, {}), 1),
         (Fault(None), 1),
-        (Fault(delay=30), 1),
+        (Fault(delay=600), 1),
     ],
     ids=["429", "529", "400", "html", "empty", "dropped", "time-out"],
 )
-def test_provider_errors_are_counted_apart_and_only_they_are_sent_again(library, opened, fault, attempts):
+def test_provider_errors_are_counted_apart_and_only_they_are_sent_again(library, opened, fault, attempts, monkeypatch):
+    def impatient_only_with_the_silent_call(endpoint, request):
+        if not fault.delay or len(server.requests) != 1:
+            return send(endpoint, request)
+        try:
+            return send(replace(endpoint, timeout=0.3), request)
+        finally:
+            until(lambda: len(server.requests) == 2)
+
+    monkeypatch.setattr("studio.replay.calls.send", impatient_only_with_the_silent_call)
     right = call("get_order", order_id="A1")
     with StrictServer([right, *[fault] * attempts, right]) as server:
-        proposal = proposal_for(library, opened, server, expect=GET_ORDER, samples=3, timeout=2 if fault.delay else 30)
+        proposal = proposal_for(library, opened, server, expect=GET_ORDER, samples=3)
         done = run(library, proposal, concurrency=1)
         tally = done.tallies["control"]
         assert (tally.met, tally.samples, tally.errors, len(server.requests)) == (2, 2, 1, 2 + attempts)
@@ -183,11 +194,11 @@ def test_long_replies_cannot_pass_the_cap_and_one_cut_for_its_sake_is_not_scored
     ("options", "added"),
     [
         (["--samples", 4], {}),
-        (["--samples", 4, "--max-cost", 0.05], {"max_completion_tokens": 4096}),
+        (["--samples", 4, "--max-cost", 0.05], {"max_completion_tokens": 2048}),
         (["--max-cost", 0.01], {"max_completion_tokens": 512}),
-        (["--model", "gpt-5"], {}),
-        (["--model", "gpt-5", "--samples", 7], {"max_completion_tokens": 32_768}),
-        (["--model", "gpt-5", "--api", "openai-responses", "--max-cost", 1], {"max_output_tokens": 32_768}),
+        (["--model", "gpt-5.5"], {}),
+        (["--model", "gpt-5", "--samples", 7], {"max_completion_tokens": 65_536}),
+        (["--model", "gpt-5", "--api", "openai-responses", "--max-cost", 1], {"max_output_tokens": 65_536}),
         (["--model", "home-made", "--max-tokens", 10_000], {"max_tokens": 8192}),
     ],
 )
@@ -254,7 +265,8 @@ def test_a_killed_command_is_finished_by_repeating_it(library, opened, command):
     assert (output["id"], output["arms"]["control"]["samples"], len(server.requests)) == (row.id, 8, 9)
 
 
-def test_a_double_click_pays_once(library, opened):
+def test_a_double_click_pays_once(library, opened, monkeypatch):
+    monkeypatch.setattr(experiments, "_DOUBLE_CLICK_SECONDS", 600)
     with StrictServer(delay=0.05) as server, ThreadPoolExecutor(4) as clicks:
         proposal = proposal_for(library, opened, server, samples=3)
 

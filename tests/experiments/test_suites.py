@@ -7,6 +7,7 @@ import pytest
 from importers.files import from_bytes
 from importers.sources.tool_definitions import specs_in
 from storage.model import StudioError, Supplied
+from studio.analysis.statistics import wilson
 from studio.replay import selection, suites
 from studio.replay.edits import Edits
 from studio.replay.endpoints import REPLAY_APIS
@@ -74,6 +75,14 @@ def test_a_saved_suite_sends_what_a_replay_sends_on_the_recorded_api(library, lo
     replayed, tested = server.requests
     assert (tested.api, tested.body, server.refused) == (api, replayed.body, [])
     assert saved[0].keys() >= {"messages", "tools", "expect"}
+
+
+def test_equal_answers_to_different_cases_are_separate_observations_at_temperature_zero(suite, command, tmp_path):
+    (edits := tmp_path / "edits.json").write_text(json.dumps({"settings": {"temperature": 0}}))
+    with StrictServer([call("get_order", order_id="A1")]) as server:
+        options = ["--base-url", server.url(), "--model", "m", "--edits", edits, "--samples", 3]
+        output, _ = command("test", suite, *options, "--json")
+    assert (output["accuracy"], tuple(output["interval"])) == (0.5, wilson(2, 4))
 
 
 def test_a_provider_error_fails_the_gate_without_lowering_the_accuracy(suite, command):

@@ -169,8 +169,9 @@ def without_side_effects(work: Working, host: str, provider_tools: bool) -> None
             work.changes.add("Left out what would let the provider call a remote tool.", turn)
     if work.body.get("stream"):
         work.force("stream", False, "Asked for the reply in one piece, not as a stream.")
-    for key in ("stream_options", "background_options", *["background"] * bool(work.body.get("background"))):
-        work.drop(key, "the reply is awaited in one piece.")
+    for key in ("stream_options", "background_options", "background"):
+        if work.body.get(key) is not False:
+            work.drop(key, "the reply is awaited in one piece.")
     if host in _NO_STORE_FIELD:
         work.drop("store", "this provider refuses the field.")
     elif work.api != "anthropic":
@@ -206,7 +207,7 @@ def _fit_openai(work: Working) -> None:
             if not (work.proven and body.get(key) in (_DEFAULTS.get(key), None)):
                 work.drop(key, "a model that reasons refuses it.")
     if chat and work.any_model(models.is_reasoner):
-        for key in ("stop", "logit_bias", *["n"] * (not work.proven)):
+        for key in ("stop", "logit_bias") if work.proven else ("stop", "logit_bias", "n"):
             work.drop(key, "this model refuses it.")
         if body.get("max_tokens") is not None:
             body.setdefault("max_completion_tokens", body.pop("max_tokens"))

@@ -11,7 +11,8 @@ _MAX_CACHE_MARKERS = 4
 def native(raw: Json, exact: bool) -> Json:
     """The message as this API takes it, or None if it has to be written afresh."""
     role, content = dig(raw, "role"), dig(raw, "content")
-    if role not in ("user", "assistant", *["system"] * exact) or not isinstance(content, str | list):
+    known = role in ("user", "assistant") or (exact and role == "system")
+    if not known or not isinstance(content, str | list):
         return None
     if not all(_well_formed(block, role) for block in as_list(content)):
         return None

@@ -82,7 +82,7 @@ def messages_tab(desk: Desk) -> None:
 
 def _label(passage: Passage, message_tokens: int) -> str:
     who = f"result of {passage.label}" if passage.place else passage.label
-    size = f"~{message_tokens:,} tokens" * (message_tokens >= _DEFAULT_BUDGET)
+    size = f"~{message_tokens:,} tokens" if message_tokens >= _DEFAULT_BUDGET else ""
     words = " ".join(passage.text[:200].split())[:70]
     return plain(" · ".join(filter(None, (str(passage.place or passage.index), who, size, words))))
 

@@ -1,6 +1,7 @@
 """The editor's tab for tools: one at a time, with its diff and its lint."""
 
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import streamlit as st
@@ -71,7 +72,7 @@ def _supply(desk: Desk) -> None:
 
 
 def _add(desk: Desk, names: list[str], place: str) -> None:
-    name = next(name for n in range(1, len(names) + 2) if (name := f"new_tool{f'_{n}' * (n > 1)}") not in names)
+    name = next(name for number in count(1) if (name := f"new_tool_{number}") not in names)
     desk.draft.places[place] = name
     desk.draft.load(
         editing.with_tool(desk.draft.edits, name, None, ToolEdit(description="", parameters=_NO_PARAMETERS))
@@ -147,7 +148,7 @@ def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
     counter = estimator(decision.api, run.model(decision))
     with st.container(horizontal=True, vertical_alignment="center"):
         size = token_change(counter.tool(recorded) if recorded else 0, counter.tool(tool))
-        st.caption(literal(f"{size} on every call.{' Lint finds nothing.' * (not problems)}"), width="stretch")
+        st.caption(literal(f"{size} on every call." + ("" if problems else " Lint finds nothing.")), width="stretch")
         if edit and edit.drafted_by and not drafts.replayed(library().db, project(), name, edit):
             st.markdown(f":orange-badge[Draft by {literal(edit.drafted_by)}, not yet replayed]", width="content")
         if st.button("Draft a rewrite", icon=":material/auto_awesome:", type="tertiary"):

@@ -58,7 +58,7 @@ def choose_edits(first: Edits | None, none: str | None) -> Edits:
     db = library().db
     tried = [Edits.from_json(row.design["edits"]) for row in replays.experiments(db, project(), _RECENT_EDITS)]
     offers = [
-        *[("Just tried", first)] * (first is not None),
+        ("Just tried", first),
         *((f"Saved as {name}", edits) for name, edits in edit_sets.saved(db, project()).items()),
         *(("Tried", edits) for edits in tried),
         *(("In the editor", edits) for edits in edit_sets.drafts(db, project(), _RECENT_EDITS)),

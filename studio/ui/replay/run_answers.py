@@ -101,7 +101,8 @@ def _recorded(run: Run, start: Decision, steps: int) -> markup.Markup:
         for message in run.messages[read_to : decision.reply[0]]:
             if message.thread == start.thread:
                 parts += [_heard(result.text, "Result") for result in message.results]
-                parts += [_heard(message.text, "User")] * (message.role == "user")
+                if message.role == "user":
+                    parts.append(_heard(message.text, "User"))
         parts += _said(run.messages[slice(*decision.reply)])
         read_to = decision.reply[1]
     return markup.stack(*parts)
@@ -124,7 +125,7 @@ def _sample(experiment: Experiment, key: SampleKey, api: Api) -> markup.Markup:
     pending = "Waiting for the model…" if experiment.running else "Not finished." if sample.steps else "Not sent."
     notes = [pending if sample.state == "partial" else sample.ending, sample.reason and f"Judge: {sample.reason}"]
     if sample.steps:
-        mark = "~" * sample.estimated
+        mark = "~" if sample.estimated else ""
         notes.append(
             f"{mark}{figures.tokens(sample.input_tokens)} in, {mark}{figures.tokens(sample.output_tokens)} out"
         )

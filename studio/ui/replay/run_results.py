@@ -31,7 +31,7 @@ def results(experiment: Experiment) -> None:
         _troubles(experiment)
         _verdict(experiment)
         run_answers.questions(experiment)
-        if experiment.count("done"):
+        if experiment.count("done") and not experiment.unsent:
             _next_steps(experiment)
     if kind == "replay":
         run_answers.side_by_side(experiment, next(iter(experiment.cases)))
@@ -46,7 +46,7 @@ def _progress(experiment_id: str) -> None:
     if not now.running:
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
-        stopping = " · stopping once the calls in flight are saved" * now.row.stop_requested
+        stopping = " · stopping once the calls in flight are saved" if now.row.stop_requested else ""
         text = f"{now.finished:,} of {figures.count(now.planned, 'sample')} · {now.spent}{stopping}"
         st.progress(now.finished / now.planned, literal(text))
         st.button("Cancel", on_click=experiments.cancel, args=(library(), experiment_id), disabled=bool(stopping))
@@ -56,9 +56,11 @@ def _troubles(experiment: Experiment) -> None:
     row, failed = experiment.row, experiment.count("failed")
     for error, number in experiment.errors.most_common(_LISTED_ERRORS):
         st.error(literal(f"{figures.count(number, 'sample')} got no answer. {error}"), icon=":material/cloud_off:")
-    if experiment.unsent:
+    if experiment.unsent or row.halted:
         kept = f"{experiment.finished:,} of {figures.count(experiment.planned, 'sample')} finished, and are kept."
-        st.warning(literal(f"{experiment.why_stopped} {kept}"), icon=":material/pause_circle:")
+        st.warning(
+            literal(f"{experiment.why_stopped} {kept} Spent: {experiment.spent}."), icon=":material/pause_circle:"
+        )
     elif not failed:
         return
     with st.container(horizontal=True):
@@ -148,10 +150,11 @@ def _across(experiment: Experiment) -> None:
         ]
         about = markup.text(f"{'Was right' if case.was_right else 'Wanted'}: {case.expect}", "quiet")
         alone = f"on its own evidence too (Holm's p = {adjusted[at]:.3f})" if adjusted[at] <= ALPHA else ""
-        shift = [markup.stack(markup.text(pair.shift, _SHIFTS[pair.shift]), markup.text(alone, "quiet"))] * paired
-        return [markup.stack(markup.link(case.name, "replays", id=row.id, case=at + 1), about), *outcomes, *shift]
+        shift = markup.stack(markup.text(pair.shift, _SHIFTS[pair.shift]), markup.text(alone, "quiet"))
+        name = markup.stack(markup.link(case.name, "replays", id=row.id, case=at + 1), about)
+        return [name, *outcomes, shift if paired else ""]
 
-    header = ["Decision", *map(str.capitalize, arms), *["Change"] * paired]
+    header = ["Decision", *map(str.capitalize, arms), "Change" if paired else ""]
     markup.table(header, map(line, order[markup.page_of(len(order), f"cases_{row.id}")]))
 
 
@@ -196,11 +199,13 @@ def _test(experiment: Experiment) -> None:
 def outcome(headline: JsonObject) -> markup.Markup:
     """An experiment's verdict, or else its score, or else where it stands."""
     state, verdict = headline["state"], headline["verdict"]
-    scores = " → ".join(f"{met} of {answered}" for met, answered in headline["arms"].values()) * headline["scored"]
-    errors = f"{headline['errors']} got no answer" * bool(headline["errors"])
     word = str(verdict or {"done": "", "waiting": "waits for a result"}.get(state, state))
-    detail = ", ".join(filter(None, (scores, errors)))
-    return markup.stack(
-        markup.text(word, {"better": "good", "worse": "bad"}.get(word, "")),
-        markup.text(detail or "answered" * (not word), "quiet" * bool(word)),
-    )
+    details = []
+    if headline["scored"]:
+        details.append(" → ".join(f"{met} of {answered}" for met, answered in headline["arms"].values()))
+    if headline["errors"]:
+        details.append(f"{headline['errors']} got no answer")
+    if not word:
+        return markup.text(", ".join(details) or "answered")
+    style = {"better": "good", "worse": "bad"}.get(word, "")
+    return markup.stack(markup.text(word, style), markup.text(", ".join(details), "quiet"))

@@ -114,11 +114,9 @@ def _experiment(experiment_id: str) -> None:
             if st.button("Delete it and its branches", type="primary"):
                 experiments.delete(library(), row.id)
                 links.go("replays")
-    size = (
-        f"{figures.count(design.samples, 'sample')} of each {'case' if row.kind == 'test' else 'arm'}"
-        + f", up to {design.max_steps} steps" * (design.max_steps > 1)
-    )
-    st.caption(
-        literal(" · ".join([editing.in_words(design.edits), row.destination, size, markup.when(row.created_at)]))
-    )
+    size = f"{figures.count(design.samples, 'sample')} of each {'case' if row.kind == 'test' else 'arm'}"
+    if design.max_steps > 1:
+        size += f", up to {design.max_steps} steps"
+    facts = [editing.in_words(design.edits), row.destination, size, markup.when(row.created_at)]
+    st.caption(literal(" · ".join(facts)))
     run_results.results(experiment)
