@@ -4,8 +4,9 @@ Each total comes with the transcripts behind it, as a set of their `pk`, so that
 """
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from sqlalchemy import ColumnElement, select
@@ -21,6 +22,8 @@ from storage.tables.transcripts import DismissalRow, FindingRow, MuteRow, Transc
 
 Runs: TypeAlias = frozenset[int]
 
+_LARGEST = 1e300  # JSON has no infinity
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -31,7 +34,7 @@ class Totals:
     runs: Runs = frozenset()
     error_runs: Runs = frozenset()
     invalid_runs: Runs = frozenset()
-    sizes: tuple[int, ...] = ()  # of every result, in rising order
+    sizes: Counter[int] = field(default_factory=Counter)  # how many results had each size
     carried_usd: float | None = None  # None unless every transcript has a price
     calls: int = 0
     errors: int = 0
@@ -53,13 +56,15 @@ class Found(NamedTuple):
     runs: Runs
 
 
-class Length(NamedTuple):
-    pk: int
-    decisions: int
-    tokens: int
-    cost_usd: float | None
-    seconds: float | None
-    usage_complete: bool
+class Lengths(NamedTuple):
+    """Columns, with one entry for each run."""
+
+    pks: Sequence[int]
+    decisions: Sequence[int]
+    tokens: Sequence[int]
+    cost_usd: Sequence[float | None]
+    seconds: Sequence[float | None]
+    usage_complete: Sequence[bool]
 
 
 def _counted(project: str) -> list[ColumnElement[bool]]:
@@ -71,24 +76,24 @@ def _all(db: Database, query: Any) -> list[Any]:
         return list(session.connection().execute(query))
 
 
-def _numbers(joined: str | None) -> list[int]:
-    return list(json.loads(f"[{joined or ''}]"))
-
-
 def _runs(joined: str | None) -> Runs:
-    return frozenset(_numbers(joined))
+    return frozenset(json.loads(f"[{joined or ''}]"))
+
+
+def _sizes(joined: str | None) -> Counter[int]:
+    return Counter({int(size): times for size, times in Counter(joined.split(",") if joined else ()).items()})
 
 
 def state(db: Database, project: str) -> str:
     """Differs after an import, a deletion, a new analysis, or a change to what is dismissed or muted."""
     row = TranscriptRow
-    latest = select(col(row.id)).filter_by(project=project).order_by(col(row.pk).desc()).limit(1)
+    latest = select(col(row.id)).where(*_counted(project)).order_by(col(row.pk).desc()).limit(1)
     sums = select(func.count(), func.total(row.pk), func.total(row.revision), func.total(row.carried_tokens))
     silenced = (
         select(col(DismissalRow.transcript), col(DismissalRow.key)),
         select(col(MuteRow.rule), col(MuteRow.tool)).filter_by(project=project),
     )
-    return repr([_all(db, query) for query in (latest, sums.where(col(row.project) == project), *silenced)])
+    return repr([_all(db, query) for query in (latest, sums.where(*_counted(project)), *silenced)])
 
 
 def outcomes(db: Database, project: str) -> tuple[Runs, Runs, Runs]:
@@ -130,7 +135,7 @@ def totals(db: Database, project: str, kind: Kind, limit: int | None = None) -> 
         limit=limit,
     )
     return [
-        Totals(name, version, _runs(runs), _runs(erred), _runs(invalid), tuple(sorted(_numbers(sizes))), usd, *sums)
+        Totals(name, version, _runs(runs), _runs(erred), _runs(invalid), _sizes(sizes), usd, *sums)
         for name, version, _, runs, erred, invalid, sizes, usd, *sums in rows
     ]
 
@@ -153,16 +158,17 @@ def found(db: Database, project: str) -> list[Found]:
     return [Found(rule, tool, severity, _runs(runs)) for rule, tool, severity, runs in _all(db, query)]
 
 
-def lengths(db: Database, project: str) -> list[Length]:
+def lengths(db: Database, project: str) -> Lengths:
     """Tokens are input and output as reported, or else as estimated."""
     row = TranscriptRow
     reported = func.ifnull(row.gross_input_tokens, 0) + func.ifnull(row.gross_output_tokens, 0)
     estimated = col(row.input_tokens_estimated) + col(row.output_tokens_estimated)
     tokens = case((col(row.usage_complete), reported), else_=estimated)
-    query = select(
-        col(row.pk), col(row.decisions), tokens, col(row.gross_cost_usd), col(row.seconds), col(row.usage_complete)
-    )
-    return list(map(Length._make, _all(db, query.where(*_counted(project), col(row.decisions) > 0))))
+    finite = (func.min(column, _LARGEST) for column in (row.gross_cost_usd, row.seconds))
+    # One array for each column is several times faster than one row for each run.
+    arrays = map(func.json_group_array, (row.pk, row.decisions, tokens, *finite, row.usage_complete))
+    [columns] = _all(db, select(*arrays).where(*_counted(project), col(row.decisions) > 0))
+    return Lengths(*map(json.loads, columns))
 
 
 def ids(db: Database, pks: Iterable[int]) -> list[str]:

@@ -2,12 +2,14 @@
 
 import json
 import random
+import re
+from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from difflib import unified_diff
-from functools import cached_property
+from functools import cached_property, lru_cache
 from heapq import nlargest
-from statistics import mode
 
 from storage import tool_measures
 from storage.model import Decision, StudioError, storable
@@ -21,13 +23,14 @@ from studio.analysis.health.sequences import Sequences
 from studio.analysis.lint import LintFinding
 from studio.analysis.lint.evidence import Evidence
 from studio.analysis.lint.targets import Target, lint_all, targets_in
-from studio.analysis.lint.wording import things
+from studio.analysis.lint.wording import clipped, things
 from studio.analysis.run import Run
 from studio.library import Library
 
-SAMPLE_TRANSCRIPTS, SAMPLE_MESSAGES = 200, 8000
-MAX_LISTS, MAX_PROMPTS, MAX_PATHS = 20, 50, 10
-_ERROR_TRANSCRIPTS, _ERROR_MESSAGES = 8, 500
+SAMPLE_TRANSCRIPTS, SAMPLE_MESSAGES = 200, 6000
+MAX_LISTS, MAX_PROMPTS, MAX_PATHS = 20, 20, 10
+_ERROR_TRANSCRIPTS, _ERROR_MESSAGES = 12, 500
+_SAYS_ERROR = re.compile(r"^.*(?:error|fail|denied|not found|no such|cannot).*$", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass
@@ -40,17 +43,20 @@ class Sample:
 
 
 class Report:
-    """One state of a project. Each part is worked out when first asked for; make a new report when `state` changes."""
+    """One state of a project. Each part is worked out when first asked for."""
 
     def __init__(self, library: Library, project: str) -> None:
         self.library, self.db, self.project = library, library.db, project
-        self._errors: dict[str, str] = {}
+        self._errors: dict[str, list[str]] = {}
 
     @cached_property
     def health(self) -> Health:
         db, project = self.db, self.project
-        called, lists = tool_measures.totals(db, project, "tool"), tool_measures.used(db, project, "list")
-        return health(tool_measures.outcomes(db, project), called, lists, tool_measures.found(db, project))
+        with ThreadPoolExecutor(1) as beside:  # SQLite adds these up while this thread reads the rest
+            called = beside.submit(tool_measures.totals, db, project, "tool")
+            outcomes, lists = tool_measures.outcomes(db, project), tool_measures.used(db, project, "list")
+            found = tool_measures.found(db, project)
+        return health(outcomes, called.result(), lists, found)
 
     @cached_property
     def prompts(self) -> list[Version]:
@@ -113,14 +119,15 @@ class Report:
         texts = (system_prompt(run, decision) for decision in run.decisions)
         return next((text for text in texts if text and prompt_version(text) == version.name), "")
 
-    def typical_error(self, tool: str) -> str:
-        """The commonest kind of error in a few of the newest runs that had one."""
+    def typical_errors(self, tool: str) -> list[str]:
+        """One of each kind, the commonest first, from a few of the newest runs that had an error."""
         if tool not in self._errors:
             ids = tool_measures.ids(self.db, nlargest(_ERROR_TRANSCRIPTS, self.health.tools[tool].totals.error_runs))
-            answers = [answer for _, run in self._read(ids, _ERROR_MESSAGES) for answer in run.answers]
-            errors = [a.result.text[:400] for a in answers if storable(a.tool) == tool and failed(a.result)]
-            kinds = [tuple(word for word in error.split()[:6] if word.isalpha()) for error in errors]
-            self._errors[tool] = errors[kinds.index(mode(kinds))] if errors else ""
+            kinds = defaultdict(list)
+            for answer in (answer for _, run in self._read(ids, _ERROR_MESSAGES) for answer in run.answers):
+                if storable(answer.tool) == tool and failed(answer.result) and (line := _gist(answer.result.text)):
+                    kinds[tuple(filter(str.isalpha, line.split()[:6]))].append(line)
+            self._errors[tool] = [lines[0] for lines in sorted(kinds.values(), key=len, reverse=True)]
         return self._errors[tool]
 
     def tool_at_fault(self, finding: LintFinding) -> str | None:
@@ -162,6 +169,30 @@ class Report:
 
     def _newest(self, runs: Runs) -> Run:
         return Run(self.library.stored(self._id(max(runs)))[1])
+
+
+def current(library: Library, project: str) -> Report:
+    """The same report, until the project changes."""
+    return _report(library, project, tool_measures.state(library.db, project))
+
+
+@lru_cache(maxsize=2)
+def _report(library: Library, project: str, state: str) -> Report:
+    return Report(library, project)
+
+
+def prepare(library: Library, project: str) -> None:
+    """Works out what the Tools page opens on, for a thread with nothing else to do."""
+    report = current(library, project)
+    for tool in report.health.leads:
+        report.typical_errors(tool.name)
+    _ = report.static_lint
+
+
+def _gist(error: str) -> str:
+    """A command's output may hold much else before the line that says what went wrong."""
+    said = _SAYS_ERROR.search(error[:4000])
+    return clipped(said[0] if said else error, 160)
 
 
 def diff(before: str, after: str) -> str:

@@ -8,6 +8,7 @@ from storage.model import Analysis, Decision, ToolSpec, digest, storable, to_jso
 from storage.profile import Subject, ToolProfile, Use
 from studio.analysis.costs import estimator_for
 from studio.analysis.effects import failed
+from studio.analysis.estimates import Estimator
 from studio.analysis.health.prompts import prompt_version, system_prompt
 from studio.analysis.health.sequences import path
 from studio.analysis.run import Action, Run, Setup
@@ -39,10 +40,7 @@ def tool_profile(run: Run, analysis: Analysis) -> ToolProfile:
                 priced = use.carried_usd is not None and cost.cost_usd is not None
                 use.carried_usd = (use.carried_usd or 0) + (cost.cost_usd or 0) if priced else None
     if run.decisions:
-        steps = path(run)
-        uses[Subject("path", digest(to_json(steps))[:16], detail=to_json([len(steps), steps[:_MAX_PATH_STEPS]]))] = (
-            Use()
-        )
+        uses[_path(tuple(path(run)))] = Use()
     if analysis.unchecked:
         rules = to_json(sorted(analysis.unchecked))
         uses[Subject("unchecked", digest(rules)[:16], detail=rules)] = Use()
@@ -51,33 +49,37 @@ def tool_profile(run: Run, analysis: Analysis) -> ToolProfile:
 
 def _count_decisions(run: Run, uses: dict[Subject, Use]) -> dict[Decision, tuple[Setup, Use | None]]:
     """Counts each decision under its tool list and its prompt. Returns its setup and the prompt's tally."""
-    known: dict[tuple[Setup, int], tuple[Use | None, Use | None]] = {}
-    lists: dict[Setup, Use | None] = {}
-    settings = {}
+    alike: dict[tuple[Setup, int], list[Decision]] = defaultdict(list)
     for decision in run.decisions:
-        setup = run.setup(decision)
         start = decision.context[0][0] if decision.context else -1
-        key = (setup, start if start >= 0 and run.messages[start].role == "system" else -1)
-        if key not in known:
-            if setup not in lists:
-                sizes = estimator_for(run).each_tool(setup.tools)
-                tools = tuple([(tool.name, tool.version, size) for tool, size in zip(setup.tools, sizes, strict=True)])
-                lists[setup] = uses[_tool_list(tools)] if tools else None
-            text = system_prompt(run, decision)
-            known[key] = (lists[setup], uses[Subject("prompt", prompt_version(text))] if text else None)
-        offered, prompt = known[key]
-        if offered:
-            offered.decisions += 1
-        if prompt:
-            prompt.decisions += 1
-        settings[decision] = (setup, prompt)
+        alike[run.setup(decision), start if start >= 0 and run.messages[start].role == "system" else -1].append(
+            decision
+        )
+    estimator, settings = estimator_for(run), {}
+    lists = {setup: _tool_list(setup.tools, estimator) for setup in {setup for setup, _ in alike if setup.tools}}
+    for (setup, _), decisions in alike.items():
+        text = system_prompt(run, decisions[0])
+        prompt = uses[Subject("prompt", prompt_version(text))] if text else None
+        for use in filter(None, (prompt, uses[lists[setup]] if setup.tools else None)):
+            use.decisions += len(decisions)
+        settings.update(dict.fromkeys(decisions, (setup, prompt)))
     return settings
 
 
+def _tool_list(tools: tuple[ToolSpec, ...], estimator: Estimator) -> Subject:
+    sizes = estimator.each_tool(tools)
+    return _list_of(tuple([(tool.name, tool.version, size) for tool, size in zip(tools, sizes, strict=True)]))
+
+
 @lru_cache(maxsize=256)
-def _tool_list(tools: tuple[tuple[str, str, int], ...]) -> Subject:
+def _list_of(tools: tuple[tuple[str, str, int], ...]) -> Subject:
     members = to_json([[storable(name), version, tokens] for name, version, tokens in tools])
     return Subject("list", digest(members)[:16], detail=members)
+
+
+@lru_cache(maxsize=256)
+def _path(steps: tuple[str, ...]) -> Subject:
+    return Subject("path", digest(to_json(steps))[:16], detail=to_json([len(steps), steps[:_MAX_PATH_STEPS]]))
 
 
 def _is_valid(action: Action, spec: ToolSpec | None) -> bool | None:

@@ -25,6 +25,8 @@ def bars(
     if not frame["value"].any():
         st.caption("None in these runs.")
         return
+    colours = {series: colour for series, colour in colours.items() if frame["value"][frame["series"] == series].any()}
+    frame = frame[frame["series"].isin(colours)]
     axis = alt.Axis(format="~s" if frame["value"].max() >= 1000 else ",~f", tickCount=5)
     chart = (
         alt.Chart(frame, description=title)

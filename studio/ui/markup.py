@@ -48,7 +48,9 @@ def link(label: object, page: links.PageName, /, **params: object) -> Markup:
 
 
 def explained(label: str, meaning: str) -> Markup:
-    return Markup(f'<abbr title="{escape(meaning)}">{escape(label)}</abbr>' if meaning else escape(label))
+    return Markup(
+        f'<abbr title="{escape(meaning)}">{escape(label)}</abbr>' if meaning else f"<span>{escape(label)}</span>"
+    )
 
 
 def share(name: str, number: int, of: int) -> Markup:
@@ -69,14 +71,14 @@ def row(cells: Iterable[object], style: str = "", tag: str = "td") -> Markup:
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]], style: str = "") -> None:
-    """A row is its cells, or what `row` made of them. The styles are "even", "measures", "fit" and "compare"."""
+    """A row is its cells, or what `row` made of them. The styles are "even", "fit" and "compare"."""
     lines = [row(header, tag="th"), *(cells if isinstance(cells, Markup) else row(cells) for cells in rows)]
     st.html(plain(f'<style>{_STYLE}</style><table class="dense {style}" style="{_COLOURS}">{"".join(lines)}</table>'))
 
 
-def page_of(count: int, key: str) -> slice:
-    number = st.pagination(-(-count // _PAGE_ROWS), key=key) if count > _PAGE_ROWS else 1
-    return slice((number - 1) * _PAGE_ROWS, number * _PAGE_ROWS)
+def page_of(count: int, key: str, rows: int = _PAGE_ROWS) -> slice:
+    number = st.pagination(-(-count // rows), key=key) if count > rows else 1
+    return slice((number - 1) * rows, number * rows)
 
 
 def when(moment: float) -> str:

@@ -4,12 +4,12 @@ import pytest
 
 from storage import findings, listing, tool_measures, tool_use
 from storage.model import Origin
-from storage.tool_measures import Length
+from storage.tool_measures import Lengths
 from studio.analysis.health.ceilings import ceiling
 from studio.analysis.health.measures import percentile
 from studio.analysis.health.sequences import is_pipeline
 from studio.ingest import store
-from studio.tool_health import Report, diff
+from studio.tool_health import Report, current, diff, prepare
 from tests.lint.builders import lines, run, text, tool
 
 FIND = tool("find_parcel", "Finds a parcel by its sender.", sender=text("Who sent it."))
@@ -38,7 +38,7 @@ def test_a_tool_has_its_calls_errors_invalid_arguments_and_sizes(report):
     assert (found.calls, found.errors, found.invalid, found.checked) == (3, 1, 1, 3)
     assert (found.runs, found.error_runs, found.invalid_runs) == ({1, 2}, {2}, {2})
     assert percentile(found.sizes, 50) == 5 < 100 < percentile(found.sizes, 95)
-    assert found.carried_tokens == 5 * 2 + 5 + 2 * found.sizes[-1]
+    assert found.carried_tokens == 5 * 2 + 5 + 2 * max(found.sizes)
     assert found.carried_usd is None
     assert tools["quote_postage"].totals.calls == 0 < tools["quote_postage"].definition_tokens
 
@@ -77,11 +77,24 @@ def test_trouble_that_passed_runs_share_ranks_below_trouble_that_they_do_not(rep
         run(TOOLS, FOUND, outcome="failed"),
     )
     assert [own.name for own in made.health.troubled] == ["update_route", "find_parcel"]
-    assert made.health.unexplained == {9}
-    assert made.typical_error("update_route") == "Error: depot is full"
+    assert made.health.failed - made.health.trouble == {9}
+    assert made.typical_errors("update_route") == ["Error: depot is full"]
     transcript_id, decision = made.place_to_edit("update_route")
     assert ([transcript_id], decision.step) == (tool_measures.ids(made.db, [8]), "d2")
     assert made.place_to_edit("quote_postage")[1].step == "d1"
+
+
+def test_a_tool_with_a_small_part_of_the_first_ones_trouble_is_no_lead(report):
+    health = report(*[run(TOOLS, REFUSED, outcome="failed")] * 6, run(TOOLS, MISSED, outcome="failed")).health
+    assert [len(health.troubled), [own.name for own in health.leads]] == [2, ["update_route"]]
+
+
+def test_errors_are_quoted_by_their_telling_line_and_the_commonest_kind_first(report):
+    def build(output):
+        return "bash", {"command": output}, f"Exit code 1\nnpm warn old config\n{output}"
+
+    made = report(run(None, build("No such file"), build("TypeError: line 3"), build("TypeError: line 9")))
+    assert made.typical_errors("bash") == ["TypeError: line 3", "No such file"]
 
 
 def test_muting_a_rule_changes_the_state_and_the_count(report, library):
@@ -94,11 +107,21 @@ def test_muting_a_rule_changes_the_state_and_the_count(report, library):
     assert not Report(library, "default").health.tools["find_parcel"].with_rule("loop")
 
 
+def test_a_prepared_report_is_kept_until_the_project_changes(load, library):
+    load(run(TOOLS, REFUSED))
+    prepare(library, "default")
+    assert {"health", "static_lint"} <= vars(current(library, "default")).keys()
+    load(run(TOOLS, FOUND))
+    assert len(current(library, "default").health.runs) == 2
+
+
 def test_replays_and_other_projects_are_not_counted(load, library):
     [opened] = load(run(TOOLS, FOUND))
     [other] = load(run(TOOLS, FOUND, FOUND, FOUND, FOUND), project="other")
+    before = tool_measures.state(library.db, "default")
     store(library, replace(other.run.transcript, origin=Origin(opened.row.id, "d1")), "default", "replay")
     assert len(listing.ids(library.db, listing.Filter(tool="find_parcel", replays=True))) == 2
+    assert tool_measures.state(library.db, "default") == before
     health = Report(library, "default").health
     assert (len(health.runs), health.tools["find_parcel"].totals.calls, health.findings) == (1, 1, [])
 
@@ -115,7 +138,8 @@ def test_a_tools_name_leaves_the_file_with_its_last_transcript(load, library):
 
 
 def test_a_ceiling_is_the_95th_percentile_of_passed_runs():
-    lengths = [Length(pk, pk, 10 * pk, None, None, True) for pk in range(1, 26)]
+    pks = range(1, 26)
+    lengths = Lengths(pks, pks, [10 * pk for pk in pks], [None] * 25, [None] * 25, [True] * 25)
     passed, failed = frozenset(range(1, 21)), frozenset(range(21, 26))
     steps = ceiling("decisions", lengths, failed, passed)
     assert (steps.value, steps.stopped) == (19, failed | {20})
@@ -123,6 +147,13 @@ def test_a_ceiling_is_the_95th_percentile_of_passed_runs():
     assert ceiling("tokens", lengths, frozenset(), frozenset()).value == 240
     assert ceiling("seconds", lengths, failed, passed) is None
     assert ceiling("decisions", lengths, failed | passed, frozenset()) is None
+
+
+def test_ceilings_come_from_the_stored_runs(report):
+    made = report(run(TOOLS, FOUND, outcome="passed"), run(TOOLS, FOUND, MOVED, outcome="failed"))
+    steps, tokens, cost, seconds = made.ceilings.values()
+    assert (steps.value, steps.stopped, tokens.stopped, tokens.estimated) == (2, {2}, {2}, True)
+    assert cost is seconds is None
 
 
 def test_runs_on_one_path_make_a_pipeline_and_a_merge_candidate(report):

@@ -146,7 +146,12 @@ CASES = [
         pair("get_rate", "get_current_rate", "What a box costs to send.", "The price of postage."),
         pair("get_rate", "get_night_rate", "What a box costs to send.", "The price of postage at night."),
     ),
-    ("weak-description", "warning", one("track_parcel", "TODO: say what this does"), one("add_todo", "Todo items go on the driver's list.")),
+    (
+        "weak-description",
+        "warning",
+        one("track_parcel", "TODO: say what this does"),
+        one("add_todo", "Todo items go on the driver's list."),
+    ),
     ("vague-name", "warning", one("call_backend"), one("update_profile")),
     (
         "endpoint-mirror",

@@ -1,12 +1,13 @@
 """Where a run should be stopped, judging by how far the successful ones went."""
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass
-from math import ceil
+from itertools import pairwise
+from math import ceil, inf
 from typing import Literal, NamedTuple, TypeAlias
 
-from storage.tool_measures import Length, Runs
+from storage.tool_measures import Lengths, Runs
 from studio.analysis.health.measures import percentile
 
 Measure: TypeAlias = Literal["decisions", "tokens", "cost_usd", "seconds"]
@@ -33,27 +34,30 @@ class Ceiling:
     bars: list[Bar]
 
 
-def ceiling(measure: Measure, lengths: list[Length], failed: Runs, passed: Runs) -> Ceiling | None:
+def ceiling(measure: Measure, lengths: Lengths, failed: Runs, passed: Runs) -> Ceiling | None:
     """From the passed runs, or where none is marked so, from those not marked as failed. None with nothing to go by."""
-    at = Length._fields.index(measure)
-    values: dict[int, float] = {length.pk: value for length in lengths if (value := length[at]) is not None}
-    basis = frozenset(passed & values.keys() if passed else values.keys() - failed)
-    if (limit := percentile(sorted([values[pk] for pk in basis]), 95)) is None:
+    column = zip(lengths.pks, getattr(lengths, measure), strict=True)
+    values: dict[int, float] = {pk: value for pk, value in column if value is not None}
+    known = frozenset(values)
+    groups = {"failed": known & failed, "passed": known & passed, "unknown": known - failed - passed}
+    basis = groups["passed" if passed else "unknown"]
+    if (limit := percentile(Counter(map(values.__getitem__, basis)), 95)) is None:
         return None
-    stopped = frozenset([pk for pk, value in values.items() if value > limit])
-    estimated = measure in ("tokens", "cost_usd") and not all(length.usage_complete for length in lengths)
-    return Ceiling(measure, limit, basis, stopped, estimated, _bars(values, limit, failed, passed))
-
-
-def _bars(values: dict[int, float], limit: float, failed: Runs, passed: Runs) -> list[Bar]:
-    """The last bar also holds everything past three times the ceiling, so one runaway cannot flatten the chart."""
+    # The last bar also holds everything past three times the ceiling, so one runaway cannot flatten the chart.
     width = min(max(values.values()), 3 * limit) / _BARS or 1
-    if isinstance(limit, int):
-        width = ceil(width)
-    edges = [width * step for step in range(1, _BARS)]
-    groups = {"failed": failed, "passed": passed, "unknown": values.keys() - failed - passed}
-    return [
-        Bar(step * width, (step + 1) * width, outcome, runs)
+    bars = [
+        bar
         for outcome, pks in groups.items()
-        for step, runs in Counter([bisect_left(edges, values[pk]) for pk in pks if pk in values]).items()
+        for bar in _bars(
+            sorted(map(values.__getitem__, pks)), ceil(width) if isinstance(limit, int) else width, outcome
+        )
     ]
+    stopped = frozenset([pk for pk, value in values.items() if value > limit])
+    estimated = measure in ("tokens", "cost_usd") and not all(lengths.usage_complete)
+    return Ceiling(measure, limit, basis, stopped, estimated, bars)
+
+
+def _bars(ordered: list[float], width: float, outcome: str) -> list[Bar]:
+    edges = [-inf, *(width * step for step in range(1, _BARS)), inf]
+    counts = (upper - lower for lower, upper in pairwise(bisect_right(ordered, edge) for edge in edges))
+    return [Bar(step * width, (step + 1) * width, outcome, runs) for step, runs in enumerate(counts) if runs]

@@ -17,6 +17,7 @@ class Item(NamedTuple):
     status: Status
     evidence: str
     runs: Runs = frozenset()
+    from_lint: bool = False
 
 
 _DEFINITIONS = {
@@ -68,7 +69,7 @@ def checklist(health: Health, lint: Sequence[LintFinding], has_prompt: bool, unc
 
     calls = added([tool.totals for tool in health.tools.values()])
     question = f"No tool has over {INVALID_ALERT:.0%} invalid arguments"
-    over = [tool for tool in health.tools.values() if tool.totals.invalid > INVALID_ALERT * tool.totals.checked]
+    over = [tool for tool in health.tools.values() if tool.often_invalid]
     if over:
         rates = listed(f"{tool.name} {tool.totals.invalid / tool.totals.checked:.1%}" for tool in over)
         yield Item(question, "problem", f"{rates}.", union(tool.totals.invalid_runs for tool in over))
@@ -93,7 +94,7 @@ def _from_lint(question: str, rules: tuple[str, ...], lint: Sequence[LintFinding
     if shown := serious or found:
         tools = listed((tool for finding in shown for tool in finding.tools), 3)
         evidence = f"{listed(finding.rule for finding in shown)}{f': {tools}' if tools else ''}."
-        return Item(question, "problem" if serious else "worth a look", evidence)
+        return Item(question, "problem" if serious else "worth a look", evidence, from_lint=True)
     return Item(question, "not checked", gap) if gap else Item(question, "nothing found", f"By lint: {listed(rules)}.")
 
 

@@ -1,23 +1,27 @@
 """The health of each tool, and which to fix first."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate
 from math import ceil
 from typing import TypeVar
 
 from storage.tool_measures import Found, Runs, Totals, Used
 
 INVALID_ALERT = 0.02
+_LEADS, _SMALLEST_LEAD = 3, 0.2
 
 _Number = TypeVar("_Number", int, float)
 
 
-def percentile(ordered: Sequence[_Number], percent: int) -> _Number | None:
-    """By nearest rank, so it is a value that occurred."""
-    return ordered[ceil(len(ordered) * percent / 100) - 1] if ordered else None
+def percentile(times: Mapping[_Number, int], percent: int) -> _Number | None:
+    """Of values and how often each occurred. By nearest rank, so it is one of them."""
+    values = sorted(times)
+    ranks = list(accumulate(map(times.__getitem__, values)))
+    return values[bisect_left(ranks, ceil(ranks[-1] * percent / 100))] if values else None
 
 
 def rate(part: int, whole: int) -> float | None:
@@ -28,6 +32,15 @@ def union(sets: Iterable[Runs]) -> Runs:
     return frozenset[int]().union(*sets)
 
 
+def warnings(findings: Iterable[Found]) -> list[Found]:
+    """Those other than notes, one for each rule at its worst severity, the commonest first."""
+    merged: dict[str, Found] = {}
+    for found in sorted((f for f in findings if f.severity != "note"), key=lambda f: f.severity != "error"):
+        first = merged.setdefault(found.rule, found)
+        merged[found.rule] = first._replace(runs=first.runs | found.runs)
+    return sorted(merged.values(), key=lambda found: (-len(found.runs), found.rule))
+
+
 def added(versions: Sequence[Totals]) -> Totals:
     if len(versions) == 1:
         return versions[0]
@@ -36,7 +49,7 @@ def added(versions: Sequence[Totals]) -> Totals:
         runs=union(version.runs for version in versions),
         error_runs=union(version.error_runs for version in versions),
         invalid_runs=union(version.invalid_runs for version in versions),
-        sizes=tuple(sorted(chain.from_iterable(version.sizes for version in versions))),
+        sizes=sum((version.sizes for version in versions), Counter[int]()),
         carried_usd=None if None in prices or not prices else sum(filter(None, prices), 0.0),
         calls=sum(version.calls for version in versions),
         errors=sum(version.errors for version in versions),
@@ -71,13 +84,13 @@ class ToolHealth:
     def totals(self) -> Totals:
         return added([version.totals for version in self.versions])
 
-    @property
+    @cached_property
     def warnings(self) -> list[Found]:
-        """Its findings other than notes, one for each rule."""
-        serious = sorted((f for f in self.findings if f.severity != "note"), key=lambda f: f.severity != "error")
-        worst = {found.rule: found for found in reversed(serious)}
-        merged = [f._replace(runs=union(g.runs for g in serious if g.rule == rule)) for rule, f in worst.items()]
-        return sorted(merged, key=lambda found: (-len(found.runs), found.rule))
+        return warnings(self.findings)
+
+    @property
+    def often_invalid(self) -> bool:
+        return self.totals.invalid > INVALID_ALERT * self.totals.checked
 
     @property
     def definition_tokens(self) -> int:
@@ -109,18 +122,24 @@ class Health:
     def troubled(self) -> list[ToolHealth]:
         """By failed runs with trouble, discounted by how often passed runs had it too."""
 
-        def weight(tool: ToolHealth) -> tuple[float, int]:
+        def weight(tool: ToolHealth) -> tuple[float, int, int]:
             failing = rate(len(tool.trouble & self.failed), len(self.failed)) or 0
             passing = rate(len(tool.trouble & self.passed), len(self.passed)) or 0
-            return failing and failing * failing / (failing + passing), len(tool.trouble)
+            return failing and failing * failing / (failing + passing), len(tool.trouble), tool.totals.errors
 
         return sorted((tool for tool in self.tools.values() if tool.trouble), key=weight, reverse=True)
 
+    @property
+    def leads(self) -> list[ToolHealth]:
+        """The few to fix first. One with a small part of the first one's trouble would only distract."""
+        least = _SMALLEST_LEAD * len(self.troubled[0].trouble) if self.troubled else 0
+        return [tool for tool in self.troubled[:_LEADS] if len(tool.trouble) >= least]
+
     @cached_property
-    def unexplained(self) -> Runs:
-        """Failed runs with no error from a tool, and no finding but notes."""
-        flagged = union(found.runs for found in self.findings if found.severity != "note")
-        return self.failed - flagged - union(tool.trouble for tool in self.troubled)
+    def trouble(self) -> Runs:
+        """Runs with an error from a tool, or with any finding but a note."""
+        flagged = (found.runs for found in self.findings if found.severity != "note")
+        return union([*flagged, *(tool.trouble for tool in self.troubled)])
 
     def current_lists(self) -> list[Used]:
         """Each tool's newest list, which leaves out lists whose tools have all been seen since."""

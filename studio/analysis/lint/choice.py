@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from importers.values import as_dict, as_list, dig
-from storage.model import Severity
+from storage.model import Json, Severity
 from studio.analysis.effects import tool_effect
 from studio.analysis.lint.subject import Hit, Parameter, Subject, Tool
 from studio.analysis.lint.wording import ACTIONS, clipped, is_plural, listed, meaning, overlap, sentences, series, words
@@ -41,7 +41,8 @@ _MACHINERY = meaning(
 )
 _METHODS = {"get", "post", "put", "patch", "delete"}
 _GENERATED_NAME = re.compile(r"(?:Api|Controller)[._]|(?:^|_)api_v\d|^(?:get|post|put|patch|delete)_(?:api|v\d)_")
-_ROUTE = re.compile(r"\b(?:GET|POST|PUT|PATCH|DELETE) +/\S*")
+# A route, or the table of status codes that comes with one.
+_ROUTE = re.compile(r"\b(?:GET|POST|PUT|PATCH|DELETE) +/\S*|^\W*[245]\d\d\W*: ", re.MULTILINE)
 _PATH = re.compile(r"(?<!\S)/\w\S*")
 _KEY = re.compile(r"(?:^|_)(?:id|uuid|number|key|slug|path|url|name)$")
 _MODES = {"action", "operation", "op", "command", "cmd", "subcommand", "verb"}
@@ -238,7 +239,7 @@ def mode_flag(subject: Subject) -> Iterator[Hit]:
 def _switches(tool: Tool) -> Iterator[tuple[str, list[str], bool]]:
     """Each argument that has a few named values, with those values and whether the schema branches on it."""
     branches = [as_dict(b) for key in ("oneOf", "anyOf", "allOf") for b in as_list(tool.schema.get(key))]
-    tested = defaultdict(list)
+    tested: dict[str, list[Json]] = defaultdict(list)
     for branch in (tool.schema.get("if"), *(branch.get("if", branch) for branch in branches)):
         for name, schema in as_dict(dig(branch, "properties")).items():
             tested[name] += as_list(dig(schema, "enum")) or [dig(schema, "const")]

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -15,7 +16,7 @@ from studio.analysis.run import Action, Run
 
 Place: TypeAlias = tuple[str, str]  # a tool, and the path of a parameter or of a result's field
 
-_TOKEN = re.compile(r"[^\W\d_]+|\d+")
+_TOKEN = re.compile(r"[^\W\d_]+|(?!0\d)\d+")
 _NOTHING = re.compile(r"\W*(?:null|none|no (?:\w+ ){0,2}(?:results?|match\w*|found)\b.*|\w+\W+\[\]\W*)?", re.IGNORECASE)
 _MAX_VALUE_CHARS, _MAX_RESULT_CHARS = 80, 200_000
 
@@ -63,6 +64,8 @@ class Evidence:
     switches: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
     # The first tool was called with the parameters of the second.
     swaps: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
+    # Prompts and definitions recur from one transcript to the next.
+    _shared_tokens: Callable[[str], set[str]] = field(default_factory=lambda: lru_cache(maxsize=16)(tokens))
 
     def add(self, name: str, run: Run) -> None:
         """`name` is how findings refer to this transcript."""
@@ -84,12 +87,14 @@ class Evidence:
         for action in actions:
             assert action.decision
             for message in run.messages[read : action.message]:
-                if message.role != "assistant":
+                if message.role == "system":
+                    known |= self._shared_tokens(message.text)
+                elif message.role != "assistant":
                     known |= tokens(" ".join([message.text, *(r.text for r in message.results if not failed(r))]))
             read = action.message
             if (setup := run.setup(action.decision)) not in setups:
                 setups.add(setup)
-                known |= tokens(" ".join([setup.system or "", *(tool.definition for tool in setup.tools)]))
+                known |= self._shared_tokens(" ".join([setup.system or "", *(tool.definition for tool in setup.tools)]))
             for path, value in leaves(as_dict(action.arguments)):
                 sent = self.sent[action.call.name, path]
                 sent.all.add(name)
@@ -132,7 +137,7 @@ class Evidence:
 
 def tokens(text: str) -> set[str]:
     """Runs of letters or of digits, so that case, punctuation and leading zeros make no difference."""
-    return {token.lstrip("0") for token in _TOKEN.findall(text.lower())}
+    return set(_TOKEN.findall(text.lower()))
 
 
 def is_id(path: str) -> bool:

@@ -23,7 +23,8 @@ def ceilings(report: Report) -> None:
     basis = "passed" if health.passed else "are not marked as failed (none is marked as passed)"
     st.caption(
         f"Each ceiling is the 95th percentile of the runs that {basis}. Set all three: decisions, tokens or cost, and "
-        "wall clock. When a run reaches one, have it stop and say what it has learned."
+        "wall clock. When a run reaches one, have it stop and say what it has learned. "
+        "A chart's last bar holds all that is beyond it."
     )
     for column, (measure, ceiling) in zip(st.columns(4, border=True), report.ceilings.items(), strict=True):
         with column:
@@ -53,8 +54,11 @@ def _effect(ceiling: Ceiling, health: Health) -> None:
                     hit = stopped & runs
                     runs_link(f"{len(hit):,} {outcome}", hit, f"{outcome} {about}", f"{key}-{outcome}")
     _chart(ceiling)
-    few = " That is too few to trust." * (len(ceiling.basis) < ENOUGH_RUNS)
-    st.caption(f"From {figures.count(len(ceiling.basis), 'run')}.{few} The last bar holds all that is beyond it.")
+    runs_link(
+        f"Taken from {figures.count(len(ceiling.basis), 'run')}", ceiling.basis, "successful runs", f"{key}-basis"
+    )
+    if len(ceiling.basis) < ENOUGH_RUNS:
+        st.caption("That is too few to trust.")
 
 
 def _chart(ceiling: Ceiling) -> None:

@@ -1,6 +1,6 @@
 """Lint with evidence from the transcripts, and the checklist."""
 
-from itertools import groupby
+from collections import defaultdict
 
 import streamlit as st
 
@@ -10,7 +10,7 @@ from studio.figures import count
 from studio.tool_health import MAX_LISTS, Report
 from studio.ui import links, parts
 from studio.ui.text import literal
-from studio.ui.tools.jumps import edit_button, runs_link
+from studio.ui.tools.jumps import edit_button, runs_link, tab_link
 
 _SHOWN_PER_RULE = 10
 _STATUS = {
@@ -39,9 +39,10 @@ def lint(report: Report) -> None:
     st.caption(f"{sampled(report)}{limited} To gate CI, run “`studio lint FILE --fail-on warning`”.")
     if not report.lint:
         st.success("Lint found nothing in these definitions.")
-    order = list(dict.fromkeys(finding.rule for finding in report.lint))
-    for rule, group in groupby(sorted(report.lint, key=lambda f: order.index(f.rule)), lambda finding: finding.rule):
-        findings = list(group)
+    by_rule = defaultdict(list)
+    for finding in report.lint:
+        by_rule[finding.rule].append(finding)
+    for rule, findings in by_rule.items():
         with st.container(border=True, gap="xsmall"):
             st.markdown(f"**{rule}** · {RULES[rule].why}")
             for at, finding in enumerate(findings[:_SHOWN_PER_RULE]):
@@ -71,5 +72,7 @@ def checklist(report: Report) -> None:
                 st.markdown(f"**{item.question}**", width=380)
                 if item.runs:
                     runs_link(literal(item.evidence), item.runs, item.evidence, f"item-{at}")
+                elif item.from_lint:
+                    tab_link(literal(item.evidence), "Lint", f"item-{at}")
                 else:
                     st.container().markdown(literal(item.evidence))

@@ -6,25 +6,27 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import streamlit as st
 
 from storage import tool_measures
-from storage.model import digest
 from storage.tool_measures import Found
 from studio.figures import count
 from studio.tool_health import Report
 from studio.ui import links, markup, parts
 from studio.ui.session import library
+from studio.ui.text import literal, plain
 
 Transcripts: TypeAlias = Collection[int] | Collection[str]  # by `pk` or by id
+_PAGE_ROWS = 20
 
 
 class Cell(NamedTuple):
     value: Any
     runs: Transcripts = ()
     about: str = ""  # what the list calls them
+    tool: str = ""  # leads to this tool's tab instead
 
 
 class Column(NamedTuple):
     title: str
-    written: Callable[[Any], object] = "{:,}".format
+    written: Callable[[Any], str] = "{:,}".format
     meaning: str = ""
 
 
@@ -41,38 +43,47 @@ def runs_link(label: str, runs: Transcripts, about: str, key: str) -> None:
         links.go("transcripts", set=selection(runs, about))
 
 
+def tab_link(label: str, tab: str, key: str, **state: str) -> None:
+    """A link to the page that is already open would leave its tabs as they are."""
+    st.button(f":blue[{label}]", key, type="tertiary", on_click=st.session_state.update, args=[{"tab": tab, **state}])
+
+
 def finding_link(found: Found, key: str) -> None:
     label = f"{parts.badge(found.severity, found.rule)} in {count(len(found.runs), 'run')}"
-    runs_link(label, found.runs, f"runs with {found.rule} in {found.tool}", f"{key}-{found.rule}-{found.severity}")
+    about = f"runs with {found.rule}{f' in {found.tool}' if found.tool else ''}"
+    runs_link(label, found.runs, about, f"{key}-{found.rule}-{found.severity}")
 
 
 def edit_button(
     report: Report, tool: str, key: str, kind: Literal["primary", "secondary", "tertiary"] = "secondary"
 ) -> None:
-    if st.button("Edit & replay", key=key, icon=":material/edit:", type=kind):
+    """With no definition in the logs there is nothing to edit, so it opens the step where the tool went wrong."""
+    editable = any(version.name for version in report.health.tools[tool].versions)
+    label, icon = ("Edit & replay", "edit") if editable else ("Open an example", "bug_report")
+    if st.button(label, key=key, icon=f":material/{icon}:", type=kind):
         transcript_id, decision = report.place_to_edit(tool)
-        links.go("debugger", t=transcript_id, step=decision.step, view="edit", tool=tool)
+        editor = {"view": "edit", "tool": tool} if editable else {}
+        links.go("debugger", t=transcript_id, step=decision.step, **editor)
 
 
 def table(rows: Sequence[Mapping[str, Cell]], columns: Mapping[str, Column], key: str) -> None:
-    """Each figure links to its transcripts, by way of this page: only it knows which they are."""
-    here = {name: st.query_params.get(name) for name in ("tab", "tool")}
-    # Going back from the list returns to this address, and must not jump again.
-    if (asked := st.query_params.get("open")) and asked != st.session_state.get("opened_figure"):
-        for cell in (cell for row in rows for cell in row.values() if cell.runs and _name(cell) == asked):
-            st.session_state["opened_figure"] = asked
-            links.go("transcripts", set=selection(cell.runs, cell.about))
-
-    def written(cell: Cell, column: Column) -> object:
-        value = "–" if cell.value is None else column.written(cell.value)
-        return markup.link(value, "tools", **here, open=_name(cell)) if cell.runs else value
-
-    markup.table(
-        [markup.explained(column.title, column.meaning) for column in columns.values()],
-        ([written(row[name], columns[name]) for name in columns] for row in rows[markup.page_of(len(rows), key)]),
-        "measures",
-    )
+    """A grid of buttons, because a link in an HTML table reloads the whole app. Empty columns are left out."""
+    columns = {name: column for name, column in columns.items() if any(row[name].value is not None for row in rows)}
+    grid = st.container(key=f"grid-{key}", gap=None)
+    shown = rows[markup.page_of(len(rows), key, _PAGE_ROWS)]
+    with grid:
+        headings = "".join(markup.explained(column.title, column.meaning) for column in columns.values())
+        st.html(f"<style>.st-key-grid-{key} {{ --figures: {len(columns) - 1} }}</style>{headings}")
+        for at, row in enumerate(shown):
+            for place, (name, column) in enumerate(columns.items()):
+                _cell(row[name], column, f"{key}-{at}-{place or 'heads'}")
 
 
-def _name(cell: Cell) -> str:
-    return digest(cell.about)[:10]
+def _cell(cell: Cell, column: Column, key: str) -> None:
+    written = "–" if cell.value is None else column.written(cell.value)
+    if cell.tool:
+        tab_link(literal(written), "Tool", key, name=cell.tool)
+    elif not cell.runs:
+        st.text(plain(written))
+    elif st.button(literal(written), key, type="tertiary"):
+        links.go("transcripts", set=selection(cell.runs, cell.about))

@@ -1,15 +1,20 @@
 """The columns and charts that tools and versions share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from heapq import nlargest
+
+import streamlit as st
 
 from storage.tool_measures import Runs, Totals
 from studio import figures
-from studio.analysis.health.measures import INVALID_ALERT, percentile, rate
+from studio.analysis.health.measures import INVALID_ALERT, ToolHealth, percentile, rate
+from studio.tool_health import Report
 from studio.ui import palette
 from studio.ui.charts import bars
 from studio.ui.tools.jumps import Cell, Column
 
 PERCENT, _ESTIMATE = "{:.1f}%".format, "~{:,.0f}".format
+_CHARTED = 15
 COLUMNS = {
     "calls": Column("Calls"),
     "runs": Column("Runs", meaning="Runs that called it"),
@@ -70,3 +75,23 @@ def size_chart(named: Mapping[str, Totals]) -> None:
     rows = [(name, f"p{p}", percentile(totals.sizes, p)) for name, totals in named.items() for p in (50, 95)]
     colours = {"p50": palette.CONTEXT["results"], "p95": palette.CONTEXT["system"]}
     bars("Size of a result", "tokens (estimated)", rows, colours)
+
+
+def charts(report: Report) -> None:
+    def top(key: Callable[[ToolHealth], float]) -> list[ToolHealth]:
+        return [tool for tool in nlargest(_CHARTED, report.health.tools.values(), key) if key(tool)]
+
+    errors, sizes, costs = st.columns(3, gap="medium")
+    with errors:
+        worst = top(lambda tool: (tool.totals.errors + tool.totals.invalid) / (tool.totals.calls or 1))
+        error_chart({tool.name: tool.totals for tool in worst})
+    with sizes:
+        size_chart({tool.name: tool.totals for tool in top(lambda tool: percentile(tool.totals.sizes, 95) or 0)})
+    with costs:
+        rows = [
+            (tool.name, series, tokens)
+            for tool in top(lambda tool: tool.totals.carried_tokens + tool.definition_tokens)
+            for series, tokens in (("results", tool.totals.carried_tokens), ("definition", tool.definition_tokens))
+        ]
+        colours = {"results": palette.CONTEXT["results"], "definition": palette.CONTEXT["tools"]}
+        bars("Input paid for, over all runs", "tokens (estimated)", rows, colours, stack=True)

@@ -9,11 +9,11 @@ from storage.tool_measures import Runs
 from studio.analysis.health.measures import Version
 from studio.tool_health import Report, diff
 from studio.ui import parts
-from studio.ui.text import plain
+from studio.ui.text import literal, plain
 from studio.ui.tools import measures
 from studio.ui.tools.jumps import Cell, Column, edit_button, finding_link, table
 
-_TABLED, _CHARTED = 50, 8
+_TABLED, _CHARTED, _ERRORS = 20, 8, 4
 
 
 def tool(report: Report) -> None:
@@ -23,15 +23,19 @@ def tool(report: Report) -> None:
         return
     names = list(dict.fromkeys([*(own.name for own in health.troubled), *health.tools]))
     with st.container(horizontal=True, vertical_alignment="center"):
-        name = st.selectbox("Tool", names, key="tool", bind="query-params", label_visibility="collapsed", width=360)
+        # Not `tool`: Streamlit refuses to set a bound parameter, and the editor's address has that one.
+        name = st.selectbox("Tool", names, key="name", bind="query-params", label_visibility="collapsed", width=360)
         own = health.tools[name]
         edit_button(report, name, "edit", "primary")
         for found in own.findings:
             finding_link(found, "rule")
     _versions(report, name, own.versions, len(own.versions), own.with_rule("loop"))
-    for finding in report.static_lint:
-        if name in finding.tools:
-            st.markdown(parts.finding(finding))
+    with st.container(gap="xsmall"):
+        for error in report.typical_errors(name)[:_ERRORS]:
+            st.markdown(f"{parts.badge('error', 'returned')} {literal(error)}")
+        for finding in report.static_lint:
+            if name in finding.tools:
+                st.markdown(parts.finding(finding))
     if defined := [version for version in own.versions if version.name]:
         _texts(name, defined, lambda version: report.definition(name, version), "json")
     else:
@@ -59,7 +63,7 @@ def _versions(report: Report, subject: str, versions: list[Version], total: int,
         figures = measures.cells(version.totals, about, report.health.failed, loops & version.totals.runs)
         rows.append({"version": Cell(_label(version), version.runs, f"runs that were given {about}"), **figures})
     columns = {"version": Column("Version", str, "A hash of the text"), **measures.COLUMNS}
-    table(rows, columns, f"versions-{subject}")
+    table(rows, columns, "versions")
     part = f"{len(shown):,} of {total:,} versions. " if total > len(shown) else ""
     caution = " The newest import is last. Versions met different requests: only a replay shows what an edit did." * (
         total > 1

@@ -1,22 +1,21 @@
 """Tools: what to fix first, and the health of each tool and version across a project.
 
-Address: `tab` (a key of `_TABS`), `tool` on the tab Tool, and `open`, which leads on to the runs behind a figure.
+Address: `tab` (a key of `_TABS`), and `name` on the tab Tool.
 """
 
 from pathlib import Path
 
 import streamlit as st
 
-from storage import tool_measures
-from studio import background, figures
-from studio.tool_health import Report
+from studio import background, figures, tool_health
 from studio.ui import links, parts
 from studio.ui.session import library, project
-from studio.ui.tools import ceilings, checks, overview, paths, versions
+from studio.ui.tools import ceilings, checks, measures, overview, paths, versions
 
 _STYLE = Path(overview.__file__).with_name("tools.css")
 _TABS = {
     "Overview": overview.overview,
+    "Charts": measures.charts,
     "Tool": versions.tool,
     "Prompt": versions.prompt,
     "Lint": checks.lint,
@@ -26,17 +25,11 @@ _TABS = {
 }
 
 
-@st.cache_resource(max_entries=2, show_spinner=False)
-def _report(database: str, name: str, state: str) -> Report:
-    return Report(library(), name)
-
-
 def page() -> None:
-    db = library().db
     with st.container():  # always there, so that the tabs keep their place
         if waiting := background.refresh(library(), project()):
             st.caption(f"Analysing {figures.count(waiting, 'transcript')} again, so figures may change.")
-    report = _report(str(db.path), project(), tool_measures.state(db, project()))
+    report = tool_health.current(library(), project())
     if not report.health.runs:
         about = "Across all your runs: which tools fail, what each one costs, and what lint finds in their definitions."
         with parts.welcome("See what to fix first", about):
