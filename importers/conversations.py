@@ -61,8 +61,8 @@ class Conversations:
     def __init__(self, builder: Builder | None = None) -> None:
         self.all: list[Conversation] = []
         self._builder = builder
-        self._turns: dict[Api, dict[str, Turn]] = defaultdict(dict)
-        self._shared: dict[str, Json] = {}
+        self._turns: dict[Api, dict[str | int, Turn]] = defaultdict(dict)  # by text, and by the address of its JSON
+        self._shared: dict[str | int, Json] = {}  # likewise
         self._as_sent: dict[Builder, dict[int, Turn]] = defaultdict(dict)
         self._waiting: Waiting[Conversation] = Waiting()
         self._on_server: dict[str, tuple[Conversation, list[Span], tuple[str, ...]]] = {}
@@ -74,7 +74,8 @@ class Conversations:
         """The same exchange in little memory, for a source that must hold many before it adds them."""
         request, raws = wire.split_request(exchange.api, exchange.request)
         history = [self._turn(exchange.api, raw).message.raw for raw in raws]
-        return replace(exchange, request=wire.join_request(exchange.api, self._share(request), history))
+        request = wire.join_request(exchange.api, self._share(request), history)
+        return replace(exchange, request=request, response=self._share(exchange.response))
 
     def add(self, exchange: Exchange, fallback: Conversation | None = None) -> Conversation:
         """`fallback` is the conversation that the source knows it belongs to, if its history does not tell."""
@@ -144,12 +145,18 @@ class Conversations:
         """Every request repeats its tools and prompt; keep one copy of each in memory."""
         if not isinstance(body, dict):
             return body
-        return {key: self._shared.setdefault(to_json(value), value) for key, value in body.items()}
+        return {key: self._one_copy(value) for key, value in body.items()}
+
+    def _one_copy(self, value: Json) -> Json:
+        if id(value) not in self._shared:
+            value = self._shared.setdefault(to_json(value), value)
+            self._shared[id(value)] = value
+        return value
 
     def _turn(self, api: Api, raw: Json) -> Turn:
-        turns, text = self._turns[api], to_json(raw)
-        if (turn := turns.get(text)) is None:
-            turn = turns[text] = Turn.of(wire.decode(api, raw))
+        turns = self._turns[api]
+        if (turn := turns.get(id(raw)) or turns.get(text := to_json(raw))) is None:
+            turn = turns[text] = turns[id(raw)] = Turn.of(wire.decode(api, raw))
         return turn
 
     def _last_sent(self, builder: Builder, message_indexes: Iterable[int]) -> list[Turn]:

@@ -4,9 +4,11 @@ import gzip
 import io
 import os
 import re
+import shutil
 import tempfile
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -27,13 +29,15 @@ _FREELY_UNPACKED_BYTES = 64 * 2**20
 # zipfile unpacks these whole, whatever size they declare.
 _UNBOUNDED_METHODS = (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 
-# What version control, file managers, authors and Claude Code leave among the logs.
+# What version control, file managers, authors and agents leave among the logs.
 _CLUTTER = re.compile(
     r"(^|/)(\.git|__MACOSX|__pycache__)/|/tool-results/[^/]*\.txt$"
     r"|(^|/)(\.DS_Store|Thumbs\.db|desktop\.ini|\._[^/]*|\.git\w+|(README|LICEN[CS]E)(\.md|\.txt)?"
-    r"|agent-\w+\.meta\.json|sessions-index\.json)$",
+    r"|agent-\w+\.meta\.json|sessions-index\.json|\.eventlog[\w.-]*)$",
     re.IGNORECASE,
 )
+
+_EVENT_FILE = re.compile(r"(events[/\\]event-\d+-[\w-]+|base_state)\.json$")
 
 UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, zstandard.ZstdError, NotImplementedError)
 
@@ -56,9 +60,29 @@ def from_paths(paths: Iterable[Path]) -> Iterator[InputFile]:
         if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a path that cannot be opened)
             yield _on_disk(path)
         elif found := [f for f in sorted(path.rglob("*")) if f.is_file() and not _is_clutter(f.relative_to(path))]:
-            yield from map(_on_disk, found)
+            yield from with_events_joined(map(_on_disk, found))
         else:
             yield _refused(str(path), "The folder holds no files. Choose the folder that has the logs.")
+
+
+def with_events_joined(files: Iterable[InputFile]) -> list[InputFile]:
+    """The OpenHands SDK saves a conversation as a folder with a file for each event. They are read as one."""
+    groups: dict[str | int, list[InputFile]] = defaultdict(list)
+    for position, file in enumerate(files):
+        groups[_EVENT_FILE.sub("", file.name) if _EVENT_FILE.search(file.name) else position].append(file)
+    return [group[0] if len(group) == 1 else _joined(str(folder), group) for folder, group in groups.items()]
+
+
+def _joined(folder: str, files: list[InputFile]) -> InputFile:
+    def open_all() -> IO[bytes]:
+        content = io.BytesIO()
+        for file in sorted(files, key=lambda file: file.name):
+            with file.open() as stream:
+                shutil.copyfileobj(stream, content)
+        content.seek(0)
+        return content
+
+    return InputFile(f"{folder}events", files[0].location, sum(file.size for file in files), open_all)
 
 
 def _on_disk(path: Path) -> InputFile:
@@ -154,7 +178,7 @@ def _members(file: InputFile, archive: zipfile.ZipFile) -> list[InputFile]:
     ]
     if not members:
         raise StudioError("The archive holds no files. Pack the logs again.")
-    return members
+    return with_events_joined(members)
 
 
 class _LimitedGzip(gzip.GzipFile):

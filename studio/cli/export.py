@@ -51,6 +51,7 @@ def export(
     table: Annotated[Table, typer.Option(help="The table, for csv and parquet.")] = "transcripts",
     failed_calls: Annotated[bool, typer.Option("--failed-calls", help="In requests, add calls with no reply.")] = False,
     keep_keys: Annotated[bool, typer.Option("--keep-keys", help="Do not mask text that looks like a key.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the --output file if it exists.")] = False,
     project: Project = "default",
     db: Db = None,
     as_json: AlwaysJson = False,
@@ -60,7 +61,9 @@ def export(
     from studio.export import formats
     from studio.export.masking import Masker
 
-    named = (name for name, suffix in SUFFIXES.items() if output and output.suffix == suffix and name != "requests")
+    named = (
+        name for name, suffix in SUFFIXES.items() if output and output.suffix.lower() == suffix and name != "requests"
+    )
     format = format or next(named, "bundle")
     if format == "parquet" and not output and sys.stdout.isatty():
         raise typer.BadParameter("Parquet is not text. Give --output FILE.")
@@ -71,6 +74,8 @@ def export(
         raise StudioError(f"The project {project} has no transcripts. Import some, or name another with --project.")
     if output and output.exists() and output.samefile(library.db.path):
         raise StudioError(f"{output} is the studio's database. Export to another file.")
+    if output and output.is_file() and output.stat().st_size and not force:
+        raise StudioError(f"{output} exists. Name another file, or replace it with --force.")
     masker = None if keep_keys else Masker()
     chunks = formats.export(library, ids, format, masker, table=table, failed_calls=failed_calls)
     if output:

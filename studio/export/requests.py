@@ -18,6 +18,7 @@ def records(opened: Opened) -> Iterator[JsonObject]:
             "api": decision.api,
             "fidelity": run.fidelity(decision),
             "gaps": run.gaps(decision),
+            "supplied": run.supplied_parts(decision),
             "request": run.request(decision),
             "response": decision.response,
             "reply": [run.messages[index].raw for index in range(*decision.reply)],

@@ -234,7 +234,8 @@ def test_a_shared_export_masks_keys_and_says_so(format, before, load):
     for table in ("transcripts", "results") if format == "csv" else ("transcripts",):
         done = command("export", "--format", format, "--table", table)
 
-        assert "Ab3d" not in done.stdout and "masked" in done.stderr
+        assert "Ab3d" not in done.stdout
+    assert "masked" in done.stderr  # of the last, which holds the messages: metadata is masked on import
 
 
 @pytest.mark.parametrize(
@@ -325,3 +326,20 @@ def test_a_patch_is_shown_with_its_lines_and_parallel_results_name_their_calls(l
 
     assert "q: one\ntwo" in page and "(empty)" in page
     assert '<b>lookup</b> <span class="asked quiet">{&#34;q&#34;: 2}' in page
+
+
+def test_a_file_is_replaced_only_with_force_and_its_suffix_counts_in_any_case(load, tmp_path):
+    load(conversation("Hi"))
+    (target := tmp_path / "MINE.CSV").write_text("my own")
+
+    with pytest.raises(StudioError, match="--force"):
+        command("export", "-o", target)
+    assert target.read_text() == "my own"
+    command("export", "-o", target, "--force")
+    assert "source_id" in next(csv.reader(io.StringIO(target.read_text("utf-8-sig"))))
+
+
+def test_requests_name_what_was_supplied(load):
+    load(conversation("Hi"), supplied=Supplied(system="Be brief."))
+
+    assert json.loads(command("export", "--format", "requests").stdout.splitlines()[0])["supplied"] == ["system"]

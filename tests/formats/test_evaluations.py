@@ -6,7 +6,7 @@ import zlib
 import pytest
 import zstandard
 
-from importers.files import from_bytes
+from importers.files import from_bytes, from_paths
 from studio.ingest import import_files
 from tests.formats.sessions import import_together, saw
 from tests.formats.test_every_format import FIXTURES
@@ -259,3 +259,18 @@ def test_the_single_score_of_the_first_inspect_logs_is_the_outcome(load):
     [run] = load(log)
 
     assert run.transcript.outcome == "failed"
+
+
+def test_the_folder_of_an_openhands_sdk_conversation_is_one_transcript(library, tmp_path):
+    log, events = fixture("openhands-sdk.json"), tmp_path / "run" / "events"
+    events.mkdir(parents=True)
+    for number, event in enumerate(log["history"]):
+        (events / f"event-{number:05}-id.json").write_text(json.dumps(event))
+    (events / ".eventlog.lock").touch()
+    state = {"workspace": {}, "stats": {"usage_to_metrics": {"agent": log["metrics"]}}}
+    (events.parent / "base_state.json").write_text(json.dumps(state))
+
+    [report] = import_files(library, from_paths([events.parent]))
+
+    assert (report.status, report.decisions, report.tool_results) == ("imported", 2, 1)
+    assert library.open(report.transcript_ids[0]).row.input_tokens == 200

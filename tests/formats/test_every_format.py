@@ -99,7 +99,7 @@ def test_a_bad_line_is_reported_and_costs_no_other(name, bad, library):
         ([{"type": "thread.started", "thread_id": "t1"}, {"type": "turn.started"}], "codex-exec-json", "rollout-*t1"),
         ([{"type": "start"}, {"type": "start-step"}], "vercel-ai-stream", "onFinish"),
         ([{"type": "result", "subtype": "success", "num_turns": 2}], "claude-stream-json", "stream-json"),
-        ([{"kind": "MessageEvent", "source": "user", "llm_message": {}}], "openhands", "cat events/*.json"),
+        ([{"kind": "MessageEvent", "source": "user", "llm_message": {}}], "openhands", "its folder"),
         ([{"eval": {"task": "t", "model": "m"}}], "inspect", "--log-samples"),
     ],
 )

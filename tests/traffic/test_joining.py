@@ -132,3 +132,14 @@ def test_a_responses_call_sent_back_under_its_item_id_continues_its_conversation
     logs = [([user("Go")], call), ([user("Go"), *back], says("Done."))]
     [run] = read([{"request": {"model": "m", "input": sent}, "response": {"output": [item]}} for sent, item in logs])
     assert [message.role for message in run.messages] == ["user", "assistant", "tool", "assistant"]
+
+
+@pytest.mark.parametrize(("order", "note"), [([0, 1, 1, 2], "logged twice"), ([0, 2, 1], "sorted")])
+def test_a_repeated_or_misplaced_line_does_not_split_its_conversation(order, note, read):
+    talk = [user("Go"), calls("look", "1"), result("ok", "1"), says("Done."), user("Bye"), says("Bye.")]
+    lines = [
+        {**line, "response": {**line["response"], "id": f"r{n}"}, "timestamp": f"2026-01-05T10:00:0{n}Z"}
+        for n, line in enumerate(exchanges(talk))
+    ]
+    [run] = read([lines[n] for n in order])
+    assert len(run.decisions) == 3 and note in "".join(read.report.notes)

@@ -1,24 +1,24 @@
 """Logs of requests and responses: both in one record, or each on a line of its own."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice, pairwise
-from typing import Literal
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from importers.conversations import Conversation, Conversations, Exchange
 from importers.document import Document, FileReport, Record, Source
 from importers.sources.apis.http_calls import HttpCall, OtherRequests
 from importers.sources.apis.log_records import BODY, REQUEST, RESPONSE, call_in, first, spelled
 from importers.sources.apis.rows import bare_reply, scope_of, with_later_row
-from importers.values import as_dict, as_name, as_text, without
+from importers.values import as_dict, as_list, as_name, as_text, dig, without
 from importers.wire.detect import api_of_request, api_of_response, is_message
-from storage.model import Json, JsonObject, StudioError, Transcript
+from storage.model import Json, JsonObject, StudioError, Transcript, to_json
 
 FORMAT = "request-log"
 PAIRED_BY_POSITION = "Several requests were open and the log has no ids, so this reply was paired by position."
 _KIND = ("type", "event", "direction", "kind", "phase")
 _CALL_ID = ("requestid", "callid", "correlationid", "reqid", "id")
-_RECORDS_TO_TELL_ORDER = 20
+_REPEATED = "Some calls were logged twice, with the same response id. Each counts once."
 
 
 def _half(value: Json) -> tuple[Literal["request", "response"], JsonObject] | None:
@@ -70,8 +70,14 @@ def _call(record: Json) -> HttpCall | None:
     return call_in(record) or (HttpCall("", None, reply_alone) if api_of_response(reply_alone) else None)
 
 
-def _exchanges(document: Document) -> Iterator[tuple[str, Exchange]]:
-    others = OtherRequests()
+class _Logged(NamedTuple):
+    place: str
+    exchange: Exchange
+    time: float | None  # the log's own: a provider's clock does not order a log
+
+
+def _calls(document: Document, conversations: Conversations) -> Iterator[_Logged]:
+    others, seen = OtherRequests(), set[Hashable]()
     for record, gaps in _whole_records(document.records):
         with document.report.guard(record.place):
             if (call := _call(record.value)) is None:
@@ -79,7 +85,13 @@ def _exchanges(document: Document) -> Iterator[tuple[str, Exchange]]:
             if exchange := call.exchange(scope=scope_of(call.metadata), gaps=gaps):
                 if call.status is None and not exchange.error:
                     exchange = replace(exchange, reply=bare_reply(exchange.api, exchange.response))
-                yield record.place, replace(exchange, model=exchange.model or as_name(call.metadata.get("modelId")))
+                model = exchange.model or as_name(call.metadata.get("modelId"))
+                exchange = conversations.compact(replace(exchange, model=model))
+                if (key := _identity(exchange)) and key in seen:
+                    document.report.note(_REPEATED)
+                    continue
+                seen.add(key)
+                yield _Logged(record.place, exchange, call.started_at)
             elif call.url or isinstance(call.request, dict):
                 call.refuse_if_damaged()
                 others.add(call.url)
@@ -88,29 +100,39 @@ def _exchanges(document: Document) -> Iterator[tuple[str, Exchange]]:
     others.note(document.report)
 
 
-def _oldest_first(
-    exchanges: Iterator[tuple[str, Exchange]], conversations: Conversations, report: FileReport
-) -> Iterable[tuple[str, Exchange]]:
-    """A database export often starts with the newest call."""
-    head = list(islice(exchanges, _RECORDS_TO_TELL_ORDER))
-    times = [exchange.started_at or 0 for _, exchange in head]
-    falling = len(times) > 1 and all(times) and times[0] > times[-1] and all(a >= b for a, b in pairwise(times))
-    if not falling:
-        return chain(head, exchanges)
-    report.note("The log runs from the newest call to the oldest, so it was read backwards.")
-    return reversed([(place, conversations.compact(exchange)) for place, exchange in chain(head, exchanges)])
+def _identity(compacted: Exchange) -> Hashable:
+    """Equal for a call that was logged twice. None without a response id, since a model can repeat itself."""
+    if not (dig(compacted.response, "id") or dig(compacted.response, "responseId")):
+        return None
+    # Equal values of a compacted request are one object.
+    sent = [id(item) for value in compacted.request.values() for item in as_list(value) or [value] if item]
+    return hash((to_json([compacted.response, compacted.metadata, compacted.started_at]), *sent))
+
+
+def _oldest_first(calls: list[_Logged], report: FileReport) -> list[_Logged]:
+    """A database export often starts with the newest call, and an asynchronous logger keeps no order."""
+    times = [call.exchange.started_at or 0 for call in calls]
+    if len(times) > 1 and all(times) and times[0] > times[-1] and all(a >= b for a, b in pairwise(times)):
+        report.note("The log runs from the newest call to the oldest, so it was read backwards.")
+        calls.reverse()
+    if all(call.time for call in calls) and any((a.time or 0) > (b.time or 0) for a, b in pairwise(calls)):
+        report.note("The calls are not in the order of their timestamps, so they were sorted.")
+        return sorted(calls, key=lambda call: call.time or 0)
+    return calls
 
 
 def read(document: Document) -> Iterator[Transcript]:
     conversations, report = Conversations(), document.report
     report.format = FORMAT
+    calls = list(_calls(document, conversations))
     fields: dict[Conversation, JsonObject] = {}
-    for place, exchange in _oldest_first(_exchanges(document), conversations, report):
-        with report.guard(place):
-            conversation = conversations.add(exchange)
-            fields[conversation] = with_later_row(fields.get(conversation, {}), exchange.metadata)
-    for conversation, named in fields.items():
-        yield conversation.finish(FORMAT, **named)
+    owners: dict[int, Conversation] = {}
+    for call in _oldest_first(calls, report):
+        with report.guard(call.place):
+            conversation = owners[id(call)] = conversations.add(call.exchange)
+            fields[conversation] = with_later_row(fields.get(conversation, {}), call.exchange.metadata)
+    for conversation in dict.fromkeys(owners[id(call)] for call in calls if id(call) in owners):
+        yield conversation.finish(FORMAT, **fields[conversation])
 
 
 def is_response(value: Json) -> bool:

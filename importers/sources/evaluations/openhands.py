@@ -109,7 +109,7 @@ def _total(run: JsonObject) -> Usage | None:
 
 def _run(events: list[Record], run: JsonObject, document: Document) -> Transcript:
     if len(events) == 1 and not run and openhands_sdk.is_event(events[0].value):
-        raise StudioError("It is one event of a conversation. Import the output of `cat events/*.json`.")
+        raise StudioError("It is one event of a conversation. Import its folder, which holds `events`.")
     stream = _Stream(as_name(dig(run, "metadata", "llm_config", "model") or dig(run, "metadata", "llm", "model")))
     translator = openhands_sdk.Translator([event.value for event in events], run)
     for event in events:

@@ -33,7 +33,7 @@ def _reply_key(event: Json) -> str | int:
 
 class Translator:
     def __init__(self, events: list[Json], run: JsonObject) -> None:
-        stats = (dig(event, "value", "usage_to_metrics") for event in events)
+        stats = (dig(event, key, "usage_to_metrics") for event in events for key in ("value", "stats"))
         metrics = [run.get("metrics"), *(entry for by_model in stats for entry in as_dict(by_model).values())]
         self.usages = {as_name(dig(u, "response_id")): u for m in metrics for u in as_list(dig(m, "token_usages"))}
         # Each of a response's calls is an event of its own.
@@ -45,7 +45,7 @@ class Translator:
     def older(self, event: JsonObject) -> JsonObject | None:
         """None for an event that adds nothing to the conversation."""
         if "kind" not in event:
-            return event
+            return None if "workspace" in event else event  # the conversation's saved state is no event
         fields = self._fields(event)
         return fields and {key: event.get(key) for key in ("id", "timestamp", "source")} | fields
 
