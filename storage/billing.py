@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from sqlalchemy import text as sql
 from sqlmodel import Session, col, select
 
+from storage.database import Database
 from storage.model import to_json
 from storage.search import one_of
 from storage.tables.transcripts import ResponseRow
@@ -32,3 +33,12 @@ def rebill(session: Session, pks: set[int]) -> None:
     """The transcript that was imported first pays."""
     if pks:
         session.connection().execute(_REBILL, {"pks": to_json(list(pks))})
+
+
+def billed_elsewhere(db: Database, pk: int) -> set[bytes]:
+    """The keys of this transcript's responses that an earlier one pays for."""
+    own = select(ResponseRow.key).where(ResponseRow.transcript == pk)
+    with db.read() as session:
+        return set(
+            session.exec(select(ResponseRow.key).where(col(ResponseRow.key).in_(own), ResponseRow.transcript < pk))
+        )

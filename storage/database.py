@@ -90,7 +90,7 @@ class Database:
         try:
             unfinished.unlink(missing_ok=True)
             unfinished.touch(mode=0o600)
-            with self._explained(), closing(_connect(self.path)) as source:
+            with self._explained(written=target), closing(_connect(self.path)) as source:
                 source.execute("VACUUM INTO ?", [str(unfinished)])
             unfinished.replace(target)
         except OSError as error:
@@ -116,14 +116,15 @@ class Database:
             yield session
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, written: Path | None = None) -> Iterator[None]:
         try:
             yield
         except (DBAPIError, sqlite3.Error) as error:
             code = getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF
             if code not in _REMEDIES:
                 raise
-            raise StudioError(f"The database {self.path} {_REMEDIES[code]}") from error
+            at_fault = written if written and code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) else self.path
+            raise StudioError(f"The database {at_fault} {_REMEDIES[code]}") from error
 
     def _engine(self, begin: str) -> Engine:
         engine = create_engine(

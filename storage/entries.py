@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from storage.model import Analysis, Costs, Transcript, digest, to_json
+from storage.model import Analysis, Costs, Decision, Transcript, digest, to_json
 from storage.packing import Packed, compress, pack_analysis
 from storage.profile import ToolProfile
 from storage.summary import summarise
@@ -85,16 +85,17 @@ def derived(
     return Derived(summary, pack_analysis(analysis), findings, responses, profile)
 
 
+def response_key(project: str, transcript: Transcript, decision: Decision) -> bytes | None:
+    """Equal for one billed response in any transcript. Its id alone collides, above all on mock and local servers."""
+    if not (decision.response_id and decision.usage):
+        return None
+    reply = [message.raw for message in transcript.messages[slice(*decision.reply)]]
+    prompt = [transcript.messages[stop - 1].text[:200] for _, stop in decision.context[-1:]]
+    return bytes.fromhex(digest(to_json([project, decision.response_id, decision.usage.input, prompt, reply])))
+
+
 def _responses(project: str, transcript: Transcript, costs: Costs) -> Iterator[dict[str, Any]]:
     for decision, cost in zip(transcript.decisions, costs.decisions, strict=True):
-        if decision.response_id and (usage := decision.usage):
-            # Response ids collide, above all those of mock and local servers.
-            reply = [message.raw for message in transcript.messages[slice(*decision.reply)]]
-            prompt = [transcript.messages[stop - 1].text[:200] for _, stop in decision.context[-1:]]
-            key = digest(to_json([project, decision.response_id, usage.input, prompt, reply]))
-            yield {
-                "key": bytes.fromhex(key),
-                "input_tokens": usage.input or 0,
-                "output_tokens": usage.output or 0,
-                "cost_usd": cost.cost_usd or 0.0,
-            }
+        if (usage := decision.usage) and (key := response_key(project, transcript, decision)):
+            tokens = {"input_tokens": usage.input or 0, "output_tokens": usage.output or 0}
+            yield {"key": key, **tokens, "cost_usd": cost.cost_usd or 0.0}

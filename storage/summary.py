@@ -35,6 +35,7 @@ def summarise(transcript: Transcript, costs: Costs) -> dict[str, Any]:
     answered = [pair for pair in zip(transcript.decisions, costs.decisions, strict=True) if pair[0].error is None]
     usages = [transcript.usage] if transcript.usage else [d.usage for d, _ in answered if d.usage]
     input_tokens, output_tokens = _total(u.input for u in usages), _total(u.output for u in usages)
+    reported = sum([usage.input is not None for usage in usages])
     models = Counter(decision.model for decision in transcript.decisions if decision.model)
     timed = [(d.started_at, d.started_at + (d.seconds or 0)) for d in transcript.decisions if d.started_at]
     started_at = min(timed)[0] if timed else None
@@ -59,7 +60,7 @@ def summarise(transcript: Transcript, costs: Costs) -> dict[str, Any]:
         "gross_input_tokens": input_tokens,
         "gross_output_tokens": output_tokens,
         "gross_cost_usd": costs.total_usd,
-        "usage_complete": input_tokens is not None and (bool(transcript.usage) or len(usages) == len(answered)),
+        "usage_complete": bool(usages) and reported == (1 if transcript.usage else len(answered)),
         "input_tokens_estimated": sum([cost.estimate for _, cost in answered]),
         "output_tokens_estimated": sum([cost.output for _, cost in answered]),
         "carried_tokens": sum([result.carried_tokens for result in costs.results]),

@@ -8,6 +8,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ class Project:
         """With `rule`, it warns of runs that the rule could not check."""
         frame = self._frame("findings", filters)
         if name := filters.get("rule"):
-            ids = listing.ids(self._library.db, listing.Filter(self.name, **filters | {"rule": None}))
+            ids = listing.ids(self._library.db, replace(listing.Filter(self.name, **filters), rule=None))
             reasons = Counter(opened.analysis.unchecked.get(name) for opened in self._library.each(ids))
             for reason, runs in reasons.items():
                 if reason:

@@ -23,6 +23,7 @@ def sample_files() -> list[InputFile]:
 class Import(threading.Thread):
     def __init__(self, library: Library, files: Sequence[InputFile], project: str, supplied: Supplied) -> None:
         super().__init__(daemon=True)
+        self.project = project
         self.reports: list[FileReport] = []
         self.failure: str | None = "The import stopped unexpectedly; the terminal shows why. Repeat it to go on."
         self._arguments: tuple[Library, Sequence[InputFile], str, Supplied] | None = (library, files, project, supplied)

@@ -25,8 +25,13 @@ def dollars(amount: float | None, *, estimated: bool = False) -> str:
 
 
 def input_tokens(row: "TranscriptRow") -> str:
-    return tokens(row.input_tokens or 0) if row.usage_complete else f"~{tokens(row.input_tokens_estimated)}"
+    reported = row.input_tokens or 0
+    return tokens(reported) if row.usage_complete else f"~{tokens(max(reported, row.input_tokens_estimated))}"
 
 
 def cost(row: "TranscriptRow") -> str:
     return dollars(row.cost_usd, estimated=not row.usage_complete)
+
+
+def copied(row: "TranscriptRow") -> str:
+    return f"{count(row.copied_decisions, 'decision')} billed in another transcript" if row.copied_decisions else ""

@@ -11,9 +11,10 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from importers import wire
-from storage import findings, listing, settings, transcripts
+from storage import billing, findings, listing, settings, transcripts
 from storage.database import Database
-from storage.model import Analysis, Finding, Supplied, Transcript, digest, to_json
+from storage.entries import response_key
+from storage.model import Analysis, Decision, Finding, Supplied, Transcript, digest, to_json
 from storage.tables.transcripts import TranscriptRow
 from studio.analysis.findings.catalogue import own_rules
 from studio.analysis.prices import Rates
@@ -102,6 +103,12 @@ class Library:
         """Those that are neither dismissed nor muted."""
         silenced = findings.silenced(self.db, opened.row, opened.analysis.findings)
         return [finding for finding in opened.analysis.findings if finding.key not in silenced]
+
+    def copied(self, opened: Opened) -> set[Decision]:
+        """The decisions that an earlier transcript holds too, and is billed for."""
+        row, run = opened.row, opened.run
+        keys = billing.billed_elsewhere(self.db, row.pk) if row.copied_decisions else None
+        return {d for d in run.decisions if keys and response_key(row.project, run.transcript, d) in keys}
 
     def attach(self, transcript_ids: Iterable[str], supplied: Supplied, *, anew: bool = False) -> None:
         """Supplies what the logs lack, and analyses the transcripts again. `anew` drops what was supplied before."""

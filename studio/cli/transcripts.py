@@ -77,6 +77,8 @@ def import_(
         say(f"{report.path}: {report.status}{f' ({report.format}): {report.contents}' if report.contents else ''}")
         for message in report.messages:
             warn(f"  {message}")
+        if report.status == "tools" and not tools:
+            warn("  They were not attached. To supply them to logs that lack them, name this file with --tools.")
     if any(report.status in ("partial", "refused") for report in reports):
         raise typer.Exit(1)
 
@@ -222,6 +224,7 @@ def show(transcript_id: TranscriptId, project: Project = "default", db: Db = Non
         figures.count(row.decisions, "decision"),
         f"{figures.input_tokens(row)} tokens in",
         figures.cost(row),
+        figures.copied(row),
     )
     say(" · ".join(filter(None, facts)))
     for note in dict.fromkeys([*run.transcript.notes, *(gap for d in run.decisions for gap in run.gaps(d))]):

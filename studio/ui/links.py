@@ -6,12 +6,13 @@ Transcripts: `search`, `outcome`, `rule`, `tool`, `model`, `task`, `field` (`key
 `min_cost`, `sort`, and `set`, which `selection` makes from any ids.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
-from typing import Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 from urllib.parse import urlencode
 
 import streamlit as st
+from streamlit.elements.lib.mutable_tab_container import TabContainer
 from streamlit.navigation.page import StreamlitPage
 
 from storage import settings
@@ -57,6 +58,25 @@ def go(name: PageName, **params: object) -> NoReturn:
 def link(label: str, name: PageName, *, icon: str = "", **params: object) -> None:
     """`label` is Markdown, so pass users' text through `literal`."""
     st.page_link(page(name), label=label, icon=icon, query_params=query(**params))
+
+
+def mirror(name: str, value: object, *, resets: str = "") -> dict[str, Any]:
+    """Options for a widget that shows `value` and writes its changes to the address, dropping `resets` from it.
+
+    Streamlit's own `bind` rewrites the history entry of a page that is left, so that Back loses the value.
+    """
+    key = f"address_{name}"
+    st.session_state[key] = value
+
+    def write() -> None:
+        kept = {other: text for other, text in st.query_params.items() if other not in (name, resets)}
+        st.query_params.from_dict(kept | query(**{name: st.session_state[key]}))
+
+    return {"key": key, "on_change": write}
+
+
+def tabs(name: str, labels: Sequence[str]) -> Sequence[TabContainer]:
+    return st.tabs(labels, **mirror(name, chosen if (chosen := st.query_params.get(name)) in labels else labels[0]))
 
 
 def selection(transcript_ids: Iterable[str], label: str) -> str:

@@ -38,7 +38,7 @@ def outline(opened: Opened, silenced: Mapping[str, str], *, blind: bool = False)
         row.failed_calls and f"{row.failed_calls:,} without a reply",
         f"{figures.input_tokens(row)} tokens in",
         figures.cost(row),
-        row.copied_decisions and f"{row.copied_decisions:,} billed in another transcript",
+        figures.copied(row),
     ]
     findings = [] if blind else sorted(analysis.findings, key=lambda finding: SEVERITIES.index(finding.severity))
     return {

@@ -138,6 +138,10 @@ def test_paging_attaching_and_switching_project(server, page, load, library, tmp
 
     page.goto(f"{server.url}/?page=2")
     expect(rows(page)).to_have_count(10)
+    rows(page).first.click()
+    expect(page.locator(".detail")).to_have_attribute("data-step", "d1")
+    page.go_back()
+    expect(rows(page)).to_have_count(10)
     page.get_by_placeholder("Search words").fill("order A7")
     page.keyboard.press("Enter")
     expect(rows(page)).to_have_count(1)

@@ -107,6 +107,13 @@ def test_usage_of_zero_is_not_reported_usage(load):
     assert opened.row.input_tokens is None and opened.row.cost_usd > 0
 
 
+def test_a_run_is_an_estimate_if_any_call_did_not_report_its_input(load):
+    log = exchanges(conversation())
+    log[1]["response"]["usage"]["prompt_tokens"] = None
+    [opened] = load(log)
+    assert (opened.row.input_tokens, opened.row.usage_complete) == (200, False)
+
+
 @pytest.mark.parametrize("model", ["deepseek-r1:8b", "hosted_vllm/gpt-oss-20b", "ollama/gpt-oss", "gpt-oss:latest"])
 def test_a_local_model_has_no_hosted_price(load, model):
     assert load({"model": model, "messages": DONE})[0].row.cost_usd is None
@@ -196,7 +203,8 @@ def test_credentials_inside_a_body_are_masked_and_that_is_said(library, load):
 
 def test_a_response_in_two_transcripts_is_billed_once_until_the_first_is_deleted(library, load):
     [first] = load(lines(exchanges([*conversation(), user("Thanks"), says("Bye.")])), "a.jsonl")
-    load(lines(exchanges([*conversation(), user("More"), says("No.")])), "fork.jsonl")
+    [fork] = load(lines(exchanges([*conversation(), user("More"), says("No.")])), "fork.jsonl")
+    assert (library.copied(first), library.copied(fork)) == (set(), set(fork.run.decisions[:2]))
     assert [row.input_tokens for row in listing.rows(library.db, Filter())] == [1200, 600]
     library.delete([first.row.id])
     assert [(row.input_tokens, row.copied_decisions) for row in listing.rows(library.db, Filter())] == [(1200, 0)]

@@ -27,6 +27,8 @@ def costs(opened: Opened) -> None:
         return
     bill, *reasons = map(literal, spent.explanation)
     st.markdown("  \n".join([f"**{bill}**", *reasons]))
+    if copied := figures.copied(opened.row):
+        st.caption(literal(f"This includes {copied}. Totals count only the other {figures.cost(opened.row)}."))
     for note in opened.run.transcript.notes:
         if _ABOUT_COST.search(note):
             st.caption(f"{palette.SYMBOL['warning']} {literal(note)}")

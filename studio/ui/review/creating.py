@@ -66,5 +66,4 @@ def form(earlier: dict[str, ReviewRow]) -> None:
         except StudioError as error:
             st.error(literal(str(error)))
         else:
-            st.session_state["view"] = "Progress"  # the tab would otherwise stay where the last session left it
             links.go("review", session=review.row.name)

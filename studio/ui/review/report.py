@@ -14,7 +14,7 @@ from studio.review.causes import FixStatus
 from studio.review.comparison import Comparison
 from studio.review.report import Cause, Example, Report, build
 from studio.review.wording import Section
-from studio.ui import markup
+from studio.ui import links, markup
 from studio.ui.session import library
 from studio.ui.text import literal
 
@@ -63,6 +63,7 @@ def _comparison(review: Review) -> Comparison | None:
     if not others:
         return None
     label = "Compare with an earlier session"
+    named = st.query_params.get("since")
     earlier = st.selectbox(
         label,
         list(others),
@@ -70,8 +71,7 @@ def _comparison(review: Review) -> Comparison | None:
         others.__getitem__,
         placeholder=label,
         label_visibility="collapsed",
-        key="since",
-        bind="query-params",
+        **links.mirror("since", named if named in others else None),
     )
     return comparison.compare(store.load(db, earlier), review) if earlier else None
 

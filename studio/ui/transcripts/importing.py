@@ -61,7 +61,7 @@ def dialog() -> None:
 
 
 def status() -> None:
-    if (job := st.session_state.get("import_job")) is None:
+    if (job := st.session_state.get("import_job")) is None or job.project != project():
         return
     if job.is_alive():
         _progress(job)
@@ -88,16 +88,18 @@ def _report(reports: list[FileReport]) -> None:
     label = f"Read {figures.count(found, 'transcript')} from {figures.count(len(reports), 'file')}"
     label += f"; {figures.count(len(troubled), 'file')} could not be read in full" if troubled else ""
     label += "; nothing was new" if found and not any(report.stored for report in reports) else ""
-    with st.expander(label, expanded=bool(troubled), icon=":material/warning:" if troubled else ":material/check:"):
+    tools = tuple(tool for report in reports for tool in report.tools)
+    icon = ":material/warning:" if troubled else ":material/check:"
+    with st.expander(label, expanded=bool(troubled or tools), icon=icon):
         for report in sorted(reports, key=lambda report: report.status not in ("partial", "refused"))[:_SHOWN_FILES]:
             head = f":{_BADGES[report.status]}-badge[{report.status}] **{literal(report.path)}** "
             head += literal(" · ".join(filter(None, (report.format, report.contents))))
             st.markdown(head + "".join(f"\n- {literal(message)}" for message in report.messages))
         if len(reports) > _SHOWN_FILES:
             st.caption(f"And {len(reports) - _SHOWN_FILES:,} more files. `studio import` lists them all.")
-        tools = tuple(tool for report in reports for tool in report.tools)
         ids = list(dict.fromkeys(name for report in reports for name in report.transcript_ids))
-        if tools and st.button(f"Attach these {len(tools)} tools to {'the imported' if ids else 'all'} transcripts"):
+        offer = f"Attach {figures.count(len(tools), 'tool')} to {'the imported' if ids else 'all'} transcripts"
+        if tools and st.button(offer, type="primary"):
             library().attach(ids or listing.ids(library().db, listing.Filter(project())), Supplied(tools))
             del st.session_state["import_job"]
             st.rerun()

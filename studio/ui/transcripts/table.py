@@ -42,7 +42,10 @@ def table(ids: list[str], selecting: bool, search: str) -> list[str]:
     """Draws a page of the list, and returns the ids that are ticked on any page."""
     db, body, debugger = library().db, st.container(key="rows", gap=None), links.page("debugger")
     pages = -(-len(ids) // _PAGE_ROWS)
-    number = st.pagination(pages, key="page", bind="query-params") if pages > 1 else 1
+    asked = st.query_params.get("page", "")[:9]
+    number = min(max(int(asked), 1), pages) if asked.isdecimal() else 1
+    if pages > 1:
+        st.pagination(pages, **links.mirror("page", number))
     shown = ids[(number - 1) * _PAGE_ROWS : number * _PAGE_ROWS]
     rows = {row.id: row for row in listing.rows(db, listing.Filter(project(), ids=tuple(shown), replays=True))}
     found = findings.active(db, project(), [row.pk for row in rows.values()])

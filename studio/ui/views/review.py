@@ -35,7 +35,7 @@ def page() -> None:
         st.space("stretch")
         team.actions(review)
         st.button("New session", icon=":material/add:", on_click=st.query_params.from_dict, args=[links.query(new=1)])
-    tabs = st.tabs(list(_VIEWS), key="view", on_change="rerun", bind="query-params")
+    tabs = links.tabs("view", list(_VIEWS))
     for tab, (title, draw) in zip(tabs, _VIEWS.items(), strict=True):
         with tab:
             if tab.open and (title == "Progress" or _may_show_labels(review)):

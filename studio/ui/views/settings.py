@@ -10,6 +10,7 @@ from storage import findings, listing, tool_use
 from studio.analysis import prices
 from studio.analysis.effects import tool_writes
 from studio.analysis.prices import Rates
+from studio.ui import links
 from studio.ui.replay import endpoints, live_tools
 from studio.ui.review import sharing
 from studio.ui.session import library, project
@@ -26,12 +27,18 @@ def page() -> None:
         "Live tools": live_tools.section,
         "Sharing": sharing.section,
     }
-    tabs = st.tabs(list(sections), key="section", on_change="rerun", bind="query-params")
+    tabs = links.tabs("section", list(sections))
     for tab, draw in zip(tabs, sections.values(), strict=True):
         if tab.open:
             with tab, st.container(width=980):
                 draw()
     st.caption(f"Everything is kept in {literal(str(library().db.path))}.")
+
+
+def _as_typed(rates: Rates) -> dict[str, float | None]:
+    """A cache price that only follows the input price stays empty, so that it goes on following it."""
+    prices = {key: getattr(rates, key) for key in _RATES}
+    return {key: None if key.startswith("cache") and price == rates.input else price for key, price in prices.items()}
 
 
 def _prices() -> None:
@@ -41,7 +48,7 @@ def _prices() -> None:
         "An empty cache price means the input price."
     )
     unpriced = [m for m in listing.models(library().db, project()) if not prices.rates(m, 0, None, chosen.prices)]
-    rows = [{"model": model, **{key: getattr(rates, key) for key in _RATES}} for model, rates in chosen.prices.items()]
+    rows = [{"model": model, **_as_typed(rates)} for model, rates in chosen.prices.items()]
     frame = pd.DataFrame([*rows, *({"model": model} for model in unpriced)], columns=["model", *_RATES])
     columns = {key: st.column_config.NumberColumn(name, min_value=0.0, format="$%g") for key, name in _RATES.items()}
     edited = st.data_editor(
@@ -67,7 +74,7 @@ def _rules() -> None:
     db, chosen = library().db, library().analyst(project()).settings
     budget = st.number_input("Budget for one tool result, in tokens", 1, 10**7, chosen.result_budget, 500, width=300)
     tools = sorted({*tool_use.called_tools(db, project()), *chosen.tool_budgets, *chosen.writes})
-    st.caption("Rules need to know which tools change things. They guess from names, unless you say.")
+    st.caption("Rules need to know which tools change things. They guess from names and descriptions, unless you say.")
     frame = pd.DataFrame(
         {
             "tool": tools,
@@ -83,7 +90,7 @@ def _rules() -> None:
         placeholder="–",
         column_config={
             "tool": "Tool",
-            "guess": "Guess",
+            "guess": "Guess from its name",
             "effect": st.column_config.SelectboxColumn("What it really does", options=["writes", "reads"]),
             "budget": st.column_config.NumberColumn("Its own budget, in tokens", min_value=1, step=1),
         },

@@ -98,45 +98,25 @@ def _welcome() -> None:
             st.caption("Synthetic runs of a support agent, some good and some going wrong.")
 
 
-def _bound(name: str) -> tuple[str, Callable[[], None]]:
-    """The key and callback of a widget that mirrors one parameter of the address."""
-    key = f"filter_{name}"
-
-    def write() -> None:
-        st.session_state["page"] = 1
-        if value := st.session_state[key]:
-            st.query_params[name] = str(value)
-        else:
-            st.query_params.pop(name, None)
-
-    return key, write
-
-
 def _text(name: str, label: str, **options: Any) -> None:
-    key, write = _bound(name)
-    st.session_state[key] = st.query_params.get(name, "")
-    st.text_input(label, key=key, on_change=write, **options)
+    st.text_input(label, **links.mirror(name, st.query_params.get(name, ""), resets="page"), **options)
 
 
 def _at_least(name: str, label: str, current: float, step: float) -> None:
-    key, write = _bound(name)
-    st.session_state[key] = current or None
-    st.number_input(label, 0 * step, value=None, step=step, key=key, on_change=write)
+    st.number_input(label, 0 * step, value=None, step=step, **links.mirror(name, current or None, resets="page"))
 
 
 def _choice(name: str, label: str, options: Sequence[str], describe: Callable[[str], str] = str) -> None:
-    key, write = _bound(name)
-    current = st.session_state[key] = st.query_params.get(name)
+    current = st.query_params.get(name)
     st.selectbox(
         label,
         [*options, current] if current and current not in options else options,
         None,
         describe,
-        key,
-        on_change=write,
         placeholder=label,
         label_visibility="collapsed",
         width=150 if name in ("outcome", "model") else 185,
+        **links.mirror(name, current, resets="page"),
     )
 
 
