@@ -22,6 +22,10 @@ HISTORY_ON_SERVER = "Earlier turns were held on the provider's server and are no
 CONVERSATION_ON_SERVER = "The provider's server may have held earlier turns that are not in the log."
 PROMPT_ON_SERVER = "The request names a prompt or content that is stored with the provider and is not in the log."
 CACHE_ADDED = "The log reports more cached tokens than input tokens, so they were counted on top of the input."
+SEVERAL_CHOICES = (
+    "A response has several choices. The first is shown, and the raw response has the others. "
+    "If the agent went on from another, the rest is a conversation of its own."
+)
 NO_REQUEST = "The log holds this reply but not its request."
 
 
@@ -108,6 +112,8 @@ class Conversations:
         if reply and reply.usage and (usage := with_cache(reply.usage)).input != reply.usage.input:
             reply = replace(reply, usage=usage)
             track.builder.notes[CACHE_ADDED] = None
+        if reply and (dig(response, "choices", 1) or dig(response, "candidates", 1)):
+            track.builder.notes[SEVERAL_CHOICES] = None
         conversation.latest = decision = track.decide(
             api,
             request,

@@ -20,11 +20,12 @@ PREVIEW_CHARS = 500
 _TYPES = {"": "string", "int": "Int64", "float": "Float64", "bool": "boolean", "time": "datetime64[us, UTC]"}
 _COLUMNS: dict[Table, str] = {
     "transcripts": """id source_id title format model task outcome started_at:time seconds:float decisions:int
-        failed_calls:int tool_calls:int findings:int input_tokens:int output_tokens:int input_tokens_estimated:int
-        output_tokens_estimated:int carried_tokens:int cost_usd:float cost_is_estimate:bool metadata""",
+        copied_decisions:int failed_calls:int tool_calls:int findings:int input_tokens:int output_tokens:int
+        input_tokens_estimated:int output_tokens_estimated:int
+        carried_tokens:int cost_usd:float cost_is_estimate:bool metadata""",
     "decisions": """transcript decision:int step thread api model fidelity gaps started_at:time seconds:float
         input_tokens:int cache_read_tokens:int cache_write_tokens:int output_tokens:int input_tokens_estimated:int
-        cost_usd:float cost_is_estimate:bool stop_reason error tools_called text""",
+        cost_usd:float cost_is_estimate:bool copied:bool stop_reason error tools_called text""",
     "results": """transcript decision:int message_index:int tool arguments failed:bool tokens:int rereads:int
         carried_tokens:int cost_usd:float text""",
     "findings": "transcript rule severity decisions tool message repeats:int wasted_tokens:int wasted_usd:float",
@@ -44,7 +45,7 @@ def _transcripts(library: Library, ids: list[str]) -> Iterator[JsonObject]:
 
 
 def _decisions(library: Library, opened: Opened) -> Iterator[JsonObject]:
-    run = opened.run
+    run, copied = opened.run, library.copied(opened)
     for decision, cost in zip(run.transcript.decisions, opened.analysis.costs.decisions, strict=True):
         reply, usage = run.messages[slice(*decision.reply)], decision.usage or Usage()
         reported = usage.input is not None
@@ -62,6 +63,7 @@ def _decisions(library: Library, opened: Opened) -> Iterator[JsonObject]:
             "input_tokens_estimated": cost.estimate,
             "cost_usd": cost.cost_usd,
             "cost_is_estimate": None if cost.cost_usd is None else not reported,
+            "copied": decision in copied,
             "tools_called": ", ".join(call.name for message in reply for call in message.calls) or None,
             "text": "\n".join(message.text for message in reply if message.text) or None,
         }

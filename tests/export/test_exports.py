@@ -343,3 +343,12 @@ def test_requests_name_what_was_supplied(load):
     load(conversation("Hi"), supplied=Supplied(system="Be brief."))
 
     assert json.loads(command("export", "--format", "requests").stdout.splitlines()[0])["supplied"] == ["system"]
+
+
+def test_a_response_that_two_transcripts_hold_is_marked_as_copied_in_the_second(load, library):
+    response = {"id": "r1", "choices": [{"message": {"content": "Hi"}}], "usage": {"prompt_tokens": 9}}
+    requests = {name: {"user": name, "messages": [{"role": "user", "content": "Hello"}]} for name in "ab"}
+    ids = [load({"request": request, "response": response}, name)[0].row.id for name, request in requests.items()]
+
+    assert list(tables.frame(library, ids, "decisions").copied) == [False, True]
+    assert list(tables.frame(library, ids, "transcripts").copied_decisions) == [0, 1]

@@ -143,3 +143,10 @@ def test_a_repeated_or_misplaced_line_does_not_split_its_conversation(order, not
     ]
     [run] = read([lines[n] for n in order])
     assert len(run.decisions) == 3 and note in "".join(read.report.notes)
+
+
+def test_a_second_choice_is_noted(read):
+    line = pair([user("Hi")], says("Hello."))
+    line["response"]["choices"].append({"message": says("Good day.")})
+    [run] = read([line])
+    assert said([run]) == [["Hi", "Hello."]] and "several choices" in "".join(read.report.notes)
