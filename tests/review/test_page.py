@@ -96,3 +96,13 @@ def test_the_lead_merges_causes_and_separates_them(session, jumps):
     assert session.now.causes.name(loop) == "bad error"
     click(app, "Separate")
     assert session.now.causes.name(loop) == "loop"
+
+
+def test_a_report_is_compared_with_the_session_that_its_address_names(session, draw):
+    session.label("Ana", 0, "fail", 2, "loop")
+    later = draw(name="later")
+    later.label("Ana", 0, "pass")
+    app = opened(session="later", view="Report", since=session.id)
+    click(app, "Show the labels")
+    assert next(box for box in app.selectbox if box.label.startswith("Compare")).value == session.id
+    assert "loop" in tables(app)
