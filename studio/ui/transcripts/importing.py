@@ -7,7 +7,7 @@ from pathlib import Path
 import streamlit as st
 
 from importers.document import FileReport
-from importers.files import InputFile, from_bytes, from_paths
+from importers.files import InputFile, from_bytes, from_paths, with_events_joined
 from storage import listing
 from storage.model import StudioError, Supplied
 from studio import background, figures
@@ -38,7 +38,7 @@ def uploader() -> None:
         ),
     ]
     path = path_tab.text_input(
-        "File or folder; best for large logs", key=f"path{turn}", placeholder="~/.claude/projects"
+        "File or folder; best for large logs", key=f"path{turn}", placeholder="~/.claude/projects", live=True
     )
     try:
         with st.expander("Tools, system prompt or model, if the logs lack them"):
@@ -46,13 +46,10 @@ def uploader() -> None:
     except StudioError as error:
         st.error(literal(str(error)))
         return
-    # Never disabled: a path counts only once the field is left, which this very click does.
-    if st.button("Import", type="primary", key=f"import{turn}"):
-        typed = os.path.expanduser(path.strip().strip("\"'"))  # noqa: PTH111 (Path's raises for an unknown user)
-        files = [*(from_bytes(u.name, u.getvalue()) for u in uploads), *(from_paths([Path(typed)]) if typed else ())]
-        if files:
-            start(files, supplied)
-        st.warning("Choose files or a folder, or give a path.")
+    typed = os.path.expanduser(path.strip().strip("\"'"))  # noqa: PTH111 (Path's raises for an unknown user)
+    if st.button("Import", type="primary", key=f"import{turn}", disabled=not (uploads or typed)):
+        uploaded = with_events_joined(from_bytes(upload.name, upload.getvalue()) for upload in uploads)
+        start([*uploaded, *from_paths([Path(typed)] if typed else [])], supplied)
 
 
 @st.dialog("Import transcripts", width="medium")
