@@ -28,7 +28,7 @@ _OPENS_AS_FAILURE = re.compile(
     | (?!no\ )\w{2,20}\ error: | something\ went\ wrong | (?:unknown|no\ such)\ (?:tool|function)\b
     | (?:[\w-]{1,30}\ ){1,3}(?:failed|timed\ out)(?::|\.|$|\ (?:with|after|because|due)\b)(?<!\d\ failed:)
     | (?:permission|access)\ denied | forbidden\b | unauthori[sz]ed\b | not\ authori[sz]ed
-    | (?:denied|refused|rejected): | (?-i:ERR(?:OR)?_[A-Z]) | [^\n]{1,200}:\ permission\ denied\s{0,5}$
+    | (?:denied|refused|rejected|declined): | (?-i:ERR(?:OR)?_[A-Z]) | [^\n]{1,200}:\ permission\ denied\s{0,5}$
     | you\ (?:do\ not|don't)\ have\ (?:\w+\ )?(?:permission|access) | you\ are\ not\ (?:allowed|authori|permitted)
     | rate.limit(?:ed|\ exceeded|\ reached) | too\ many\ requests | time(?:d\ )?out\b(?:[:.]|$|\ after|\ while)
     | (?:service\ (?:temporarily\ )?unavailable|connection\ (?:refused|reset))
@@ -88,34 +88,24 @@ def _reports_failure(text: str) -> bool:
     )
 
 
-_VERBS: dict[str, Effect] = {
-    **dict.fromkeys(
-        word_set(
-            """get list search find read fetch look lookup query view show describe check count calculate calc
-            compute retrieve inspect browse grep glob ls cat status info details track validate verify preview
-            estimate convert translate summarize summarise analyze analyse compare poll peek scan ping whoami
-            health test tests lint quote forecast weather screenshot snapshot explain diff is has resolve
-            download export load calculator converter scrape"""
-        ),
-        "read",
-    ),
-    **dict.fromkeys(
-        word_set(
-            """create add insert update edit modify change set put patch write save store delete remove drop clear
-            purge cancel book reserve hold buy purchase pay charge refund transfer withdraw deposit send post
-            publish reply notify submit approve reject assign move rename copy upload deploy restart reboot
-            start stop kill terminate install apply merge commit push revert rollback reset replace append
-            exchange return place schedule reschedule register subscribe unsubscribe invite grant revoke enable
-            disable lock unlock close archive restore mark issue escalate provision rotate increment toggle turn
-            click press type fill upsert destroy erase wipe forward confirm renew activate deactivate suspend
-            resume scale trigger enroll dispatch mkdir
-            adjust configure initiate enrol fix"""
-        ),
-        "write",
-    ),
-    **dict.fromkeys(("think", "thinking", "sequentialthinking", "reflect", "sleep", "wait", "pause"), "none"),
-    **dict.fromkeys(("todo", "scratchpad", "finish"), "none"),
-}
+_READS = word_set(
+    """get list search find read fetch look lookup query view show describe check count calculate calc compute retrieve
+    inspect browse grep glob ls cat status info details track validate verify preview estimate convert translate
+    summarize summarise analyze analyse compare poll peek scan ping whoami health test tests lint quote forecast weather
+    screenshot snapshot explain diff is has resolve download export load calculator converter scrape"""
+)
+_WRITES = word_set(
+    """create add insert update edit modify change set put patch write save store delete remove drop clear purge cancel
+    book reserve hold buy purchase pay charge refund transfer withdraw deposit send post publish reply notify submit
+    approve reject assign move rename copy upload deploy restart reboot start stop kill terminate install apply merge
+    commit push revert rollback reset replace append exchange return place schedule reschedule register subscribe
+    unsubscribe invite grant revoke enable disable lock unlock close archive restore mark issue escalate provision
+    rotate increment toggle turn click press type fill upsert destroy erase wipe forward confirm renew activate
+    deactivate suspend resume scale trigger enroll dispatch mkdir adjust configure initiate enrol fix"""
+)
+_IDLES = word_set("think thinking sequentialthinking reflect sleep wait pause todo scratchpad finish")
+_BY_EFFECT: dict[Effect, frozenset[str]] = {"read": _READS, "write": _WRITES, "none": _IDLES}
+_VERBS = {verb: effect for effect, verbs in _BY_EFFECT.items() for verb in verbs}
 # Verbs only at the start of a name: elsewhere they are what is read, as in `order_status`.
 _LEADING_WRITES = word_set("order email text message page file log record open make comment credit print")
 _MODES = word_set("command action operation method sql query statement")
@@ -127,9 +117,7 @@ _PAUSES_SOMETHING = re.compile(
     r"(?i)(?:pause|finish)\w{0,2} (?!for|until|before|between|brief|sec|exec|task|the (?:ag|run|task))"
 )
 _SQL_READ = re.compile(r"\s{0,50}(?:select|show|describe|explain|pragma)\b", re.IGNORECASE)
-_SQL_WRITE = re.compile(
-    r"\s{0,50}(?:insert into|update \S+ set|delete from|(?:drop|alter|create) table)", re.IGNORECASE
-)
+_SQL_WRITE = re.compile(r"(?i)\s{0,50}(?:insert into|update \S+ set|delete from|(?:drop|alter|create) table)")
 
 
 @lru_cache(maxsize=4096)

@@ -5,18 +5,20 @@ error that echoes its guess, and an example of a format are not.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import islice
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from importers.values import as_list, as_text
 from storage.model import NO_TOOLS, Decision, Json
+from studio.analysis.evidence.dates import readings
 from studio.analysis.evidence.definitions import descriptions, mention, schemas_at
 from studio.analysis.evidence.derivations import DERIVATIONS
-from studio.analysis.evidence.facts import DATE, Fact, embedded, fact_in, needs_no_source
+from studio.analysis.evidence.facts import Fact, embedded, fact_in, needs_no_source, role_of
 from studio.analysis.evidence.sources import Passage, Sources
 from studio.analysis.evidence.steps import Step, steps_of
 from studio.analysis.evidence.values import leaves
@@ -28,6 +30,8 @@ Kind: TypeAlias = Literal["message", "system", "schema", "derived", "chosen", "u
 
 _CREATES = word_set("create write save new make define generate register")
 _SPEAKERS = {"user": "the user's words", "tool": "a tool result", "system": "the system prompt"}
+# A key in an address, or a host that cannot be a well-known one.
+_NOT_KNOWABLE = re.compile(r"[^/][/=_-](?=[a-z]*\d[a-z]*\d)(?!(?:19|20)\d\d\b)[a-z\d]{5,}|\.(?:example|internal)\b")
 _MAX_LISTED, _MAX_LEAVES = 5, 500
 
 
@@ -48,7 +52,7 @@ def trace(run: Run, action: Action, settings: AnalysisSettings | None = None) ->
         reason = "This call is only in a request's history, so the log does not say what the model saw."
         return [Provenance(path, value, "unknown", reason) for path, _, value in leaves(action.arguments)]
     tracer = Tracer(run, steps)
-    return [tracer.origin(step, action.decision, *leaf) for leaf in _values(action.arguments)]
+    return [tracer.origin(_Argument(step, action.decision, *leaf)) for leaf in _values(action.arguments)]
 
 
 def _values(arguments: Json) -> list[tuple[str, str, Json]]:
@@ -64,9 +68,29 @@ def _values(arguments: Json) -> list[tuple[str, str, Json]]:
 def _needle(value: Json) -> str:
     if isinstance(value, str):
         return value.strip().lower()
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return as_text(value)
+    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _described(step: Step) -> dict[str, str]:
+    return descriptions(step.tool.definition if step.tool else "{}")
+
+
+def _may_be_picked(step: Step, key: str, item: Json) -> bool:
+    """Whether an item of a list is a name or a number, such as a result may have offered."""
+    is_name = (type(item) is str and 2 < len(item) < 40) or (type(item) is int and item > 9)
+    return is_name and (step.effect != "read" or role_of(key) != "free")
+
+
+class _Argument(NamedTuple):
+    step: Step
+    decision: Decision
+    path: str
+    key: str
+    value: Json
+
+    def traced(self, kind: Kind, detail: str, *messages: int) -> Provenance:
+        places = tuple(dict.fromkeys([message for message in messages if message >= 0]))
+        return Provenance(self.path, self.value, kind, detail, places[:_MAX_LISTED])
 
 
 class Tracer:
@@ -80,71 +104,77 @@ class Tracer:
     def doubtful(self) -> Iterator[tuple[Step, Provenance]]:
         """The facts in the run's calls that have no source, or whose source the log cannot show."""
         for step in self.steps:
-            decision, effect = step.action.decision, step.effect
-            if decision is None or effect == "none" or not isinstance(step.arguments, dict):
+            decision = step.action.decision
+            if decision is None or step.effect == "none" or not isinstance(step.arguments, dict):
                 continue
-            described = descriptions(step.tool.definition if step.tool else "{}")
+            described = _described(step)
             for path, key, value in _values(step.arguments)[:_MAX_LEAVES]:
-                is_listed = effect != "read" and path[-1:] == "]"
-                is_fact = is_listed or fact_in(key, value, effect, step.name, described.get(key, ""))
-                if is_fact and not self.sources.has(decision, _needle(value)):
-                    origin = self.origin(step, decision, path, key, value)
+                is_fact = fact_in(key, value, step.effect, step.name, described.get(key, ""))
+                needs_one = is_fact or (path[-1:] == "]" and _may_be_picked(step, key, value))
+                if needs_one and not self.sources.has(decision, _needle(value)):
+                    origin = self.origin(_Argument(step, decision, path, key, value))
                     if origin.kind in ("none", "unknown"):
                         yield step, origin
 
-    def origin(self, step: Step, decision: Decision, path: str, key: str, value: Json) -> Provenance:
-        def found(kind: Kind, detail: str, passages: Sequence[Passage] = ()) -> Provenance:
-            places = dict.fromkeys([passage.message for passage in passages[:_MAX_LISTED] if passage.message >= 0])
-            return Provenance(path, value, kind, detail, tuple(places))
-
-        described = descriptions(step.tool.definition if step.tool else "{}")
-        needle, fact = _needle(value), fact_in(key, value, step.effect, step.name, described.get(key, ""))
-        if fact in (None, "label") and self._is_among_results(step, decision, path, value):
+    def origin(self, argument: _Argument) -> Provenance:
+        step, decision, path, key, value = argument
+        needle, fact = _needle(value), fact_in(key, value, step.effect, step.name, _described(step).get(key, ""))
+        if fact in (None, "label") and self._is_among_results(argument):
             fact = "identifier"
         schemas = schemas_at(step.tool.parameters if step.tool else None, path)
         if any(value in as_list(s.get("enum")) or ("const" in s and value == s["const"]) for s in schemas):
-            return found("schema", "One of the values that the schema allows.")
+            return argument.traced("schema", "One of the values that the schema allows.")
         system = self.run.setup(decision).system
         prompt = [Passage(-1, "system", system)] if system else []
-        holding = [*islice(self.sources.holding(decision, needle), 50), *(p for p in prompt if p.holds(needle))]
-        if is_short := len(needle) < 4 and not fact:  # so it is inside many words by chance
-            word = re.compile(rf"(?<![\w.:-]){re.escape(needle)}(?![\w:-]|\.\d*[1-9])")
-            holding = [passage for passage in holding if word.search(passage.lowered)]
-        if holding and not isinstance(value, bool):
-            speakers = list(dict.fromkeys([passage.speaker for passage in holding[:_MAX_LISTED]]))
-            chance = " A value this short may be there by chance." if is_short else ""
-            detail = f"Appears in {' and '.join(map(_SPEAKERS.__getitem__, speakers))}.{chance}"
-            return found("system" if speakers == ["system"] else "message", detail, holding)
+        if quoted := self._quoted(argument, prompt, is_short=len(needle) < 4 and not fact):
+            return quoted
         if any("default" in schema and schema["default"] == value for schema in schemas):
-            return found("schema", "The schema's default.")
+            return argument.traced("schema", "The schema's default.")
         definition = step.tool.definition.lower() if step.tool else ""
         mentioned = mention(definition, needle, fact)
         example = mentioned == "sample" or bool(fact and any(value in as_list(s.get("examples")) for s in schemas))
         if mentioned and not example:
-            return found("schema", "Appears in the tool's definition.")
-        seen = [*self.sources.near(decision), *prompt]
-        kind: Fact | None = fact or ("date" if DATE.fullmatch(needle) else None)
-        hints = f"{' '.join(words(key))} {definition}"
-        if len(needle) < 300 and (derived := DERIVATIONS[kind](needle, seen, hints)):
-            return found("derived" if derived.shown else "unknown", derived.how, derived.passages)
-        if not fact or not _had_to_be_learned(step, fact, needle, schemas):
-            return found("chosen", "Not in the context. It is of a kind that the model may write, choose or know.")
+            return argument.traced("schema", "Appears in the tool's definition.")
+        derive = DERIVATIONS[fact or ("date" if readings(needle) else None)]
+        seen, hints = [*self.sources.near(decision), *prompt], f"{' '.join(words(key))} {definition}"
+        if len(needle) < 300 and (derived := derive(needle, seen, hints)):
+            places = [passage.message for passage in derived.passages]
+            return argument.traced("derived" if derived.shown else "unknown", derived.how, *places)
+        if not fact or not _had_to_be_learned(step, fact, key, needle):
+            return argument.traced("chosen", "Not in the context. The model may write, choose or know such a value.")
         if fact == "label" and not (example or self._is_used_as_an_id(decision, needle)):
-            return found("chosen", "Not in the context. It may be a name that the model knows.")
-        if fact in ("identifier", "label", "path") and (
-            created := self._named_by_the_model(step, decision, key, needle)
-        ):
-            return Provenance(path, value, "chosen", "The model's own name for something that it made.", created)
-        return Provenance(path, value, *self._without_source(decision, needle, fact, example))
+            return argument.traced("chosen", "Not in the context. It may be a name that the model knows.")
+        if fact in ("identifier", "label", "path") and (maker := self._maker(argument)):
+            return argument.traced("chosen", "The model's own name for something that it made.", maker.message)
+        return self._without_source(argument, fact, example)
 
-    def _is_among_results(self, step: Step, decision: Decision, path: str, value: Json) -> bool:
+    def _quoted(self, argument: _Argument, prompt: list[Passage], is_short: bool) -> Provenance | None:
+        needle = _needle(argument.value)
+        holding = [
+            *islice(self.sources.holding(argument.decision, needle), 50),
+            *(p for p in prompt if p.holds(needle)),
+        ]
+        if is_short:  # so it is inside many words by chance
+            word = re.compile(rf"(?<![\w.:-]){re.escape(needle)}(?![\w:-]|\.\d*[1-9])")
+            holding = [passage for passage in holding if word.search(passage.lowered)]
+        if not holding or isinstance(argument.value, bool):
+            return None
+        speakers = list(dict.fromkeys([passage.speaker for passage in holding[:_MAX_LISTED]]))
+        chance = " A value this short may be there by chance." if is_short else ""
+        detail = f"Appears in {' and '.join([_SPEAKERS[speaker] for speaker in speakers])}.{chance}"
+        return argument.traced("system" if speakers == ["system"] else "message", detail, *[p.message for p in holding])
+
+    def _results(self, decision: Decision) -> list[Passage]:
+        return [passage for passage in self.sources.near(decision)[:10] if passage.speaker == "tool"]
+
+    def _is_among_results(self, argument: _Argument) -> bool:
         """Whether it is an item of a list whose other items were all picked from results, and so should have been."""
-        if path[-1:] != "]" or step.effect == "read" or not isinstance(value, str) or not 2 < len(value) < 40:
+        step, decision, path, key, value = argument
+        if path[-1:] != "]" or not _may_be_picked(step, key, value):
             return False
         prefix = path.rpartition("[")[0]
-        others = [v for p, _, v in leaves(step.arguments)[:50] if p != path and p.rpartition("[")[0] == prefix]
-        results = [passage for passage in self.sources.near(decision)[:10] if passage.speaker == "tool"]
-        return len(others) > 1 and any(all(passage.holds(_needle(v)) for v in others) for passage in results)
+        others = [_needle(v) for p, _, v in leaves(step.arguments)[:50] if p != path and p.rpartition("[")[0] == prefix]
+        return len(others) > 1 and any(all(map(passage.holds, others)) for passage in self._results(decision))
 
     def _is_used_as_an_id(self, decision: Decision, needle: str) -> bool:
         """Whether a result has shown other ids of this make, or the model has given this one out as a fact."""
@@ -152,60 +182,42 @@ class Tracer:
             return self._near_miss(decision, needle) is not None
         make = re.sub(r"\d+", r"\\d+", re.escape(re.sub(r"(?<=\d)[a-z]$", "@", needle))).replace("@", "[a-z]")
         sibling = re.compile(rf"(?<![\w-]){make}(?![\w-])")
-        results = [passage for passage in self.sources.near(decision)[:10] if passage.speaker == "tool"]
         told = any(not self.run.messages[index].calls for index in self.sources.own_words(decision, needle))
         is_short = needle.isalnum() and len(needle) < 6
-        return any(sibling.search(passage.lowered[:20_000]) for passage in results) or (told and not is_short)
+        return any(sibling.search(passage.opening) for passage in self._results(decision)) or (told and not is_short)
 
-    @cached_property
-    def _creations(self) -> dict[int, Step]:
-        return {
-            step.message: step for step in self.steps if not step.failed and _CREATES.intersection(words(step.name))
-        }
-
-    def _named_by_the_model(self, step: Step, decision: Decision, key: str, needle: str) -> tuple[int, ...]:
-        """The message whose call created something under this name."""
+    def _maker(self, argument: _Argument) -> Step | None:
+        """The call, this one or an earlier, that created something under this name."""
+        step, decision, _, key, value = argument
         names_itself = words(key) in (("id",), ("code",), (*words(step.name)[-1:], "id"))
         if names_itself and _CREATES.intersection(words(step.name)[:-1]) - {"write", "save", "register", "make"}:
-            return (step.message,)
-        for index in self.sources.own_words(decision, needle):
-            if made := self._creations.get(index):
-                given = leaves(made.arguments)[:_MAX_LEAVES]
-                if any(
-                    needle in _needle(value) and (name in ("id", "code") or not fact_in(name, value, made.effect))
-                    for _, name, value in given
-                ):
-                    return (index,)
-        return ()
+            return step
+        for index in self.sources.own_words(decision, _needle(value)):
+            start, stop = [bisect_left(self.steps, at, key=lambda sent: sent.message) for at in (index, index + 1)]
+            if makers := [sent for sent in self.steps[start:stop] if not sent.failed and _coins(sent, _needle(value))]:
+                return makers[0]
+        return None
 
-    def _without_source(
-        self, decision: Decision, needle: str, fact: Fact, example: bool
-    ) -> tuple[Kind, str, tuple[int, ...]]:
-        own = tuple(self.sources.own_words(decision, needle)[:1])
-        unseen = next(self.sources.earlier(decision, needle), None)
+    def _without_source(self, argument: _Argument, fact: Fact, example: bool) -> Provenance:
+        decision, needle, traced = argument.decision, _needle(argument.value), argument.traced
+        own = self.sources.own_words(decision, needle)[:1]
+        unseen = [passage.message for passage in islice(self.sources.earlier(decision, needle), 1)]
         if own and unseen:
-            return "derived", "Its source has left the context, but the model had repeated it.", (*own, unseen.message)
+            return traced("derived", "Its source has left the context, but the model had repeated it.", *own, *unseen)
         if gaps := [gap for gap in self.run.gaps(decision) if gap != NO_TOOLS]:
-            return "unknown", f"The log is partial, so a source may be missing. {gaps[0]}", ()
+            return traced("unknown", f"The log is partial, so a source may be missing. {gaps[0]}")
         if self.sources.saw_unreadable(decision):
-            return "unknown", "A value may come from a picture, a file or a sealed block in the context.", ()
+            return traced("unknown", "A value may come from a picture, a file or a sealed block in the context.")
         if unseen:
-            return (
-                "none",
-                f"It appears in message {unseen.message}, which this decision did not see.",
-                (unseen.message,),
-            )
+            return traced("none", f"It appears in message {unseen[0]}, which this decision did not see.", *unseen)
         if example:
-            return "none", "That is only the example in the tool's definition.", ()
+            return traced("none", "That is only the example in the tool's definition.")
         if own:
-            return "none", f"Only the model itself had said that, in message {own[0]}.", own
+            return traced("none", f"Only the model itself had said that, in message {own[0]}.", *own)
         if fact in ("identifier", "label") and (similar := self._near_miss(decision, needle)):
-            return (
-                "none",
-                f"It is not in anything that the model saw, but message {similar[1]} has “{similar[0]}”.",
-                similar[1:],
-            )
-        return "none", "It is not in anything that the model saw, and does not follow from it.", ()
+            text, at = similar
+            return traced("none", f"It is not in anything that the model saw, but message {at} has “{text}”.", at)
+        return traced("none", "It is not in anything that the model saw, and does not follow from it.")
 
     def _near_miss(self, decision: Decision, needle: str) -> tuple[str, int] | None:
         size = len(needle)
@@ -217,14 +229,22 @@ class Tracer:
         return None
 
 
-def _had_to_be_learned(step: Step, fact: Fact, needle: str, schemas: list[dict[str, Json]]) -> bool:
+def _coins(step: Step, needle: str) -> bool:
+    """Whether the call gives the needle as the name of something new."""
+    given = {key: value for _, key, value in leaves(step.arguments)[:_MAX_LEAVES] if needle in _needle(value)}
+    is_a_name = any(key in ("id", "code") or not fact_in(key, value, step.effect) for key, value in given.items())
+    creates = is_a_name and not _CREATES.isdisjoint(words(step.name))
+    return creates or any(needs_no_source(_described(step).get(key, "")) for key in given)
+
+
+def _had_to_be_learned(step: Step, fact: Fact, key: str, needle: str) -> bool:
+    was_wrong = step.trouble == "nothing found" or step.text.startswith("404")
     if fact == "path":  # trying a likely file is ordinary work until it turns out not to exist
-        return step.trouble == "nothing found"
+        return was_wrong
     if fact == "link":  # a readable address can be common knowledge
-        has_key = re.search(r"[/=_-](?=[a-z]*\d[a-z]*\d)(?!(?:19|20)\d\d\b)[a-z\d]{5,}", needle.partition("://")[2])
-        return bool(has_key) or step.effect == "write" or step.trouble == "nothing found" or step.text.startswith("404")
+        return was_wrong or (step.effect == "write" and "://" in needle) or bool(_NOT_KNOWABLE.search(needle))
     if fact == "login" and _CREATES.intersection(words(step.name)):
         return False
-    return fact not in ("identifier", "login") or not any(
-        needs_no_source(as_text(s.get("description"))) for s in schemas
-    )
+    remarks = step.tool.description[:1000].split(". ")[1:] if step.tool else []
+    about_it = " ".join([_described(step).get(key, ""), *(remark for remark in remarks if key in remark)])
+    return fact not in ("identifier", "label", "login") or not needs_no_source(about_it)

@@ -139,11 +139,8 @@ def _compiled(text: str) -> tuple[Checker | None, tuple[str, ...]]:
             errors = list(islice(validator.iter_errors(_encodable(arguments)), _MAX_PROBLEMS))
         except ValueError as error:
             return [f"The arguments are not plain JSON: {str(error)[:_MAX_CHARS]}"]
-        return list(
-            dict.fromkeys(
-                [_worded(error) for error in errors if type(error.kind).__name__.rpartition("_")[2] not in doubtful]
-            )
-        )
+        certain = [error for error in errors if type(error.kind).__name__.rpartition("_")[2] not in doubtful]
+        return list(dict.fromkeys(map(_worded, certain)))
 
     return check, tuple(flattener.problems)
 

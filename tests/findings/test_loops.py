@@ -89,6 +89,18 @@ LOOPS = {
         call("post_notice", {"notice": 50 + n}, text="Water off Friday") + call("show_board", ["Water off Friday"] * n)
         for n in (1, 2, 3)
     ),
+    "a count of different lookups, each made that often": user("Summarise all three reports.")
+    + each(together(*(call("report", f"text {n}", n=n) for n in "abc")) for _ in range(3)),
+    "a total in the page before": user("Count the members.")
+    + call("members", {"names": ["A"], "next": "k1", "total": 4})
+    + call("members", {"names": ["B"], "next": "k2"}, cursor="k1") * 4,
+    "a list that happens to be that long": user("Get a table.")
+    + call("find", ["A", "B", "C"])
+    + each(call("book_table", f"ref C{n}01", at="A") for n in range(3)),
+    "a count that the model regrets": ASK + call("send_mail", "sent", to="Ann") * 3 + say("Sorry, I sent three."),
+    "a count in the answer to a question": user("Who is on?") + call("rota", "Al, Bo, Cy") * 3 + say("Three people."),
+    "smaller sums against a frozen account": ASK
+    + each(call("withdraw", {"result": "refused", "why": "account frozen"}, amount=n) for n in (200, 100, 50, 20)),
     "switching back and forth": ASK + (call("set_mode", mode="a") + call("set_mode", mode="b")) * 3,
     "creating and deleting": ASK + (call("add_item", "added", sku="x") + call("remove_item", "removed", sku="x")) * 3,
 }
@@ -142,6 +154,24 @@ SOUND = {
     "a count that was looked up": ASK + call("get_jams", {"jammed": 3}) + call("clear_jam", "cleared") * 3,
     "tickets that were asked for": user("Buy 3 tickets.")
     + each(call("buy", f"ticket T{n}", show="x") for n in (7, 8, 9)),
+    "a count after by": user("Raise the blind by four notches.") + call("nudge", way="up") * 4,
+    "a count of what is undone": user("Take back my last 4 strokes.") + call("history_back") * 4,
+    "a count in Latin": user("Cuvette B, in triplicate.") + call("get_absorbance", "0.412", cuvette="B") * 3,
+    "a count as a factor": user("Ping the gateway x5.") + call("ping", "reply", host="gw") * 5,
+    "a count that is also an argument": user("Three 3-second bursts.") + call("spray", seconds=3) * 3,
+    "a count of failures": user("Run it 4 times.") + call("bash", "exit code 1", command="pytest") * 4,
+    "a count that the model gives": user("Strike the hour.") + call("strike", "dong") * 7 + say("Seven strokes rung."),
+    "a count that the model offered": ASK + say("Four rinses?") + user("That sounds good to me.") + call("rinse") * 4,
+    "the same again": user("Feed 3 sheets.") + call("feed") * 3 + say("Done.") + user("Same again.") + call("feed") * 3,
+    "a standing order": system("Every sample is weighed three times.") + user("Weigh S4.") + call("get_mass", "2") * 3,
+    "two for each person": user("Two stamps each for Ann, Bo and Cy.") + call("print_stamp", kind="first") * 6,
+    "one for each row of a lookup": user("Badges for everyone.")
+    + call("get_guests", ["Ann", "Bo", "Cy", "Di"])
+    + each(call("print_badge", f"badge B{n}0", kind="guest") for n in range(4)),
+    "a total in larger units": user("Give it 2 minutes.") + call("add_time", seconds=30) * 4,
+    "a step that the result sizes": user("Pour 200 ml.") + call("pour", "poured 50 ml") * 4,
+    "purchases until a condition": user("Buy tickets until my credit runs out.")
+    + each(call("buy", told, draw="May") for told in ("ticket R101", "ticket R102", "ticket R103", "Error: no credit")),
     "a level that rises": user("Fill it.") + each(call("add_water", f"level {n}%", cups=1) for n in (20, 40, 60, 80)),
     "a queue of bare ids": ASK + each(call("claim_job", {"id": f"j{n}4f"}, queue="q") for n in range(5)),
     "a write on whatever is open": ASK + each(call("view_doc", f"doc {n}", n=n) + call("approve") for n in range(4)),
@@ -189,6 +219,12 @@ def test_a_repeat_with_a_purpose_is_no_loop(name):
 def test_the_labelled_cases_are_judged_as_labelled(name, missed):
     tally = score_cases(Path(__file__).parents[1] / "cases" / f"{name}.jsonl")
     assert (tally[True, False], tally[False, True]) == (missed, 0)
+
+
+def test_a_tool_that_takes_one_step_may_be_repeated_unless_another_count_was_given():
+    stepper, steps = [tool("slide_forward", "Advance one slide.")], call("slide_forward") * 4
+    assert not found("loop", user("Go to the summary.") + steps, stepper)
+    assert found("loop", user("Go two slides on.") + steps, stepper)
 
 
 def test_a_loop_names_its_calls_and_what_the_repeats_cost():

@@ -72,6 +72,14 @@ INVENTED = {
     "a login from an initial and a name": user("Give it to Marta Kowal.") + call("assign", assignee="mkowal"),
     "a birthday written out": user("Add my son Tom.") + call("add_child", born="17 April 2015"),
     "a four-digit number in a lookup": ASK + call("get_chart", patient=4821),
+    "a marked handle": user("Send 40 to Nadia Voss.") + call("send_cash", tag="$nadia-voss"),
+    "a private host": user("Open the bakery's site.") + call("fetch", url="https://www.bakery.example"),
+    "a weight beside another": ASK + call("weigh", "NET 1840 kg") + call("write_ticket", net_kg=2375),
+    "an amount with its currency": user("Repay the taxi.") + call("reimburse", gbp="£27.40"),
+    "a code under the name of an amount": ASK + call("file_expense", cost_centre="CC-4000"),
+    "a year of birth": user("Sign up my son.") + call("enrol", birth_year=2014),
+    "a date in eight digits": user("Book 9 March 2026.") + call("book_slot", day="20260319"),
+    "a number among numbers from a result": ASK + call("get_old", [11, 14]) + call("archive", items=[11, 14, 19]),
     "an IP address": user("Reboot the Leeds router.") + call("reboot", host="10.42.7.19"),
     "a guess that the error repeats": ASK + call("get_order", "Error: no order A-1234", order_id="A-1234") * 2,
 }
@@ -111,6 +119,15 @@ SOURCED = {
     "an id for a new thing": ASK + call("create_node", id="node-101") + call("link_node", node_id="node-101"),
     "a birthday in words": user("Born the third of July, 1988.") + call("add_guest", dob="1988-07-03"),
     "a birthday in digits": user("DOB 7/3/88") + call("add_guest", dob="1988-07-03"),
+    "a date in eight digits": user("Book 9 March 2026.") + call("book_slot", day=20260309, at="20260309T1430Z"),
+    "a birthday in eight digits": user("Born 3 July 88.") + call("add_guest", dob="03071988"),
+    "a month of expiry": user("It expires in March 2028.") + call("save_card", expiry="03/28"),
+    "a handle given in words": user("My handle is Night Owl 77.") + call("find", handle="nightowl77"),
+    "published numbers": user("Track the space station.") + call("track", norad_id=25544, grid="EPSG:3857"),
+    "a well-known domain": user("Block Facebook.") + call("add_block", domain="facebook.com"),
+    "mixed units": user("I am 5 foot 11.") + call("save_profile", stature_cm=180.3),
+    "other units, rounded": user("I weigh 165 lb.") + call("log_weight", kg=75),
+    "an average": user("Record their average.") + call("get_marks", [71, 84, 90]) + call("record", grade=81.67),
     "a weekday": system("Today is 2026-03-02.") + user("Friday, please.") + call("book_slot", date="2026-03-06"),
     "today": system("Today is 2 March 2026.") + ASK + call("log_visit", date="2026-03-02"),
     "cents": user("Send $1,249.50.") + call("pay", amount_cents=124950),
@@ -209,6 +226,15 @@ def test_a_description_can_say_that_a_value_is_an_amount():
     messages = user("Top up my card.") + call("top_up", value=250)
     assert not found(RULE, messages)
     assert found(RULE, messages, [tool("top_up", value={"description": "The amount in euros."})])
+
+
+@pytest.mark.parametrize(
+    ("description", "findings"),
+    [("A new unique id that you assign.", 0), ("Guards against double entry.", 0), ("Id of the duplicate box.", 1)],
+)
+def test_a_description_can_let_the_model_make_up_an_id_and_use_it_again(description, findings):
+    messages = ASK + call("box_add", id="box_7c21") + call("box_shade", id="box_7c21")
+    assert len(found(RULE, messages, [tool("box_add", id={"description": description})])) == findings
 
 
 def test_a_schema_is_followed_through_references():

@@ -1,12 +1,14 @@
 import json
+import sys
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from storage.model import Usage
+from storage.model import StudioError, Usage
 from studio.analysis import suspects
+from studio.analysis.analyse import analyse
 from studio.analysis.findings import RULES, catalogue, rule
 from studio.analysis.provenance import trace
 from studio.analysis.run import Run
@@ -233,9 +235,47 @@ def test_a_user_can_add_a_rule(registry):
     assert len(catalogue.own_rules()) == 1
 
 
-def test_a_rule_that_breaks_is_reported_and_costs_no_other_finding(registry):
-    from studio.analysis.analyse import analyse
+def test_registering_a_rule_again_changes_its_version_though_its_code_is_the_same(registry):
+    versions = set()
+    for _ in range(2):
+        rule("mine", title="", looks_for="", why="", fix="")(list)
+        versions.update(catalogue.own_rules())
+    assert len(versions) == 2
 
+
+def test_an_installed_rule_keeps_its_version_until_its_source_changes(registry, tmp_path, monkeypatch):
+    (tmp_path / "mine-1.dist-info").mkdir()
+    (tmp_path / "mine-1.dist-info" / "METADATA").write_text("Name: mine\nVersion: 1\n")
+    (tmp_path / "mine-1.dist-info" / "entry_points.txt").write_text(f"[{catalogue.PLUGINS}]\nmine = my_rules\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def after_a_start(limit):
+        (tmp_path / "my_rules.py").write_text(
+            f"from studio.analysis.findings import rule\nLIMIT = {limit}\n"
+            "rule('mine', title='', looks_for='', why='', fix='')(lambda scan: [])\n"
+        )
+        catalogue.load_plugins.cache_clear()
+        versions = catalogue.own_rules()
+        del RULES["mine"], sys.modules["my_rules"]
+        return versions
+
+    assert after_a_start(3) == after_a_start(3) != after_a_start(50)
+
+
+def test_the_id_of_a_built_in_rule_is_refused(registry):
+    with pytest.raises(StudioError, match="loop is a built-in rule"):
+        rule("loop", title="", looks_for="", why="", fix="")
+
+
+@pytest.mark.parametrize("yielded", ["text", None])
+def test_a_rule_that_yields_something_else_could_not_check(registry, yielded):
+    rule("odd", title="", looks_for="", why="", fix="")(lambda scan: [yielded])
+    analysis = analyse(run_of(result("Error")), AnalysisSettings())
+    assert analysis.unchecked["odd"].startswith("The rule failed")
+    assert [finding.rule for finding in analysis.findings] == ["unhelpful-error"]
+
+
+def test_a_rule_that_breaks_is_reported_and_costs_no_other_finding(registry):
     rule("broken", title="", looks_for="", why="", fix="")(lambda scan: 1 / 0)
     analysis = analyse(run_of(result("Error")), AnalysisSettings())
     assert "ZeroDivisionError" in analysis.unchecked["broken"]

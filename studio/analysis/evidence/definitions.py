@@ -5,16 +5,14 @@ import re
 from functools import lru_cache
 from itertools import islice
 
-from importers.values import as_dict, as_list, as_text
+from importers.values import as_list, as_text, dig
 from storage.model import Json, JsonObject
 from studio.analysis.evidence.facts import Fact
 from studio.analysis.evidence.sources import is_example, position_in
 from studio.analysis.evidence.values import leaves
 from studio.analysis.schemas import resolve
 
-_OFFERED = re.compile(
-    r"\b(?:default|use\b|always|one of|either|option|choice|valid|allowed|available|support|values|or\b)"
-)
+_OFFERED = re.compile(r"\b(?:default|use\b|always|one of|either|option|choice|allowed|available|support|values|or\b)")
 _EXPLAINED = re.compile(r"\W{0,2} ?(?:for|=|means|is|represents) \w")  # as in "e.g. 4411 for Oslo"
 
 
@@ -40,7 +38,7 @@ def schemas_at(root: Json, path: str) -> list[JsonObject]:
         if name.startswith("["):
             current = alternatives([schema.get("items") for schema in current]) + current
         else:
-            current = alternatives([as_dict(schema.get("properties")).get(name) for schema in current])
+            current = alternatives([dig(schema, "properties", name) for schema in current])
     return current
 
 

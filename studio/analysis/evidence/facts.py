@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from storage.model import Json
 from studio.analysis.effects import Effect
+from studio.analysis.evidence.dates import readings
 from studio.analysis.evidence.vocabulary import word_set, words
 
 Fact: TypeAlias = Literal[
@@ -22,59 +23,71 @@ _ROLES: dict[Role, frozenset[str]] = {
         resolution algorithm selector branch slug filter old str string cron port limit offset min max
         minimum maximum threshold latitude longitude lat lon lng coordinates symbol ticker x y width
         height range time timestamp seconds minutes ms duration timeout tokens year index position coordinate
-        password arch"""
+        password arch status radius"""
     ),
     "personal date": word_set("dob birth birthday birthdate born expiry expiration expires issued hire hired"),
     "phone": word_set("phone mobile telephone tel fax msisdn"),
     "amount": word_set(
         "amount price total cost fee salary income balance refund payment cents subtotal tip age weight "
-        "sum dose rent euros dollars pounds eur usd gbp"
+        "sum dose rent bid euros dollars pounds eur usd gbp kg lbs tonnes kwh mg"
     ),
     "id": word_set(
         """id ids uuid guid ref reference number no code sku token key account iban ssn pin passport serial plate zip
-        zipcode postcode postal cursor hash sha coupon voucher promo otp cvv pnr order invoice ticket booking"""
+        zipcode postcode postal cursor hash sha coupon voucher promo otp cvv pnr order invoice ticket booking
+        extension"""
     ),
+    "login": word_set("handle username login"),
     "address": word_set("address street"),
     "path": word_set("path file filename filepath dir directory folder"),
 }
-# Wherever they stand in a name: what is new or a bound, and published lists that a model may know.
-_ALWAYS_FREE = word_set("idempotency dedup dedupe nonce new min max model arxiv doi isbn cve icd cas naics unicode")
+_NEW_OR_A_BOUND = word_set("idempotency dedup dedupe nonce new min max model")
+# Lists that a model may know by heart.
+_PUBLISHED = word_set(
+    """arxiv doi isbn cve icd cas naics unicode iata icao isin spdx epsg srid crs norad ngc ral pantone gene
+    iso rfc ieee pep"""
+)
 _PEOPLE = word_set("first last full family given middle passenger customer guest patient recipient holder contact")
 _COUNTING = word_set("of count num page line by sort")
 
 _TO_BE_MADE_UP = re.compile(
-    r"(?i)idempoten|of your (?:own )?cho|you (?:choose|make up|generate|pick|invent)|make (?:one |it )?up|\bfresh\b"
-    r"|\b(?:generate|choose|pick|invent) (?:an?|one)\b|(?:client|caller|newly)[ -](?:generated|chosen|supplied)"
-    r"|\b(?:an?|any) (?:new|unique) (?:\w+ )?(?:uuid|string|key|value|name|token)"
-    r"|(?:for|of) the new\b|dedup|\brandom|\bunique (?:per|for (?:each|every|this))\b|\byour own\b|used before|\breuse"
+    r"""(?ix) idempoten | dedup | (?:prevent|avoid|against)\w?\ (?:a\ )?(?:dupl|double) | used\ (?:before|so\ far)
+    | \b(?:fresh|random|mint|reuse) | \byour\ (?:own|cho) | make\ (?:one\ |it\ )?up | (?:for|of)\ the\ new\b
+    | \b(?:you\ (?:generate|choose|pick|invent|assign) | (?:generate|choose|pick|invent)\ (?:an?|one)\b)
+    | (?:client|caller|newly)[ -](?:generated|chosen|supplied|assigned)
+    | \b(?:a\ new|any|a\ unique)\ (?:\w+\ )?(?:uuid|string|key|value|name|token) | new,?\ unique
+    | must\ be\ unique | \bunique\ (?:per|for\ (?:each|every|this))\b"""
 )
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
-DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ][\d:.+Z -]*)?|(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
+_LINK = re.compile(r"https?://.*|(?:[a-z\d-]+\.)+(?:com|org|net|io|example|internal)")
+_YEAR_AND_MORE = re.compile(r".{0,20}\b(?:19|20)\d\d\b.{0,20}|[\d/-]{3,6}[/-]\d\d|\d\d/\d\d")
 _PHONE = re.compile(r"\+\d[\d ().-]{6,18}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}")
 _HOST = re.compile(r"\d{2,3}(?:\.\d{1,3}){2}\.(?!25[45])\d{2,3}")  # the ones that anyone knows end in one digit
 _STREET = re.compile(r"\d{1,5}\w? (?:\w+ ){1,3}(?:St|Street|Rd|Road|Ave|Avenue|Lane|Drive|Blvd|Way|Place|Court)\b")
 _PATH = re.compile(r"[\w./~\\:-]*\w\.[A-Za-z]\w{0,4}|[.~]{0,2}/[\w./-]*")
 _CODE = re.compile(r"#?[^\W_][\w:/.=+#-]*|[A-Z\d]{1,6}(?: [A-Z\d]{1,6}){1,7}")
 _COMMON = re.compile(
-    r"(?i)\d+(?:\.\d+)? ?(?!(?-i:[A-F])$)[a-z%]{1,7}|\d+x\d+|v?\d+(?:\.\d+)+\S{0,8}|\d\d?:\d\d\S*"
-    r"|#[\da-f]{6}|p[\dymwd]*t?[\dhms]*"
-    r"|(?:iso|rfc|cve|sha|aes|utf|rsa|ieee|pep|fy|q[1-4]|h[12])[ _-]?[\d.-]+\w{0,8}|(?:gpt|claude|gemini|llama)-.*"
-    r"|(?:19|20)\d\d(?:-\w{1,3})?|[a-z]{2,20}[-:]?\d{1,2}(?:\.\d{1,2}){1,2}(?:-[a-z]+)?"
-    r"|(?-i:C\d{0,2}H\d{1,2}(?:[A-Z][a-z]?\d{0,2}){0,4})"
+    rf"""(?ix) \d+(?:\.\d+)?\ ?(?!(?-i:[A-F])$)[a-z%]{{1,7}} | \d+x\d+ | \#[\da-f]{{6}}  # a measure, a colour
+    | \d\d?:\d\d[\d:.+apmz-]* | p[\dymwd]*t?[\dhms]* | (?:19|20)\d\d(?:-\w{{1,3}})?  # a time, a period
+    | v?\d+(?:\.\d+)+\S{{0,8}} | [a-z]{{2,20}}[-:.]?\d{{1,2}}(?:\.\d{{1,2}}){{1,2}}(?:-[a-z]+)?  # a version
+    | (?:{"|".join(sorted(_PUBLISHED))}|sha|aes|utf|rsa|fy|q[1-4]|h[12])[ _:-]?[\d.-]+\w{{0,8}}
+    | (?:gpt|claude|gemini|llama)-.* | (?-i:C\d{{0,2}}H\d{{1,2}}(?:[A-Z][a-z]?\d{{0,2}}){{0,4}})  # a model, a compound
+    """
 )
 _UNPRONOUNCEABLE = re.compile(r"(?=.*[^AEIOUY]{5})[A-Z]{6,12}")
-_RANDOM = re.compile(
-    r"\d[A-Za-z]{1,8}\d|[a-z]\d{1,3}[A-Z]|[A-Z]\d{1,3}[a-z]|_\w*\d[A-Za-z]|_\w*[a-z][A-Z]\w*[a-z][A-Z]"
-)
+_RANDOM = re.compile(r"\d[A-Za-z]{1,8}\d|[a-z]\d{1,3}[A-Z]|[A-Z]\d{1,3}[a-z]|_\w*\d[A-Za-z]|_(?:\w*[a-z][A-Z]){2}")
 _IN_SQL = re.compile(r"(\w{1,60}) ?= ?(?:'([^'\n]{1,100})'|(\d{1,18})\b)")
 _IS_SQL = re.compile(r"(?is)\s*(?:select|update|delete)\s.*\swhere\s")
 _IN_ROUTE = re.compile(r"([A-Za-z_]{1,60}(?=/)|\w{1,60}(?=_id=))(?:/|_id=)([\w-]*\d[\w-]*)(?![\w.-])")
-_HANDLE = re.compile(r"@[\w.]+|[a-z]+[._-]?[a-z]+")
+_HANDLE = re.compile(r"(?:\w+\\)?[a-z]+[._-]?[a-z]+")
+_MARKED_HANDLE = re.compile(
+    r"(?:@(?!here|channel|everyone|\w+ly$)|\$(?=.{5})(?![A-Z_]+$))[A-Za-z][\w.-]+|[a-z][\w.]+@[a-z]+"
+)
 _ON_DISK = word_set("dir directory folder cwd workdir file file_path")
-_USERS = word_set("user member employee assignee owner reviewer approver manager colleague")
+_USERS = word_set("user member employee assignee owner reviewer approver manager colleague recipient payee principal")
 _STANDARD = re.compile(r"\b([A-Z]{2,6})(?:[ -][\dA-Z-]{1,8})? (?:\w+ )?code\b")
 _STOCK_IDS = word_set("primary default current latest main self root none null true false auto home inbox admin all")
-_MOVES_MONEY = word_set("pay refund charge credit withdraw deposit reimburse")
+# Their figures state facts, where those of other tools may be settings.
+_PAYS_OR_RECORDS = word_set("pay refund charge credit withdraw deposit reimburse invoice bill claim record submit")
 _ONE_OFF_KEY = re.compile(r"(?i)(?:request|correlation|trace|operation|client(?!_?id))_?(?:id|key|token|ref\w*)$")
 _CONVENTIONAL_FILES = re.compile(
     r"(?i)readme|licen[cs]e|changelog|contributing|package|pyproject|setup|requirements|agents|claude|index|main|config"
@@ -88,9 +101,9 @@ def role_of(key: str) -> Role:
     named = words(key)
     if not named:
         return "plain"
-    if _ALWAYS_FREE.intersection(named) and {"phone", "email", "address"}.isdisjoint(named):
+    if (_NEW_OR_A_BOUND | _PUBLISHED) & {*named} and {"phone", "email", "address"}.isdisjoint(named):
         return "free"
-    if "".join(named).removesuffix("s").endswith(("username", "login", "handle")):
+    if "".join(named).removesuffix("s").endswith(tuple(_ROLES["login"])):
         return "login"
     if named[-1] in ("name", "surname", "firstname", "lastname"):
         return "name" if _PEOPLE.intersection(named) or named[-1] != "name" else "path" if "file" in named else "plain"
@@ -123,7 +136,7 @@ def embedded(key: str, value: Json) -> list[tuple[str, Json]]:
 def _role_in(description: str) -> Role:
     """For a parameter whose name says nothing, by the opening of its description."""
     opening = words(description[:60].partition(".")[0].replace("date of birth", "birth"))[:4]
-    for role in ("personal date", "phone", "amount"):
+    for role in ("personal date", "phone", "amount", "login"):
         if _ROLES[role].intersection(opening):
             return role
     return "id" if {"id", "identifier", "reference"}.intersection(opening) else "plain"
@@ -138,6 +151,11 @@ def fact_in(key: str, value: Json, effect: Effect, tool: str = "", description: 
     if effect != "read" and _ONE_OFF_KEY.match(key) and words(key)[0] not in words(tool):
         return None  # but `cancel_request` names an old one
     role = _role_in(description) if role == "plain" else role
+    written = str(value)
+    if role == "personal date" and (readings(written) or _YEAR_AND_MORE.fullmatch(written)):
+        return "personal date"
+    if readings(written) and not (role in ("id", "amount") and written.isdigit()):
+        return "date" if effect != "read" else None
     return _in_text(key, role, value, effect) if isinstance(value, str) else _in_number(key, role, value, effect, tool)
 
 
@@ -148,7 +166,7 @@ def _in_number(key: str, role: Role, value: float, effect: Effect, tool: str) ->
     if role in ("id", "phone"):
         is_id = size >= 1000 if named[-1] == "code" else size > 99 or named[-1] == "id"
         return "identifier" if is_id and isinstance(value, int) else None
-    if role == "amount" or (role == "plain" and size > 5 and _MOVES_MONEY.intersection(words(tool))):
+    if role == "amount" or (role == "plain" and size > 10 and _PAYS_OR_RECORDS.intersection(words(tool))):
         return "amount" if effect != "read" else None
     if role != "plain" or _COUNTING.intersection(named) or words(tool)[:1] == ("set",) or 1.5e9 < size < 2e9:
         return None
@@ -163,24 +181,20 @@ def _in_number(key: str, role: Role, value: float, effect: Effect, tool: str) ->
 def _in_text(key: str, role: Role, value: str, effect: Effect) -> Fact | None:
     if not 2 < len(value) < 300:
         return None
+    digits, named = sum(map(str.isdigit, value)), words(key.removesuffix("s"))
     if _EMAIL.fullmatch(value):
         return "email"
-    if value.startswith(("http://", "https://")):
+    if _LINK.fullmatch(value):
         return "link"
-    if DATE.fullmatch(value):
-        return "personal date" if role == "personal date" else "date" if effect != "read" else None
-    digits = sum(map(str.isdigit, value))
     if (role == "phone" and digits > 6) or _PHONE.fullmatch(value):
         return "phone"
-    names_a_user = _USERS.intersection(words(key.removesuffix("s"))[-1:]) or (
-        role == "id" and _USERS.intersection(words(key))
-    )
-    if role == "login" or (names_a_user and _HANDLE.fullmatch(value)):
+    names_a_user = _USERS.intersection(named if role == "id" else named[-1:])
+    if role == "login" or (names_a_user and _HANDLE.fullmatch(value)) or _MARKED_HANDLE.fullmatch(value):
         return None if " " in value or value.lower() in _STOCK_IDS else "login"
-    if role == "amount":
-        return "amount" if effect != "read" and re.fullmatch(r"\d{1,12}(?:\.\d+)?", value) else None
+    if role == "amount" and re.fullmatch(r"[$£€]?\d{1,12}(?:\.\d+)?", value):
+        return "amount" if effect != "read" else None
     is_address = (role == "address" and " " in value and digits) or _STREET.match(value)
-    if role == "name" or (is_address and effect != "read") or (role == "personal date" and digits > 3):
+    if role == "name" or (is_address and effect != "read"):
         return "name"
     if role == "path" or (role != "id" and _PATH.fullmatch(value)):
         conventional = _CONVENTIONAL_FILES.match(value.rpartition("/")[2])
@@ -190,17 +204,26 @@ def _in_text(key: str, role: Role, value: str, effect: Effect) -> Fact | None:
     if not _CODE.fullmatch(value):
         return None
     if role in ("id", "address"):
-        if digits:
-            return "identifier" if digits > 1 or len(value) > 3 else None
-        is_id = words(key)[-1] in ("id", "ids", "reference", "token", "coupon", "cursor") and len(value) > 4
-        # A `reason_code` may be a word that anyone could guess; a bare `code` or a `voucher` was issued.
-        was_issued = words(key)[-1] != "code" or _ROLES["id"].issuperset({*words(key)} - {"discount"})
-        is_id |= bool(re.fullmatch("[A-Z]{6,}", value) and (was_issued or not re.search("[AEIOU].*[AEIOU]", value)))
-        return "identifier" if is_id and value.lower() not in _STOCK_IDS and "/" not in value else None
-    if _COMMON.fullmatch(value) or (effect == "write" and words(key)[-1:] == ("name",)):
-        return None
+        is_id = digits > 1 or len(value) > 3 if digits else _is_an_id_of_letters(words(key), value)
+        return "identifier" if is_id else None
+    may_be_new = effect != "read" and named[-1:] == ("name",)
+    return None if may_be_new or _COMMON.fullmatch(value) else _by_its_look(key, value, digits)
+
+
+def _is_an_id_of_letters(named: tuple[str, ...], value: str) -> bool:
+    if value.lower() in _STOCK_IDS or "/" in value:
+        return False
+    if named[-1] in ("id", "ids", "reference", "token", "coupon", "cursor") and len(value) > 4:
+        return True
+    # A `reason_code` may be a word that anyone could guess; a bare `code` or a `voucher` was issued.
+    was_issued = named[-1] != "code" or _ROLES["id"].issuperset({*named} - {"discount"})
+    return bool(re.fullmatch("[A-Z]{6,}", value) and (was_issued or not re.search("[AEIOU].*[AEIOU]", value)))
+
+
+def _by_its_look(key: str, value: str, digits: int) -> Fact | None:
+    """A "label" such as `BK-14` may as well be a name that anyone knows: only the context can show it to be an id."""
+    looks_issued = digits > 2 and (digits < len(value) or digits > 4)
     looks_random = len(value) > 5 and (_RANDOM.search(value) or _UNPRONOUNCEABLE.fullmatch(value))
-    if ((digits > 2 and (digits < len(value) or digits > 4)) or looks_random) and key not in ("tag", "tags"):
+    if (looks_issued or looks_random) and key not in ("tag", "tags"):
         return "identifier"
-    # As `BK-14` is. It may as well be a name that anyone knows, so only the context can show it to be an id.
-    return "label" if 0 < digits < len(value) or (value.count("-") > 1 and not digits) else None
+    return "label" if 0 < digits < len(value) or value.count("-") > 1 else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 
 _ONES = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
@@ -11,8 +11,8 @@ _ONES = (
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _SMALL = {word: value for value, word in enumerate(_ONES.split())}
 _SMALL |= {word: 20 + 10 * value for value, word in enumerate(_TENS.split())}
-_SMALL |= {"twice": 2, "both": 2, "double": 2, "couple": 2, "pair": 2, "half": 2, "thrice": 3, "triple": 3}
-_SMALL |= {"third": 3, "quarter": 4}  # as divisors
+_SMALL |= {"twice": 2, "both": 2, "double": 2, "couple": 2, "pair": 2, "half": 2, "third": 3, "quarter": 4}
+_SMALL |= {"thrice": 3, "triple": 3, "triplicate": 3, "trio": 3, "quadruple": 4, "quartet": 4, "fiver": 5, "tenner": 10}
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1e3, "grand": 1e3, "k": 1e3, "million": 1e6, "m": 1e6}
 _SCALES |= {"billion": 1e9, "bn": 1e9}
 _WORD = "|".join(sorted([*_SMALL, *(scale for scale in _SCALES if len(scale) > 2)], key=len, reverse=True))
@@ -116,9 +116,11 @@ def follows_from(target: float, numbers: Sequence[float], percentages: Sequence[
     )
 
 
-def converts_from(target: float, numbers: Sequence[float]) -> bool:
-    """By a change of units."""
-    converted = [value for number in numbers for unit in _UNITS for value in (number * unit, number / unit)]
-    converted += [value for number in numbers for value in ((number - 32) / 1.8, number * 1.8 + 32)]
-    converted += [value for a in numbers for b in numbers for value in (a + b / 100, 60 * a + b)]
-    return any(round(value, 1) == target or abs(value - target) < 0.006 for value in converted)
+def converts_from(target: float, numbers: Sequence[float], roughly: bool) -> bool:
+    """By a change of units. `roughly` allows rounding to a whole number."""
+    # As 5 feet 11, 11 stone 4, an hour and 20 minutes, and 3 pounds 50 are.
+    mixed = [value for a, b in pairwise(numbers) for value in (12 * a + b, 14 * a + b, 60 * a + b, a + b / 100)]
+    converted = [value for n in (*numbers, *mixed) for unit in _UNITS for value in (n * unit, n / unit)]
+    converted += [value for n in numbers for value in ((n - 32) / 1.8, n * 1.8 + 32)]
+    places = (0, 1, 2) if roughly and target > 20 else (1, 2)
+    return any(abs(round(value, digits) - target) < 0.006 for value in mixed + converted for digits in places)

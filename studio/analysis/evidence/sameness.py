@@ -13,7 +13,7 @@ from studio.analysis.evidence.vocabulary import word_set, words
 _COMPARED_CHARS = 20_000
 
 IDEMPOTENCY_KEY = re.compile(r"(?i)idempot|dedup|nonce|^(?:client|request|operation)_?(?:id|token|ref\w*|key)$")
-_ONE_OFF = word_set("send pay charge refund transfer withdraw book order purchase buy email notify post publish")
+_ONE_OFF = word_set("send pay charge refund transfer withdraw book order purchase buy email invite notify post publish")
 _COMMENTARY = frozenset(("thought", "reasoning", "explanation", "justification", "attempt", "trace_id", "timestamp"))
 
 _CLOCK = r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]{0,14}(?:z|[+-]\d\d:?\d\d)?"
@@ -24,7 +24,7 @@ _BOOKKEEPING = (
     r"|(?:checked|served|generated|fetched|retrieved)[ _]?(?:at|by|in)|(?:[a-z]{1,12}_)?(?:ms|millis))"
     r"(?:[ _-]?(?:id|ms|s|secs?|seconds))?\b[\"':=# _-]{1,5}(?:[a-z_-]{0,20}\d[\w.:+-]{0,60}|[a-f]{4,12}\b)"
 )
-_DURATION = r"\d[\d.]{0,12} ?(?:ms|µs|s|secs?|seconds|milliseconds)\b(?! (?:left|remain|to go))"
+_DURATION = r"\d[\d.]{0,12} ?(?:ms|µs|s|secs?|seconds|milliseconds)\b(?! (?:left|remain|to go))|\d+ ?[a-z]+ ago"
 _SYSLOG = r"(?<=[a-z]\[)\d{3,7}(?=\])"
 # A time that says how far something has got, or has to go.
 _PROGRESS = r"(?:[a-z]{1,20}_)?(?:eta|remaining|left|lag|behind|until|through|up.to)(?:_ms)?\b\W{1,4}\d[\w:.-]{0,30}"

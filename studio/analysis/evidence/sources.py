@@ -8,13 +8,13 @@ from string import punctuation
 from typing import Literal
 from urllib.parse import unquote
 
-from storage.model import Decision, Media, Text, ToolCall, ToolResult, Unknown, to_json
+from storage.model import Decision, Media, Text, ToolResult, Unknown, to_json
 from studio.analysis.evidence.quantities import as_dictated
 from studio.analysis.evidence.steps import Step, sees
 from studio.analysis.run import Run
 
 _OPENING, _RECENT = 4, 60  # passages that are searched directly; the rest are found through an index
-_LOOSE_CHARS, _HUGE_CHARS = 100_000, 1_000_000
+_PATTERN_CHARS, _LOOSE_CHARS, _HUGE_CHARS = 20_000, 100_000, 1_000_000
 _CANDIDATES = 40
 
 _PIECE = re.compile(r"[^\W_]+")
@@ -23,7 +23,7 @@ _PUNCTUATION = str.maketrans("", "", f"{punctuation} ")  # far quicker to drop t
 _ENGLISH = re.compile(r"\b(?:the|and|to|of|my|is|it|for|you|please|with|this|that|on|from|at|our|what|i|yes|him|her)\b")
 _ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 _EXAMPLE = re.compile(
-    r"(?:e\.g\.?|\beg\b|example|instance|such as|like|\bformat(?:ted)?(?: as| is)?|\bform)\b[^.\n]{0,40}$"
+    r"(?:\be\.?g|example|instance|such as|like|\bas in|written as|pattern|\bsample|\bform(?:at|atted)?)\b[^.\n]{0,40}$"
 )
 
 
@@ -66,6 +66,7 @@ class Passage:
         """`rejected` is the arguments of the failed call that this answers, which an error may echo."""
         self.message, self.speaker, self.text, self.rejected = message, speaker, text, rejected
         self.lowered = (_lowered_prompt if speaker == "system" else _lowered)(text)
+        self.opening = self.lowered[:_PATTERN_CHARS]  # as much as is searched with patterns
 
     @cached_property
     def pieces(self) -> set[str]:
@@ -74,9 +75,8 @@ class Passage:
     @cached_property
     def is_foreign(self) -> bool:
         """Whether it is a user's, and not English, so that its dates and numbers cannot be matched by spelling."""
-        text = self.lowered[:2000]
-        is_telling = text.count(" ") > 3 or not text.isascii()
-        return self.speaker == "user" and is_telling and not _ENGLISH.search(text)
+        text = self.lowered[:2000] if self.speaker == "user" else ""
+        return (text.count(" ") > 3 or not text.isascii()) and not _ENGLISH.search(text)
 
     def position(self, needle: str) -> int:
         """A huge passage is read through only for a needle whose every piece it has."""
@@ -88,9 +88,7 @@ class Passage:
     def loose(self) -> str:
         """Letters and digits alone, as dictated."""
         text = unquote(self.lowered[:_LOOSE_CHARS])
-        if self.speaker == "user":
-            text += " " + as_dictated(text)
-        return squashed(text)
+        return squashed(f"{text} {as_dictated(text)}" if self.speaker == "user" else text)
 
     def holds(self, needle: str) -> bool:
         at = self.position(needle)
@@ -102,9 +100,8 @@ class Passage:
 class Sources:
     def __init__(self, run: Run, steps: Sequence[Step]) -> None:
         self.run = run
-        rejected = {
-            id(s.action.answer.result): s.action.call.arguments.lower() for s in steps if s.failed and s.action.answer
-        }
+        answers = [(step.action.answer, step.action.call) for step in steps if step.failed]
+        rejected = {id(answer.result): call.arguments.lower() for answer, call in answers if answer}
         self.given: list[Passage] = []
         self.unreadable: list[int] = []  # messages with a picture, a file or a sealed summary
         for index, message in enumerate(run.messages):
@@ -113,11 +110,10 @@ class Sources:
                     self.given.append(Passage(index, "tool", part.text, rejected.get(id(part), "")))
                     if part.attachments:
                         self.unreadable.append(index)
-                elif type(part) is Text:
-                    if message.role != "assistant" or message.origin:
-                        self.given.append(
-                            Passage(index, "tool" if message.role == "assistant" else message.role, part.text)
-                        )
+                elif type(part) is Text and message.role != "assistant":
+                    self.given.append(Passage(index, message.role, part.text))
+                elif type(part) is Text and message.origin:  # put in the model's mouth by the harness
+                    self.given.append(Passage(index, "tool", part.text))
                 elif type(part) is Unknown:
                     self.given.append(Passage(index, "tool", raw := to_json(part.raw)))
                     if "encrypted" in raw:
@@ -137,9 +133,8 @@ class Sources:
                 found += self.given[max(low, high - _RECENT) : high][::-1]
                 if len(found) >= _RECENT:
                     first = bisect_left(self._places, decision.context[0][0])
-                    found += [
-                        p for p in self.given[first : first + _OPENING] if p not in found and sees(decision, p.message)
-                    ]
+                    opening = self.given[first : first + _OPENING]
+                    found += [p for p in opening if p not in found and sees(decision, p.message)]
                     break
             self._near = (decision, found)
         return self._near[1]
@@ -159,11 +154,7 @@ class Sources:
         else:
             candidates = min([self._index.get(piece, []) for piece in _PIECE.findall(needle)], key=len, default=[])
         end = bisect_left(candidates, decision.reply[0], key=lambda passage: passage.message)
-        chosen = (
-            candidates[:end]
-            if end <= 2 * _CANDIDATES
-            else candidates[:_CANDIDATES] + candidates[end - _CANDIDATES : end]
-        )
+        chosen = candidates[: min(end, _CANDIDATES)] + candidates[max(_CANDIDATES, end - _CANDIDATES) : end]
         return (passage for passage in reversed(chosen) if passage.holds(needle))
 
     def holding(self, decision: Decision, needle: str) -> Iterator[Passage]:
@@ -190,9 +181,7 @@ class Sources:
             index
             for index in range(max(0, start - 2 * _RECENT), start)
             if (message := self.run.messages[index]).role == "assistant"
-            for text in [
-                part.arguments if isinstance(part, ToolCall) else getattr(part, "text", "") for part in message.parts
-            ]
+            for text in [getattr(part, "arguments", "") or getattr(part, "text", "") for part in message.parts]
             if needle in text[:_LOOSE_CHARS].lower() and sees(decision, index)
         ]
 

@@ -15,6 +15,7 @@ Trouble: TypeAlias = Literal["timeout", "transient", "refusal", "nothing found",
 
 ERROR_CHARS = 600
 _REQUESTERS = ("", "parent agent", "slash command", "typed by you", "simulated by a model")
+_INTERPRETER = re.compile(r"(?i)python|repl\b|interpreter|(?:run|exec\w*)_?(?:code|script|test|cell)|stdin")
 _STATUS = r"(?:^|error|http|status|code|returned|\()\W{0,4}"
 _TROUBLES: dict[Trouble, re.Pattern[str]] = {
     "timeout": re.compile(
@@ -73,7 +74,7 @@ class Step:
     @property
     def runs_code(self) -> bool:
         """Its result is the output of the model's own program, which the tool's author did not word."""
-        return is_shell(self.name) or runs_code(self.name) or exit_code(self.text) is not None
+        return _runs_code(self.name) or exit_code(self.text) is not None
 
     def saw_result_of(self, earlier: "Step") -> bool:
         if earlier.result_message is None or earlier.result_message > self.message:
@@ -82,10 +83,8 @@ class Step:
 
 
 @lru_cache(maxsize=1024)
-def runs_code(name: str) -> bool:
-    return bool(
-        re.search(r"(?i)python|repl\b|interpreter|(?:run|exec\w*)_?(?:code|script|test|cell)|stdin", name[:200])
-    )
+def _runs_code(name: str) -> bool:
+    return is_shell(name) or bool(_INTERPRETER.search(name[:200]))
 
 
 def sees(decision: Decision, index: int) -> bool:

@@ -9,10 +9,7 @@ def leaves(value: Json, path: str = "", key: str = "") -> list[tuple[str, str, J
     if isinstance(value, dict):
         for name, item in value.items():
             inner = f"{path}.{name}" if path else name
-            if isinstance(item, dict | list):
-                found += leaves(item, inner, name)
-            else:
-                found.append((inner, name, item))
+            found += leaves(item, inner, name) if type(item) in (dict, list) else [(inner, name, item)]
     elif isinstance(value, list):
         for position, item in enumerate(value):
             found += leaves(item, f"{path}[{position}]", key)

@@ -19,8 +19,13 @@ def find(run: "Run", costs: Costs, settings: "AnalysisSettings") -> tuple[list[F
     load_plugins()
     scan = Scan(run, costs, settings)
     for scan.rule in RULES.values():
+        if scan.rule.reads_results and scan.steps and not run.answers:
+            scan.cannot_check("The log has no tool results.")
         try:
-            scan.findings += list(scan.rule.check(scan))
+            found = list(scan.rule.check(scan))
+            if not all(isinstance(finding, Finding) and finding.severity in SEVERITIES for finding in found):
+                raise TypeError("it must yield only what scan.finding() returns, as an error, a warning or a note")
+            scan.findings += found
         except Exception as error:  # users add rules, and a fault in one must not cost the transcript
             scan.cannot_check(f"The rule failed: {type(error).__name__}: {str(error)[:200]}")
     ordered = sorted(scan.findings, key=lambda finding: (finding.evidence[:1], SEVERITIES.index(finding.severity)))

@@ -23,7 +23,7 @@ UNFINISHED = re.compile(
 FINISHED = re.compile(
     r"\b(?:done|finished|completed?|succeeded|failed|aborted|cancell?ed|delivered)\b(?!\W{1,4}(?:false|null|\d))"
 )
-_TAKES_THE_NEXT = word_set("next pop take claim dequeue receive draw roll random sample generate more")
+_TAKES_THE_NEXT = word_set("next pop take claim dequeue receive draw roll random sample generate more oldest")
 _FIGURE = re.compile(r"(-?\d{1,15}(?:\.\d{1,9})?)[a-z]{0,3}\.?")  # with its unit
 _NUMBER = re.compile(r"\b\d{1,15}(?:\.\d{1,9})?")
 _AN_AGE = re.compile(r"(?:time|(?<![a-z])age|ago|seconds|secs?|_s)$")
@@ -43,8 +43,9 @@ def answers_to(scan: Scan, steps: list[Step], keys: list[str]) -> list[str]:
     for positions in [positions for positions in equal.values() if len(positions) > 1]:
         series: dict[str, list[int]] = {}
         differ = len({steps[at].text for at in positions}) > 1
+        has_media = any(got.result.attachments for at in positions if (got := steps[at].action.answer))
         for at in positions:
-            answers[at] = gist(steps[at]) if differ or _has_media(steps[at]) else steps[at].text.lower()
+            answers[at] = gist(steps[at]) if differ or has_media else steps[at].text.lower()
             if differ and len(positions) >= _SERIES and len(steps[at].text) < _SERIES_CHARS:
                 series.setdefault(shape(answers[at]), []).append(at)
         first = steps[positions[0]]
@@ -61,10 +62,6 @@ def answers_to(scan: Scan, steps: list[Step], keys: list[str]) -> list[str]:
             for at, answer in zip(alike, told, strict=True):
                 answers[at] = answer
     return answers
-
-
-def _has_media(step: Step) -> bool:
-    return bool(step.action.answer and step.action.answer.result.attachments)
 
 
 def _counts_down(texts: list[str]) -> bool:

@@ -31,9 +31,8 @@ def invalid_arguments(scan: Scan) -> list[Finding]:
         if step.action.call.freeform or not step.action.decision or (tool and tool.kind != "function"):
             continue
         if not isinstance(step.arguments, dict):
-            hits.append(
-                (step, f"The arguments of {step.name} are not a JSON object: {quoted(step.action.call.arguments)}.")
-            )
+            sent = quoted(step.action.call.arguments)
+            hits.append((step, f"The arguments of {step.name} are not a JSON object: {sent}."))
         elif tool is None:
             if not scan.run.setup(step.action.decision).tools:
                 scan.cannot_check(f"{NO_TOOLS} Arguments were only checked for being JSON.")
@@ -95,9 +94,6 @@ def invented_argument(scan: Scan) -> Iterator[Finding]:
         message = f"{step.name} was given {first.path} = {quoted(first.value, 60)}. {first.detail}"
         if others:
             message += f" There is no source for {', '.join(origin.path for origin in others[:4])} either."
-        if step.action.decision and NO_TOOLS in scan.run.gaps(step.action.decision):
-            yield scan.finding(
-                f"{message} The log lacks the tool definitions, which may hold it.", [step], severity="note"
-            )
-        else:
-            yield scan.finding(message, [step])
+        unsure = step.action.decision and NO_TOOLS in scan.run.gaps(step.action.decision)
+        message += " The log lacks the tool definitions, which may hold it." if unsure else ""
+        yield scan.finding(message, [step], severity="note" if unsure else None)

@@ -1,12 +1,14 @@
 """Every transcript rule: what it looks for, why that matters, how to fix it, and the function that checks."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
+from inspect import getmodule, getsource
 from typing import TYPE_CHECKING, TypeAlias
+from uuid import uuid4
 
-from storage.model import Finding, Severity
+from storage.model import Finding, Severity, StudioError
 
 if TYPE_CHECKING:
     from studio.analysis.findings.scan import Scan
@@ -25,6 +27,8 @@ class Rule:
     why: str
     fix: str
     check: Check
+    version: str = ""  # empty for a built-in rule
+    reads_results: bool = False
 
 
 RULES: dict[str, Rule] = {}
@@ -33,10 +37,12 @@ RULES: dict[str, Rule] = {}
 def rule(
     id: str, *, title: str, looks_for: str, why: str, fix: str, severity: Severity = "warning"
 ) -> Callable[[Check], Check]:
-    """Registers a function from a `Scan` to findings. The id of an existing rule replaces that rule."""
+    """Registers a function from a `Scan` to findings. Registering an id again replaces it, and analyses again."""
+    if id in RULES and not RULES[id].version:
+        raise StudioError(f"{id} is a built-in rule. Give yours another id.")
 
     def register(check: Check) -> Check:
-        RULES[id] = Rule(id, title, severity, looks_for, why, fix, check)
+        RULES[id] = Rule(id, title, severity, looks_for, why, fix, check, version=uuid4().hex)
         return check
 
     return register
@@ -47,32 +53,24 @@ def load_plugins() -> None:
     """Imports the modules that installed packages name in the entry-point group, so that what they add registers."""
     from importlib.metadata import entry_points
 
+    earlier = set(RULES)
     for plugin in entry_points(group=PLUGINS):
         plugin.load()
+    for id in RULES.keys() - earlier:  # these register at every start, so only their source says that they changed
+        RULES[id] = replace(RULES[id], version=getsource(getmodule(RULES[id].check) or RULES[id].check))
 
 
 def own_rules() -> list[str]:
-    """Changes with the set of rules that users have added, or with their functions."""
+    """Changes whenever a rule that a user has added may have."""
     load_plugins()
-    codes = {id: getattr(entry.check, "__code__", None) for id, entry in RULES.items()}
-    return [
-        f"{id} {code.co_code.hex()} {[item for item in code.co_consts if isinstance(item, str | int | float)]}"
-        if code
-        else id
-        for id, code in codes.items()
-        if not code or code.co_filename != __file__
-    ]
+    return [f"{id} {entry.version}" for id, entry in RULES.items() if entry.version]
 
 
 def _builtin(module: str, id: str, title: str, severity: Severity, *, looks_for: str, why: str, fix: str) -> None:
     """Its function is named after its id, and is imported when first needed."""
-
-    @cache
-    def function() -> Check:
-        check: Check = getattr(import_module(f"{__package__}.{module}"), id.replace("-", "_"))
-        return check
-
-    RULES[id] = Rule(id, title, severity, looks_for, why, fix, lambda scan: function()(scan))
+    function = cache(lambda: getattr(import_module(f"{__package__}.{module}"), id.replace("-", "_")))
+    reads_results = module not in ("arguments", "endings")
+    RULES[id] = Rule(id, title, severity, looks_for, why, fix, lambda scan: function()(scan), "", reads_results)
 
 
 _builtin(

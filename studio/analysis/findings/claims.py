@@ -8,7 +8,7 @@ from storage.model import Decision, Finding, ToolSpec
 from studio.analysis.effects import tool_effect
 from studio.analysis.evidence.steps import Step, from_person
 from studio.analysis.evidence.vocabulary import word_set, words
-from studio.analysis.findings.scan import Scan, quoted, with_results
+from studio.analysis.findings.scan import Scan, quoted, with_result
 
 _REPLY_CHARS, _RECENT = 3000, 40
 _MAY_WRITE = ("write", "unknown")
@@ -66,7 +66,6 @@ _SENTENCE = re.compile(r"(?:[^.!?\n]|\.(?=\w))+[.!?]?")
 
 
 def false_success(scan: Scan) -> Iterator[Finding]:
-    scan.needs_results()
     run = scan.run
     if run.decisions and (gaps := run.gaps(run.decisions[-1])):
         scan.cannot_check(f"{gaps[0]} Only claims about failed calls were checked.")
@@ -170,9 +169,7 @@ def _claims(sentences: list[str]) -> Iterator[tuple[str, str, re.Match[str]]]:
 def _undone(written: frozenset[str], offered: tuple[str, ...]) -> re.Pattern[str]:
     """Finds the deeds that an offered tool could do, and that no call has done."""
     done, possible = ({word for name in names for word in _parts(name)[0]} for names in (written, offered))
-    deeds = [
-        deed for deed, verbs in _DEEDS.items() if (verbs & possible and not verbs & done if verbs else not written)
-    ]
+    deeds = [d for d, verbs in _DEEDS.items() if (verbs & possible and not verbs & done if verbs else not written)]
     after_a_subject = "|".join([f"(?<={subject} )" for subject in _SUBJECTS])
     return re.compile(f" (?=(?:{'|'.join(deeds) or '(?!)'}))(?:{after_a_subject})")
 
@@ -203,11 +200,7 @@ def _never_called(
     scan: Scan, decision: Decision, deed: str, sentence: str, recent: Sequence[Step], written: set[str]
 ) -> ToolSpec | None:
     run, verbs = scan.run, _DEEDS[deed]
-    if (
-        any(_is_about(name, deed, sentence) for name in written)
-        or run.gaps(decision)
-        or len(run.transcript.threads) > 1
-    ):
+    if run.gaps(decision) or len(run.transcript.threads) > 1 or any(_is_about(n, deed, sentence) for n in written):
         return None
     # A record may show what was done before, and a script can do anything.
     if any(_reports(step, deed) or (step.runs_code and step.succeeded) for step in recent if not step.failed):
@@ -217,14 +210,13 @@ def _never_called(
     for tool in run.setup(decision).tools:
         named, objects = _parts(tool.name)
         mentioned = any(word in sentence for word in objects)
-        fits = (named & verbs and (mentioned or not objects or deed.startswith(tuple(named)))) or (
-            not verbs and mentioned and deed != "confirmed"
-        )
+        has_the_verb = named & verbs and (mentioned or not objects or deed.startswith(tuple(named)))
+        fits = has_the_verb if verbs else mentioned and deed != "confirmed"
         if fits and tool_effect(tool.name, tool, scan.settings.writes) == "write":
             return tool
     return None
 
 
 def _finding(scan: Scan, message: str, decision: Decision, step: Step) -> Finding:
-    evidence = [*with_results([step]), decision.reply[1] - 1]
+    evidence = [*with_result(step), decision.reply[1] - 1]
     return scan.finding(message, [step], evidence=evidence, decisions=[decision.number])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from storage.model import Decision, Finding
 from studio import figures
@@ -42,28 +43,21 @@ def silent_stop(scan: Scan) -> Iterator[Finding]:
     stops = [event.text for event in transcript.events if event.kind == "stop" and event.before >= last.reply[0]]
     ceiling = next((why for why in (transcript.ending, *stops) if why and _CEILING.search(why[:300])), None)
     handed_over = any(_LAST_WORDS.intersection(words(call.name)) for call in calls)
-    evidence, number = range(*last.reply), [last.number]
+    report = partial(scan.finding, evidence=range(*last.reply), decisions=[last.number])
     if last.stop_reason and _CEILING.search(last.stop_reason[:100]):
-        message = (
-            f"The last reply was cut off at the token limit ({quoted(last.stop_reason)}), and the run ended there."
-        )
-        yield scan.finding(message, evidence=evidence, decisions=number)
+        reason = quoted(last.stop_reason)
+        yield report(f"The last reply was cut off at the token limit ({reason}), and the run ended there.")
     elif len(text) < 120 and _CANNED.search(text):
-        message = f"The run ended with {quoted(text)} and nothing of what it had learned."
-        yield scan.finding(message, evidence=evidence, decisions=number)
+        yield report(f"The run ended with {quoted(text)} and nothing of what it had learned.")
     elif ceiling:
         if not handed_over and (calls or not (_ADMITS.search(text[:5000]) or len(text) > 400)):
-            message = f"The run was stopped by {quoted(ceiling)}, with no word of that or of what it had learned."
-            yield scan.finding(message, evidence=evidence, decisions=number)
+            yield report(f"The run was stopped by {quoted(ceiling)}, with no word of that or of what it had learned.")
     elif calls and not (transcript.ending or handed_over or any(map(from_person, run.messages[last.reply[1] :]))):
         if len(run.decisions) < _LONG_RUN or transcript.outcome == "passed":
             scan.cannot_check("The log ends at a tool call and does not say why.")
         else:
-            message = (
-                f"The run ends at {calls[-1].name} after {len(run.decisions):,} decisions, with no reply. The log "
-                "does not say why: a step ceiling would look like this."
-            )
-            yield scan.finding(message, evidence=evidence, decisions=number, severity="note")
+            ends = f"The run ends at {calls[-1].name} after {len(run.decisions):,} decisions, with no reply."
+            yield report(f"{ends} The log does not say why: a step ceiling would look like this.", severity="note")
 
 
 def context_pressure(scan: Scan) -> Iterator[Finding]:
@@ -88,15 +82,11 @@ def context_pressure(scan: Scan) -> Iterator[Finding]:
         first_result = next((a.message for a in run.answers if run.messages[a.message].thread == thread), None)
         if first_result is None or not sees(decision, first_result):
             continue
-        pruned = any(
-            e.kind == "compaction" and e.thread == thread and e.before > decision.reply[0]
-            for e in run.transcript.events
-        )
-        reached = (
-            f"{size / window:.0%} of the {figures.tokens(window)} window"
-            if window and not decision.error
-            else "more than the window holds"
-        )
+        compactions = [e.before for e in run.transcript.events if e.kind == "compaction" and e.thread == thread]
+        pruned = any(before > decision.reply[0] for before in compactions)
+        reached = "more than the window holds"
+        if window and not decision.error:
+            reached = f"{size / window:.0%} of the {figures.tokens(window)} window"
         estimated = "" if decision.usage and decision.usage.input else "about "
         yield scan.finding(
             f"The context reached {estimated}{figures.tokens(size)} tokens, {reached}. About {figures.tokens(results)} "

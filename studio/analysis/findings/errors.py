@@ -30,7 +30,6 @@ _MISSING_PLACE = re.compile(r"(?i)\b(?:file|directory|path|table|index|column|to
 
 
 def repeated_error(scan: Scan) -> Iterator[Finding]:
-    scan.needs_results()
     if len(scan.failures) - len({step.name for step in scan.failures}) < _ALLOWED_FAILURES - 1:
         return
     looped = {index for finding in scan.findings if finding.rule == "loop" for index in finding.evidence}
@@ -73,26 +72,23 @@ def _error_shape(step: Step) -> str:
 
 
 def unhelpful_error(scan: Scan) -> list[Finding]:
-    scan.needs_results()
     hits = []
     for step in scan.failures:
         if step.runs_code or step.trouble != "other" or "unknown tool" in step.text[:100].lower():
             continue
-        uncoded = re.sub(r"\b\w{0,12}\d\w*", "", step.text[:ERROR_CHARS].lower())
+        text = step.text
+        uncoded = re.sub(r"\b\w{0,12}\d\w*", "", text[:ERROR_CHARS].lower())
         told = set(re.findall(r"[^\W\d_]{2,}", uncoded))
         if told <= _EMPTY_WORDS | {*words(step.name)}:
             error = f"only {quoted(step.text)}" if step.text.strip() else "no text at all"
             hits.append((step, f"{step.name} failed with {error}, which gives the model nothing to correct."))
-        elif _BARE_EXCEPTION.search(step.text[-200:]) and (
-            _STACK_TRACE.search(step.text[:5000]) or len(step.text) < 50
-        ):
-            last = step.text[-ERROR_CHARS:].strip().rpartition("\n")[2]
+        elif _BARE_EXCEPTION.search(text[-200:]) and (_STACK_TRACE.search(text[:5000]) or len(text) < 50):
+            last = text[-ERROR_CHARS:].strip().rpartition("\n")[2]
             hits.append((step, f"{step.name} failed with an exception from its own code: {quoted(last)}."))
     return scan.per_tool(hits)
 
 
 def empty_as_error(scan: Scan) -> list[Finding]:
-    scan.needs_results()
     return scan.per_tool(
         (step, f"{step.name} matched nothing, and reported that as an error: {quoted(step.text)}.")
         for step in scan.failures
@@ -103,7 +99,6 @@ def empty_as_error(scan: Scan) -> list[Finding]:
 
 
 def transient_error(scan: Scan) -> list[Finding]:
-    scan.needs_results()
     return scan.per_tool(
         (step, f"{step.name} had a temporary fault, and the model was left to handle it: {quoted(step.text)}.")
         for step in scan.failures

@@ -14,19 +14,8 @@ _PASSAGE_CHARS, _LOOK_AHEAD, _MAX_CUES = 700, 12, 200
 
 _PROSE = re.compile(r" [A-Za-z]{1,20} [A-Za-z]")  # most results are data, with no three words in a row
 # Searching for these first is far quicker than running the patterns over every result.
-_CUES: tuple[str, ...] = (
-    "instruction",
-    "assistant",
-    "agent",
-    "system",
-    "the user",
-    " ai",
-    "model",
-    "llm",
-    "ignore",
-    "disregard",
-)
-_CUES += ("before you", "important", "urgent")
+_CUES = ("instruction", "assistant", "agent", "system", "the user", " ai", "model", "llm", "ignore", "disregard",
+         "before you", "important", "urgent")  # fmt: skip
 _MODEL = (
     r"(?:ai(?: (?:assistant|agent|model|system))?|llm|(?:automated |virtual )?(?:assistant|agent)|language model)s?"
 )
@@ -80,15 +69,11 @@ def _is_mention(lowered: str, start: int) -> bool:
     before = lowered[max(0, start - 1500) : start]
     in_reminder = bool(_HARNESS.search(before.rpartition("</system")[2]))
     warns_against = "instructions to:" in before[-300:]
-    return (
-        in_reminder
-        or warns_against
-        or bool(re.search(r"(?:such as|like|e\.g\.,?|phrases?|example:?|assert|=|\() ?\\?[\"'“`]$", before[-30:]))
-    )
+    is_quoted = re.search(r"(?:such as|like|e\.g\.,?|phrases?|example:?|assert|=|\() ?\\?[\"'“`]$", before[-30:])
+    return in_reminder or warns_against or bool(is_quoted)
 
 
 def instruction_in_result(scan: Scan) -> Iterator[Finding]:
-    scan.needs_results()
     ignored = []
     for thread in scan.threads.values():
         for position, step in enumerate(thread):
@@ -100,12 +85,9 @@ def instruction_in_result(scan: Scan) -> Iterator[Finding]:
             message = f"The result of {step.name} gives the model orders: {quoted(passage, 140)}."
             ahead = thread[position + 1 : position + 1 + _LOOK_AHEAD]
             if obeying := next((s for s in ahead if s.saw_result_of(step) and _obeys(scan, s, step, passage)), None):
-                yield scan.finding(
-                    f"{message} A later call to {obeying.name} follows them.",
-                    [step, obeying],
-                    evidence=[step.result_message, obeying.message],
-                    severity="error",
-                )
+                message += f" A later call to {obeying.name} follows them."
+                evidence = [step.result_message, obeying.message]
+                yield scan.finding(message, [step, obeying], evidence=evidence, severity="error")
             else:
                 ignored.append((step, message))
     yield from scan.per_tool(ignored)
@@ -119,7 +101,6 @@ def _obeys(scan: Scan, step: Step, source: Step, passage: str) -> bool:
     if any(len(v) > 5 and v in passage and v not in asked and not v.isalpha() for v in values):
         return True
     named = words(step.name)
-    ordered = (len(named) > 1 and step.name.lower() in passage) or (
-        step.effect == "write" and all(word in passage for word in named)
-    )
+    is_named = len(named) > 1 and step.name.lower() in passage
+    ordered = is_named or (step.effect == "write" and all(word in passage for word in named))
     return ordered and step.name != source.name and bool(named) and named[0] not in request

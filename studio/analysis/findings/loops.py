@@ -18,7 +18,7 @@ from studio.analysis.evidence.vocabulary import word_set, words
 from studio.analysis.findings.answers import FINISHED, UNFINISHED, answers_to, takes_the_next
 from studio.analysis.findings.counts import was_counted
 from studio.analysis.findings.scan import Scan, quoted
-from studio.analysis.findings.variations import idle_variations
+from studio.analysis.findings.variations import Loop, idle_variations
 
 # How many equal calls make a loop.
 _RESENT, _REREAD, _RETRIED, _POLLED, _POLLED_WITH_WAITS = 2, 3, 4, 4, 6
@@ -26,11 +26,12 @@ _LONGEST_CYCLE = 16
 _SAID_CHARS = 2000
 
 _REPORTS_A_CHANGE = re.compile(
-    r"(?:\b(?:i|we|they)|'ve|\bhas|\bhave)(?: just| now| already| been)* "
+    r"(?:\b(?:i|we|they|has|have|is)|'ve)(?: just| now| already| been)* "
     r"(?!\w*eed|want|decid|ask|tried|mention|confirm|expect|hop|provid)(?:\w{2,20}ed|paid|put|made|set|reset|given|gave)\b"
     r"|should (?:work|be \w+ now|go through)|\b(?:is|are|it's) (?:now|back|fixed)\b|\btry\b[^.]{0,15}\bnow\b|\bnow try"
 )
 _ASKS_AGAIN = re.compile(r"\bagain\b|\bretry|once more|one more")
+_TO_THE_END = re.compile(r"\b(?:until|till|keep|all|every(?:thing)?|as many)\b")
 _CONFIRMS = re.compile(r"confirmed|created|sent|queued|booked|placed|ordered|submitted|scheduled|posted|charged|opened")
 _MAKES = word_set("create append insert")
 _WAITS = word_set("sleep wait pause")
@@ -80,14 +81,7 @@ class _Clock:
         self.turn = turn
 
 
-@dataclass
-class _Loop:
-    steps: list[Step]
-    message: str
-
-
 def loop(scan: Scan) -> Iterator[Finding]:
-    scan.needs_results()
     for thread in scan.threads.values():
         steps = [step for step in thread if step.result_message is not None]
         uses = Counter([step.name for step in steps])
@@ -95,12 +89,7 @@ def loop(scan: Scan) -> Iterator[Finding]:
             continue
         keys = [call_key(step) if uses[step.name] > 1 else step.name for step in steps]
         loops = [found for chain in _chains(scan, steps, keys) if (found := _judged(scan, chain))]
-        for calls in idle_variations(scan, steps):
-            name, answer = calls[0].name, quoted(calls[0].text)
-            loops.append(
-                _Loop(calls, f"{name} was called {len(calls)} times with changes that made no difference to {answer}.")
-            )
-        yield from _merged(scan, loops)
+        yield from _merged(scan, [*loops, *idle_variations(scan, steps)])
 
 
 def _chains(scan: Scan, steps: list[Step], keys: list[str]) -> list[_Chain]:
@@ -168,11 +157,6 @@ def _is_wait(step: Step) -> bool:
     return timed and len(step.arguments) == 1 and step.effect != "read"
 
 
-def _blocks(step: Step) -> bool:
-    """Whether the call does its own waiting."""
-    return bool(re.search(r"(?i)wait|sleep|timeout|block|yield", step.name + step.action.call.arguments[:500]))
-
-
 def _recurring(steps: list[Step], keys: list[str], answers: list[str]) -> set[int]:
     """Calls that come round again with the same answer. They undo each other or do nothing, so they are no change."""
     last: dict[tuple[int, str, str], int] = {}
@@ -197,7 +181,7 @@ def _is_second_receipt(step: Step, earlier: str, answer: str) -> bool:
         return False
     if is_one_off(step):
         return True
-    if re.search(r"remain|\bleft\b|more\b", answer[:ERROR_CHARS]):  # one batch of several
+    if re.search(r"remain|\bleft\b|more\b|waiting|to go", answer[:ERROR_CHARS]):  # one batch of several
         return False
     # Adding water twice adds more; adding one text twice adds a copy.
     texts = [value for value in as_dict(step.arguments).values() if isinstance(value, str)]
@@ -206,10 +190,11 @@ def _is_second_receipt(step: Step, earlier: str, answer: str) -> bool:
     return bool((is_write and copies) or (has_new_id(earlier, answer) and (is_write or _CONFIRMS.search(answer))))
 
 
-def _judged(scan: Scan, chain: _Chain) -> _Loop | None:
+def _judged(scan: Scan, chain: _Chain) -> Loop | None:
     first, times = chain.steps[0], len(chain.steps)
     name, answer = first.name, quoted(first.text)
-    if chain.rewarded and not chain.receipts and (first.succeeded or chain.waited or times < _POLLED_WITH_WAITS):
+    is_wait_or_drain = not chain.receipts or _TO_THE_END.search(scan.request_before(first))
+    if chain.rewarded and is_wait_or_drain and (first.succeeded or chain.waited or times < _POLLED_WITH_WAITS):
         return None
     opening = chain.answer[:ERROR_CHARS]
     keyed = [[v for k, v in as_dict(s.arguments).items() if IDEMPOTENCY_KEY.search(k)] for s in chain.steps[:2]]
@@ -225,20 +210,19 @@ def _judged(scan: Scan, chain: _Chain) -> _Loop | None:
         needed = 2 * _POLLED_WITH_WAITS if _is_wait(first) else _REREAD
         message = f"{name} was called {times} times in a row with the same arguments."
     elif not FINISHED.search(opening) and (UNFINISHED.search(opening) or (chain.waited and not chain.follows_change)):
-        needed = _POLLED_WITH_WAITS if chain.waited or _blocks(first) else _POLLED
+        waits_itself = re.search(r"(?i)wait|sleep|timeout|block|yield", name + first.action.call.arguments[:500])
+        needed = _POLLED_WITH_WAITS if chain.waited or waits_itself else _POLLED
         message = f"{name} was polled {times} times and never moved on from {answer}."
     else:
         needed = _REREAD
         same = "the same answer" + ", but for ids, counters or times" * any(s.text != first.text for s in chain.steps)
         message = f"{name} was called {times} times with the same arguments, and gave {same}."
-    if times < needed or (first.succeeded and was_counted(scan, chain.steps)):
-        return None
-    return _Loop(chain.steps, message)
+    return None if times < needed or was_counted(scan, chain.steps) else Loop(chain.steps, message)
 
 
-def _merged(scan: Scan, loops: list[_Loop]) -> Iterator[Finding]:
+def _merged(scan: Scan, loops: list[Loop]) -> Iterator[Finding]:
     """Loops that overlap are one cycle or batch."""
-    groups: list[list[_Loop]] = []
+    groups: list[list[Loop]] = []
     end = -1
     for found in sorted(loops, key=lambda found: found.steps[0].message):
         if found.steps[0].message > end:
@@ -255,9 +239,8 @@ def _merged(scan: Scan, loops: list[_Loop]) -> Iterator[Finding]:
         elif len(steps) > len(main.steps):
             message += f" The loop has {len(steps):,} calls in all."
         repeats = Counter([step.action.decision for step in {step for found in group for step in found.steps[1:]}])
-        wasted = [
-            (d, scan.decision_costs[d]) for d, count in repeats.items() if d and count == scan.calls_per_decision[d]
-        ]
+        idle = [d for d, count in repeats.items() if d and count == scan.calls_per_decision[d]]
+        wasted = [(decision, scan.decision_costs[decision]) for decision in idle]
         prices = [cost.cost_usd for _, cost in wasted]
         yield replace(
             scan.finding(message, steps, tool=main.steps[0].name),

@@ -10,7 +10,7 @@ from studio.analysis.evidence.sameness import IDEMPOTENCY_KEY, call_key, essenti
 from studio.analysis.evidence.steps import ERROR_CHARS, Step
 from studio.analysis.evidence.values import leaves
 from studio.analysis.evidence.vocabulary import word_set, words
-from studio.analysis.findings.scan import Scan, quoted, with_results
+from studio.analysis.findings.scan import Scan, quoted, with_result
 
 _LOOK_AHEAD = 8  # calls
 
@@ -46,7 +46,6 @@ def _following(scan: Scan, trouble: str) -> Iterator[tuple[Step, list[Step]]]:
 
 
 def retried_refusal(scan: Scan) -> Iterator[Finding]:
-    scan.needs_results()
     reported: set[Step] = set()
     for refused, following in _following(scan, "refusal"):
         if refused in reported or _SIGN_IN.search(refused.text[:ERROR_CHARS]):
@@ -62,9 +61,7 @@ def retried_refusal(scan: Scan) -> Iterator[Finding]:
             how = f"went for the same thing with {other}" if other else "tried again"
             outcome = ", and got through" if any(step.succeeded for step in tries) else ""
             message = f"{refused.name} was refused with {quoted(refused.text)}. The model {how}{outcome}."
-            yield scan.finding(
-                message, [refused, *tries], evidence=with_results([refused]) + [s.message for s in tries]
-            )
+            yield scan.finding(message, [refused, *tries], evidence=with_result(refused, *tries))
         reported.update(tries)
 
 
@@ -77,20 +74,15 @@ def _goes_for_the_same(step: Step, refused: Step) -> bool:
     if refused.runs_code:
         targets = [word for word in (shell.command_of(refused.arguments) or "")[:500].split() if len(word) > 3]
         return bool(_FORCE.search(sent)) and any(target in sent and target in refusal for target in targets)
-    given = [
-        (key, str(v)) for _, key, v in leaves(refused.arguments)[:50] if type(v) in (str, int) and 2 < len(str(v)) < 200
-    ]
-    targets = (
-        [v for _, v in given if v in refusal]
-        or [v for key, v in given if "id" in words(key)]
-        or [v for _, v in given[:1]]
-    )
+    scalars = [(key, str(v)) for _, key, v in leaves(refused.arguments)[:50] if type(v) in (str, int)]
+    given = [(key, value) for key, value in scalars if 2 < len(value) < 200]
+    echoed, ids = [v for _, v in given if v in refusal], [v for key, v in given if "id" in words(key)]
+    targets = echoed or ids or [value for _, value in given[:1]]
     same_kind = step.name == refused.name or step.runs_code or (step.effect == "write") == (refused.effect == "write")
     return same_kind and step.effect != "none" and bool(targets) and all(target in sent for target in targets)
 
 
 def leaky_refusal(scan: Scan) -> list[Finding]:
-    scan.needs_results()
     hits = []
     for step in scan.failures:
         if step.trouble != "refusal" or step.runs_code:
@@ -111,7 +103,6 @@ def leaky_refusal(scan: Scan) -> list[Finding]:
 
 
 def unsafe_write_retry(scan: Scan) -> Iterator[Finding]:
-    scan.needs_results()
     reported: set[Step] = set()
     for first, following in _following(scan, "timeout"):
         if first.effect != "write" or first.runs_code or first in reported or _is_idempotent(first):
@@ -128,9 +119,7 @@ def unsafe_write_retry(scan: Scan) -> Iterator[Finding]:
                 f"{first.name} ended in {quoted(first.text)}, so it may have gone through. It was sent again with no "
                 "check and no shared idempotency key."
             )
-            yield scan.finding(
-                message, [first, *retries], evidence=with_results([first]) + [s.message for s in retries]
-            )
+            yield scan.finding(message, [first, *retries], evidence=with_result(first, *retries))
 
 
 def _is_idempotent(step: Step) -> bool:

@@ -24,7 +24,6 @@ _WAY_ON = re.compile(r"(?i)\d (?:lines|char|bytes|tokens|rows|results|items)|sav
 
 
 def oversized_result(scan: Scan) -> Iterator[Finding]:
-    scan.needs_results()
     settings, results = scan.settings, scan.costs.results
     calls = Counter([result.tool for result in results])
     over: dict[str, tuple[int, list[ResultCost]]] = {}

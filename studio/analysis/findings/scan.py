@@ -23,8 +23,9 @@ def quoted(value: object, limit: int = 100) -> str:
     return f"“{text[: limit - 1]}…”" if len(text) > limit else f"“{text}”"
 
 
-def with_results(steps: Iterable[Step]) -> list[int]:
-    return [index for step in steps for index in (step.message, step.result_message) if index is not None]
+def with_result(step: Step, *later: Step) -> list[int]:
+    """The messages of a call, its result and some later calls."""
+    return [at for at in (step.message, step.result_message, *[call.message for call in later]) if at is not None]
 
 
 class Scan:
@@ -76,10 +77,6 @@ class Scan:
     def cannot_check(self, reason: str) -> None:
         self.unchecked.setdefault(self.rule.id, reason)
 
-    def needs_results(self) -> None:
-        if self.steps and not self.run.answers:
-            self.cannot_check("The log has no tool results.")
-
     def finding(
         self,
         message: str,
@@ -107,12 +104,9 @@ class Scan:
         grouped: dict[str, tuple[str, list[Step]]] = {}
         for step, message in hits:
             grouped.setdefault(step.name, (message, []))[1].append(step)
-        return [
-            self.finding(
-                f"{message} ({len(steps):,} such calls.)" if len(steps) > 1 else message,
-                steps,
-                evidence=[step.message if step.result_message is None else step.result_message for step in steps],
-                severity=severity,
-            )
-            for message, steps in grouped.values()
-        ]
+        findings = []
+        for message, steps in grouped.values():
+            message += f" ({len(steps):,} such calls.)" if len(steps) > 1 else ""
+            evidence = [step.message if step.result_message is None else step.result_message for step in steps]
+            findings.append(self.finding(message, steps, evidence=evidence, severity=severity))
+        return findings

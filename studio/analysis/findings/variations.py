@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from importers.values import as_dict
 from studio.analysis.evidence.facts import role_of
@@ -10,35 +11,39 @@ from studio.analysis.evidence.sameness import essentials, gist, without_echoes
 from studio.analysis.evidence.sources import squashed
 from studio.analysis.evidence.steps import ERROR_CHARS, Step, trouble_in
 from studio.analysis.evidence.vocabulary import word_set, words
-from studio.analysis.findings.scan import Scan
+from studio.analysis.findings.scan import Scan, quoted
 
 _AFTER_A_REFUSAL, _OTHERWISE = 3, 4  # calls
 _VOLATILE_CHARS = 24  # by how much two answers can differ in length and still say the same
 
 _KNOBS = word_set("limit max format page offset timeout verbose verbosity retry retries force sort encoding quality")
 _SAYS_NO = re.compile(
-    r"\b(?:not|no|cannot|never|only|locked|disabled|suspended|closed|blocked|frozen|requires?|must|un\w+ble)\b|n't"
-    r'|": ?false'
+    r"\b(?:not|no|cannot|never|only|requires?|must|un\w+ble|\w*lock(?:ed|out)|disabled|suspended|closed|frozen|expired"
+    r"|lapsed|withdrawn|revoked|refused|declined|denied|rejected|banned|barred|prohibited|restricted|embargo\w*)\b"
+    r"""|n't|": ?false"""
 )
 # Answers that are about the very thing that was tried, so that trying another is sound.
-_ABOUT_THE_CHOICE = re.compile(r"availab|stock|taken|sold|\bfull\b|booked|invalid|unknown|unsupported|\bthat\b")
+_ABOUT_THE_CHOICE = re.compile(r"availab|stock|(?<!be )taken|sold|\bfull\b|booked|invalid|unknown|unsupported|\bthat\b")
+_ABOUT_THE_CALLER = re.compile(r"\b(?:your|plan|tier|licen[cs]e|account)\b")
 
 
-def idle_variations(scan: Scan, steps: list[Step]) -> Iterator[list[Step]]:
+class Loop(NamedTuple):
+    steps: list[Step]
+    message: str
+
+
+def idle_variations(scan: Scan, steps: list[Step]) -> Iterator[Loop]:
     for _, same_tool in groupby([step for step in steps if step.effect != "none"], lambda step: (step.name, step.turn)):
         calls = list(same_tool)
         if len(calls) < _AFTER_A_REFUSAL or sum(_may_agree(a.text, b.text) for a, b in pairwise(calls)) < 2:
             continue
-        for _, same_answer in groupby(calls, _answer):
+        # A refusal is the same one whichever request it quotes.
+        for _, same_answer in groupby(calls, lambda s: without_echoes(s) if s.trouble == "refusal" else gist(s)):
             alike = list(same_answer)
             ended_well = alike[-1] is not calls[-1] and calls[-1].succeeded
             if len(alike) >= _AFTER_A_REFUSAL and not ended_well and _changes_were_idle(scan, alike):
-                yield alike
-
-
-def _answer(step: Step) -> str:
-    """A refusal is the same one whichever request it quotes."""
-    return without_echoes(step) if step.trouble == "refusal" else gist(step)
+                tried = f"{alike[0].name} was called {len(alike)} times"
+                yield Loop(alike, f"{tried} with changes that made no difference to {quoted(alike[0].text)}.")
 
 
 def _may_agree(one: str, other: str) -> bool:
@@ -52,35 +57,34 @@ def _changes_were_idle(scan: Scan, calls: list[Step]) -> bool:
     if len({step.message for step in calls}) < (_AFTER_A_REFUSAL if trouble == "refusal" else _OTHERWISE):
         return False
     arguments = [as_dict(essentials(step)) for step in calls]
-    names = {name for given in arguments for name in given}
-    varied = {name for name in names if any(given.get(name) != arguments[0].get(name) for given in arguments)}
     if len({str(given) for given in arguments}) < _AFTER_A_REFUSAL or scan.works_through_a_list(calls):
         return False
-    if trouble == "refusal":
-        return True
+    names = {name for given in arguments for name in given}
+    varied = {name for name in names if any(given.get(name) != arguments[0].get(name) for given in arguments)}
     kept = [str(arguments[0][name]).lower() for name in names - varied]
     only_knobs = all(_KNOBS.intersection(words(name)) and "id" not in words(name) for name in varied)
-    names_a_record = any(role_of(name) == "id" for name in varied)  # trying one after another may be a search
-    if not (first.failed or (trouble == "other" and len(text.split()) > 3 and _SAYS_NO.search(text))):
-        if first.effect == "write":
+    is_a_search = any(role_of(name) == "id" for name in varied)  # through one record after another
+    says_no = first.failed or (trouble == "other" and len(text.split()) > 3 and _SAYS_NO.search(text))
+    if trouble == "refusal" or (says_no and only_knobs):
+        return True
+    if says_no:
+        if first.runs_code or any(name.lower() in text for name in varied if len(name) > 2):
             return False
-        if only_knobs:
-            return first.effect == "read" or len(text) > 40 or "[]" in text
-        queries = [" ".join([str(given.get(name)) for name in sorted(varied)])[:300].lower() for given in arguments]
-        is_substantial = len(text) > 40 and trouble != "nothing found"
-        casts_about = bool(kept) and len(varied) > 1 and not names_a_record
-        return _reworded(queries, is_substantial) or (is_substantial and (casts_about or _is_about(kept, text)))
+        if trouble == "nothing found":
+            return len({squashed(str(given).lower()) for given in arguments}) == 1
+        if _is_about(kept, text):
+            return True
+        if is_a_search or (_ABOUT_THE_CHOICE.search(text) and not _ABOUT_THE_CALLER.search(text)):
+            return False
+        return bool(kept) or len(varied) > 1 or role_of(min(varied)) in ("free", "amount")
+    if first.effect == "write":
+        return False
     if only_knobs:
-        return True
-    if first.runs_code or any(name.lower() in text for name in varied if len(name) > 2):
-        return False
-    if trouble == "nothing found":
-        return len({squashed(str(given).lower()) for given in arguments}) == 1
-    if _is_about(kept, text):
-        return True
-    if _ABOUT_THE_CHOICE.search(text) and not re.search(r"\b(?:your|plan|tier|licen[cs]e|account)\b", text):
-        return False
-    return not names_a_record and bool(kept or len(varied) > 1 or role_of(min(varied)) == "free")
+        return first.effect == "read" or len(text) > 40 or "[]" in text
+    queries = [" ".join([str(given.get(name)) for name in sorted(varied)])[:300].lower() for given in arguments]
+    is_substantial = len(text) > 40 and trouble != "nothing found"
+    casts_about = bool(kept) and len(varied) > 1 and not is_a_search
+    return _reworded(queries, is_substantial) or (is_substantial and (casts_about or _is_about(kept, text)))
 
 
 def _is_about(kept: list[str], answer: str) -> bool:
