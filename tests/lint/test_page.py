@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 from tests.lint.builders import lines, run, tool
@@ -32,11 +34,15 @@ def test_the_page_leads_from_the_worst_tool_to_its_runs_and_its_editor(load, ser
     visit(page, f"{server.url}/tools", "Never called")
     page.get_by_role("button", name="update_route", exact=True).click()
     expect(page.get_by_text("tokens with every decision")).to_be_visible()
+    expect(page).to_have_url(re.compile("tool=update_route"))
     settled(page)
     page.get_by_role("button", name="Edit & replay").click()
     page.wait_for_url(
         lambda url: all(part in url for part in ("debugger", "view=edit", "step=d2", "tool=update_route"))
     )
+    settled(page)
+    page.go_back()
+    expect(page.get_by_role("tab", name="Tool", exact=True)).to_have_attribute("aria-selected", "true")
 
 
 def test_every_tab_has_an_address_and_shows_names_as_text(load, server, page):

@@ -1,10 +1,12 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from importers.sources.tool_definitions import specs_in
 from storage.model import ToolSpec
-from studio.analysis.lint import CHECKS, lint
+from studio.analysis.lint import lint
 from studio.analysis.lint.catalogue import RULES
 from studio.analysis.lint.provider_rules import definition_problems
 from tests.lint.builders import linted, schema, text, tool
@@ -190,8 +192,9 @@ def test_a_rule_reports_the_fault_and_not_its_near_twin(rule, severity, faulty, 
     assert linted(sound, rule) == []
 
 
-def test_every_rule_is_in_the_catalogue():
-    assert RULES.keys() == CHECKS.keys()
+def test_every_rule_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "lint.md").read_text("utf-8")
+    assert [rule for rule in RULES if f"\n| `{rule}` |" not in page] == []
 
 
 @pytest.mark.parametrize(
@@ -202,6 +205,7 @@ def test_every_rule_is_in_the_catalogue():
         "refund_postage is restricted to staff.",
         "If the user is not a supervisor, do not call refund_postage.",
         "Guests must not refund postage.",
+        "Only use refund_postage if the customer is a business.",
         "Only dispatchers may use refund_postage.",
         "Trial customers aren't allowed to use refund_postage.",
     ],

@@ -80,7 +80,8 @@ _ROLE = re.compile(
 _SOME_MAY = re.compile(
     r"\bonly (?!you\b)(?:[\w-]+ ){1,4}(?:(?:are|is) (?:allowed|permitted|authori[sz]ed)|(?:may|can) (?!be\b)\w)"
     r"|\bwho (?:are not|aren't) \w+s\b"
-    r"|\b(?:only|unless)\b.{0,60}\b(?:user|caller|requester) is (?:not )?an? |\b(?:reserved for|restricted to) \w+s\b",
+    r"|\b(?:only|unless)\b.{0,60}\b(?:user|caller|requester|customer) is (?:not )?an? "
+    r"|\b(?:reserved for|restricted to) \w+s\b",
     re.IGNORECASE,
 )
 _ASKS_SOMEONE = re.compile(r"\b(?:escalat\w+|transfer\w*|hand\w*|refer\w*|ask\w*|tell) (?:\w+ ){0,3}$", re.IGNORECASE)

@@ -39,8 +39,8 @@ def _written(ceiling: Ceiling) -> str:
     if ceiling.measure == "cost_usd":
         return figures.dollars(ceiling.value, estimated=ceiling.estimated)
     if ceiling.measure == "seconds":
-        return f"{ceiling.value:,.1f} s"
-    return f"{'~' * ceiling.estimated}{ceiling.value:,}"
+        return f"{ceiling.value:,.1f} s" if ceiling.value < 120 else f"{ceiling.value / 60:,.1f} min"
+    return f"~{figures.tokens(ceiling.value)}" if ceiling.estimated else f"{ceiling.value:,}"
 
 
 def _effect(ceiling: Ceiling, health: Health) -> None:
@@ -79,7 +79,7 @@ def _chart(ceiling: Ceiling) -> None:
             color=alt.Color(
                 "outcome:N",
                 scale=alt.Scale(domain=outcomes, range=[_COLOURS[outcome] for outcome in outcomes]),
-                legend=alt.Legend(orient="top", title=None),
+                legend=None if outcomes == ["unknown"] else alt.Legend(orient="top", title=None),
             ),
             tooltip=["outcome:N", "runs:Q", alt.Tooltip("stop:Q", title=f"{unit}, up to", format=",.3~r")],
         )

@@ -30,6 +30,14 @@ class Column(NamedTuple):
     meaning: str = ""
 
 
+def in_address(name: str, options: Sequence[str]) -> dict[str, Any]:
+    """`links.mirror` for a choice. Back from a jump lands on this page with the parameters of the page jumped to."""
+    returned = "set" in st.query_params or "t" in st.query_params
+    asked = st.query_params.get(name, st.session_state.get(f"tools_{name}") if returned else None)
+    st.session_state[f"tools_{name}"] = asked
+    return links.mirror(name, asked if asked in options else options[0])
+
+
 def selection(runs: Transcripts, about: str) -> str:
     ids = [run for run in runs if isinstance(run, str)]
     return links.selection(ids or tool_measures.ids(library().db, map(int, runs)), about)
@@ -43,9 +51,9 @@ def runs_link(label: str, runs: Transcripts, about: str, key: str) -> None:
         links.go("transcripts", set=selection(runs, about))
 
 
-def tab_link(label: str, tab: str, key: str, **state: str) -> None:
-    """A link to the page that is already open would leave its tabs as they are."""
-    st.button(f":blue[{label}]", key, type="tertiary", on_click=st.session_state.update, args=[{"tab": tab, **state}])
+def tab_link(label: str, tab: str, key: str, **params: str) -> None:
+    """To another tab of this page. `label` is Markdown."""
+    st.button(f":blue[{label}]", key, type="tertiary", on_click=st.query_params.update, args=[{"tab": tab, **params}])
 
 
 def finding_link(found: Found, key: str) -> None:
@@ -82,7 +90,7 @@ def table(rows: Sequence[Mapping[str, Cell]], columns: Mapping[str, Column], key
 def _cell(cell: Cell, column: Column, key: str) -> None:
     written = "–" if cell.value is None else column.written(cell.value)
     if cell.tool:
-        tab_link(literal(written), "Tool", key, name=cell.tool)
+        tab_link(literal(written), "Tool", key, tool=cell.tool)
     elif not cell.runs:
         st.text(plain(written))
     elif st.button(literal(written), key, type="tertiary"):

@@ -75,7 +75,7 @@ def _lead(report: Report, rank: int, tool: ToolHealth) -> None:
     with _card(str(rank)):
         with st.container(gap=None):
             with _line():
-                tab_link(f"**{rank}. {literal(name)}**", "Tool", f"name-{rank}", name=name)
+                tab_link(f"**{rank}. {literal(name)}**", "Tool", f"name-{rank}", tool=name)
                 st.markdown("has trouble in", width="content")
                 _shares(report.health, tool.trouble, f"trouble in {name}", f"trouble-{rank}")
             with st.container(horizontal=True, gap="small"):

@@ -11,7 +11,7 @@ from studio.tool_health import Report, diff
 from studio.ui import parts
 from studio.ui.text import literal, plain
 from studio.ui.tools import measures
-from studio.ui.tools.jumps import Cell, Column, edit_button, finding_link, table
+from studio.ui.tools.jumps import Cell, Column, edit_button, finding_link, in_address, table
 
 _TABLED, _CHARTED, _ERRORS = 20, 8, 4
 
@@ -23,8 +23,7 @@ def tool(report: Report) -> None:
         return
     names = list(dict.fromkeys([*(own.name for own in health.troubled), *health.tools]))
     with st.container(horizontal=True, vertical_alignment="center"):
-        # Not `tool`: Streamlit refuses to set a bound parameter, and the editor's address has that one.
-        name = st.selectbox("Tool", names, key="name", bind="query-params", label_visibility="collapsed", width=360)
+        name = st.selectbox("Tool", names, label_visibility="collapsed", width=360, **in_address("tool", names))
         own = health.tools[name]
         edit_button(report, name, "edit", "primary")
         for found in own.findings:

@@ -1,6 +1,6 @@
 """Tools: what to fix first, and the health of each tool and version across a project.
 
-Address: `tab` (a key of `_TABS`), and `name` on the tab Tool.
+Address: `tab` (a key of `_TABS`), and `tool` on the tab Tool.
 """
 
 from pathlib import Path
@@ -10,7 +10,7 @@ import streamlit as st
 from studio import background, figures, tool_health
 from studio.ui import links, parts
 from studio.ui.session import library, project
-from studio.ui.tools import ceilings, checks, measures, overview, paths, versions
+from studio.ui.tools import ceilings, checks, jumps, measures, overview, paths, versions
 
 _STYLE = Path(overview.__file__).with_name("tools.css")
 _TABS = {
@@ -38,7 +38,7 @@ def page() -> None:
             st.code("studio lint tools.json", None)
         return
     st.html(_STYLE)
-    tabs = st.container(key="tools-page").tabs(list(_TABS), key="tab", bind="query-params")
+    tabs = st.container(key="tools-page").tabs(list(_TABS), **jumps.in_address("tab", list(_TABS)))
     for tab, draw in zip(tabs, _TABS.values(), strict=True):
         if tab.open:
             with tab:
