@@ -113,6 +113,12 @@ def projects(db: Database) -> list[str]:
         return sorted({*session.exec(select(TranscriptRow.project).distinct()), *session.exec(named)})
 
 
+def first_project(db: Database) -> str:
+    """The one that the page opens on."""
+    names = projects(db)
+    return names[0] if names and DEFAULT_PROJECT not in names else DEFAULT_PROJECT
+
+
 def models(db: Database, project: str) -> list[str]:
     with db.read() as session:
         return sorted(filter(None, session.exec(select(TranscriptRow.model).distinct().filter_by(project=project))))

@@ -38,8 +38,8 @@ def _project_switcher() -> None:
     projects = listing.projects(library().db)
     if named := st.query_params.get("project"):
         use_project(named)
-    elif "current_project" not in st.session_state and projects and listing.DEFAULT_PROJECT not in projects:
-        use_project(projects[0])
+    elif "current_project" not in st.session_state:
+        use_project(listing.first_project(library().db))
     if project() != listing.DEFAULT_PROJECT and not named:
         st.query_params["project"] = project()
     st.session_state["project_choice"] = project()

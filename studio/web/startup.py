@@ -51,8 +51,13 @@ def _warm_up() -> None:
     with suppress(StudioError):  # the page explains it
         library()
     time.sleep(_FIRST_PAGE_SECONDS)
-    for name in ("pandas", "altair"):
+    for name in ("pandas", "altair", "studio.ui.views.tools"):
         import_module(name)
+    from storage import listing
+    from studio import tool_health
+
+    with suppress(StudioError):
+        tool_health.prepare(library(), listing.first_project(library().db))
 
 
 def _open_ahead(transcript_id: str) -> None:
