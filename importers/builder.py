@@ -80,7 +80,7 @@ class Builder:
         """`fields` are those of `Transcript`."""
         metadata = fields.get("metadata") or {}
         fields |= {"metadata": masked_metadata(metadata), "usage": _counted(fields.get("usage"))}
-        if fields["metadata"] != metadata:
+        if fields["metadata"] is not metadata:
             self.notes[MASKED_NOTE] = None
         return Transcript(
             format,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from importers.key_shapes import SECRET_VALUE, mask_text
+from importers.key_shapes import RANDOM, is_key, mask_text
 from storage.model import Json
 
 MASK = "[masked on import]"
@@ -13,7 +13,7 @@ MASKED_NOTE = "Credentials inside the log were masked on import."
 _SECRET_KEYS = frozenset(
     {"authorization", "authorization_token", "proxy_authorization", "cookie", "set_cookie", "cookies"}
     | {"api_key", "apikey", "x_api_key", "x_goog_api_key", "access_token", "client_secret"}
-    | {"api_keys", "azure_ad_token", "credentials"}
+    | {"api_keys", "azure_ad_token", "credentials", "authentication"}
     | {"headers", "extra_headers", "default_headers", "request_headers", "response_headers"}
 )
 # A name that only ends like a credential's counts if it holds text.
@@ -25,16 +25,20 @@ _SECRET_ENDING = re.compile(
 _MODEL_TEXT_KEYS = frozenset(
     {"properties", "parameters", "input_schema", "inputSchema", "input_examples", "$defs", "definitions"}
     | {"messages", "contents", "input", "output", "content", "choices", "candidates"}
+    | {"system", "instructions", "description"}
 )
+_UNREAD_KEYS = frozenset({"metadata", "data_sources"})
+_PROSE = re.compile(r"(?!(?i:bearer|basic|token) )[A-Za-z,.']+(?: [A-Za-z,.']+)+")
 _ADDRESS = re.compile(r"[a-z][\w+]*://\S+")
 _KEY_IN_ADDRESS = re.compile(
-    r"""([?&][\w-]{0,40}(?:key|token|sig|signature|secret|credential)=)([^&\s"'\\\[]+)"""
-    r"""|(://[^\s/:@"'\\]{0,100}:)([^\s/@"'\\]{1,500})(?=@)""",
+    r"""([?&][\w-]{0,40}(?:key|token|sig|signature|secret|credential)=)([^&\s"'\\\[]{6,})"""
+    r"""|(://[^\s/:@"'\\]{0,100}:)([^\s/@"'\\]{1,500})(?=@(?!sha256:))""",
     re.IGNORECASE,
 )
 _SECRET_HEADER = re.compile("auth|key|token|cookie|secret", re.IGNORECASE)
 # In a request these could be a tokenizer's or a cursor's, and would have to be sent again.
-_SECRET_IN_METADATA = re.compile(r"(?i)(?:^|[-_.])(?:token|auth|auth[-_]header)$")
+_MAYBE_SECRET = re.compile(r"(?i)(?:^|[-_.])(?:(?<!cache.)(?<!idempotency.)key|token|auth|auth[-_]header)$")
+_RANDOM = re.compile(RANDOM)
 _MIN_SECRET_CHARS = 8
 
 
@@ -57,17 +61,21 @@ def masked_metadata(metadata: Json) -> Json:
     """No model read it, so here a key is also known by its shape, wherever it is."""
 
     def by_shape(value: Json, name: str) -> Json:
-        if type(value) is dict:
-            return {key: by_shape(item, str(key)) for key, item in value.items()}
-        if type(value) is list:
-            return [by_shape(item, name) for item in value]
+        if type(value) is dict:  # a header may be {"name": ..., "value": ...}
+            named = {"value": str(value["name"])[:100]} if "name" in value else {}
+            return {key: by_shape(item, named.get(key) or str(key)) for key, item in value.items()}
+        if type(value) is list:  # or a pair, and an option comes before its value
+            names = [item if type(item) is str and _is_secret(item[:100], True) else name for item in value]
+            return [by_shape(item, before) for item, before in zip(value, [name, *names], strict=False)]
         if type(value) is not str or len(value) < _MIN_SECRET_CHARS:
             return value
-        if _is_secret(name, True) or (_SECRET_IN_METADATA.search(name) and SECRET_VALUE.fullmatch(value)):
+        doubtful = _MAYBE_SECRET.search(name) and " " not in value and _RANDOM.search(value)
+        if doubtful or is_key(name, value) or (_is_secret(name, True) and _is_credential(name, value)):
             return MASK
         return mask_text(value, MASK)[0]
 
-    return by_shape(masked(metadata), "")
+    safe = by_shape(masked(metadata), "")
+    return metadata if safe == metadata else safe
 
 
 def without_keys(error: str, sent: Json) -> str:
@@ -96,14 +104,21 @@ def _secrets(value: Json, name: str = "") -> Iterator[str]:
 
 @lru_cache(maxsize=4096)
 def _is_secret(key: str, holds_text: bool) -> bool:
-    named = key.lower().replace("-", "_").rpartition(".")[2] in _SECRET_KEYS
+    named = key.lower().lstrip("-").replace("-", "_").rpartition(".")[2] in _SECRET_KEYS
     return named or (holds_text and bool(_SECRET_ENDING.search(key)))
+
+
+def _is_credential(key: str, value: Json) -> bool:
+    """For a field that is named like one. "Approved by phone" is no authorization, nor a table's columns headers."""
+    if isinstance(value, list) and "headers" in key.lower():
+        return not all(isinstance(item, str) and ":" not in item for item in value)
+    return not (isinstance(value, str) and key.lower() != "password" and _PROSE.fullmatch(value[:1000]))
 
 
 def _masked_field(key: str, value: Json) -> Json:
     if not value or key in _MODEL_TEXT_KEYS:
         return value
-    if _is_secret(str(key), isinstance(value, str)):
+    if _is_secret(key, isinstance(value, str)) and _is_credential(key, value):
         hidden = dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
         return value if hidden == value else hidden
-    return masked(value)
+    return masked_metadata(value) if key in _UNREAD_KEYS else masked(value)

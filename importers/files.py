@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -60,12 +60,18 @@ def from_paths(paths: Iterable[Path]) -> Iterator[InputFile]:
         if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a path that cannot be opened)
             yield _on_disk(path)
         elif found := [f for f in sorted(path.rglob("*")) if f.is_file() and not _is_clutter(f.relative_to(path))]:
-            yield from with_events_joined(map(_on_disk, found))
+            yield from _with_events_joined(map(_on_disk, found))
         else:
             yield _refused(str(path), "The folder holds no files. Choose the folder that has the logs.")
 
 
-def with_events_joined(files: Iterable[InputFile]) -> list[InputFile]:
+def from_folder(contents: Mapping[str, bytes]) -> list[InputFile]:
+    """An uploaded folder, by each file's path in it."""
+    names = sorted((name for name in contents if not _is_clutter(PurePosixPath(name))), key=PurePosixPath)
+    return _with_events_joined(from_bytes(name, contents[name]) for name in names)
+
+
+def _with_events_joined(files: Iterable[InputFile]) -> list[InputFile]:
     """The OpenHands SDK saves a conversation as a folder with a file for each event. They are read as one."""
     groups: dict[str | int, list[InputFile]] = defaultdict(list)
     for position, file in enumerate(files):
@@ -178,7 +184,7 @@ def _members(file: InputFile, archive: zipfile.ZipFile) -> list[InputFile]:
     ]
     if not members:
         raise StudioError("The archive holds no files. Pack the logs again.")
-    return with_events_joined(members)
+    return _with_events_joined(members)
 
 
 class _LimitedGzip(gzip.GzipFile):

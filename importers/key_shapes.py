@@ -4,16 +4,18 @@ import re
 
 # A key starts a word, which in JSON inside a string can also be after an escape such as \n.
 _START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
-# Titles and findings quote text cut short, so the start of a key counts too.
-_REST = r"(?=[\w-]{0,80}[A-Z\d])(?:[\w-]{20,}|[\w-]{4,}(?=…))"
+# A long run of letters and digits tells a key from a name such as `sk-learn-test-2`. Titles quote text cut short.
+RANDOM = r"(?=[A-Za-z\d]{12})(?:[a-z]{0,40}[A-Z\d]|[A-Z]{1,40}[a-z\d])"
+_REST = rf"(?:(?=[\w-]{{0,80}}?{RANDOM})[\w-]{{20,}}|(?=[\w-]{{0,80}}[A-Z\d])[\w-]{{4,}}(?=…))"
 _BRANDS = (
     *("sk-", "sk_", "rk-", "rk_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "hf_", "gsk_", "npm_", "r8_"),
-    *("lsv2_", "whsec_", "shpat_", "xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-", "xapp-", "glpat-", "xai-"),
+    *("lsv2_", "whsec_", "shpat_", "xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-", "xapp-", "xai-"),
     *("pplx-", "tvly-", "nvapi-", "pypi-"),
 )
 _PREFIXED = (
     rf"(?:{'|'.join(_BRANDS)}){_REST}",
     r"(?:AKIA|ASIA)[A-Z\d]{16}\b",
+    r"glpat-[\w-]{20,}",
     r"AIza[\w-]{30,}",
     r"ya29\.[\w-]{20,}",
     r"SG\.[\w-]{16,}\.[\w-]{16,}",
@@ -30,18 +32,20 @@ _KEYS = [
     re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----)(?:[\w+/=\s:,]|\\[nr]|-(?!-)){40,}", re.ASCII),
     re.compile(rf"((?:[Bb]earer|Basic) +){_VALUE}", re.ASCII),
     re.compile(rf"""((?:{_NAME})\\*["']? ?(?:[:=]| is) *\\*["']?){_VALUE}""", re.ASCII),
-    re.compile(r"""(://[^\s/:@"'\\]{0,100}:)[^\s/@"'\\${<]{3,200}(?=@)"""),
+    re.compile(rf"((?:--[\w-]{{0,30}}(?:key|token|secret|password) +|[?&]key=)){_VALUE}", re.ASCII),
+    re.compile(r"""(://[^\s/:@"'\\]{0,100}:)[^\s/@"'\\${<]{3,200}(?=@(?!sha256:))"""),
 ]
 # For each of those, in lower case: without one of these a text cannot match, and looking is ten times quicker.
 _HINTS = [
-    (*_BRANDS, "akia", "asia", "aiza", "ya29.", "sg.", "eyj"),
+    (*_BRANDS, "glpat-", "akia", "asia", "aiza", "ya29.", "sg.", "eyj"),
     ("-----begin",),
     ("bearer", "basic"),
     ("key", "token", "secret", "passw"),
+    ("--", "key="),
     ("://",),
 ]
 _SECRET_FIELD = re.compile(rf"(?:{_NAME})$")
-SECRET_VALUE = re.compile(_VALUE, re.ASCII)
+_SECRET_VALUE = re.compile(_VALUE, re.ASCII)
 _SHORTEST = 12
 
 
@@ -58,4 +62,4 @@ def mask_text(text: str, mask: str) -> tuple[str, int]:
 
 
 def is_key(field: str, value: str) -> bool:
-    return bool(SECRET_VALUE.fullmatch(value) and _SECRET_FIELD.search(field))
+    return bool(_SECRET_VALUE.fullmatch(value) and _SECRET_FIELD.search(field))

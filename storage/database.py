@@ -29,7 +29,7 @@ _DAMAGED = "is damaged or is not a studio database. Restore a backup, or name an
 _REMEDIES = {
     sqlite3.SQLITE_FULL: "cannot grow because the disk is full. Free some space and repeat the command.",
     sqlite3.SQLITE_IOERR: "could not be written; the disk may be full. Free some space and repeat the command.",
-    sqlite3.SQLITE_READONLY: "is read-only. Make it and its folder writable, or work on a copy.",
+    sqlite3.SQLITE_READONLY: "is read-only. Make it, its folder and its -wal and -shm files writable, or copy it.",
     sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check that it and its folder are writable.",
     sqlite3.SQLITE_BUSY: "is locked by another program. Wait for that to finish, and repeat the command.",
     sqlite3.SQLITE_TOOBIG: "cannot hold a value of this size. Split the log.",

@@ -92,17 +92,23 @@ def one_of(values: Iterable[int | str]) -> Json:
     return select(func.json_each(json.dumps(list(values))).table_valued("value").c.value)
 
 
+def _spellings(word: str) -> set[str]:
+    """In lower case: as it is, and as JSON inside a string may have it. An escape does not follow its letter's case."""
+    escaped = [json.dumps(cased)[1:-1] for cased in (word, word.lower(), word.title(), word.upper())]
+    return {way.lower() for way in (word, to_json(word)[1:-1], *escaped)}
+
+
 def _phrase(words: list[set[str]]) -> Callable[[str], object]:
-    """Finds the words, each spelled any of its ways, with any white space between them, escaped or not."""
+    """Finds the words with any white space between them, escaped or not. Compact JSON has none after `:` or `,`."""
     choices = (f"(?:{'|'.join(map(re.escape, ways))})" for ways in words)
-    return re.compile(r"(?:\s|\\{1,2}[nrt])++".join(choices)).search
+    return re.compile(r"(?:(?:\s|\\{1,2}[nrt])++|(?<=[:,]))".join(choices)).search
 
 
 def _scan(session: Session, remaining: set[int], query: str) -> set[int]:
     """Looks for the query as JSON would write it, and parses only the bodies that seem to hold it."""
-    words = [{way.lower() for way in (word, to_json(word)[1:-1], json.dumps(word)[1:-1])} for word in query.split()]
+    words = [_spellings(word) for word in query.split()]
     in_value = _phrase(words)
-    in_body = _phrase([{to_json(way)[1:-1] for way in ways} for ways in words])
+    in_body = _phrase([ways | {to_json(way)[1:-1] for way in ways} for ways in words])
 
     def in_values(body: str) -> bool:
         values: list[str] = []

@@ -166,7 +166,7 @@ def related(db: Database, project: str, arriving: Sequence[Identity]) -> list[Tr
     same = select(TranscriptRow.pk).where(TranscriptRow.project == project, among("digest"))
     wanted = or_(col(TranscriptRow.pk).in_(same), among("lineage"), among("id"))
     with db.read() as session:
-        return list(session.exec(select(TranscriptRow).where(wanted)))
+        return list(session.exec(select(TranscriptRow).where(wanted, func.likely(TranscriptRow.project == project))))
 
 
 def remove(db: Database, transcript_ids: Iterable[str]) -> int:

@@ -6,13 +6,15 @@ therefore needs a migration that rebuilds the index.
 
 import re
 
-from storage.model import Json, Transcript, storable
+from storage.model import Json, Transcript, storable, to_json
 
 # Scripts written without spaces: each character is indexed as a word.
 _UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff])")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _ENCODED_BYTES = re.compile(r"(data:[^,]{1,100},)?[A-Za-z0-9+/_=-]{400}")
 _STRUCTURAL_KEYS = frozenset({"role", "type"})
+# Arguments and results that some APIs write as text and others as objects. Searches read both as text.
+_PAYLOAD_KEYS = frozenset({"input", "args", "arguments", "response", "json"})
 # A search for a tool's name should find the runs that used it, not all that were offered it.
 _TOOL_LISTS = frozenset({"tools", "functions", "toolConfig"})
 
@@ -23,6 +25,8 @@ def collect_values(value: Json, found: list[str]) -> None:
             if type(item) is str:
                 if key not in _STRUCTURAL_KEYS and (len(item) < 400 or not _ENCODED_BYTES.match(item)):
                     found.append(item)
+            elif key in _PAYLOAD_KEYS and type(item) is dict:
+                found.append(to_json(item))
             elif item is not None:
                 collect_values(item, found)
     elif type(value) is list:

@@ -3,6 +3,7 @@
 In doubt it is none: a duplicate can be deleted, and an overwritten run cannot be brought back.
 """
 
+import re
 from collections import Counter
 
 from importers.builder import NO_REPLY
@@ -10,6 +11,10 @@ from importers.reading import Found
 from storage.entries import Identity
 from storage.model import Decision, Json, Transcript, digest, to_json
 from storage.packing import Packed, pack
+
+_PROGRESS = re.compile(
+    r"(?i)updated|modified|last|end(?:ed|_)|duration|elapsed|stat[eus]|metrics|usage|total|count|cost"
+)
 
 
 class Namer:
@@ -50,22 +55,28 @@ def _own_id(transcript: Transcript) -> str | None:
     return transcript.source_id or next((call.response_id for call in transcript.decisions), None)
 
 
-def grew(earlier: Transcript, *, into: Transcript) -> bool:
-    """Whether `into` is `earlier` and more. They have one lineage."""
+def grew(earlier: Transcript, *, into: Transcript, read_later: bool = False) -> bool:
+    """Whether `into` is `earlier` and more. They share a lineage. `read_later`: both came from one file."""
     sizes = [(len(transcript.messages), len(transcript.decisions)) for transcript in (earlier, into)]
     if earlier.session:
-        longer = sizes[0] < sizes[1] or (sizes[0] == sizes[1] and pack(earlier).chars <= pack(into).chars)
+        if sizes[0] > sizes[1] or (sizes[0] == sizes[1] and not read_later and pack(earlier).chars > pack(into).chars):
+            return False
         # By parts, because a reply that was still being written gains more. Its last part may have been unfinished.
         before, after = ([repr(part) for m in state.messages for part in m.parts] for state in (earlier, into))
-        return longer and not Counter(before[:-1]) - Counter(after)
-    finished = earlier.outcome is not None
-    relabelled = not _own_id(earlier) and any(into.metadata.get(k) != value for k, value in earlier.metadata.items())
-    if sizes[0] >= sizes[1] or finished or relabelled or earlier.system != into.system:
+        return not Counter(before[:-1]) - Counter(after)
+    if sizes[0] >= sizes[1] or earlier.outcome or earlier.system != into.system or _relabelled(earlier, into):
         return False
-    made = [_call(call) for call in earlier.decisions if call.error != NO_REPLY]
-    return (
-        all(old.raw == new.raw for old, new in zip(earlier.messages, into.messages, strict=False))
-        and made == [_call(call) for call in into.decisions if call.error != NO_REPLY][: len(made)]
+    made, now = ([_call(call) for call in state.decisions if call.error != NO_REPLY] for state in (earlier, into))
+    pairs = zip(earlier.messages, into.messages, strict=False)
+    return made == now[: len(made)] and all(old.raw == new.raw for old, new in pairs)
+
+
+def _relabelled(earlier: Transcript, later: Transcript) -> bool:
+    """A rerun of a task can begin exactly as the first run went, and then only its metadata tells them apart."""
+    if any(call.response_id for call in earlier.decisions):
+        return False
+    return any(
+        later.metadata.get(key) != value and not _PROGRESS.search(key) for key, value in earlier.metadata.items()
     )
 
 

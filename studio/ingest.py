@@ -10,6 +10,7 @@ from importers import reading
 from importers.document import FileReport
 from importers.files import InputFile
 from importers.reading import Found
+from importers.values import as_name, dig
 from storage import transcripts
 from storage.entries import Derived, Entry, Identity, StoredText, stored_text
 from storage.listing import DEFAULT_PROJECT
@@ -32,6 +33,7 @@ class _Arrival:
     transcript: Transcript
     packed: Packed
     reports: tuple[FileReport, ...]
+    exported_as: str | None = None  # its id where its bundle was made; masking may have changed its digest
 
 
 def import_files(
@@ -76,7 +78,8 @@ def _arrivals(founds: Iterable[Found], project: str) -> Iterator[_Arrival]:
     for found in founds:
         with found.reports[0].guard(f"transcript {found.position:,}"):
             packed = pack(found.transcript)
-            yield _Arrival(namer.identity(found, packed), found.transcript, packed, found.reports)
+            exported_as = as_name(dig(found.reports[0].carried, -1, "id"))
+            yield _Arrival(namer.identity(found, packed), found.transcript, packed, found.reports, exported_as)
 
 
 def _batches(arrivals: Iterable[_Arrival]) -> Iterator[list[_Arrival]]:
@@ -111,7 +114,8 @@ class _Pipeline:
         lineages = {arrival.identity.lineage for arrival in batch}
         if any(identity.lineage in lineages for earlier in self.waiting for identity, *_ in earlier.members):
             self.flush()
-        rows = transcripts.related(self.library.db, self.project, [arrival.identity for arrival in batch])
+        homecomings = [replace(a.identity, id=a.exported_as) for a in batch if a.exported_as]
+        rows = transcripts.related(self.library.db, self.project, [*(a.identity for a in batch), *homecomings])
         # A run that is still there as it was has not grown into another.
         present = {arrival.identity.digest for arrival in batch}
         changed = list(filter(None, (self._settle(arrival, rows, present) for arrival in batch)))
@@ -154,13 +158,14 @@ class _Pipeline:
         """Decides which transcript this is. None if the stored one already says it all."""
         identity, transcript, packed = arrival.identity, arrival.transcript, arrival.packed
         supplied, changed = self.supplied.over(transcript.supplied), True
-        same = [row for row in rows if row.digest == identity.digest]
+        home = (arrival.exported_as, len(transcript.messages))
+        same = [row for row in rows if row.digest == identity.digest or (row.id, row.messages) == home]
         for row in same or [row for row in rows if row.lineage == identity.lineage and row.digest not in present]:
             if same and supplied == NOTHING_SUPPLIED:
                 identity, changed = Identity.after(row), False
                 break
             row, earlier = self.library.stored(row.id)
-            if not same and grew(earlier, into=transcript):
+            if not same and grew(earlier, into=transcript, read_later=row.file == identity.file):
                 identity = replace(identity, id=row.id, revision=row.revision + 1)
                 supplied = supplied.over(earlier.supplied)
                 break

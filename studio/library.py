@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -14,7 +15,7 @@ from importers import wire
 from storage import billing, findings, listing, settings, transcripts
 from storage.database import Database
 from storage.entries import response_key
-from storage.model import Analysis, Decision, Finding, Supplied, Transcript, digest, to_json
+from storage.model import Analysis, Decision, Finding, StudioError, Supplied, Transcript, digest, to_json
 from storage.tables.transcripts import TranscriptRow
 from studio.analysis.findings.catalogue import own_rules
 from studio.analysis.prices import Rates
@@ -155,7 +156,8 @@ class Library:
     def backup(self, target: Path) -> None:
         self.db.backup(target)
         known = settings.get(self.db, "backups") or []
-        settings.put(self.db, "backups", list(dict.fromkeys([*known, str(target.absolute())])))
+        with suppress(StudioError):  # a read-only database cannot note it, and the copy is whole all the same
+            settings.put(self.db, "backups", list(dict.fromkeys([*known, str(target.absolute())])))
 
     def forget(self) -> None:
         with self._lock:

@@ -6,14 +6,19 @@ from pathlib import Path
 from storage.model import StudioError, Supplied
 
 
+def as_text(name: object, content: bytes) -> str:
+    try:
+        return content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        remedy = "Save it as UTF-8, which Excel calls “CSV UTF-8”."
+        raise StudioError(f"{name}, byte {error.start:,}: this is not UTF-8 text. {remedy}") from None
+
+
 def read_text(path: Path) -> str:
     try:
-        content = path.read_bytes()
-        return content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
+        return as_text(path, path.read_bytes())
     except OSError as error:
         raise StudioError(f"{path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError as error:
-        raise StudioError(f"{path}, byte {error.start:,}: this is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def read_supplied(tools: Path | None, system: Path | None = None, model: str | None = None) -> Supplied:

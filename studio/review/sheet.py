@@ -204,7 +204,8 @@ def _finder(library: Library, review: Review) -> Callable[[str], str]:
         if len(found) == 1:
             return next(iter(found))
         problem = "could be several transcripts" if found else f"is no transcript of the session {review.row.name!r}"
-        raise StudioError(f"{cell[:40]!r} {problem}. Use the ids that `studio review status` lists.")
+        remedy = "Use an id that `studio review status` lists, or remove the row if its transcript was deleted."
+        raise StudioError(f"{cell[:40]!r} {problem}. {remedy}")
 
     return find
 
@@ -218,7 +219,8 @@ def _as_number(id: str, cell: str) -> bool:
 
 
 def _column(cell: str) -> str:
-    return re.sub(r"[\W_]+", "_", folded(cell)).strip("_")
+    name = re.sub(r"[\W_]+", "_", folded(cell)).strip("_")
+    return name[:-1] if name.endswith("s") and name[:-1] in COLUMNS else name
 
 
 def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:

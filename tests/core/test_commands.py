@@ -94,3 +94,10 @@ def test_what_was_attached_is_marked_and_can_be_taken_off(studio, load, tmp_path
     assert supplied() == ["system", "model"]
     studio("attach", "--clear", "--model", "gpt-4o")
     assert supplied() == ["model"]
+
+
+def test_a_masked_bundle_that_comes_home_adds_nothing(studio, load, tmp_path):
+    load([user("My key is sk-proj-quokka1234567890ABCDEF"), says("Noted.")])
+    studio("export", "-o", tmp_path / "out.jsonl")
+    assert "quokka" not in (tmp_path / "out.jsonl").read_text()
+    assert studio("import", tmp_path / "out.jsonl", "--json").json["files"][0]["status"] == "unchanged"

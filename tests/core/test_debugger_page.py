@@ -54,6 +54,17 @@ def test_upload_search_filter_and_delete(server, page, tmp_path):
     expect(rows(page)).to_contain_text(["Where is order A100?"])
 
 
+def test_an_uploaded_folder_is_read_like_one_on_disk(server, page, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    for name, text in {"a.json": json.dumps(conversation()), ".DS_Store": "\0\0", "README.md": "# Logs"}.items():
+        (folder / name).write_text(text)
+    page.goto(server.url)
+    page.get_by_role("tab", name="A folder").click()
+    page.locator("input[webkitdirectory]").set_input_files(folder)
+    page.get_by_role("button", name="Import").click()
+    expect(page.get_by_text("Read 1 transcript from 1 file", exact=True)).to_be_visible()
+
+
 def test_keys_links_blind_mode_and_dismissing(server, page, load, library):
     first, second = load([{"messages": LOOPING, "tools": TOOLS, "reward": 0}, {"messages": conversation()}])
     pane = page.locator(".detail")

@@ -74,6 +74,8 @@ START, DONE = conversation()[:4], conversation()
         ({"success": False, "messages": START}, {"success": True, "messages": DONE}),
         ({"model": "gpt-4o", "messages": START}, {"model": "gpt-4.1", "messages": DONE}),
         ({"tools": [], "messages": START}, {"tools": TOOLS, "messages": DONE}),
+        ({"id": "a", "experiment": "old", "messages": START}, {"id": "a", "experiment": "new", "messages": DONE}),
+        ({"id": "a", "experiment": "old", "messages": DONE}, {"id": "a", "experiment": "new", "messages": START}),
         ({"day": 1, "messages": START}, {"day": 2, "messages": DONE}),
         ({"messages": [*START, *START[2:], DONE[-1]]}, {"messages": DONE}),
         ({"request": {"messages": START}, "error": "busy"}, {"request": {"messages": START}, "error": "too long"}),
@@ -95,7 +97,7 @@ def test_a_run_is_not_lost_when_a_longer_one_takes_its_place_in_the_file(library
 
 
 def test_a_run_with_an_id_of_its_own_grows_wherever_it_has_moved(library, load):
-    [before] = load([{"id": "a", "messages": START}], "log.jsonl")
+    [before] = load([{"id": "a", "updated_at": 1, "messages": START}], "log.jsonl")
     [_, after] = load([{"id": "z", "messages": conversation("Z")}, {"id": "a", "messages": DONE}], "log.1.jsonl")
     assert (after.row.id, len(after.run.messages), len(titles(library))) == (before.row.id, 5, 2)
 
@@ -129,6 +131,10 @@ def test_a_local_model_has_no_hosted_price(load, model):
         {"openai_key": "sk-quokka1234567890ABCDEFGHIJ", "auth": "Bearer quokka1234567890"},
         {"sent": [["Authorization", "Bearer quokka1234567890"]]},
         {"extra": '{"headers": {"x-api-key": "quokka1234567890"}}'},
+        {"openai_key": "quokka1234567890", "env": {"MISTRAL_KEY": "quokka1234567890"}},
+        {"argv": ["--api-key", "quokka1234567890"], "command": "run --api-key quokka1234567890"},
+        {"pairs": [["x-api-key", "quokka1234567890"]], "list": [{"name": "api-key", "value": "quokka1234567890"}]},
+        {"log": "GET https://example.test/v1?key=quokka1234567890 failed"},
     ],
 )
 def test_a_key_in_metadata_is_masked_wherever_it_is(load, fields):
@@ -136,6 +142,34 @@ def test_a_key_in_metadata_is_masked_wherever_it_is(load, fields):
     transcript = opened.run.transcript
     assert "quokka" not in str(transcript.metadata) and "masked" in " ".join(transcript.notes)
     assert transcript.metadata["cache_key"] == "a1b2c3d4e5f6a7b8"
+
+
+def test_metadata_that_only_resembles_a_key_is_kept(load):
+    fields = {"task": "hf_datasets_validation_2024_split", "agent": "xai-grok-4-fast-reasoning-2025"}
+    fields |= {"credentials": "MD, PhD", "authorization": "approved by manager", "headers": ["name", "price"]}
+    fields |= {"image": "docker://python:3.11@sha256:abcd", "url": "https://example.test/a?sort_key=name"}
+    assert load({"messages": DONE, **fields})[0].run.transcript.metadata == fields
+
+
+def test_a_key_in_a_requests_own_metadata_or_data_source_is_masked(load):
+    [call] = exchanges(DONE[:3])
+    source = {"parameters": {"authentication": {"type": "api_key", "key": "quokka1234567890"}}}
+    call["request"] |= {"data_sources": [source], "metadata": {"k": "sk-proj-quokka1234567890ABCDEF"}}
+    [opened] = load([call])
+    assert "quokka" not in str(opened.run.request(opened.run.step(1)))
+
+
+@pytest.mark.parametrize("query", ["order_id", "refund", '"order_id": "A17"', "élodie durand", "привет мир"])
+def test_search_reads_arguments_alike_in_every_api(library, load, query):
+    arguments = {"order_id": "A17", "type": "refund", "who": "Élodie Durand", "note": "Привет Мир"}
+    load([user("a"), calls("f", **arguments)])
+    load(
+        [
+            user("b"),
+            {"role": "assistant", "content": [{"type": "tool_use", "id": "t", "name": "f", "input": arguments}]},
+        ]
+    )
+    assert titles(library, search=query) == ["a", "b"]
 
 
 def test_what_is_supplied_fills_gaps_and_is_marked(library, load):

@@ -33,7 +33,7 @@ def test_notes_stay_text_in_a_spreadsheet_and_come_back_as_they_were(runs, draw)
     "text",
     [
         "transcript,reviewer,verdict,first_bad_step,cause\n{id},Ana,fail,2,loop\n",
-        "transcript,reviewer,verdict,first_bad_step,cause\n{id},Ana.,Fail.,2.00E+00,Loop.\n",
+        "transcripts,reviewers,verdict,first_bad_step,causes\n{id},Ana.,Fail.,2.00E+00,Loop.\n",
         "\ufeffTranscript;Reviewer;Verdict;First bad step;Cause\r\n{id};ANA;Failed;2,0;Loop\r\n;;;;\r\n",
         'sep=;\rLabels, week 1\r\r;"verdict";extra;cause;transcript;reviewer;first-bad-step\r;FAIL;x;loop;{ID}; ana ;2',
         "transcript\treviewer\tverdict\tfirst_bad_step\tcause\tnewcomer\n{source}\tAna\tfail\t2.0\tloop\tN/A\n{id}\tBen",

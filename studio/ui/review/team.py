@@ -1,6 +1,5 @@
 """Live progress, the curve of new causes, and who takes part."""
 
-import json
 from functools import partial
 from typing import Literal
 
@@ -12,6 +11,7 @@ from storage.review import Review
 from storage.tables.review import ReviewerRow
 from studio import figures
 from studio.review import progress, sessions, sheet, travel, wording
+from studio.supplying import as_text
 from studio.ui import links, palette
 from studio.ui.review import sharing
 from studio.ui.session import library
@@ -129,10 +129,8 @@ def _load(review_id: str) -> None:
     upload = st.file_uploader("Labels", max_upload_size=sheet.MAX_CHARS // 2**20, label_visibility="collapsed")
     if upload and st.button("Load", type="primary"):
         try:
-            text = (content := upload.getvalue()).decode(json.detect_encoding(content))
+            text = as_text(upload.name, upload.getvalue())
             _done(sheet.load(library(), store.load(library().db, review_id), text).summary)
-        except UnicodeDecodeError:
-            st.error("This is not UTF-8 text. Save the sheet as “CSV UTF-8”.")
         except StudioError as error:
             st.error("  \n".join(map(literal, str(error).splitlines())))
 

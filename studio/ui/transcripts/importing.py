@@ -7,7 +7,7 @@ from pathlib import Path
 import streamlit as st
 
 from importers.document import FileReport
-from importers.files import InputFile, from_bytes, from_paths, with_events_joined
+from importers.files import InputFile, from_bytes, from_folder, from_paths
 from storage import listing
 from storage.model import StudioError, Supplied
 from studio import background, figures
@@ -29,14 +29,12 @@ def start(files: Sequence[InputFile], supplied: Supplied) -> None:
 def uploader() -> None:
     turn = st.session_state.get("uploads", 0)
     files_tab, folder_tab, path_tab = st.tabs(["Files or a zip", "A folder", "A path on this machine"])
-    uploads = [
-        *files_tab.file_uploader(
-            "Transcripts", accept_multiple_files=True, key=f"files{turn}", label_visibility="collapsed"
-        ),
-        *folder_tab.file_uploader(
-            "Folder", accept_multiple_files="directory", key=f"folder{turn}", label_visibility="collapsed"
-        ),
-    ]
+    files = files_tab.file_uploader(
+        "Transcripts", accept_multiple_files=True, key=f"files{turn}", label_visibility="collapsed"
+    )
+    folder = folder_tab.file_uploader(
+        "Folder", accept_multiple_files="directory", key=f"folder{turn}", label_visibility="collapsed"
+    )
     path = path_tab.text_input(
         "File or folder; best for large logs", key=f"path{turn}", placeholder="~/.claude/projects", live=True
     )
@@ -47,9 +45,10 @@ def uploader() -> None:
         st.error(literal(str(error)))
         return
     typed = os.path.expanduser(path.strip().strip("\"'"))  # noqa: PTH111 (Path's raises for an unknown user)
-    if st.button("Import", type="primary", key=f"import{turn}", disabled=not (uploads or typed)):
-        uploaded = with_events_joined(from_bytes(upload.name, upload.getvalue()) for upload in uploads)
-        start([*uploaded, *from_paths([Path(typed)] if typed else [])], supplied)
+    if st.button("Import", type="primary", key=f"import{turn}", disabled=not (files or folder or typed)):
+        chosen = [from_bytes(upload.name, upload.getvalue()) for upload in files]
+        chosen += from_folder({upload.name: upload.getvalue() for upload in folder})
+        start([*chosen, *from_paths([Path(typed)] if typed else [])], supplied)
 
 
 @st.dialog("Import transcripts", width="medium")
@@ -81,10 +80,10 @@ def _progress(job: background.Import) -> None:
 
 def _report(reports: list[FileReport]) -> None:
     troubled = [report for report in reports if report.status in ("partial", "refused")]
-    found = sum(report.transcripts for report in reports)
-    label = f"Read {figures.count(found, 'transcript')} from {figures.count(len(reports), 'file')}"
+    ids = list(dict.fromkeys(name for report in reports for name in report.transcript_ids))
+    label = f"Read {figures.count(len(ids), 'transcript')} from {figures.count(len(reports), 'file')}"
     label += f"; {figures.count(len(troubled), 'file')} could not be read in full" if troubled else ""
-    label += "; nothing was new" if found and not any(report.stored for report in reports) else ""
+    label += "; nothing was new" if ids and not any(report.stored for report in reports) else ""
     tools = tuple(tool for report in reports for tool in report.tools)
     icon = ":material/warning:" if troubled else ":material/check:"
     with st.expander(label, expanded=bool(troubled or tools), icon=icon):
@@ -94,7 +93,6 @@ def _report(reports: list[FileReport]) -> None:
             st.markdown(head + "".join(f"\n- {literal(message)}" for message in report.messages))
         if len(reports) > _SHOWN_FILES:
             st.caption(f"And {len(reports) - _SHOWN_FILES:,} more files. `studio import` lists them all.")
-        ids = list(dict.fromkeys(name for report in reports for name in report.transcript_ids))
         offer = f"Attach {figures.count(len(tools), 'tool')} to {'the imported' if ids else 'all'} transcripts"
         if tools and st.button(offer, type="primary"):
             library().attach(ids or listing.ids(library().db, listing.Filter(project())), Supplied(tools))
