@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from importers.key_shapes import RANDOM, is_key, mask_text
-from storage.model import Json
+from storage.model import Json, to_json
 
 MASK = "[masked on import]"
 MASKED_NOTE = "Credentials inside the log were masked on import."
@@ -38,6 +38,7 @@ _KEY_IN_ADDRESS = re.compile(
 _SECRET_HEADER = re.compile("auth|key|token|cookie|secret", re.IGNORECASE)
 # In a request these could be a tokenizer's or a cursor's, and would have to be sent again.
 _MAYBE_SECRET = re.compile(r"(?i)(?:^|[-_.])(?:(?<!cache.)(?<!idempotency.)key|token|auth|auth[-_]header)$")
+_SECRET_WORDS = ("key", "token", "secret", "passw", "auth", "cookie", "credential", "header", "://")
 _RANDOM = re.compile(RANDOM)
 _MIN_SECRET_CHARS = 8
 
@@ -74,6 +75,10 @@ def masked_metadata(metadata: Json) -> Json:
             return MASK
         return mask_text(value, MASK)[0]
 
+    # Most metadata has nothing like a key in it, and one look at its text is quicker than the walk.
+    text = to_json(metadata)
+    if not any(map(text.lower().__contains__, _SECRET_WORDS)) and not mask_text(text, MASK)[1]:
+        return metadata
     safe = by_shape(masked(metadata), "")
     return metadata if safe == metadata else safe
 

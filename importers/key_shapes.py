@@ -39,11 +39,12 @@ _KEYS = [
 _HINTS = [
     (*_BRANDS, "glpat-", "akia", "asia", "aiza", "ya29.", "sg.", "eyj"),
     ("-----begin",),
-    ("bearer", "basic"),
+    ("bearer ", "basic "),
     ("key", "token", "secret", "passw"),
     ("--", "key="),
     ("://",),
 ]
+_FALSE_HINT = re.compile(r"k[-_](?<=[aeiou][rs]k.)(?!-)")  # as in task_id and work-item
 _SECRET_FIELD = re.compile(rf"(?:{_NAME})$")
 _SECRET_VALUE = re.compile(_VALUE, re.ASCII)
 _SHORTEST = 12
@@ -53,7 +54,7 @@ def mask_text(text: str, mask: str) -> tuple[str, int]:
     """The text with `mask` in place of each key, and how many there were."""
     count = 0
     if len(text) >= _SHORTEST:
-        lowered = text.lower()
+        lowered = _FALSE_HINT.sub("", text.lower())
         for pattern, hints in zip(_KEYS, _HINTS, strict=True):
             if any(map(lowered.__contains__, hints)):
                 text, found = pattern.subn(rf"\1{mask}", text)

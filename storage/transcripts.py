@@ -166,7 +166,8 @@ def related(db: Database, project: str, arriving: Sequence[Identity]) -> list[Tr
     same = select(TranscriptRow.pk).where(TranscriptRow.project == project, among("digest"))
     wanted = or_(col(TranscriptRow.pk).in_(same), among("lineage"), among("id"))
     with db.read() as session:
-        return list(session.exec(select(TranscriptRow).where(wanted, func.likely(TranscriptRow.project == project))))
+        # Asked for the project as well, SQLite would walk it.
+        return [row for row in session.exec(select(TranscriptRow).where(wanted)) if row.project == storable(project)]
 
 
 def remove(db: Database, transcript_ids: Iterable[str]) -> int:
