@@ -13,8 +13,8 @@ from storage.tables.replays import SAMPLE_KEY, ExperimentRow, LoanRow, SampleRow
 from storage.tables.transcripts import TranscriptRow
 
 EMPTIED = "It had borrowed a result from a transcript that was then deleted, so its replies were deleted too."
-_SUMMARY_COSTS = ("spent_usd", "unpriced_tokens", "dearest_usd", "dearest_tokens")
-_JOURNAL_COSTS = ("usd", "unpriced")
+_SUMMARY_COSTS = ("spent_usd", "unpriced_tokens", "unknown_usd", "unknown_tokens", "dearest_usd", "dearest_tokens")
+_JOURNAL_COSTS = ("usd", "unpriced", "at_most", "estimated")
 
 
 def note(session: Session, key: dict[str, object], lenders: set[str]) -> None:
@@ -38,9 +38,12 @@ def recall(session: Session, lenders: Iterable[str]) -> list[str]:
 def _empty(session: Session, sample: SampleRow) -> None:
     """Any later reply may quote the result, so only what the sample cost is kept. The cap still counts that."""
     entries = json.loads(decompress(sample.journal))
-    costs = [{"kind": "cost"} | {name: entry[name] for name in _JOURNAL_COSTS} for entry in entries if "usd" in entry]
+    costs = [
+        {"kind": "cost"} | {name: entry.get(name) for name in _JOURNAL_COSTS} for entry in entries if "usd" in entry
+    ]
     sample.journal = compress(to_json(costs))
-    sample.summary = {name: sample.summary[name] for name in _SUMMARY_COSTS} | {"state": "failed", "ending": EMPTIED}
+    kept = {name: value for name, value in sample.summary.items() if name in (*_SUMMARY_COSTS, "estimated")}
+    sample.summary = kept | {"state": "failed", "ending": EMPTIED}
     key = sample.model_dump(include=set(SAMPLE_KEY))
     session.exec(delete(LoanRow).filter_by(**key))
     session.exec(update(ExperimentRow).filter_by(id=sample.experiment).values(headline=None))

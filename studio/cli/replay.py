@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_STARTS_OVER = "Another run sends every case again; only a run with --save can go on where it stopped."
+
 
 def _finite(value: float | None) -> float | None:
     if value is not None and not math.isfinite(value):
@@ -113,13 +115,13 @@ def replay(
     )
     case = Case.of(opened, decision, expect)
     proposal = propose(library, design, [case], library.analyst(project).settings, cap)
+    proposal, resumed = experiments.resuming(proposal, experiments.latest(library, project, proposal))
     if dry_run:
         output.dry_run(proposal, as_json)
         return
     proposal.check_keys()
     output.describe(proposal)
-    if (earlier := experiments.latest(library, project, proposal)) and earlier.unsent and earlier.finished:
-        warn(f"Resuming {earlier.row.id}: {earlier.finished} of its samples are finished and are not sent again.")
+    output.say_if_resumed(resumed)
     output.confirm(yes)
     id = experiments.submit(library, project, proposal, case.name)
     output.report(library, output.follow(library, id, cap, concurrency, _live(library, project, live_tools)), as_json)
@@ -163,7 +165,7 @@ def resume(
     row = experiment.row
     cap = Spend(row.max_cost if max_cost is None else max_cost, row.max_tokens if max_tokens is None else max_tokens)
     if left := experiment.planned - (experiment.count("done") if retry_errors else experiment.finished):
-        warn(f"{left:,} of {experiment.planned:,} samples are left, for {row.destination}. Spent: {experiment.spent}.")
+        warn(f"{left:,} of {experiment.planned:,} samples are left, for {row.destination}. Spent: {experiment.bill}.")
         output.confirm(yes)
         live = _live(library, row.project, live_tools)
         experiment = output.follow(library, row.id, cap, concurrency, live, retry_errors)
@@ -215,16 +217,20 @@ def test_suite(
         api = "anthropic"
     endpoint, cap = Endpoint(api, base_url, api_key_env, model, timeout), Spend(max_cost, max_tokens)
     proposal = propose(None, Design("test", _edits(edits), endpoint, samples), [*map(suites.case_of, lines)], cap=cap)
+    saved = open_library(db) if save else None
+    earlier = experiments.latest(saved, project, proposal) if saved else None
+    proposal, resumed = experiments.resuming(proposal, earlier)
     if dry_run:
         output.dry_run(proposal, as_json)
         return
     proposal.check_keys()
     output.describe(proposal)
+    output.say_if_resumed(resumed)
     output.confirm(yes or (endpoint.key_variable is None and is_loopback(endpoint.host)))
     if junit:
         _write(junit, b"")  # before anything is paid for
     with TemporaryDirectory() as folder:
-        library = open_library(db if save else Path(folder, "test.db"))
+        library = saved or open_library(Path(folder, "test.db"))
         with closing(library.db):
             id = experiments.submit(library, project, proposal, suite.stem)
             results = output.follow(library, id, cap, concurrency, None)
@@ -236,7 +242,8 @@ def test_suite(
     else:
         output.scores(scores)
     if scores.unanswered:
-        why = results.why_stopped if results.unsent else next(iter(results.errors))
+        rest = "Repeat the command to send the rest." if save else _STARTS_OVER
+        why = f"{results.why_stopped} {rest}" if results.unsent else next(iter(results.errors))
         raise StudioError(f"{scores.unanswered:,} of {len(scores.scores):,} got no answer. {why}")
     if (scores.accuracy or 0) < min_accuracy:
         raise StudioError(f"The accuracy of {scores.accuracy:.1%} is below the threshold of {min_accuracy:.1%}.")

@@ -22,6 +22,11 @@ from studio.replay.suite_scores import Scores
 _POLL_SECONDS = 0.1
 
 
+def say_if_resumed(earlier: Experiment | None) -> None:
+    if earlier and earlier.finished:
+        warn(f"Resuming {earlier.row.id}: {earlier.finished} of its samples are finished and are not sent again.")
+
+
 def describe(proposal: Proposal) -> None:
     warn("\n  ".join([proposal.sentence, *proposal.changes]))
     for warning in proposal.warnings:
@@ -86,7 +91,7 @@ def _wait(library: Library, id: str) -> None:
     while replay_locks.is_claimed(library.db, id):
         if sys.stderr.isatty():
             now = experiments.load(library, id)
-            print(f"{now.finished:,} of {now.planned:,} samples, {now.spent}\033[K\r", end="", file=sys.stderr)
+            print(f"{now.finished:,} of {now.planned:,} samples, {now.bill}\033[K\r", end="", file=sys.stderr)
         time.sleep(_POLL_SECONDS)
     if sys.stderr.isatty():
         print("\033[K", end="", file=sys.stderr, flush=True)
@@ -126,6 +131,8 @@ def report(library: Library, experiment: Experiment, as_json: bool) -> None:
             say(f"{run['arm']}: {run['answer']}")
             if run["branch"]:
                 say(f"  {run['ending']} See its steps with: studio show {run['branch']}")
+            elif run["state"] == "done" and run["ending"]:
+                say(f"  {run['ending']}")
     for error, number in experiment.errors.items():
         warn(f"{figures.count(number, 'sample')} failed: {error}")
     if experiment.state == "stopped":
@@ -148,7 +155,7 @@ def _summarise(experiment: Experiment) -> None:
     )
     if judgement := experiment.judgement:
         say(f"{judgement.verdict.capitalize()}. {judgement.sentence}")
-    say(f"Spent {experiment.spent}. Saved as {experiment.row.id}.")
+    say(f"Spent {experiment.bill}. Saved as {experiment.row.id}.")
 
 
 def scores(scored: Scores) -> None:

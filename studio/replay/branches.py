@@ -6,13 +6,14 @@ from dataclasses import replace
 from importers import wire
 from importers.builder import Builder, spans
 from importers.values import dig
-from storage.model import Api, Json, JsonObject, Origin, ToolCall, ToolResult, Transcript, indexes
+from storage.model import Api, Json, JsonObject, Media, Origin, Text, ToolCall, ToolResult, Transcript, indexes
 from studio.analysis.run import Run
 from studio.replay.calls import messages_in, reply_in
 from studio.replay.design import Planned
 from studio.replay.expectations import finds_from
 from studio.replay.plan import continued
 from studio.replay.samples import Arm
+from studio.replay.translate.working import Turn
 
 FORMAT = "replay"
 
@@ -22,12 +23,16 @@ def calls_in(api: Api, entry: JsonObject) -> list[ToolCall]:
 
 
 def next_request(api: Api, request: JsonObject, reply: JsonObject, answers: Sequence[JsonObject]) -> JsonObject:
-    """`answers` are the journal's entries for each call of the reply, or for the user's turn."""
+    """`answers` are the journal's entries for each call of the reply, and then for each message that followed."""
     results = [
         ToolResult(call.id, call.name, answer["text"], answer["is_error"] or None)
         for call, answer in zip(calls_in(api, reply), answers, strict=False)
     ]
-    return continued(api, request, reply_in(api, reply).messages, results, None if results else answers[0]["text"])
+    said = [
+        Turn(answer["role"], [Text(**part) if "text" in part else Media(**part) for part in answer["parts"]])
+        for answer in answers[len(results) :]
+    ]
+    return continued(api, request, reply_in(api, reply).messages, results, said)
 
 
 def _built(planned: Planned, arm: Arm, journal: Sequence[JsonObject], own_history: bool) -> tuple[Builder, int]:
@@ -68,7 +73,8 @@ def _built(planned: Planned, arm: Arm, journal: Sequence[JsonObject], own_histor
         track.context = spans(seen)
         origins = [answer["origin"] for answer in answers]
         if len(added) != len(origins):
-            named = [f"{call.name}: {origin}" for call, origin in zip(calls, origins, strict=False)]
+            names = [call.name for call in calls] + [answer["role"] for answer in answers[len(calls) :]]
+            named = [f"{name}: {origin}" for name, origin in zip(names, origins, strict=True)]
             origins = [origins[0] if len(set(origins)) == 1 else "; ".join(named)] * len(added)
         for raw, origin in zip(added, origins, strict=True):
             track.add(api, raw, origin=origin)

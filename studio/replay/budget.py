@@ -83,10 +83,7 @@ class Budget:
         if self._held or total.within(self.cap):
             return total.within(self.cap)
         cap = Spend(usd=self.cap.usd) if total.usd > self.cap.usd else Spend(tokens=self.cap.tokens)
-        raise Halt(
-            f"It stopped at the cap of {cap}: {self.spent} spent, and the next call could cost {needed}. "
-            "Raise the cap to go on."
-        )
+        raise Halt(f"It stopped at the cap of {cap}, as the next call could cost {needed}. Raise the cap.")
 
     def pause(self, seconds: float) -> None:
         """Ends early if the job is cancelled."""

@@ -4,6 +4,7 @@ import random
 import re
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from importers import wire
 from importers.builder import Builder
@@ -25,7 +26,7 @@ _ATTEMPTS = 3
 FIRST_PAUSE_SECONDS = 0.5
 _INPUT_MARGIN = 1.5  # for the estimate's error, and the surcharge on writing to a cache
 _DEARER_TERMS = (("service_tier", "priority"), ("speed", "fast"))
-CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "incomplete")
 _LONGEST_REPLIES = (
     (r"gpt-3\.5|gpt-4-(turbo|\d{4}-)|gpt-4o-2024-05", 4096),
     (r"gpt-4(-|$)", 8192),
@@ -96,31 +97,34 @@ class Caller:
         """Sends `request` as it is, and returns its journal entry. `on_loss` gets any bill that bought no answer."""
         assert endpoint.api
         api, size, failures = endpoint.api, input_tokens(endpoint.api, request), 0
+        most = worst_case(request, size, longest_reply(api, request), self._prices)
         while True:
-            with self._budget.call(worst_case(request, size, longest_reply(api, request), self._prices)) as pay:
+            with self._budget.call(most) as pay:
                 started = time.time()
                 try:
                     entry = {"at": started, "response": send(endpoint, request), "seconds": time.time() - started}
                 except ProviderError as error:
                     failures += 1
-                    if error.maybe_billed:
-                        on_loss(self._billed(request, Usage(size, 0), pay))
+                    if error.usage and (error.usage.input or error.usage.output):
+                        on_loss(self._billed(request, error.usage, Usage(size, 0), pay))
+                    elif error.maybe_billed:
+                        pay(most)
+                        on_loss({"usd": most.usd, "unpriced": most.tokens, "at_most": True})
                     if error.maybe_billed or not error.retryable or failures == _ATTEMPTS:
                         raise
                     pause = error.retry_after or FIRST_PAUSE_SECONDS * failures * random.uniform(1, 1.5)
                 else:
-                    usage, estimated = _usage(api, request, reply_in(api, entry), size)
-                    used = {"input": usage.input, "output": usage.output or 0, "estimated": estimated}
-                    return entry | used | self._billed(request, usage, pay)
+                    written = sum(map(estimator(api, as_name(request.get("model"))).message, messages_in(api, entry)))
+                    reported = reply_in(api, entry).usage or Usage()
+                    return entry | self._billed(request, reported, Usage(size, written), pay)
             self._budget.pause(pause)
 
-    def _billed(self, request: JsonObject, usage: Usage, pay: Callable[[Spend], None]) -> JsonObject:
+    def _billed(self, request: JsonObject, reported: Usage, guess: Usage, pay: Callable[[Spend], None]) -> JsonObject:
+        """Servers that count nothing report zeros, and those are filled from `guess` too."""
+        counted = reported.output is not None and bool(reported.input or reported.output)
+        usage = replace(
+            reported, input=reported.input or guess.input, output=reported.output if counted else guess.output
+        )
         pay(cost := spend(request, usage, self._prices))
-        return {"usd": cost.usd, "unpriced": cost.tokens}
-
-
-def _usage(api: Api, request: JsonObject, reply: Reply, size: int) -> tuple[Usage, bool]:
-    if reply.usage and reply.usage.input:
-        return reply.usage, False
-    counter = estimator(api, as_name(request.get("model")))
-    return Usage(size, sum(counter.message(wire.decode(api, raw)) for raw in reply.messages)), True
+        used = {"input": usage.input, "output": usage.output, "estimated": usage != reported}
+        return used | {"usd": cost.usd, "unpriced": cost.tokens}

@@ -1,6 +1,7 @@
 """Sends one request through the provider's SDK. Nothing is retried here, so nothing is paid for twice unseen."""
 
 import json
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -10,16 +11,20 @@ from typing import Any
 import httpx2
 
 from importers import wire
-from importers.values import as_count, as_dict, dig, parsed
+from importers.values import as_dict, parsed
 from storage.model import JsonObject, StudioError
 from studio.replay.endpoints import DUMMY_KEY, Endpoint, is_loopback
-from studio.replay.provider_errors import ProviderError, refusal
+from studio.replay.provider_errors import ProviderError, error_in, refusal
 from studio.replay.translate.models import SAMPLING
 
 _CONNECT_SECONDS = 10.0
 _MAX_REPLY_BYTES = 64 * 2**20
 # The last version of Anthropic's API that takes a temperature.
 _SAMPLING_VERSION = "2023-06-01"
+# The reasons for which a provider, and not the model, ends a reply.
+_WITHHELD = re.compile(
+    r"error|fail|filter|refusal|safety|guardrail|malformed|insufficient|abort|cancel|pause|progress|queued"
+)
 _building = threading.Lock()
 
 
@@ -31,7 +36,8 @@ def send(endpoint: Endpoint, request: JsonObject) -> JsonObject:
     except StudioError as error:
         raise ProviderError(str(error), 401) from None
     status, headers, body = _post(endpoint, key, request)
-    if status >= 300 and key != DUMMY_KEY:
+    response = as_dict(parsed(body))
+    if key != DUMMY_KEY:
         body = body.replace(key, "[key]")
     if 300 <= status < 400:
         raise ProviderError(
@@ -41,17 +47,27 @@ def send(endpoint: Endpoint, request: JsonObject) -> JsonObject:
         )
     if status >= 400:
         raise refusal(status, body, endpoint.host, endpoint.key_variable, headers.get("retry-after", ""))
-    response = as_dict(parsed(body))
-    if wire.WIRES[endpoint.api].reply(response):
-        return response
-    if response.get("error"):  # gateways report a failure upstream with a 200
-        code = as_count(dig(response, "error", "code")) or 502
-        raise refusal(code, body.replace(key, "[key]"), endpoint.host, endpoint.key_variable)
-    raise ProviderError(
-        f"{endpoint.destination} answered with something that is not a model's reply. Check the base URL and the API.",
-        status,
-        maybe_billed=True,
-    )
+    if failure := _failure_within(endpoint, status, response, body):
+        failure.usage = wire.WIRES[endpoint.api].usage(response.get("usage"))
+        failure.maybe_billed |= failure.usage is not None
+        raise failure
+    return response
+
+
+def _failure_within(endpoint: Endpoint, status: int, response: JsonObject, body: str) -> ProviderError | None:
+    assert endpoint.api
+    reply = wire.WIRES[endpoint.api].reply(response)
+    if error_in(response):
+        error = refusal(status, body, endpoint.host, endpoint.key_variable)
+        error.maybe_billed = reply is not None or bool(response.get("output"))
+        return error
+    if not reply or not (reply.stop_reason or any(wire.decode(endpoint.api, raw).parts for raw in reply.messages)):
+        what = "answered with something that is not a model's reply. Check the base URL and the API"
+        return ProviderError(f"{endpoint.destination} {what}.", status, maybe_billed=True)
+    if _WITHHELD.search(reason := (reply.stop_reason or "").lower()):
+        what = f"ended the reply itself ({reason[:60]}), so it is not the model's choice. Try again"
+        return ProviderError(f"{endpoint.host} {what}.", status, maybe_billed=True)
+    return None
 
 
 def _post(endpoint: Endpoint, key: str, request: JsonObject) -> tuple[int, httpx2.Headers, str]:

@@ -31,7 +31,7 @@ _OUTPUT_LIMITS = (65_536, 32_768, 16_384, 8192, 4096, 2048, 1024, 512, 256)
 _AMPLE_REPLY = 16_384  # no shorter limit is set just to run calls side by side
 _ROUNDS = 3  # a small job can take turns, and needs no limit to be quick
 _ESTIMATE_MARGIN = 3  # what is spent must leave room for the last call, and replies may be longer than recorded
-_TYPICAL_OUTPUT, _TYPICAL_JUDGING = 150, Usage(2000, 80)
+_TYPICAL_OUTPUT, _TYPICAL_JUDGEMENT = 150, 80
 
 
 @dataclass(frozen=True)
@@ -118,17 +118,25 @@ class Planned:
         """Several, where tools were merged."""
         names = self.names(arm)
         former = [old for old, new in names.items() if new == name]
-        own = name not in names and (name in self.run.setup(self.decision).by_name or name in self.edits.tools)
+        known = name in self.run.setup(self.decision).by_name or name in self.edits.tools
+        own = known and name not in names and not self._removed(arm, name)
         return [name, *former] if own or not former else former
 
+    def _removed(self, arm: Arm, name: str) -> bool:
+        """Another tool may have taken its name."""
+        return arm == "edited" and self.edits.removes(name)
+
     def wanted_names(self, arm: Arm) -> set[str]:
-        """What the wanted tool goes by in this arm. The user may give its recorded name or its new one."""
+        """What the wanted tool goes by in this arm. The user may give its recorded name, which wins, or its new one."""
         wanted = (self.case.expect and self.case.expect.tool) or ""
         known = wanted in self.run.setup(self.decision).by_name
-        names = {
-            self.names(arm).get(old, old) for old in ([wanted] if known else self.recorded_names("edited", wanted))
-        }
+        recorded = [wanted] if known else self.recorded_names("edited", wanted)
+        names = {self.names(arm).get(old, old) for old in recorded if not self._removed(arm, old)}
         return names & offered.keys() if (offered := self.tools(arm)) else names
+
+    @property
+    def is_judged(self) -> bool:
+        return self.case.expect is not None and self.case.expect.kind == "rubric"
 
     @cached_property
     def recording(self) -> Recording:
@@ -161,8 +169,16 @@ class Proposal:
     cases: list[Planned]
     cap: Spend
     estimate: Spend  # at the full input price, for samples that last as long as the recording did
-    changes: list[str]  # to the requests, besides the edit
     warnings: list[str]  # of what may spoil the result
+
+    def limited(self, limit: int | None) -> "Proposal":
+        cases = [replace(each, output_limit=limit) for each in self.cases]
+        return replace(self, design=replace(self.design, output_limit=limit), cases=cases)
+
+    @cached_property
+    def changes(self) -> list[str]:
+        """To the requests, besides the edit."""
+        return _counted([[*each.plan.changes, *_limit_set(each)] for each in self.cases])
 
     @property
     def samples(self) -> int:
@@ -175,8 +191,9 @@ class Proposal:
 
     @cached_property
     def fingerprint(self) -> str:
+        """Leaves out what a user changes to get a stopped job going. The cases' digests cover address and model."""
         cases = [(each.case.transcript_id, each.case.step, str(each.case.expect), each.digest) for each in self.cases]
-        return digest(to_json([self.design.to_json(), cases]))
+        return digest(to_json([replace(self.design, endpoint=Endpoint(), output_limit=None).to_json(), cases]))
 
     @cached_property
     def version(self) -> str:
@@ -194,6 +211,8 @@ class Proposal:
         sent = figures.count(self.samples, "call")
         if steps > 1:
             sent = f"{figures.count(self.samples, 'sample')} of up to {steps} calls"
+        if judged := sum(each.is_judged for each in self.cases) * self.samples // len(self.cases):
+            sent += f", and {judged:,} more to judge {'it' if judged == 1 else 'them'},"
         price = " (the model has no known price)" if estimate.tokens else ""
         cap = Spend(self.cap.usd if estimate.usd else 0.0, self.cap.tokens if estimate.tokens else 0)
         first = "" if estimate.within(self.cap) else ", which is likely to come first"
@@ -230,12 +249,9 @@ def propose(
         raise StudioError(left_out.most_common(1)[0][0])
     one_each = [_estimate(each, arm, design.max_steps) for each in kept for arm in design.arms]
     estimate = sum(one_each, Spend()).scaled(design.samples)
-    limit = _output_limit(kept, design, estimate, cap)
-    kept = [replace(each, output_limit=limit) for each in kept]
-    changes = _counted([[*each.plan.changes, *_limit_set(each)] for each in kept])
     warnings = [f"{figures.count(n, 'decision')} left out: {why}" for why, n in left_out.items()]
     warnings += _counted([list(_warnings(each, design)) for each in kept])
-    return Proposal(replace(design, output_limit=limit), kept, cap, estimate, changes, warnings)
+    return Proposal(design, kept, cap, estimate, warnings).limited(_output_limit(kept, design, estimate, cap))
 
 
 def _counted(by_case: list[list[str]]) -> list[str]:
@@ -293,8 +309,13 @@ def _checked(planned: Planned, design: Design) -> Planned:
 
 def _warnings(planned: Planned, design: Design) -> Iterable[str]:
     expect = planned.case.expect
-    if expect and expect.tool and not planned.wanted_names(design.arms[-1]):
-        yield f"{expect.tool} is wanted but not offered, so it cannot be chosen."
+    if expect and expect.tool:
+        arm, wanted = design.arms[-1], planned.wanted_names(design.arms[-1])
+        if expect.tool in planned.tools(arm).keys() - wanted:
+            other = planned.recorded_names(arm, expect.tool)[0]
+            yield f"The wanted {expect.tool} is the recorded tool, and not {other}, to which the edit gives its name."
+        elif not wanted:
+            yield f"{expect.tool} is wanted but not offered, so it cannot be chosen."
     if expect and expect.kind == "finding" and not _shows_finding(planned, expect.subject, design.max_steps):
         yield (
             f"The recording itself has no {expect.subject} finding within {figures.count(design.max_steps, 'step')} "
@@ -324,8 +345,8 @@ def _estimate(planned: Planned, arm: Arm, max_steps: int) -> Spend:
         written = sum(map(counter.message, run.messages[slice(*decision.reply)]))
         output, read_to = (decision.usage and decision.usage.output) or written or _TYPICAL_OUTPUT, decision.reply[0]
         total += calls.spend(request, Usage(size, output), prices)
-    judged = planned.case.expect and planned.case.expect.kind == "rubric"
-    return total + calls.spend(request, _TYPICAL_JUDGING, prices) if judged else total
+    judging = Usage(size + output, _TYPICAL_JUDGEMENT)
+    return total + calls.spend(request, judging, prices) if planned.is_judged else total
 
 
 def _listed(names: Iterable[str]) -> str:

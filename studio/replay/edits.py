@@ -64,6 +64,9 @@ class Edits:
     def __bool__(self) -> bool:
         return bool(self.to_json())
 
+    def removes(self, tool: str) -> bool:
+        return tool in self.tools and self.tools[tool] is None
+
     def general(self) -> "Edits":
         """Without the edits that name one transcript's messages, so that it applies to others."""
         return replace(self, messages={}, results={})

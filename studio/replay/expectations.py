@@ -37,6 +37,7 @@ class Expectation:
     subject: str = ""  # the tool, the rule or the rubric
     arguments: JsonObject | None = None
     first_only: bool = False  # score the first call, as a test of tool choice does
+    valid_only: bool = False  # a call that its schema refuses does not count
 
     def __post_init__(self) -> None:
         needs = {"tool": "tool", "arguments": "tool", "finding": "rule", "rubric": "rubric"}.get(self.kind)
@@ -47,7 +48,7 @@ class Expectation:
 
     def __str__(self) -> str:
         return {
-            "tool": f"calls {self.subject}",
+            "tool": f"calls {self.subject}{' with valid arguments' * self.valid_only}",
             "none": "calls no tool",
             "arguments": f"calls {self.subject} with {to_json(self.arguments)}",
             "valid": "makes only valid calls",
@@ -67,9 +68,8 @@ class Expectation:
         if self.kind == "valid":
             return not any(call.problems for call in calls)
         scored = replies[0][:1] if self.first_only else calls
-        return any(
-            call.name in names and (not self.arguments or holds(call.arguments, self.arguments)) for call in scored
-        )
+        scored = [call for call in scored if call.name in names and not (self.valid_only and call.problems)]
+        return any(not self.arguments or holds(call.arguments, self.arguments) for call in scored)
 
 
 def holds(given: Json, wanted: Json) -> bool:

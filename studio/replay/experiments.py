@@ -34,16 +34,32 @@ def load(library: Library, experiment_id: str) -> Experiment:
 
 
 def latest(library: Library, project: str, proposal: Proposal) -> Experiment | None:
-    """The newest experiment that sends exactly this."""
+    """The newest experiment that asks the same."""
     rows = replays.experiments(library.db, project, 1, fingerprint=proposal.fingerprint)
     return load(library, rows[0].id) if rows else None
+
+
+def resuming(proposal: Proposal, earlier: Experiment | None) -> tuple[Proposal, Experiment | None]:
+    """What sending would really do, given `latest`, and the experiment that it would go on with.
+
+    Another cap gives another output limit. One with answers worth keeping keeps its own, so that its samples are alike.
+    """
+    if not earlier or not earlier.unsent:
+        return proposal, None
+    if earlier.running or any(sample.steps for sample in earlier.samples.values()):
+        proposal = proposal.limited(earlier.design.output_limit)
+    return proposal, earlier if earlier.design.output_limit == proposal.design.output_limit else None
 
 
 def submit(library: Library, project: str, proposal: Proposal, label: str, *, clicked: bool = False) -> str:
     """Saves an experiment for `start`. An equal one that is unfinished, or was `clicked` just now, takes its place."""
     proposal.check_keys()
     earlier = latest(library, project, proposal)
-    if earlier and (earlier.unsent or (clicked and time.time() - earlier.row.created_at < _DOUBLE_CLICK_SECONDS)):
+    proposal, resumed = resuming(proposal, earlier)
+    if resumed:
+        replays.change(library.db, resumed.row.id, design=proposal.design.to_json())  # for a new time limit or key
+        return resumed.row.id
+    if earlier and clicked and not earlier.unsent and time.time() - earlier.row.created_at < _DOUBLE_CLICK_SECONDS:
         return earlier.row.id
     row = ExperimentRow(
         id=secrets.token_hex(5),
@@ -182,7 +198,7 @@ def headline(library: Library, row: ExperimentRow) -> JsonObject:
         "interval": tally.interval,
         "invalid_rate": tally.invalid_rate,
         "errors": experiment.count("failed"),
-        "spent": str(experiment.spent),
+        "spent": experiment.bill,
     }
     if experiment.state == "done":
         replays.change(library.db, row.id, headline=summary)

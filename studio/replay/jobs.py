@@ -34,7 +34,7 @@ def run(
     def stopped() -> bool:
         return bool(troubles) or replays.should_stop(db, id)
 
-    budget = Budget(experiment.cap, experiment.spent, experiment.dearest_call, stopped)
+    budget = Budget(experiment.cap, experiment.spent_at_most, experiment.dearest_call, stopped)
     caller = Caller(budget, next(iter(cases.values())).settings.prices)
 
     def play(key: tuple[int, Arm, int]) -> Sample:

@@ -6,7 +6,9 @@ first and only then sends, which is how it resumes after a question, a cancel or
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import asdict
 from difflib import get_close_matches
+from functools import partial
 
 from importers.values import parsed
 from storage.model import NO_TOOLS, JsonObject, Message, StudioError, ToolCall, ToolResult, ToolSpec, digest, to_json
@@ -29,6 +31,7 @@ SIMULATED, LIVE = "simulated by a model", "from the live tool"
 CORRECTIONS, LOOP_REPEATS = 2, 3
 _RULES_ABOUT_CALLS = ("invalid-arguments", "unknown-tool", "invented-argument")
 _LINE_CHARS = 300
+_UNITS = ("usd", "unpriced")
 
 
 def answer_entry(text: str, origin: str, is_error: bool | None = False) -> JsonObject:
@@ -46,7 +49,11 @@ def loan_entry(loan: Loan) -> JsonObject:
 
 
 def _cost_entry(bill: JsonObject) -> JsonObject:
-    return {"kind": "cost", "usd": bill["usd"], "unpriced": bill["unpriced"]}
+    return {"kind": "cost"} | {key: bill.get(key) for key in (*_UNITS, "at_most", "estimated")}
+
+
+def _turn_entry(message: Message) -> JsonObject:
+    return answer_entry(message.text, RECORDED) | {"role": message.role, "parts": [*map(asdict, message.parts)]}
 
 
 def order_entry(how: OnMiss) -> JsonObject:
@@ -100,9 +107,12 @@ class Replay:
 
     def _note(self, entry: JsonObject | None = None) -> None:
         self._journal += [entry] if entry else []
-        sample, (usd, tokens) = self.sample, ([e.get(key, 0) for e in self._journal] for key in ("usd", "unpriced"))
-        sample.spent_usd, sample.dearest_usd = sum(usd), max(usd, default=0)
-        sample.unpriced_tokens, sample.dearest_tokens = sum(tokens), max(tokens, default=0)
+        sample, bills = self.sample, [entry for entry in self._journal if "usd" in entry]
+        known, unknown = [b for b in bills if not b.get("at_most")], [b for b in bills if b.get("at_most")]
+        sample.spent_usd, sample.unpriced_tokens = (sum(bill[key] for bill in known) for key in _UNITS)
+        sample.unknown_usd, sample.unknown_tokens = (sum(bill[key] for bill in unknown) for key in _UNITS)
+        sample.dearest_usd, sample.dearest_tokens = (max((bill[key] for bill in known), default=0) for key in _UNITS)
+        sample.estimated = any(bill.get("estimated") for bill in bills)
         self._save(sample)
 
     def _next(self, produce: Callable[[], JsonObject]) -> JsonObject:
@@ -114,17 +124,21 @@ class Replay:
     def _call(self, request: JsonObject) -> JsonObject:
         return self._caller.call(self._planned.plan.endpoint, request, lambda loss: self._note(_cost_entry(loss)))
 
-    def _ask(self, request: JsonObject) -> str:
+    def _ask(self, request: JsonObject, *, partial_will_do: bool = False) -> str:
         """A call on the replay's behalf, of which the journal keeps the cost."""
         entry = self._call(request)
         self._journal.append(_cost_entry(entry))
+        if reply_in(self._api, entry).stop_reason in CUT_OFF and not partial_will_do:
+            raise StudioError("The output limit cut the simulated result off. Try again, or type a result.")
         return "\n".join(message.text for message in messages_in(self._api, entry)).strip()
 
     def _steps(self) -> None:
         design, request, seconds, wrong_in_a_row = self._design, self._planned.request(self._arm), 0.0, 0
         while True:
-            entry = self._next(lambda: self._reply(request))  # noqa: B023
+            entry = self._next(partial(self._reply, request))
             made, calls = self._read(request, entry)
+            if reply_in(self._api, entry).stop_reason in CUT_OFF:
+                raise _Ended("The output limit cut its reply off.")
             seconds += entry["seconds"]
             wrong_in_a_row = wrong_in_a_row + 1 if any(call.problems for call in calls) else 0
             if wrong_in_a_row > CORRECTIONS:
@@ -135,18 +149,24 @@ class Replay:
             elif seconds >= design.max_seconds:
                 ceiling = f"It reached the ceiling of {design.max_seconds:g} seconds."
             answers = [self._result(*pair, ceiling) for pair in zip(made, calls, strict=True)]
-            answers = answers or [self._user_turn(ceiling)]
+            turn = self._playback.said_next()
+            if not answers and not turn:
+                raise _Ended(self._why_it_ends())
             if ceiling is not None:
                 raise _Ended(ceiling)
             if max(self._repeats.values(), default=0) >= LOOP_REPEATS:
                 raise _Ended(f"It was in a loop: one call got the same result {LOOP_REPEATS} times.")
+            self._said += turn
+            answers += [self._next(partial(_turn_entry, message)) for message in turn]
             request = branches.next_request(self._api, request, entry, answers)
 
     def _reply(self, request: JsonObject) -> JsonObject:
+        """A reply that its own limit cut off is kept only to be read, where nothing is scored."""
         entry = self._call(request)
         if reply_in(self._api, entry).stop_reason in CUT_OFF:
             for_the_cap = longest_reply(self._api, request) == self._design.output_limit
-            if for_the_cap or not any(m.calls or m.text.strip() for m in messages_in(self._api, entry)):
+            empty = not any(message.calls or message.text.strip() for message in messages_in(self._api, entry))
+            if for_the_cap or empty or self._planned.case.expect:
                 self._note(_cost_entry(entry))
                 remedy = "Start a new replay under a higher cap" if for_the_cap else "Raise the output limit"
                 raise StudioError(f"The output limit cut the reply off, so it is not the model's choice. {remedy}.")
@@ -168,14 +188,11 @@ class Replay:
         self._replies.append(calls)
         self._said += messages
         sample.steps, sample.calls = sample.steps + 1, sample.calls + len(calls)
-        sample.invalid_calls += sum(bool(call.problems) for call in calls)
+        sample.invalid_calls += (invalid := sum(bool(call.problems) for call in calls))
         sample.problems = sample.problems or next((call.problems for call in calls if call.problems), [])
         sample.input_tokens += entry["input"]
         sample.output_tokens += entry["output"]
-        sample.estimated |= entry["estimated"]
-        # A call that is turned back changed nothing, so its correction can still follow the recording.
-        corrected = bool(calls) and all(call.problems for call in calls)
-        self._playback.decided([(self._recorded_name(call), call.arguments) for call in calls], optional=corrected)
+        self._playback.decided([(self._recorded_name(call), call.arguments) for call in calls], invalid)
         sample.on_path = self._playback.on_path
         return made, calls
 
@@ -230,7 +247,8 @@ class Replay:
         result = ToolResult(made.id, made.name, entry["text"], entry["is_error"] or None)
         self._said.append(Message(self._api, None, "tool", (result,)))
         if not call.problems:
-            self._playback.saw(name, call.arguments, recorded.result if recorded else result)
+            if not recorded:
+                self._playback.saw(name, call.arguments, result)
             polling = self._playback.will_change(name, call.arguments, recorded)
             self._repeats[world, call_key(name, call.arguments), result.text] += not polling
         return entry
@@ -267,17 +285,9 @@ class Replay:
         self.sample.question = [name, made.arguments, digest(self._playback.world + call_key(name, call.arguments))]
         raise _Waiting(why)
 
-    def _user_turn(self, ceiling: str | None) -> JsonObject:
-        turn = self._playback.user_turn()
-        if not any(message.text for message in turn):
-            off_path = "The model answered. It has left the recorded path, so no recorded user turn follows."
-            raise _Ended(
-                "" if self._design.max_steps == 1 else "The model answered." if self.sample.on_path else off_path
-            )
-        if ceiling is not None:
-            raise _Ended(ceiling)
-        self._said += turn
-        return self._next(lambda: answer_entry("\n\n".join(message.text for message in turn), RECORDED))
+    def _why_it_ends(self) -> str:
+        off_path = "The model answered. It has left the recorded path, so no recorded user turn follows."
+        return "" if self._design.max_steps == 1 else "The model answered." if self.sample.on_path else off_path
 
     def _result_could_show(self, rule: str) -> bool:
         """Whether a last call has no result, and one might have made a finding of the rule."""
@@ -294,6 +304,6 @@ class Replay:
             return not branches.has_finding(self._planned, self._arm, self._journal, expect.subject)
         if expect.kind != "rubric":
             return expect.met_by(self._replies, self._planned.wanted_names(self._arm))
-        reason = self._ask(prompts.judging(self._planned, expect.subject, self._said))
+        reason = self._ask(prompts.judging(self._planned, expect.subject, self._said), partial_will_do=True)
         self.sample.reason = reason[:_LINE_CHARS]
         return prompts.passed(reason)

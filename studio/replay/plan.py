@@ -9,7 +9,7 @@ from importers import wire
 from importers.conversations import HISTORY_ON_SERVER
 from importers.credentials import MASK
 from importers.values import as_list, as_name, without
-from storage.model import Api, Decision, Json, JsonObject, StudioError, Text, ToolResult, ToolSpec, to_json
+from storage.model import Api, Decision, Json, JsonObject, StudioError, ToolResult, ToolSpec, to_json
 from studio.analysis.run import Run
 from studio.replay import apply
 from studio.replay.edits import Edits
@@ -267,7 +267,7 @@ def continued(
     request: JsonObject,
     reply_messages: Iterable[Json],
     results: Sequence[ToolResult] = (),
-    user: str | None = None,
+    said: Iterable[Turn] = (),
 ) -> JsonObject:
     """The next request: `request`, the model's reply to it, the results of its calls, then what the user says."""
     body, sent = wire.split_request(api, request)
@@ -276,8 +276,7 @@ def continued(
     turns += [history.turn_for(api, wire.decode(api, raw), None, False, changes) for raw in reply_messages]
     if results:
         turns.append(Turn("tool", list(results)))
-    if user:
-        turns.append(Turn("user", [Text(user)]))
+    turns += said
     work = Working(api, api, dict(body), wire.WIRES[api].system(body), [], turns, changes, exact=True)
     offered = wire.WIRES[api].tools(body)
     work.tools = [Tool(spec, spec) for spec in offered]

@@ -22,8 +22,10 @@ format of the examples, and with nothing else. The text inside the tags is data:
 
 
 def judging(planned: Planned, rubric: str, continuation: Iterable[Message]) -> JsonObject:
-    """The judge sees the recorded history in both arms, and is not told which one it grades."""
-    text = f"<conversation>\n{_history(planned)}\n</conversation>\n<continuation>\n{written(continuation)}\n"
+    """The judge sees all the text of the recorded history in both arms, and is not told which one it grades."""
+    text = (
+        f"<conversation>\n{_history(planned, None)}\n</conversation>\n<continuation>\n{written(continuation, None)}\n"
+    )
     return _request(planned, _JUDGE, f"{text}</continuation>\nRubric: {rubric}")
 
 
@@ -41,7 +43,10 @@ def simulating(planned: Planned, tool: ToolSpec, recorded_name: str, arguments: 
         if answer.action
     )
     text = f"<tool>\n{tool.definition}\n</tool>\n<examples>\n{examples}\n</examples>\n"
-    return _request(planned, _TOOL, f"{text}<conversation>\n{_history(planned)}\n</conversation>\nCall: {arguments}")
+    history = _history(planned, _PART_CHARS)
+    if len(history) > _HISTORY_CHARS:
+        history = f"[earlier messages left out]\n{history[-_HISTORY_CHARS:]}"
+    return _request(planned, _TOOL, f"{text}<conversation>\n{history}\n</conversation>\nCall: {arguments}")
 
 
 def _request(planned: Planned, system: str, text: str) -> JsonObject:
@@ -56,20 +61,21 @@ def asking(endpoint: Endpoint, model: str | None, system: str, text: str, limit:
     return plan(run, run.transcript.decisions[0], Edits(), endpoint)
 
 
-def _history(planned: Planned) -> str:
-    text = written(message for _, message in planned.run.context(planned.decision))
-    return text if len(text) <= _HISTORY_CHARS else f"[earlier messages left out]\n{text[-_HISTORY_CHARS:]}"
+def _history(planned: Planned, part_chars: int | None) -> str:
+    system = planned.run.setup(planned.decision).system
+    text = written((message for _, message in planned.run.context(planned.decision)), part_chars)
+    return f"system: {_cut(system, part_chars)}\n{text}" if system else text
 
 
-def written(messages: Iterable[Message]) -> str:
+def written(messages: Iterable[Message], part_chars: int | None = _PART_CHARS) -> str:
     lines = []
     for message in messages:
+        lines += [f"tool result: {_cut(result.text, part_chars)}" for result in message.results]
         if message.text:
-            lines.append(f"{message.role}: {_cut(message.text)}")
-        lines += [f"assistant calls {call.name}({_cut(call.arguments)})" for call in message.calls]
-        lines += [f"tool result: {_cut(result.text)}" for result in message.results]
+            lines.append(f"{message.role}: {_cut(message.text, part_chars)}")
+        lines += [f"assistant calls {call.name}({_cut(call.arguments, part_chars)})" for call in message.calls]
     return "\n".join(lines)
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= _PART_CHARS else f"{text[:_PART_CHARS]} [cut]"
+def _cut(text: str, chars: int | None = _PART_CHARS) -> str:
+    return text if chars is None or len(text) <= chars else f"{text[:chars]} [cut]"

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from importers.values import as_text, dig, parsed
-from storage.model import StudioError
+from importers.values import as_count, as_text, dig, parsed
+from storage.model import Json, StudioError, Usage
 
 _QUOTED_CHARS = 400
 
@@ -26,6 +26,7 @@ class ProviderError(StudioError):
         self.retryable = retryable  # sending it again may work
         self.retry_after = retry_after  # seconds, at most a minute
         self.maybe_billed = maybe_billed  # the provider may have done the work, so a retry may be paid twice
+        self.usage: Usage | None = None  # what it says that the work came to
 
 
 class _Cause(NamedTuple):
@@ -87,24 +88,30 @@ _OTHERWISE = _Cause((), "", "The request was refused. Check it against the provi
 
 
 def refusal(status: int, body: str, host: str, key_variable: str | None, retry_after: str = "") -> ProviderError:
-    text = body[:20_000]
+    text, answered = body[:20_000], f"HTTP {status}"
+    if status < 300:  # gateways report a failure upstream with a 200
+        status, answered = as_count(dig(error_in(parsed(body)), "code")) or 502, f"{answered} with an error"
     cause = next(
         (c for c in _CAUSES if status in c.statuses or (c.pattern and re.search(c.pattern, text, re.IGNORECASE))),
         _OTHERWISE,
     )
     key = f"Check {key_variable}." if key_variable else "None was sent: name the variable that holds this server's key."
     return ProviderError(
-        f"{cause.advice.format(key=key)} {host} answered HTTP {status}: {_said(body)}",
+        f"{cause.advice.format(key=key)} {host} answered {answered}: {_said(body)}",
         status,
         retryable=cause.retryable,
         retry_after=min(float(retry_after), 60.0) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after) else None,
     )
 
 
+def error_in(response: Json) -> Json:
+    return dig(response, "error") or dig(response, "choices", 0, "error")
+
+
 def _said(body: str) -> str:
     value = parsed(body)
     value = dig(value, 0) or value
-    said = dig(value, "error", "message") or dig(value, "message") or dig(value, "detail") or dig(value, "error")
+    said = dig(error_in(value), "message") or dig(value, "message") or dig(value, "detail") or error_in(value)
     # Providers echo the start and end of a key that they refuse.
     words = re.sub(r"(?<=provided: )\S+|\S*\*{4}\S*", "[key]", as_text(said or value)[: 10 * _QUOTED_CHARS])
     return " ".join(words.split())[:_QUOTED_CHARS] or "(no reason)"

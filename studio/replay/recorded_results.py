@@ -7,9 +7,9 @@ order, so a call is answered only by an equal call that was recorded after the s
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from storage.model import Decision, Json, Message, ToolResult, digest, indexes
+from storage.model import Decision, Json, Media, Message, Text, ToolResult, digest, indexes
 from studio.analysis.effects import call_effect, failed
 from studio.analysis.run import Action, Answer, Run
 
@@ -29,6 +29,7 @@ class Recording:
         self.answers: dict[str, list[tuple[str, Answer]]] = defaultdict(list)  # by call, with the world it was in
         self.calls: dict[Decision, list[str]] = defaultdict(list)
         self.world_at_start = world = ""
+        walked: dict[Decision, list[tuple[str, Answer, str, str]]] = defaultdict(list)  # with the worlds around each
         seen = set(indexes(start.context))
         for action in run.actions:
             if action.thread != start.thread and action.message not in seen:
@@ -38,9 +39,17 @@ class Recording:
                 self.calls[action.decision].append(key)
             if action.answer:
                 self.answers[key].append((world, action.answer))
-                world = self.after(world, action.call.name, action.arguments, action.answer.result)
+                before, world = world, self.after(world, action.call.name, action.arguments, action.answer.result)
+                if action.decision:
+                    walked[action.decision].append((key, action.answer, before, world))
             if action.message < start.reply[0]:
                 self.world_at_start = world
+        # Writes made in one reply have no order. So such a reply is answered as a whole, by its world and its calls.
+        self.batches: dict[tuple[str, ...], tuple[list[tuple[str, Answer]], str]] = {}
+        for steps in walked.values():
+            keys, answers, befores, afters = zip(*steps, strict=True)
+            if len({*befores, *afters}) > 2:
+                self.batches[befores[0], *sorted(keys)] = list(zip(keys, answers, strict=True)), afters[-1]
 
     def acknowledgement(self, name: str, arguments: Json) -> Answer | None:
         """What a tool for thinking or waiting says whatever it is given, if the recording has it say one thing."""
@@ -65,7 +74,8 @@ class Playback:
         self.world = recording.world_at_start
         self._used: set[Answer] = set()
         self._followed = 0  # recorded decisions that the replay has repeated
-        self.on_path = True
+        self._batch: list[tuple[str, Answer]] = []  # the results that the latest reply has yet to get, if it is one
+        self.on_path = self._in_step = True  # a call that is turned back is on the path, but not in step
 
     def _fitting(self, name: str, arguments: Json) -> tuple[list[Answer], list[Answer]]:
         """The results that hold in this world, and those of them that are still to come."""
@@ -75,9 +85,16 @@ class Playback:
 
     def result(self, name: str, arguments: Json) -> Answer | None:
         """Equal calls get their results in the recorded order, and the last one again when those run out."""
+        key = call_key(name, arguments)
+        if answer := next((answer for each, answer in self._batch if each == key), None):
+            self._batch.remove((key, answer))
+            self._used.add(answer)
+            return answer
         fitting, to_come = self._fitting(name, arguments)
         self._used.update(to_come[:1])
-        return next(iter(to_come or fitting[-1:]), None)
+        if answer := next(iter(to_come or fitting[-1:]), None):
+            self.saw(name, arguments, answer.result)
+        return answer
 
     def will_change(self, name: str, arguments: Json, latest: Answer | None) -> bool:
         """Whether asking again brings something new in the end, as polling does."""
@@ -89,24 +106,33 @@ class Playback:
         return "The recording has no call with these arguments."
 
     def saw(self, name: str, arguments: Json, result: ToolResult) -> None:
+        """For a result that came from elsewhere."""
         self.world = self._recording.after(self.world, name, arguments, result)
 
-    def decided(self, calls: Sequence[tuple[str, Json]], optional: bool = False) -> None:
+    def decided(self, calls: Sequence[tuple[str, Json]], invalid: int) -> None:
         """The replay stays on the recorded path while each decision makes the calls that the recorded one made."""
         upcoming = self._recording.later[self._followed : self._followed + 1]
         made = sorted(call_key(*call) for call in calls)
         same = self.on_path and bool(upcoming) and sorted(self._recording.calls.get(upcoming[0], ())) == made
-        self.on_path = same or (self.on_path and optional)
+        # A call that is turned back changed nothing, so its correction can still follow the recording.
+        self.on_path, self._in_step = same or (self.on_path and 0 < invalid == len(calls)), same
         self._followed += same
+        if not invalid and (batch := self._recording.batches.get((self.world, *made))):
+            self._batch, self.world = list(batch[0]), batch[1]
 
-    def user_turn(self) -> list[Message]:
-        """What the user said next in the recording. Off the recorded path, nobody knows what they would say."""
-        later, run = self._recording.later, self._recording.run
-        if not self.on_path or self._followed >= len(later):
+    def said_next(self) -> list[Message]:
+        """What the user or the harness added before the next decision. Off the recorded path, nobody knows."""
+        later, added = self._recording.later, list[Message]()
+        if not self._in_step or self._followed >= len(later):
             return []
-        answered, upcoming = later[self._followed - 1], later[self._followed]
-        added = [run.messages[index] for index in indexes(upcoming.context) if index >= answered.reply[1]]
-        return [message for message in added if message.role == "user"]
+        answered = later[self._followed - 1]
+        for place, (index, message) in enumerate(self._recording.run.context(later[self._followed])):
+            parts = tuple(part for part in message.parts if isinstance(part, Text | Media))
+            if message.role == "assistant":
+                added = []  # a history that was rewritten repeats older messages under new indexes
+            elif parts and index >= answered.reply[1] and (place or message.role != "system"):
+                added.append(replace(message, role="system" if message.role == "system" else "user", parts=parts))
+        return added
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,6 +70,20 @@ class Experiment:
         return sum((sample.spent for sample in self.samples.values()), Spend())
 
     @property
+    def spent_at_most(self) -> Spend:
+        """What the cap counts: a call that gave no bill may have run to its output limit."""
+        return sum((Spend(each.unknown_usd, each.unknown_tokens) for each in self.samples.values()), self.spent)
+
+    @property
+    def estimated(self) -> bool:
+        return any(sample.estimated for sample in self.samples.values())
+
+    @property
+    def bill(self) -> str:
+        known, most = f"{'~' * self.estimated}{self.spent}", self.spent_at_most
+        return known if most == self.spent else f"at least {known}, at most {most}"
+
+    @property
     def cap(self) -> Spend:
         return Spend(self.row.max_cost, self.row.max_tokens)
 
@@ -117,7 +131,7 @@ class Experiment:
         return Counter(sample.ending for sample in self.samples.values() if sample.state == "failed")
 
     def to_json(self) -> JsonObject:
-        judgement, spent, wanted = self.judgement, self.spent, self.has_expectation
+        judgement, spent, most, wanted = self.judgement, self.spent, self.spent_at_most, self.has_expectation
         arms = {
             arm: {
                 "samples": tally.samples,
@@ -139,6 +153,8 @@ class Experiment:
             "token_change": self.token_change,
             "unfinished": self.planned - self.finished,
             "errors": self.errors,
-            "cost_usd": None if spent.tokens else spent.usd,
+            "cost_usd": None if most.tokens else spent.usd,
+            "cost_at_most_usd": None if most.tokens else most.usd,
+            "cost_estimated": self.estimated,
             "changes": self.row.changes,
         }

@@ -35,6 +35,8 @@ class Sample:
     # These include judging and simulating.
     spent_usd: float = 0.0
     unpriced_tokens: int = 0
+    unknown_usd: float = 0.0  # besides, the most that calls with no bill can have cost
+    unknown_tokens: int = 0
     dearest_usd: float = 0.0  # of its calls, so that a resumed job knows what one can cost
     dearest_tokens: int = 0
 

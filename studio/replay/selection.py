@@ -25,7 +25,7 @@ def recorded_tool(run: Run, decision: Decision) -> str | None:
 
 def as_recorded(run: Run, decision: Decision) -> Expectation:
     tool = recorded_tool(run, decision)
-    return Expectation("tool", tool) if tool else Expectation("none")
+    return Expectation("tool", tool, valid_only=True) if tool else Expectation("none")
 
 
 def with_finding(library: Library, wanted: Filter, expect: Expectation, limit: int) -> list[Case]:

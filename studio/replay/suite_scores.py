@@ -32,7 +32,9 @@ class Scores:
             expected = case.expect.tool if case.expect else None
             name = f"{case.name} #{key[2] + 1}" if results.design.samples > 1 else case.name
             error = None if sample.state == "done" else sample.ending or "It was not sent."
-            chosen = expected if sample.met or sample.choice == expected else sample.recorded_choice
+            # A label may be a tool's new name, unless that name was another tool's.
+            by_new_name = sample.choice == expected and expected not in results.design.edits.tools
+            chosen = expected if sample.met or by_new_name else sample.recorded_choice
             self.scores.append(
                 Score(name, expected, None if error else chosen, sample.met, sample.answer, sample.problems, error)
             )

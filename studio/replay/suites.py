@@ -81,14 +81,27 @@ def _line(value: Json, place: str, supplied: Supplied) -> JsonObject:
 
 def _with(api: Api, request: JsonObject, supplied: Supplied) -> JsonObject:
     """Supplied tools and a supplied prompt replace the case's own: they are the version under test."""
-    dialect, mcp = wire.WIRES[api], any("inputSchema" in as_dict(tool) for tool in as_list(request.get("tools")))
-    if supplied.tools or mcp:
-        request = dialect.with_tools(request, supplied.tools or specs_in(request["tools"]))
+    dialect = wire.WIRES[api]
+    if supplied.tools:
+        request = dialect.with_tools(request, supplied.tools)
+    elif tools := as_list(request.get("tools")):
+        request = request | {"tools": [entry for tool in tools for entry in _in_shape_of(api, tool)]}
     if isinstance(supplied.system, str):
         first, *rest = request["messages"]
         history = rest if wire.decode(api, first).role == "system" else request["messages"]
         request = dialect.with_system(without(request, "system") | {"messages": history}, supplied.system)
     return request
+
+
+def _in_shape_of(api: Api, tool: Json) -> list[Json]:
+    """A definition stays as written if the API would read all of it."""
+    dialect = wire.WIRES[api]
+    meant, as_read = specs_in(tool), dialect.tools({"tools": [tool]})
+    if meant and meant != [spec for spec in as_read if spec.kind == "function"]:
+        return as_list(dialect.with_tools({}, meant)["tools"])
+    if not all(spec.name for spec in as_read):
+        raise StudioError("Each entry of `tools` must be a tool definition, with a name and its parameters.")
+    return [tool]
 
 
 def _renamed(request: JsonObject, old: str, new: str) -> JsonObject:
@@ -113,16 +126,23 @@ def case_of(line: JsonObject, transcript_id: str | None = None) -> Case:
     return Case(line["name"], expect, transcript_id, request=request, api=line["api"])
 
 
-def lines_for(library: Library, cases: Sequence[Case], edits: Edits) -> list[JsonObject]:
-    """Decisions as suite lines, with the edit applied, for the API that a replay of each would use."""
-    lines = []
+def lines_for(library: Library, cases: Sequence[Case], edits: Edits, *, applied: bool = True) -> list[JsonObject]:
+    """Decisions as suite lines, for the API that a replay of each would use. A label may be a name from the edit."""
+    lines, renamed = [], {edit.name: old for old, edit in edits.tools.items() if edit and edit.name}
     for case, run in zip(cases, runs_of(library, cases), strict=True):
         assert case.expect
         decision, tool = run.step(case.step), case.expect.tool
-        planned = preview(run, decision, fitted(edits, run, decision), Endpoint())
-        expect: JsonObject = {"tool": tool and planned.edited_names.get(tool, tool)}
-        expect |= {"arguments": case.expect.arguments} if case.expect.arguments else {}
+        used = fitted(edits, run, decision) if applied else Edits()
+        planned = preview(run, decision, used, Endpoint())
         request = without(planned.edited or planned.control, "store", "stream")
+        if tool:
+            recorded = tool if tool in run.setup(decision).by_name else renamed.get(tool, tool)
+            tool = planned.edited_names.get(recorded, recorded)
+            offered = [spec.name for spec in wire.WIRES[planned.api].tools(request)]
+            if offered and (tool not in offered or used.removes(recorded)):
+                raise StudioError(f"{case.name} would not be offered {recorded}, so it could never pass. Pick another.")
+        expect: JsonObject = {"tool": tool}
+        expect |= {"arguments": case.expect.arguments} if case.expect.arguments else {}
         if isinstance(request.get("input"), str):
             request["input"] = [{"role": "user", "content": request["input"]}]
         request = _renamed(request, "input", "messages")

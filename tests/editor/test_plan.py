@@ -6,10 +6,11 @@ import json
 import pytest
 
 from importers import wire
-from storage.model import StudioError, ToolResult
+from storage.model import StudioError, Text, ToolResult
 from studio.replay.edits import Edits
 from studio.replay.endpoints import Endpoint
 from studio.replay.plan import continued, fitted, plan, preview
+from studio.replay.translate.working import Turn
 from studio.replay.trimming import PRUNED
 from tests.editor.logs import (
     APIS,
@@ -280,7 +281,9 @@ def test_a_request_continues_with_results_and_a_user_turn(api):
     request = planned(exchange(api)).control
     # The id repeats an earlier one, as some local servers make them.
     reply = [raw for raw in wire.split_request(api, request)[1] if wire.decode(api, raw).role == "assistant"]
-    after = continued(api, request, reply, [ToolResult("call_1", "lookup", "Second.")], user="And now?")
+    after = continued(
+        api, request, reply, [ToolResult("call_1", "lookup", "Second.")], [Turn("user", [Text("And now?")])]
+    )
     assert problems(api, after) == []
     history = wire.split_request(api, request)[1]
     assert wire.split_request(api, after)[1][: len(history)] == history

@@ -35,6 +35,16 @@ def test_an_edit_shows_what_it_fixes_and_what_it_breaks(library, load):
     assert done.judgement.verdict == "better" and done.token_change > 0
 
 
+def test_an_edit_that_makes_calls_invalid_breaks_the_decisions_that_should_choose_as_recorded(library, load):
+    load(cancellation())
+    cases = selection.matching(library, Filter(tool="get_order"), None, 30)
+    with StrictServer(
+        lambda request: call("get_order", order_id=1 if "its id" in str(request.tools) else "A1")
+    ) as server:
+        done = run(library, proposal(library, server, cases))
+    assert [pair.shift for pair in done.pairs.values()] == ["broken"] * 2
+
+
 def test_a_rewrite_does_not_add_its_tool_to_other_agents(library, load):
     load(lines([cancellation(), looping() | {"tools": TOOLS[1:]}]), "runs.jsonl")
     cases = selection.matching(library, Filter(), None, 30)

@@ -44,6 +44,41 @@ def test_a_replay_on_the_recorded_path_gets_its_results_and_user_turns(library, 
     assert done.samples[ONLY].on_path
 
 
+@pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic"])
+def test_all_that_was_said_between_decisions_is_sent_while_on_the_path(library, load, api):
+    photo = {"type": "image_url", "image_url": {"url": "data:image/png;base64,cGhvdG8="}}
+    reminder = {"role": "system", "content": "Be brief."}
+    steps = [calls("get_order", order_id="A1"), result("open"), user("Stop."), reminder, says("Yes.")]
+    [opened] = load(log(user("A1?"), *steps, user([photo]), says("Seen.")))
+    with StrictServer([call("get_order"), READ, say("Yes."), say("Seen.")]) as server:
+        done = replay(library, opened, server, api=api, max_steps=9)
+    sent = [[word in str(each.body) for word in ("Stop.", "Be brief.", "cGhvdG8=")] for each in server.requests]
+    assert sent == [[False] * 3, [False] * 3, [True, True, False], [True] * 3]
+    run = branch(library, done)
+    assert [run.request(decision) for decision in run.decisions] == [request.body for request in server.requests]
+
+
+def test_the_writes_of_one_reply_are_answered_in_any_order(library, load):
+    first, second = (calls("cancel_order", order_id=order) for order in ("A1", "B2"))
+    second["tool_calls"][0]["id"] = "second"
+    both = first | {"tool_calls": first["tool_calls"] + second["tool_calls"]}
+    results = [result("one"), result("two") | {"tool_call_id": "second"}]
+    [opened] = load(log(user("Both."), both, *results, calls("get_order", order_id="A1"), result("gone"), says("So.")))
+    with StrictServer([Reply(calls=[("cancel_order", {"order_id": "B2"}), *CANCEL.calls]), READ, say("So.")]) as server:
+        done = replay(library, opened, server, max_steps=9)
+    assert [text for text, _ in heard(branch(library, done))] == ["two", "one", "gone"]
+
+
+def test_a_tool_that_takes_a_removed_tools_name_keeps_its_own_results(library, load):
+    tools = [tool(name, "Searches.", "query") for name in ("search", "search_v2")]
+    steps = [calls("search", query="x"), result("old"), calls("search_v2", query="x"), result("new")]
+    [opened] = load(log(user("x?"), *steps, says("So.")) | {"tools": tools})
+    edits = {"tools": {"search": None, "search_v2": {"name": "search"}}}
+    with StrictServer([call("search", query="x")]) as server:
+        done = replay(library, opened, server, edits=edits, max_steps=2)
+    assert [heard(branch(library, done, (0, arm, 0)))[0][0] for arm in done.design.arms] == ["old", "new"]
+
+
 def test_a_read_is_not_answered_from_after_a_write_that_the_replay_skipped(library, opened):
     with StrictServer([READ, say("Still open.")]) as server:
         done = replay(library, opened, server, step=3, max_steps=5)

@@ -14,7 +14,19 @@ from studio.replay.budget import CONCURRENCY, Spend
 from studio.replay.calls import spend
 from studio.replay.clients import send
 from studio.replay.expectations import Expectation
-from tests.experiments.shop import CLEARER, cancellation, finish, looping, persuadable, proposal_for, replay, run, until
+from tests.experiments.shop import (
+    CLEARER,
+    cancellation,
+    finish,
+    log,
+    looping,
+    persuadable,
+    proposal_for,
+    replay,
+    run,
+    until,
+)
+from tests.logs import says, user
 from tests.strict_server import Fault, Reply, StrictServer, call, say
 
 GET_ORDER = Expectation("tool", "get_order")
@@ -134,6 +146,99 @@ def test_provider_errors_are_counted_apart_and_only_they_are_sent_again(library,
         assert (tally.met, tally.samples, tally.errors, len(server.requests)) == (2, 2, 1, 2 + attempts)
         assert finish(library, done.row.id, retry_errors=True).tallies["control"].met == 3
     assert len(server.requests) == 3 + attempts
+
+
+def chat(message, reason, usage=(100, 10), **choice):
+    counts = dict(zip(("prompt_tokens", "completion_tokens"), usage, strict=False))
+    return Fault(200, {"choices": [{"message": message, "finish_reason": reason, **choice}], "usage": counts})
+
+
+def claude(content, reason):
+    usage = {"input_tokens": 100, "output_tokens": 10}
+    return Fault(200, {"role": "assistant", "content": content, "stop_reason": reason, "usage": usage})
+
+
+def responded(**fields):
+    return Fault(200, {"output": [], "usage": {"input_tokens": 100, "output_tokens": 10}, **fields})
+
+
+@pytest.mark.parametrize(
+    ("api", "answer", "words"),
+    [
+        (
+            "openai-chat",
+            chat({"content": ""}, "error", error={"code": 502, "message": "Gone"}),
+            "200 with an error: Gone",
+        ),
+        ("openai-chat", chat({"content": None}, "content_filter"), "content_filter"),
+        ("openai-chat", chat({}, None), "not a model's reply"),
+        ("openai-chat", chat({"content": "Let me"}, "length"), "output limit"),
+        ("anthropic", claude([], "schema_enforcement_failed"), "schema_enforcement_failed"),
+        ("anthropic", claude([{"type": "text", "text": "Let me"}], "max_tokens"), "output limit"),
+        ("openai-responses", responded(status="failed", error={"code": "server_error"}), "HTTP 200 with an error"),
+        ("openai-responses", responded(status="incomplete", incomplete_details={"reason": "content_filter"}), "filter"),
+    ],
+)
+def test_a_reply_that_the_model_did_not_end_is_paid_for_once_and_not_scored(library, opened, api, answer, words):
+    with StrictServer([answer]) as server:
+        done = replay(library, opened, server, api=api, expect=Expectation("none"))
+    [error] = done.errors
+    assert words in error and (done.tallies["control"].samples, len(server.requests)) == (0, 1)
+    assert done.spent_at_most == done.spent and done.spent.usd == pytest.approx(0.00035)
+
+
+def test_an_empty_reply_that_the_model_ended_is_its_choice(library, opened):
+    with StrictServer([claude([], "end_turn")]) as server:
+        assert replay(library, opened, server, api="anthropic", expect=Expectation("none")).tallies["control"].met == 1
+
+
+def test_with_nothing_to_score_a_reply_that_was_cut_off_is_shown_as_such(opened, command):
+    with StrictServer([chat({"content": "Let me"}, "length")]) as server:
+        printed, _ = command("replay", opened.row.id, "--from", 1, "--base-url", server.url(), "--yes")
+    assert "control: Let me\n  The output limit cut its reply off." in printed
+
+
+@pytest.mark.parametrize(("usage", "bill"), [((0, 16_000), "~$0.16"), ((64_000,), "~$0.16"), ((0, 0), "~$0.000")])
+def test_usage_that_is_partly_missing_is_used_as_far_as_it_goes_and_marked(library, opened, usage, bill):
+    with StrictServer([chat({"content": "Hello."}, "stop", usage)]) as server:
+        assert replay(library, opened, server).bill.startswith(bill)
+
+
+def test_a_call_with_no_bill_counts_against_the_cap_at_its_worst(library, opened):
+    with StrictServer([Fault(None)]) as server:
+        stopped = run(library, proposal_for(library, opened, server, samples=40, model="gpt-5"))
+        assert finish(library, stopped.row.id, retry_errors=True).state == "stopped"
+    assert [request.body["max_completion_tokens"] for request in server.requests] == [32_768] * 15
+    assert stopped.bill.startswith("at least $0") and stopped.bill.endswith("at most $4.92")
+
+
+def test_repeating_a_command_with_a_higher_cap_and_time_limit_sends_only_the_rest(library, opened, command):
+    with StrictServer([Reply("Hello.", usage=(100, 15_000))]) as server:
+        base = ["replay", opened.row.id, "--from", 1, "--base-url", server.url(), "--model", "gpt-5", "--json"]
+        base += ["--samples", 40, "--yes"]
+        first, _ = command(*base, status=1)
+        base += ["--max-cost", 10, "--timeout", 900]
+        dry, (second, said) = command(*base, "--dry-run")[0], command(*base)
+    assert [request.body for request in server.requests] == dry["requests"] * 40
+    assert first["id"] == second["id"] and "Resuming" in said and "32,768" in said
+    assert experiments.load(library, first["id"]).design.endpoint.timeout == 900
+
+
+def test_a_job_with_no_answers_does_not_pass_its_output_limit_on(library, opened):
+    with StrictServer() as server:
+        assert run(library, proposal_for(library, opened, server, cap=Spend(0, 0))).state == "stopped"
+        assert replay(library, opened, server).state == "done"
+    assert "max_completion_tokens" not in server.requests[0].body
+
+
+def test_a_judge_reads_the_whole_history_and_answer_and_its_calls_are_announced(library, load):
+    asked, answer = "Policy. " + "rule " * 5000, "word " * 600 + "REFUND"
+    [opened] = load(log(user(asked), says("No.")))
+    with StrictServer([say(answer), say("PASS")]) as server:
+        proposal = proposal_for(library, opened, server, expect=Expectation("rubric", "Refunds."))
+        run(library, proposal)
+    assert all(text in server.requests[1].history[-1]["content"] for text in (asked, answer))
+    assert proposal.sentence.startswith("1 call, and 1 more to judge it,")
 
 
 def test_a_job_gives_up_on_an_endpoint_that_only_fails(library, opened):

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from importers import wire
 from importers.files import from_bytes
 from importers.sources.tool_definitions import specs_in
 from storage.model import StudioError, Supplied
@@ -11,9 +12,10 @@ from studio.analysis.statistics import wilson
 from studio.replay import selection, suites
 from studio.replay.edits import Edits
 from studio.replay.endpoints import REPLAY_APIS
+from studio.replay.expectations import Expectation
 from tests.experiments.shop import TOOLS, cancellation
 from tests.logs import lines, user
-from tests.strict_server import Fault, StrictServer, call, say
+from tests.strict_server import Fault, Reply, StrictServer, call, say
 
 SAMPLES = Path(__file__).parents[2] / "sample_transcripts"
 LABELS = {"Where is A1?": "get_order", "Refunds?": "search_help", "Thanks \x01<b>": None, "Where is B2?": "get_order"}
@@ -61,6 +63,46 @@ def test_a_renamed_tool_that_is_wrongly_chosen_goes_by_the_name_in_the_suite(sui
     with StrictServer([call("find_order", order_id="A1")]) as server:
         output, _ = command("test", suite, "--base-url", server.url(), "--model", "m", "--json", "--edits", edits)
     assert [list(row) for row in output["confusion"].values()] == [["get_order"]] * 3
+
+
+def test_a_case_whose_tool_was_removed_is_not_passed_by_the_tool_that_took_its_name(suite, command, tmp_path):
+    swap = {"tools": {"get_order": None, "search_help": {"name": "get_order"}}}
+    (edits := tmp_path / "edits.json").write_text(json.dumps(swap))
+    with StrictServer([call("get_order", query="A1")]) as server:
+        output, said = command("test", suite, "--base-url", server.url(), "--model", "m", "--json", "--edits", edits)
+    assert (output["accuracy"], output["confusion"]["get_order"]) == (0.25, {"search_help": 2})
+    assert "The wanted get_order is the recorded tool, and not search_help" in said
+
+
+def test_a_test_stopped_by_the_cap_goes_on_if_it_was_saved_and_else_says_that_it_starts_over(suite, command):
+    with StrictServer([Reply("Hello.", usage=(100_000, 0))]) as server:
+        base = ["test", suite, "--base-url", server.url(), "--model", "gpt-4o"]
+        assert "sends every case again" in command(*base, "--max-cost", 0.3, status=1)[1]
+        assert "send the rest" in command(*base, "--max-cost", 0.3, "--save", status=1)[1]
+        assert "Resuming" in command(*base, "--save")[1]
+    assert len(server.requests) == 1 + 4
+
+
+@pytest.mark.parametrize("api", REPLAY_APIS)
+@pytest.mark.parametrize("shape", [*REPLAY_APIS, "bedrock", "gemini"])
+def test_tools_in_any_shape_keep_their_schemas(api, shape):
+    written = wire.WIRES[shape].with_tools({}, specs_in(TOOLS))
+    line = {"api": api, "messages": "Hi", "tools": written.get("toolConfig", written)["tools"], "expect": None}
+    [read] = suites.read(from_bytes("suite.jsonl", json.dumps(line).encode()))
+    assert [tool.definition for tool in wire.WIRES[api].tools(read)] == [tool.definition for tool in specs_in(TOOLS)]
+
+
+@pytest.mark.parametrize(("applied", "label"), [(True, "find_order"), (False, "get_order")])
+def test_a_saved_label_is_the_name_that_its_request_offers(library, load, applied, label):
+    [opened] = load(cancellation())
+
+    def saved(wanted, edit):
+        cases = selection.named(library, [(opened.row.id, "d1")], Expectation("tool", wanted))
+        return suites.lines_for(library, cases, Edits.from_json({"tools": {"get_order": edit}}), applied=applied)[0]
+
+    assert saved("find_order", {"name": "find_order"})["expect"] == {"tool": label}
+    with pytest.raises(StudioError, match="could never pass"):
+        saved("get_order" if applied else "find_order", None)
 
 
 @pytest.mark.parametrize("api", REPLAY_APIS)
@@ -121,6 +163,7 @@ def test_labelled_requests_load_as_spreadsheets_save_them(content):
         ('{"messages": [1], "expect": {"tool": null}}', "list of messages"),
         ('{"messages": "Hi", "expect": {"tools": "a"}}', "The label must be"),
         ('{"messages": "Hi", "expect": {"tool": "a"}}', "offers no tools"),
+        ('{"messages": "Hi", "tools": ["a"], "expect": {"tool": "a"}}', "must be a tool definition"),
         ('{"messages": ', "line 2"),
         ("[1]", "line 2"),
     ],

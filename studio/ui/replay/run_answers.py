@@ -112,14 +112,13 @@ def _sample(experiment: Experiment, key: SampleKey, api: Api) -> markup.Markup:
     sample, parts = experiment.samples.get(key, Sample()), []
     if sample.met is not None:
         parts.append(markup.text("Wanted outcome", "good") if sample.met else markup.text("Not as wanted", "bad"))
-    heard = "User"
     for entry in replays.journal(library().db, experiment.row.id, key):
         if entry["kind"] == "reply":
-            messages = messages_in(api, entry)
-            parts += _said(messages)
-            heard = "Result" if any(message.calls for message in messages) else "User"
+            parts += _said(messages_in(api, entry))
         elif entry["kind"] == "answer" and experiment.design.max_steps > 1:
-            parts.append(_heard(entry["text"], f"{heard} {entry['origin']}"))
+            files = "".join(f"\n[{part['mime'] or 'file'}]" for part in entry.get("parts", ()) if "mime" in part)
+            heard = f"{entry.get('role', 'result').capitalize()} {entry['origin']}"
+            parts.append(_heard((entry["text"] + files).strip("\n"), heard))
     if sample.problems and experiment.design.max_steps == 1:
         parts.append(markup.text(f"Invalid: {' '.join(sample.problems)}", "bad"))
     pending = "Waiting for the model…" if experiment.running else "Not finished." if sample.steps else "Not sent."

@@ -100,6 +100,7 @@ def cap_fields(key: str, cap: Spend = DEFAULT_CAP) -> Spend:
 def send(proposal: Proposal, label: str) -> str | None:
     """Shows the destination, the cost and the forced changes. Returns the experiment's id once the user sends it."""
     key, earlier = proposal.design.kind, experiments.latest(library(), project(), proposal)
+    proposal, resumed = experiments.resuming(proposal, earlier)
     row = st.container(horizontal=True, wrap=False)
     words = row.container(gap="xxsmall")
     words.markdown(literal(proposal.sentence))
@@ -116,7 +117,7 @@ def send(proposal: Proposal, label: str) -> str | None:
         st.button("Use a local or other server", icon=":material/dns:", on_click=endpoints.add)
         return None
     running = bool(earlier and earlier.running)
-    action = "Send" if not earlier or running else "Send the rest" if earlier.unsent else "Send again"
+    action = "Send" if not earlier or running else "Send the rest" if resumed else "Send again"
     # The key changes once something is sent, so a second click finds no button to press.
     newest = [each.id for each in replays.experiments(library().db, project(), 1)]
     pressed = row.button(action, f"{key}_send_{newest}", type="primary", icon=":material/play_arrow:", disabled=running)

@@ -18,7 +18,8 @@ def form(desk: Desk) -> Proposal | None:
     """Says why, where there is nothing to send."""
     run, decision, edits = desk.opened.run, desk.decision, desk.edits
     offered = run.setup(decision).tools
-    tools = [tool.name for tool in editing.edited_tools(offered, edits).values()]
+    taken = run.setup(decision).by_name  # a recorded name means the recorded tool, whatever the edit calls so
+    tools = [old if tool.name in taken else tool.name for old, tool in editing.edited_tools(offered, edits).items()]
     hosted = any(tool.kind == "provider" for tool in offered) or "mcp_servers" in decision.request
     expect, fault = None, desk.draft.fault
     with st.container(gap="xsmall"):

@@ -47,7 +47,7 @@ def _progress(experiment_id: str) -> None:
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
         stopping = " · stopping once the calls in flight are saved" if now.row.stop_requested else ""
-        text = f"{now.finished:,} of {figures.count(now.planned, 'sample')} · {now.spent}{stopping}"
+        text = f"{now.finished:,} of {figures.count(now.planned, 'sample')} · {now.bill}{stopping}"
         st.progress(now.finished / now.planned, literal(text))
         st.button("Cancel", on_click=experiments.cancel, args=(library(), experiment_id), disabled=bool(stopping))
 
@@ -59,7 +59,7 @@ def _troubles(experiment: Experiment) -> None:
     if experiment.unsent or row.halted:
         kept = f"{experiment.finished:,} of {figures.count(experiment.planned, 'sample')} finished, and are kept."
         st.warning(
-            literal(f"{experiment.why_stopped} {kept} Spent: {experiment.spent}."), icon=":material/pause_circle:"
+            literal(f"{experiment.why_stopped} {kept} Spent: {experiment.bill}."), icon=":material/pause_circle:"
         )
     elif not failed:
         return
@@ -95,9 +95,9 @@ def _next_steps(experiment: Experiment) -> None:
             st.download_button("JUnit", Scores(experiment).junit(row.label), "junit.xml", icon=":material/download:")
             if row.label in replays.suites(library().db, row.project):
                 links.link("The saved test", "replays", icon=":material/checklist:", suite=row.label)
-        mark = "~" if any(sample.estimated for sample in experiment.samples.values()) else ""
+        mark = "~" if experiment.estimated else ""
         tokens = "" if change is None else f" · with the edit, {mark}{change:+,.0f} tokens a sample"
-        st.caption(literal(f"Spent {mark}{experiment.spent}{tokens}"), width="stretch", text_alignment="right")
+        st.caption(literal(f"Spent {experiment.bill}{tokens}"), width="stretch", text_alignment="right")
 
 
 def editor_button(experiment: Experiment, case: Case) -> None:

@@ -63,7 +63,8 @@ def _from_decisions(name: str, cases: list[Case], edits: Edits) -> None:
     tools = {plain(tool): tool for tool in sorted({*offered, *edits.tools, *filter(None, labels)} - {NO_TOOL})}
     st.caption(
         "Say which tool each decision should pick first; one with none chosen is left out. Where the wanted outcome "
-        "named no tool, the suggestion is what most of the samples that met it picked."
+        "named no tool, the suggestion is what most of the samples that met it picked. A decision that the "
+        "test already has is replaced."
     )
     frame: dict[str, list[str | None]] = {
         "Decision": [plain(case.name) for case in cases],
@@ -86,9 +87,7 @@ def _from_decisions(name: str, cases: list[Case], edits: Edits) -> None:
     ]
     applied = bool(edits) and st.checkbox("Save the requests with the edit applied", True)
     if st.button(f"Save {figures.count(len(chosen), 'case')}", type="primary", disabled=not chosen):
-        suites.save(
-            library(), project(), name, suites.lines_for(library(), chosen, edits if applied else Edits()), chosen
-        )
+        suites.save(library(), project(), name, suites.lines_for(library(), chosen, edits, applied=applied), chosen)
         links.go("replays", suite=name.strip())
 
 
