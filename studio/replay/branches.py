@@ -85,6 +85,7 @@ def branch(planned: Planned, arm: Arm, journal: Sequence[JsonObject], session: s
     """Only the replay's own calls are its decisions; what came before them is context."""
     builder, _ = _built(planned, arm, journal, own_history=False)
     case = planned.case
+    renamed = {new: planned.recorded_names(arm, new)[0] for new in planned.names(arm).values()}
     if ending:
         builder.main.event("notice", ending)
     transcript = builder.finish(
@@ -93,7 +94,7 @@ def branch(planned: Planned, arm: Arm, journal: Sequence[JsonObject], session: s
         session=session,
         title=f"{'Edited' if arm == 'edited' else 'Control'} replay: {planned.run.title}",
         notes=planned.plan.changes,
-        metadata={"arm": arm, "replay_of": case.name},
+        metadata={"arm": arm, "replay_of": case.name} | ({"recorded_names": renamed} if renamed else {}),
     )
     return replace(transcript, origin=Origin(case.transcript_id, case.step) if case.transcript_id else None)
 
