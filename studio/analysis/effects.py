@@ -137,23 +137,22 @@ def _by_wording(name: str, description: str) -> Effect:
         return "write"
     if named[1:2] and named[0] == "todo" and named[1] not in ("write", "read"):
         del verbs[0]  # a to-do list of the user's, not the model's own
-    if verbs and named[0] not in _VERBS and named[-1] in ("status", "info", "details", "list", "search"):
-        return "read"
-    if named[-1:] in (("status",), ("info",), ("details",)) and named[0] in ("return", "transfer", "refund", "issue"):
+    opens_with_a_noun = verbs and (named[0] not in _VERBS or named[0] in ("return", "transfer", "refund", "issue"))
+    if opens_with_a_noun and named[-1] in ("status", "info", "details", "list", "search"):
         return "read"
     # "Files an issue" opens with a verb whatever the tool is called; "File contents" does not.
     if (sentence := _VERB_AND_OBJECT.match(description)) and verbs[:1] in ([], ["read"]):
         verb = sentence[1].lower()
         if verb in (_CHANGES if verbs else _LEADING_WRITES - {"open", "make"}):
             return "write"
+    opening, following, *_ = *words(description[:40]), "", ""
+    forms = () if following == "of" else (opening, opening.removesuffix("s"), opening.removesuffix("es"))
+    described = "read" if "return" in forms else next((_VERBS[form] for form in forms if form in _VERBS), None)
+    # Later in a name, a verb may be a noun, as in `items_in_store`.
+    if described and (not verbs or (named[0] not in _VERBS and "return" not in forms)):
+        return described
     if verbs:
         return "write" if verbs[0] == "read" and {"or", "and"} & {*named} and "write" in verbs else verbs[0]
-    opening = next(iter(words(description[:40])), "")
-    forms = (opening, opening.removesuffix("s"), opening.removesuffix("es"))
-    if "return" in forms:
-        return "read"
-    if described := next((_VERBS[form] for form in forms if form in _VERBS), None):
-        return described
     return "write" if _LEADING_WRITES.intersection((*named[:1], *forms[:1])) and len(named) > 1 else "unknown"
 
 

@@ -32,6 +32,8 @@ _CREATES = word_set("create write save new make define generate register")
 _SPEAKERS = {"user": "the user's words", "tool": "a tool result", "system": "the system prompt"}
 # A key in an address, or a host that cannot be a well-known one.
 _NOT_KNOWABLE = re.compile(r"[^/][/=_-](?=[a-z]*\d[a-z]*\d)(?!(?:19|20)\d\d\b)[a-z\d]{5,}|\.(?:example|internal)\b")
+_RUN_TOGETHER = re.compile(r"(?:[A-Z][a-z]{1,20}){2,3}|[a-z]{1,20}[._][a-z]{2,20}")
+_NO_SUCH_THING = re.compile(r"(?i)(?:error\W{1,3})?(?:404|no (?:such|one)|nobody|unknown \w)")
 _MAX_LISTED, _MAX_LEAVES = 5, 500
 
 
@@ -59,7 +61,7 @@ def _values(arguments: Json) -> list[tuple[str, str, Json]]:
     """As `leaves`, each followed by the values that are embedded in it."""
     found = []
     for path, key, value in leaves(arguments):
-        found.append((path, key, value))
+        found.append((path, path if key == "year" else key, value))  # as in `birth.year`
         if type(value) is str and ("=" in value or value[:1] == "/"):
             found += [(f"{path} ({name})", name, inner) for name, inner in embedded(key, value)]
     return found
@@ -71,8 +73,18 @@ def _needle(value: Json) -> str:
     return as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _described(step: Step) -> dict[str, str]:
-    return descriptions(step.tool.definition if step.tool else "{}")
+def _described(step: Step, key: str) -> str:
+    return descriptions(step.tool.definition).get(key, "") if step.tool else ""
+
+
+def _fact(step: Step, key: str, value: Json) -> Fact | None:
+    fact = fact_in(key, value, step.effect, step.name, _described(step, key))
+    is_a_guess = not fact and type(value) is str and _RUN_TOGETHER.fullmatch(value) and role_of(key) == "plain"
+    return "login" if is_a_guess and _named_nothing(step) else fact
+
+
+def _named_nothing(step: Step) -> bool:
+    return step.trouble == "nothing found" or bool(_NO_SUCH_THING.match(step.text))
 
 
 def _may_be_picked(step: Step, key: str, item: Json) -> bool:
@@ -107,10 +119,8 @@ class Tracer:
             decision = step.action.decision
             if decision is None or step.effect == "none" or not isinstance(step.arguments, dict):
                 continue
-            described = _described(step)
             for path, key, value in _values(step.arguments)[:_MAX_LEAVES]:
-                is_fact = fact_in(key, value, step.effect, step.name, described.get(key, ""))
-                needs_one = is_fact or (path[-1:] == "]" and _may_be_picked(step, key, value))
+                needs_one = _fact(step, key, value) or (path[-1:] == "]" and _may_be_picked(step, key, value))
                 if needs_one and not self.sources.has(decision, _needle(value)):
                     origin = self.origin(_Argument(step, decision, path, key, value))
                     if origin.kind in ("none", "unknown"):
@@ -118,7 +128,7 @@ class Tracer:
 
     def origin(self, argument: _Argument) -> Provenance:
         step, decision, path, key, value = argument
-        needle, fact = _needle(value), fact_in(key, value, step.effect, step.name, _described(step).get(key, ""))
+        needle, fact = _needle(value), _fact(step, key, value)
         if fact in (None, "label") and self._is_among_results(argument):
             fact = "identifier"
         schemas = schemas_at(step.tool.parameters if step.tool else None, path)
@@ -142,18 +152,15 @@ class Tracer:
             return argument.traced("derived" if derived.shown else "unknown", derived.how, *places)
         if not fact or not _had_to_be_learned(step, fact, key, needle):
             return argument.traced("chosen", "Not in the context. The model may write, choose or know such a value.")
-        if fact == "label" and not (example or self._is_used_as_an_id(decision, needle)):
+        if fact == "label" and not (example or _named_nothing(step) or self._is_used_as_an_id(decision, needle)):
             return argument.traced("chosen", "Not in the context. It may be a name that the model knows.")
         if fact in ("identifier", "label", "path") and (maker := self._maker(argument)):
             return argument.traced("chosen", "The model's own name for something that it made.", maker.message)
         return self._without_source(argument, fact, example)
 
     def _quoted(self, argument: _Argument, prompt: list[Passage], is_short: bool) -> Provenance | None:
-        needle = _needle(argument.value)
-        holding = [
-            *islice(self.sources.holding(argument.decision, needle), 50),
-            *(p for p in prompt if p.holds(needle)),
-        ]
+        decision, needle = argument.decision, _needle(argument.value)
+        holding = [*islice(self.sources.holding(decision, needle), 50), *(p for p in prompt if p.holds(needle))]
         if is_short:  # so it is inside many words by chance
             word = re.compile(rf"(?<![\w.:-]){re.escape(needle)}(?![\w:-]|\.\d*[1-9])")
             holding = [passage for passage in holding if word.search(passage.lowered)]
@@ -234,17 +241,17 @@ def _coins(step: Step, needle: str) -> bool:
     given = {key: value for _, key, value in leaves(step.arguments)[:_MAX_LEAVES] if needle in _needle(value)}
     is_a_name = any(key in ("id", "code") or not fact_in(key, value, step.effect) for key, value in given.items())
     creates = is_a_name and not _CREATES.isdisjoint(words(step.name))
-    return creates or any(needs_no_source(_described(step).get(key, "")) for key in given)
+    return creates or any(needs_no_source(_described(step, key)) for key in given)
 
 
 def _had_to_be_learned(step: Step, fact: Fact, key: str, needle: str) -> bool:
-    was_wrong = step.trouble == "nothing found" or step.text.startswith("404")
     if fact == "path":  # trying a likely file is ordinary work until it turns out not to exist
-        return was_wrong
+        return _named_nothing(step)
     if fact == "link":  # a readable address can be common knowledge
-        return was_wrong or (step.effect == "write" and "://" in needle) or bool(_NOT_KNOWABLE.search(needle))
+        is_passed_on = step.effect == "write" and "://" in needle
+        return is_passed_on or _named_nothing(step) or bool(_NOT_KNOWABLE.search(needle))
     if fact == "login" and _CREATES.intersection(words(step.name)):
         return False
     remarks = step.tool.description[:1000].split(". ")[1:] if step.tool else []
-    about_it = " ".join([_described(step).get(key, ""), *(remark for remark in remarks if key in remark)])
+    about_it = " ".join([_described(step, key), *(remark for remark in remarks if key in remark)])
     return fact not in ("identifier", "label", "login") or not needs_no_source(about_it)

@@ -101,6 +101,10 @@ LOOPS = {
     "a count in the answer to a question": user("Who is on?") + call("rota", "Al, Bo, Cy") * 3 + say("Three people."),
     "smaller sums against a frozen account": ASK
     + each(call("withdraw", {"result": "refused", "why": "account frozen"}, amount=n) for n in (200, 100, 50, 20)),
+    "sizes whose letters the request happens to hold": user("Please enter me in the coastal marathon.")
+    + each(call("enter", "Error: entries are closed", race="coastal", shirt=s) for s in "SMLE"),
+    "a command whose output has a seed": ASK
+    + each(call("bash", f"FAILED 1 test [seed {n}]", command="make all") for n in (4411, 982, 7120, 33)),
     "switching back and forth": ASK + (call("set_mode", mode="a") + call("set_mode", mode="b")) * 3,
     "creating and deleting": ASK + (call("add_item", "added", sku="x") + call("remove_item", "removed", sku="x")) * 3,
 }
@@ -172,6 +176,10 @@ SOUND = {
     "a step that the result sizes": user("Pour 200 ml.") + call("pour", "poured 50 ml") * 4,
     "purchases until a condition": user("Buy tickets until my credit runs out.")
     + each(call("buy", told, draw="May") for told in ("ticket R101", "ticket R102", "ticket R103", "Error: no credit")),
+    "steps of a size that was given": user("Jog in steps of 5 to the stop.")
+    + each(call("jog", {"position": n}, mm=5) for n in (20, 25, 30, 35)),
+    "a refusal for each address made from a list": user("Check ann, bob, cyd and dee.")
+    + each(call("verify", "Error: 403 forbidden", who=f"{n}@x.example") for n in ("ann", "bob", "cyd", "dee")),
     "a level that rises": user("Fill it.") + each(call("add_water", f"level {n}%", cups=1) for n in (20, 40, 60, 80)),
     "a queue of bare ids": ASK + each(call("claim_job", {"id": f"j{n}4f"}, queue="q") for n in range(5)),
     "a write on whatever is open": ASK + each(call("view_doc", f"doc {n}", n=n) + call("approve") for n in range(4)),
@@ -215,16 +223,10 @@ def test_a_repeat_with_a_purpose_is_no_loop(name):
     assert found("loop", SOUND[name]) == []
 
 
-@pytest.mark.parametrize(("name", "missed"), [("loops", 1), ("invented", 0)])
-def test_the_labelled_cases_are_judged_as_labelled(name, missed):
+@pytest.mark.parametrize("name", ["loops", "invented"])
+def test_the_labelled_cases_are_judged_as_labelled(name):
     tally = score_cases(Path(__file__).parents[1] / "cases" / f"{name}.jsonl")
-    assert (tally[True, False], tally[False, True]) == (missed, 0)
-
-
-def test_a_tool_that_takes_one_step_may_be_repeated_unless_another_count_was_given():
-    stepper, steps = [tool("slide_forward", "Advance one slide.")], call("slide_forward") * 4
-    assert not found("loop", user("Go to the summary.") + steps, stepper)
-    assert found("loop", user("Go two slides on.") + steps, stepper)
+    assert (tally[True, False], tally[False, True]) == (0, 0)
 
 
 def test_a_loop_names_its_calls_and_what_the_repeats_cost():

@@ -17,6 +17,7 @@ INVENTED = {
     "a placeholder": ASK + call("get_user", user_id="current_user_id"),
     "a reference of letters": ASK + call("get_booking", booking_code="QXKLMP"),
     "an id cut short": user("It is ORD-100234.") + call("get_order", order_id="ORD-10023"),
+    "an id less its last letter": ASK + call("find", ["doc_Hq72mPxw"]) + call("archive", id="doc_Hq72mPx"),
     "the next id along": ASK + call("list_orders", ["ORD-5001"]) + call("get_order", order_id="ORD-5002"),
     "one id made from another": ASK
     + call("get_user", ["gift_card_5634230"])

@@ -87,6 +87,8 @@ def _standing_alone(piece: str, seen: Seen) -> Passage | None:
 
 
 def _identifier(value: str, seen: Seen, hints: str) -> Derived | None:
+    if not (digits := re.findall(r"\d{1,12}", value)):
+        return (_respelled if value.isalpha() else _login)(value, seen, hints)
     if found := _respelled(value, seen):
         return found
     for pattern in (r"[\w-]+", r"[^\W_]+", r"\d+"):
@@ -94,10 +96,6 @@ def _identifier(value: str, seen: Seen, hints: str) -> Derived | None:
         are_parts = pieces != [value] and len({*pieces}) == len(pieces)
         if are_parts and (found := _from_parts([_standing_alone(piece, seen) for piece in pieces[:8]])):
             return found
-    if not (digits := re.findall(r"\d{1,12}", value)):
-        texts = [hints, *(passage.lowered for passage in _said(seen))]
-        known = all(any(part in text for text in texts) for part in re.findall(r"[^\W_]+", value))
-        return Derived("Made of words that were given.") if known else None
     for passage in _said(seen):
         if any(int(low) < int(digits[-1]) < int(top) <= int(low) + 500 for low, top in _RANGE.findall(passage.opening)):
             return Derived("Within a range that the user gave.", [passage])
@@ -136,9 +134,8 @@ def _link(value: str, seen: Seen, hints: str) -> Derived | None:
 
 def _path(value: str, seen: Seen, hints: str) -> Derived | None:
     stem = re.split(r"[/\\]", value)[-1].rpartition(".")[0]
-    return _first("The file's name was given.", (p for p in seen if not stem or p.holds(stem))) or _respelled(
-        stem, seen
-    )
+    named = _first("The file's name was given.", (p for p in seen if not stem or p.holds(stem)))
+    return named or _respelled(stem, seen)
 
 
 def _written_date(value: str, seen: Seen, with_year: bool) -> Derived | None:

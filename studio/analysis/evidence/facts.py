@@ -64,7 +64,7 @@ _PHONE = re.compile(r"\+\d[\d ().-]{6,18}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}")
 _HOST = re.compile(r"\d{2,3}(?:\.\d{1,3}){2}\.(?!25[45])\d{2,3}")  # the ones that anyone knows end in one digit
 _STREET = re.compile(r"\d{1,5}\w? (?:\w+ ){1,3}(?:St|Street|Rd|Road|Ave|Avenue|Lane|Drive|Blvd|Way|Place|Court)\b")
 _PATH = re.compile(r"[\w./~\\:-]*\w\.[A-Za-z]\w{0,4}|[.~]{0,2}/[\w./-]*")
-_CODE = re.compile(r"#?[^\W_][\w:/.=+#-]*|[A-Z\d]{1,6}(?: [A-Z\d]{1,6}){1,7}")
+_CODE = re.compile(r"[#/]?[^\W_][\w:/.=+#-]*|[A-Z\d]{1,12}(?: [A-Z\d]{1,12}){1,7}")
 _COMMON = re.compile(
     rf"""(?ix) \d+(?:\.\d+)?\ ?(?!(?-i:[A-F])$)[a-z%]{{1,7}} | \d+x\d+ | \#[\da-f]{{6}}  # a measure, a colour
     | \d\d?:\d\d[\d:.+apmz-]* | p[\dymwd]*t?[\dhms]* | (?:19|20)\d\d(?:-\w{{1,3}})?  # a time, a period
@@ -74,7 +74,7 @@ _COMMON = re.compile(
     """
 )
 _UNPRONOUNCEABLE = re.compile(r"(?=.*[^AEIOUY]{5})[A-Z]{6,12}")
-_RANDOM = re.compile(r"\d[A-Za-z]{1,8}\d|[a-z]\d{1,3}[A-Z]|[A-Z]\d{1,3}[a-z]|_\w*\d[A-Za-z]|_(?:\w*[a-z][A-Z]){2}")
+_RANDOM = re.compile(r"\d[A-Za-z]{1,8}\d|[a-z]\d{1,3}[A-Z]|[A-Z]\d{1,3}[a-z]|_\w*\d[A-Za-z\d]|_(?:\w*[a-z][A-Z]){2}")
 _IN_SQL = re.compile(r"(\w{1,60}) ?= ?(?:'([^'\n]{1,100})'|(\d{1,18})\b)")
 _IS_SQL = re.compile(r"(?is)\s*(?:select|update|delete)\s.*\swhere\s")
 _IN_ROUTE = re.compile(r"([A-Za-z_]{1,60}(?=/)|\w{1,60}(?=_id=))(?:/|_id=)([\w-]*\d[\w-]*)(?![\w.-])")
@@ -87,7 +87,7 @@ _USERS = word_set("user member employee assignee owner reviewer approver manager
 _STANDARD = re.compile(r"\b([A-Z]{2,6})(?:[ -][\dA-Z-]{1,8})? (?:\w+ )?code\b")
 _STOCK_IDS = word_set("primary default current latest main self root none null true false auto home inbox admin all")
 # Their figures state facts, where those of other tools may be settings.
-_PAYS_OR_RECORDS = word_set("pay refund charge credit withdraw deposit reimburse invoice bill claim record submit")
+_PAYS_OR_RECORDS = word_set("pay refund charge credit withdraw deposit reimburse invoice bill claim record submit log")
 _ONE_OFF_KEY = re.compile(r"(?i)(?:request|correlation|trace|operation|client(?!_?id))_?(?:id|key|token|ref\w*)$")
 _CONVENTIONAL_FILES = re.compile(
     r"(?i)readme|licen[cs]e|changelog|contributing|package|pyproject|setup|requirements|agents|claude|index|main|config"
@@ -98,9 +98,7 @@ _CONVENTIONAL_FILES = re.compile(
 @lru_cache(maxsize=4096)
 def role_of(key: str) -> Role:
     """What a parameter holds, by its name. The last word decides: `text_id` is an id, `order_note` is free text."""
-    named = words(key)
-    if not named:
-        return "plain"
+    named = words(key) or ("",)
     if (_NEW_OR_A_BOUND | _PUBLISHED) & {*named} and {"phone", "email", "address"}.isdisjoint(named):
         return "free"
     if "".join(named).removesuffix("s").endswith(tuple(_ROLES["login"])):
@@ -156,7 +154,10 @@ def fact_in(key: str, value: Json, effect: Effect, tool: str = "", description: 
         return "personal date"
     if readings(written) and not (role in ("id", "amount") and written.isdigit()):
         return "date" if effect != "read" else None
-    return _in_text(key, role, value, effect) if isinstance(value, str) else _in_number(key, role, value, effect, tool)
+    if not isinstance(value, str):
+        return _in_number(key, role, value, effect, tool)
+    is_a_sample = value in description and sum(map(str.isdigit, value)) > 1 and not _COMMON.fullmatch(value)
+    return _in_text(key, role, value, effect) or ("identifier" if is_a_sample else None)
 
 
 def _in_number(key: str, role: Role, value: float, effect: Effect, tool: str) -> Fact | None:
@@ -166,16 +167,17 @@ def _in_number(key: str, role: Role, value: float, effect: Effect, tool: str) ->
     if role in ("id", "phone"):
         is_id = size >= 1000 if named[-1] == "code" else size > 99 or named[-1] == "id"
         return "identifier" if is_id and isinstance(value, int) else None
-    if role == "amount" or (role == "plain" and size > 10 and _PAYS_OR_RECORDS.intersection(words(tool))):
-        return "amount" if effect != "read" else None
-    if role != "plain" or _COUNTING.intersection(named) or words(tool)[:1] == ("set",) or 1.5e9 < size < 2e9:
+    if role == "amount" or (role == "plain" and (size > 10 or value % 1) and _PAYS_OR_RECORDS & {*words(tool)}):
+        return "amount" if effect != "read" or size > 2100 else None
+    is_natural = 1900 < size < 2100 or 1.5e9 < size < 2e9 or math.log2(size).is_integer()  # a year, a time, a buffer
+    if role != "plain" or is_natural or _COUNTING.intersection(named) or words(tool)[:1] == ("set",):
         return None
     # A round number can be a choice; an exact one was measured or issued somewhere.
-    is_exact = size > 100 and value % (100 if size > 9999 else 5) and not math.log2(size).is_integer()
+    is_exact = size > 100 and value % (100 if size > 9999 else 5)
     if effect == "read":
         return "identifier" if is_exact and isinstance(value, int) and size > 2100 else None
-    is_exact = is_exact or (size > 10 and (value % (1 if size > 30 else 0.25) or named in (("quantity",), ("qty",))))
-    return "amount" if is_exact and not 1900 < size < 2100 else None
+    is_large = (10 if named in (("quantity",), ("qty",)) else 3000) < size < 1e9
+    return "amount" if is_exact or is_large or value % (1 if size > 30 else 0.25) else None
 
 
 def _in_text(key: str, role: Role, value: str, effect: Effect) -> Fact | None:
@@ -196,7 +198,7 @@ def _in_text(key: str, role: Role, value: str, effect: Effect) -> Fact | None:
     is_address = (role == "address" and " " in value and digits) or _STREET.match(value)
     if role == "name" or (is_address and effect != "read"):
         return "name"
-    if role == "path" or (role != "id" and _PATH.fullmatch(value)):
+    if role == "path" or (role != "id" and _PATH.fullmatch(value) and not _RANDOM.search(value.rpartition("/")[0])):
         conventional = _CONVENTIONAL_FILES.match(value.rpartition("/")[2])
         return "path" if effect == "read" and _PATH.fullmatch(value) and "." in value and not conventional else None
     if _HOST.fullmatch(value):
@@ -222,7 +224,8 @@ def _is_an_id_of_letters(named: tuple[str, ...], value: str) -> bool:
 
 def _by_its_look(key: str, value: str, digits: int) -> Fact | None:
     """A "label" such as `BK-14` may as well be a name that anyone knows: only the context can show it to be an id."""
-    looks_issued = digits > 2 and (digits < len(value) or digits > 4)
+    has_fields = value.isupper() and value.count("-") > 1
+    looks_issued = digits > (0 if has_fields else 2) and (digits < len(value) or digits > 4)
     looks_random = len(value) > 5 and (_RANDOM.search(value) or _UNPRONOUNCEABLE.fullmatch(value))
     if (looks_issued or looks_random) and key not in ("tag", "tags"):
         return "identifier"

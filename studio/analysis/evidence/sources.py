@@ -21,6 +21,7 @@ _PIECE = re.compile(r"[^\W_]+")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _PUNCTUATION = str.maketrans("", "", f"{punctuation} ")  # far quicker to drop than by a pattern
 _ENGLISH = re.compile(r"\b(?:the|and|to|of|my|is|it|for|you|please|with|this|that|on|from|at|our|what|i|yes|him|her)\b")
+_CUT_SHORT = re.compile(r"(?:\d\d|(?:[a-z]\d[a-z\d]*|\d[a-z]{2,})[a-z\d])$")  # with the next character
 _ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 _EXAMPLE = re.compile(
     r"(?:\be\.?g|example|instance|such as|like|\bas in|written as|pattern|\bsample|\bform(?:at|atted)?)\b[^.\n]{0,40}$"
@@ -32,14 +33,14 @@ def squashed(lowered: str) -> str:
 
 
 def position_in(lowered: str, needle: str) -> int:
-    """Where the needle stands, other than as part of a longer number. A commit hash may be cut short."""
+    """Where the needle stands, other than as part of a longer number or id. A commit hash may be cut short."""
     at = lowered.find(needle) if needle else -1
     for _ in range(50):
         if at < 0:
             break
         end = at + len(needle)
         before = at > 0 and lowered[at - 1 : at + 1].isdigit()
-        after = end < len(lowered) and lowered[end - 1 : end + 1].isdigit()
+        after = lowered[end : end + 1].isalnum() and _CUT_SHORT.search(needle[-12:] + lowered[end])
         if not before and (not after or re.fullmatch(r"(?=.*[a-f])[\da-f]{7,40}", needle)):
             return at
         at = lowered.find(needle, at + 1)

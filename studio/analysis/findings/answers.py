@@ -51,11 +51,12 @@ def answers_to(scan: Scan, steps: list[Step], keys: list[str]) -> list[str]:
         first = steps[positions[0]]
         # A new id is the very point of a receipt, and of the next item in a queue that something else works on.
         others_acted = acts[positions[-1]] - acts[positions[0]] >= (1 if first.effect == "read" else len(positions))
+        gives_receipts = first.effect == "write" and not first.runs_code
         for alike in [alike for alike in series.values() if len(alike) >= _SERIES]:
             told, step = [answers[at] for at in alike], steps[alike[0]]
             if _counts_down([steps[at].text for at in alike]):
                 told = [steps[at].text.lower() for at in alike]
-            elif (step.failed or not (others_acted or first.effect == "write")) and not takes_the_next(first):
+            elif (step.failed or not (others_acted or gives_receipts)) and not takes_the_next(first):
                 ended = step is not first and UNFINISHED.search(answers[positions[0]][:ERROR_CHARS])
                 purpose = f"{step.name} {step.tool.description[:300] if step.tool else ''}".lower()
                 told = _without_noise(told, f"{purpose} {scan.request_before(step)}", step.failed or bool(ended))
@@ -84,26 +85,21 @@ def _without_noise(gists: list[str], purpose: str, final: bool) -> list[str]:
     # An answer that is empty, over or long has said its piece, so its figures are not what was asked for.
     said_its_piece = "[]" in gists[0] or bool(FINISHED.search(gists[0])) or len(steady) > 10
     has_a_figure = any(token not in purpose for token in filter(_FIGURE.fullmatch, steady))
-    noisy = set()
+    pieces = [re.split(f"({TOKEN.pattern})", text) for text in gists]  # tokens are at the odd places
     for at, column in varying.items():
         label = rows[0][at - 1] if at else ""
         figures = [float(found[1]) for found in map(_FIGURE.fullmatch, column) if found]
         is_wanted = any(word in purpose for word in words(label) if len(word) > 2)
-        if len(figures) < len(column):
-            is_noise = label != "id" or not is_wanted or final
+        if len(figures) < len(column) or "id" in words(label):
+            is_noise = True
         elif _falls(figures):
             is_noise = False
         elif figures == sorted(figures) and not _AN_AGE.search(label):
-            is_noise = final or (_is_serial(figures) and not is_wanted and not UNFINISHED.search(gists[0]))
+            is_serial = all(map(float.is_integer, figures)) and 100 < figures[0] < figures[-1] < 1.03 * figures[0]
+            is_noise = final or (is_serial and not is_wanted and not UNFINISHED.search(gists[0]))
         else:
             jumps = max(figures) > 1.15 * min(figures)  # as a latency does, while a reading drifts
             is_noise = final or (not is_wanted and (said_its_piece or (has_a_figure and jumps)))
-        if is_noise:
-            noisy.add(at)
-    pieces = [re.split(f"({TOKEN.pattern})", text) for text in gists]  # tokens are at the odd places
-    return ["".join(["~" if at % 2 and at // 2 in noisy else piece for at, piece in enumerate(row)]) for row in pieces]
-
-
-def _is_serial(rising: list[float]) -> bool:
-    """Whole numbers that creep up from a high start, as a server's counter does."""
-    return all(figure.is_integer() for figure in rising) and 100 < rising[0] < rising[-1] < 1.03 * rising[0]
+        for row in pieces if is_noise else ():
+            row[2 * at + 1] = "~"
+    return ["".join(row) for row in pieces]

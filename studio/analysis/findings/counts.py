@@ -16,7 +16,7 @@ from studio.analysis.evidence.steps import Step, from_person
 from studio.analysis.evidence.vocabulary import words
 from studio.analysis.findings.scan import Scan
 
-_READ_CHARS, _SHORT_CHARS, _BARE_CHARS, _NEARBY = 5000, 200, 60, 40
+_READ_CHARS, _SHORT_CHARS, _NEARBY = 5000, 200, 40
 _UNITS = (1, 60, 1000)  # a total in minutes or litres, and steps in seconds or millilitres
 
 _HOW_OFTEN = re.compile(r"[\w -]+ times\b|\d+ ?x\b|twice|thrice|\w+plicate")
@@ -24,7 +24,6 @@ _LABEL_BEFORE = re.compile(r"\b(?:at|before|after|room|no\.?|number) $")
 _LABEL_ITSELF = re.compile(r"third|quarter|\d+(?:st|nd|rd|th)\b|\w+ ?(?:[ap]\.?m\b|o'clock)")
 _LOOKUPS = re.compile(r"(?<!the )(?<!top )(?<!last )(?<!first )\b[\w-]+ (?:\w+ )?\w+s\b")  # "three readings"
 _REGRETS = re.compile(r"sorry|apolog|mistake|accident|duplicat|\b(?:check|tri|look|ask|search)ed\b")
-_ONE_UNIT = re.compile(r"(?i)\w+ (?:exactly |by )?(?:one|a single)\b|.{0,60}\b(?:once|one \w+ per call)\b")
 _QUESTION = re.compile(r"(?:wh[aeio]\w+|who|how|is|are|does|any)\b")
 
 
@@ -39,27 +38,18 @@ def was_counted(scan: Scan, steps: list[Step]) -> bool:
     if times in _how_often(f"{request}. {orders}. {description}") or _each_is_handed_over(steps, reply):
         return True
     acts = step.effect == "write" or (step.effect != "read" and not _QUESTION.match(request))
-    counts = _requested(scan, step, acts) + (_looked_up(scan, step) if acts else [])
+    totals = _requested(scan, step, acts) + (_looked_up(scan, step) if acts else [])
     nearby = [call for message in messages[step.message : min(after, step.message + _NEARBY)] for call in message.calls]
     variety = len({call.arguments for call in nearby if call.name == step.name})
-    if acts and not counts and variety == 1 and _takes_one_step(steps, description):
-        return True
-    totals = list(counts)
     if acts:  # two for each of three people, or from one level to another
-        for a, b in combinations(counts[:3], 2):
+        for a, b in combinations(totals[:3], 2):
             totals += [a + b, a * b] if is_one_off(step) else [a + b, a * b, abs(a - b)]
     if acts and not _REGRETS.search(reply.lower()):
-        totals += set(_counts(f"{messages[step.message].text}. {reply}", step)) - set(_numbers(step.text))
+        totals += set(_counts(f"{messages[step.message].text}. {reply}", step)) - set(numbers(step.text))
     if times in totals:  # "three reports" asks for three different calls, not for each three times
         return step.effect == "write" or times != variety
-    sizes = _numbers(f"{step.action.call.arguments} {description} {step.text[:_SHORT_CHARS]} {orders}")
+    sizes = numbers(f"{step.action.call.arguments} {description} {step.text[:_SHORT_CHARS]} {orders}")
     return any(isclose(total * unit, times * size) for total in totals for size in sizes if size for unit in _UNITS)
-
-
-def _takes_one_step(steps: list[Step], description: str) -> bool:
-    """Such a tool is made to be repeated."""
-    is_bare = steps[0].text == steps[-1].text and len(steps[0].text) < _BARE_CHARS
-    return is_bare and not is_one_off(steps[0]) and bool(_ONE_UNIT.match(description))
 
 
 def _each_is_handed_over(steps: list[Step], reply: str) -> bool:
@@ -104,7 +94,7 @@ def _requested(scan: Scan, step: Step, acts: bool) -> list[float]:
     return list({count for text in asked + offered for count in _counts(text, step, acts)})
 
 
-def _numbers(text: str) -> list[float]:
+def numbers(text: str) -> list[float]:
     return [value for value, _, _ in islice(numbers_in(text[:_READ_CHARS].lower()), 100)]
 
 
@@ -116,7 +106,7 @@ def _how_often(text: str) -> list[float]:
 
 def _counts(text: str, step: Step, acts: bool = True) -> Iterator[float]:
     """Numbers that may say how many. One that the call passes on, a time of day or a room says which instead."""
-    text, passed_on = text[:_READ_CHARS].lower(), _numbers(step.action.call.arguments)
+    text, passed_on = text[:_READ_CHARS].lower(), numbers(step.action.call.arguments)
     for value, start, end in islice(numbers_in(text), 100):
         if _HOW_OFTEN.match(text, start, end + 12):
             yield value

@@ -16,7 +16,7 @@ from studio.analysis.evidence.sameness import IDEMPOTENCY_KEY, call_key, essenti
 from studio.analysis.evidence.steps import ERROR_CHARS, Step, from_person, trouble_in
 from studio.analysis.evidence.vocabulary import word_set, words
 from studio.analysis.findings.answers import FINISHED, UNFINISHED, answers_to, takes_the_next
-from studio.analysis.findings.counts import was_counted
+from studio.analysis.findings.counts import numbers, was_counted
 from studio.analysis.findings.scan import Scan, quoted
 from studio.analysis.findings.variations import Loop, idle_variations
 
@@ -31,11 +31,11 @@ _REPORTS_A_CHANGE = re.compile(
     r"|should (?:work|be \w+ now|go through)|\b(?:is|are|it's) (?:now|back|fixed)\b|\btry\b[^.]{0,15}\bnow\b|\bnow try"
 )
 _ASKS_AGAIN = re.compile(r"\bagain\b|\bretry|once more|one more")
-_TO_THE_END = re.compile(r"\b(?:until|till|keep|all|every(?:thing)?|as many)\b")
-_CONFIRMS = re.compile(r"confirmed|created|sent|queued|booked|placed|ordered|submitted|scheduled|posted|charged|opened")
+_TO_THE_END = re.compile(r"\b(?:until|till|keep|all|every(?:thing)?|as many|at a time|steps|batch\w*)\b")
+_CONFIRMS = re.compile(r'(?:confirm|creat|queu|book|plac|order|submitt|schedul|post|charg|open)ed|sent|ed": true')
 _MAKES = word_set("create append insert")
 _WAITS = word_set("sleep wait pause")
-_TIME = re.compile(r"sec|minute|mins|hours|^m?s$|_m?s$|duration|delay")
+_TIME = word_set("s ms sec secs seconds milliseconds mins minutes hours duration delay")
 _PROSE = re.compile(r"(?:[^\s/|=<>-][^\s/|=<>]* ){2}[^/|=<>]*")
 _NOTES = word_set("thought thoughts thinking reasoning reflection note plan")
 
@@ -105,7 +105,7 @@ def _chains(scan: Scan, steps: list[Step], keys: list[str]) -> list[_Chain]:
         has_failed |= step.failed
         chain = latest.get(key)
         unchanged = chain and chain.opened_at.reading_for(step) == clock.reading_for(step)
-        same = chain and (answer == chain.answer or _is_second_receipt(step, chain.answer, answer))
+        same = chain and (answer == chain.answer or _is_second_receipt(scan, step, chain.answer, answer))
         corrected = chain and step.failed and essentials(step) != essentials(chain.steps[-1])  # if only in spelling
         if chain and unchanged and same and not corrected and _remembers(step, chain.steps[-1]):
             chain.steps.append(step)
@@ -151,7 +151,7 @@ def _only_muses(step: Step) -> bool:
 
 
 def _is_wait(step: Step) -> bool:
-    timed = any(type(value) in (int, float) and _TIME.search(name) for name, value in as_dict(step.arguments).items())
+    timed = any(type(v) in (int, float) and _TIME.intersection(words(k)) for k, v in as_dict(step.arguments).items())
     if step.effect == "none":
         return timed or step.runs_code or not _WAITS.isdisjoint(words(step.name))
     return timed and len(step.arguments) == 1 and step.effect != "read"
@@ -174,20 +174,22 @@ def _remembers(step: Step, earlier: Step) -> bool:
     return step.succeeded if same_batch else step.saw_result_of(earlier)
 
 
-def _is_second_receipt(step: Step, earlier: str, answer: str) -> bool:
+def _is_second_receipt(scan: Scan, step: Step, earlier: str, answer: str) -> bool:
     if step.failed or step.effect not in ("write", "unknown") or step.runs_code or not essentials(step):
         return False
     if takes_the_next(step) or shape(earlier) != shape(answer):
         return False
-    if is_one_off(step):
+    # A total that moves by the whole of what was asked for shows it done again.
+    moves = {round(abs(new - old), 6) for old, new in zip(numbers(earlier), numbers(answer), strict=False)} - {0}
+    sent, request = numbers(step.action.call.arguments), scan.request_before(step)
+    if is_one_off(step) or (moves.intersection(sent, numbers(request)) and not _TO_THE_END.search(request)):
         return True
-    if re.search(r"remain|\bleft\b|more\b|waiting|to go", answer[:ERROR_CHARS]):  # one batch of several
+    if re.search(r"remain|\bleft\b|more\b|waiting|to go|%", answer[:ERROR_CHARS]):  # one batch of several
         return False
     # Adding water twice adds more; adding one text twice adds a copy.
     texts = [value for value in as_dict(step.arguments).values() if isinstance(value, str)]
     copies = any(len(text.split()) > 2 for text in texts) or (texts and _MAKES.intersection(words(step.name)))
-    is_write = step.effect == "write"
-    return bool((is_write and copies) or (has_new_id(earlier, answer) and (is_write or _CONFIRMS.search(answer))))
+    return bool(copies or ((step.effect == "write" or _CONFIRMS.search(answer)) and has_new_id(earlier, answer)))
 
 
 def _judged(scan: Scan, chain: _Chain) -> Loop | None:
@@ -205,7 +207,8 @@ def _judged(scan: Scan, chain: _Chain) -> Loop | None:
         needed = _RESENT if first.effect == "write" and not (chain.asked_again or first.runs_code) else _REREAD
         message = f"{name} was sent {times} times with the same arguments, and failed each time with {answer}."
     elif chain.receipts or (is_one_off(first) and not (keyed[0] and keyed[0] == keyed[1])):
-        needed, message = _RESENT, f"{name} succeeded {times} times with the same arguments, for one request."
+        needed = _RESENT if first.effect == "write" or _CONFIRMS.search(opening) else _REREAD
+        message = f"{name} succeeded {times} times with the same arguments, for one request."
     elif first.effect == "none":
         needed = 2 * _POLLED_WITH_WAITS if _is_wait(first) else _REREAD
         message = f"{name} was called {times} times in a row with the same arguments."

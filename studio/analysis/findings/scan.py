@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from storage.model import Costs, Decision, DecisionCost, Finding, Severity, to_json
-from studio.analysis.evidence.sources import position_in
 from studio.analysis.evidence.steps import Step, steps_of
 from studio.analysis.evidence.values import leaves
+from studio.analysis.evidence.vocabulary import has_word
 from studio.analysis.findings.catalogue import Rule
 from studio.analysis.provenance import Tracer
 from studio.analysis.run import Run
@@ -70,7 +70,7 @@ class Scan:
             values = list(dict.fromkeys([call.get(path, "") for call in calls]))
             if len(values) > 2 and len(values) >= len(calls) - 1:
                 ends = rf"\b{re.escape(values[0][:100])} ?(?:to|through|until|-|–) ?{re.escape(values[-1][:100])}"
-                if all(position_in(listed, value) >= 0 for value in values) or re.search(ends, request):
+                if all(has_word(listed, v.partition("@")[0] or v) for v in values) or re.search(ends, request):
                     return True
         return False
 

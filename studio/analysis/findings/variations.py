@@ -10,7 +10,7 @@ from studio.analysis.evidence.facts import role_of
 from studio.analysis.evidence.sameness import essentials, gist, without_echoes
 from studio.analysis.evidence.sources import squashed
 from studio.analysis.evidence.steps import ERROR_CHARS, Step, trouble_in
-from studio.analysis.evidence.vocabulary import word_set, words
+from studio.analysis.evidence.vocabulary import has_word, word_set, words
 from studio.analysis.findings.scan import Scan, quoted
 
 _AFTER_A_REFUSAL, _OTHERWISE = 3, 4  # calls
@@ -19,11 +19,12 @@ _VOLATILE_CHARS = 24  # by how much two answers can differ in length and still s
 _KNOBS = word_set("limit max format page offset timeout verbose verbosity retry retries force sort encoding quality")
 _SAYS_NO = re.compile(
     r"\b(?:not|no|cannot|never|only|requires?|must|un\w+ble|\w*lock(?:ed|out)|disabled|suspended|closed|frozen|expired"
-    r"|lapsed|withdrawn|revoked|refused|declined|denied|rejected|banned|barred|prohibited|restricted|embargo\w*)\b"
+    r"|lapsed|withdrawn|revoked|refused|declined|denied|rejected|banned|barred|prohibited|restricted|embargo\w*"
+    r"|sorry|blocked|shut|exceed\w*|overdue|unpaid|hold|quota)\b"
     r"""|n't|": ?false"""
 )
 # Answers that are about the very thing that was tried, so that trying another is sound.
-_ABOUT_THE_CHOICE = re.compile(r"availab|stock|(?<!be )taken|sold|\bfull\b|booked|invalid|unknown|unsupported|\bthat\b")
+_ABOUT_THE_CHOICE = re.compile(r"availab|stock|sold|(?:already|is) taken|booked|\bthat\b")
 _ABOUT_THE_CALLER = re.compile(r"\b(?:your|plan|tier|licen[cs]e|account)\b")
 
 
@@ -62,6 +63,7 @@ def _changes_were_idle(scan: Scan, calls: list[Step]) -> bool:
     names = {name for given in arguments for name in given}
     varied = {name for name in names if any(given.get(name) != arguments[0].get(name) for given in arguments)}
     kept = [str(arguments[0][name]).lower() for name in names - varied]
+    is_about_the_kept = any(len(value) > 1 and has_word(text, value) for value in kept)
     only_knobs = all(_KNOBS.intersection(words(name)) and "id" not in words(name) for name in varied)
     is_a_search = any(role_of(name) == "id" for name in varied)  # through one record after another
     says_no = first.failed or (trouble == "other" and len(text.split()) > 3 and _SAYS_NO.search(text))
@@ -72,11 +74,9 @@ def _changes_were_idle(scan: Scan, calls: list[Step]) -> bool:
             return False
         if trouble == "nothing found":
             return len({squashed(str(given).lower()) for given in arguments}) == 1
-        if _is_about(kept, text):
-            return True
-        if is_a_search or (_ABOUT_THE_CHOICE.search(text) and not _ABOUT_THE_CALLER.search(text)):
-            return False
-        return bool(kept) or len(varied) > 1 or role_of(min(varied)) in ("free", "amount")
+        is_a_choice = len(varied) == 1 and _ABOUT_THE_CHOICE.search(text) and not _ABOUT_THE_CALLER.search(text)
+        has_a_fixed_aim = bool(kept) or len(varied) > 1 or role_of(min(varied)) in ("free", "amount")
+        return is_about_the_kept or (has_a_fixed_aim and not (is_a_search or is_a_choice))
     if first.effect == "write":
         return False
     if only_knobs:
@@ -84,12 +84,7 @@ def _changes_were_idle(scan: Scan, calls: list[Step]) -> bool:
     queries = [" ".join([str(given.get(name)) for name in sorted(varied)])[:300].lower() for given in arguments]
     is_substantial = len(text) > 40 and trouble != "nothing found"
     casts_about = bool(kept) and len(varied) > 1 and not is_a_search
-    return _reworded(queries, is_substantial) or (is_substantial and (casts_about or _is_about(kept, text)))
-
-
-def _is_about(kept: list[str], answer: str) -> bool:
-    """The answer names what never changed."""
-    return any(len(value) > 1 and re.search(rf"(?<!\w){re.escape(value[:200])}(?!\w)", answer) for value in kept)
+    return _reworded(queries, is_substantial) or (is_substantial and (casts_about or is_about_the_kept))
 
 
 def _reworded(queries: list[str], found_something: bool) -> bool:
