@@ -243,12 +243,21 @@ def test_registering_a_rule_again_changes_its_version_though_its_code_is_the_sam
     assert len(versions) == 2
 
 
-def test_an_installed_rule_keeps_its_version_until_its_source_changes(registry, tmp_path, monkeypatch):
+@pytest.fixture
+def installed(registry, tmp_path, monkeypatch):
     (tmp_path / "mine-1.dist-info").mkdir()
     (tmp_path / "mine-1.dist-info" / "METADATA").write_text("Name: mine\nVersion: 1\n")
     (tmp_path / "mine-1.dist-info" / "entry_points.txt").write_text(f"[{catalogue.PLUGINS}]\nmine = my_rules\n")
     monkeypatch.syspath_prepend(tmp_path)
+    catalogue.load_plugins.cache_clear()
 
+
+def test_a_plugin_that_cannot_be_imported_is_named_with_the_cause(installed):
+    with pytest.raises(StudioError, match=r"plugin mine failed to load: .*No module named 'my_rules'"):
+        catalogue.load_plugins()
+
+
+def test_an_installed_rule_keeps_its_version_until_its_source_changes(installed, tmp_path):
     def after_a_start(limit):
         (tmp_path / "my_rules.py").write_text(
             f"from studio.analysis.findings import rule\nLIMIT = {limit}\n"

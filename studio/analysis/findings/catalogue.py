@@ -55,7 +55,10 @@ def load_plugins() -> None:
 
     earlier = set(RULES)
     for plugin in entry_points(group=PLUGINS):
-        plugin.load()
+        try:
+            plugin.load()
+        except Exception as error:
+            raise StudioError(f"The plugin {plugin.name} failed to load: {error!r}. Fix or uninstall it.") from error
     for id in RULES.keys() - earlier:  # these register at every start, so only their source says that they changed
         RULES[id] = replace(RULES[id], version=getsource(getmodule(RULES[id].check) or RULES[id].check))
 
