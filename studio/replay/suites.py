@@ -136,10 +136,10 @@ def lines_for(library: Library, cases: Sequence[Case], edits: Edits, *, applied:
         planned = preview(run, decision, used, Endpoint())
         request = without(planned.edited or planned.control, "store", "stream")
         if tool:
-            recorded = tool if tool in run.setup(decision).by_name else renamed.get(tool, tool)
+            offered = run.setup(decision).by_name
+            recorded = tool if tool in offered else renamed.get(tool, tool)
             tool = planned.edited_names.get(recorded, recorded)
-            offered = [spec.name for spec in wire.WIRES[planned.api].tools(request)]
-            if offered and (tool not in offered or used.removes(recorded)):
+            if used.removes(recorded) or (offered and recorded not in {*offered, *used.tools}):
                 raise StudioError(f"{case.name} would not be offered {recorded}, so it could never pass. Pick another.")
         expect: JsonObject = {"tool": tool}
         expect |= {"arguments": case.expect.arguments} if case.expect.arguments else {}
