@@ -34,11 +34,13 @@ def active(db: Database, project: str, pks: Iterable[int]) -> dict[int, list[Fin
     return found
 
 
-def transcripts_per_rule(db: Database, project: str) -> Counter[str]:
+def transcripts_per_rule(db: Database, project: str, *, silenced: bool = False) -> Counter[str]:
+    """Of the findings that stand or, with `silenced`, of those that are dismissed or muted."""
+    wanted = ~is_active(project) if silenced else is_active(project)
     query = (
         select(FindingRow.rule, func.count(col(FindingRow.transcript).distinct()))
         .join(TranscriptRow)
-        .where(TranscriptRow.project == project, col(TranscriptRow.origin_id).is_(None), is_active(project))
+        .where(TranscriptRow.project == project, col(TranscriptRow.origin_id).is_(None), wanted)
         .group_by(FindingRow.rule)
     )
     with db.read() as session:

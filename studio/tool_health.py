@@ -11,7 +11,7 @@ from difflib import unified_diff
 from functools import cached_property, lru_cache
 from heapq import nlargest
 
-from storage import tool_measures
+from storage import findings, tool_measures
 from storage.model import Decision, StudioError, storable
 from storage.tool_measures import Runs, Used
 from studio.analysis.effects import failed
@@ -106,7 +106,8 @@ class Report:
     def checklist(self) -> list[Item]:
         unchecked = tool_measures.used(self.db, self.project, "unchecked")
         has_prompt = any(target.system is not None for target in self.targets)
-        return list(checklist(self.health, self.lint, has_prompt, unchecked))
+        silenced = findings.transcripts_per_rule(self.db, self.project, silenced=True)
+        return list(checklist(self.health, self.lint, has_prompt, unchecked, silenced))
 
     def definition(self, tool: str, version: Version) -> str:
         """As indented JSON, read from the newest transcript that has it."""

@@ -180,3 +180,10 @@ def test_only_independent_reads_could_be_parallel(report):
     )
     [seen] = made.sample.sequences.serial.values()
     assert (seen.count, set(seen.transcripts)) == (2, set(tool_measures.ids(made.db, [1, 5])))
+
+
+def test_the_checklist_does_not_call_a_muted_fault_nothing_found(report, library):
+    report(run(TOOLS, REFUSED, REFUSED, REFUSED))
+    findings.set_muted(library.db, "default", "loop", "update_route", True)
+    [item] = [item for item in Report(library, "default").checklist if item.question == "Runs do not loop"]
+    assert (item.status, item.evidence) == ("worth a look", "Dismissed or muted: loop in 1 run.")

@@ -55,6 +55,12 @@ CASES = [
         pair("search_docs", "search_kb", "Search the documentation for answers.", "Search the knowledge base."),
         pair("miles_to_km", "km_to_miles", "Converts miles to km.", "Converts km to miles."),
     ),
+    (
+        "confusable-tools",
+        "warning",
+        pair("web_search", "google_search", "Search the web for information.", "Search Google for information."),
+        pair("web_search", "docs_search", "Search the web for information.", "Search our own manuals."),
+    ),
     ("weak-description", "warning", one("track_parcel", ""), one()),
     (
         "weak-description",

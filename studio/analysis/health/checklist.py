@@ -1,5 +1,6 @@
 """What to have checked before an agent ships, filled in from what the transcripts can show."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -61,7 +62,9 @@ _TESTS = {
 }
 
 
-def checklist(health: Health, lint: Sequence[LintFinding], has_prompt: bool, unchecked: list[Used]) -> Iterator[Item]:
+def checklist(
+    health: Health, lint: Sequence[LintFinding], has_prompt: bool, unchecked: list[Used], silenced: Counter[str]
+) -> Iterator[Item]:
     for question, rules in _DEFINITIONS.items():
         yield _from_lint(question, rules, lint, None if health.lists else "The logs have no tool definitions.")
     gap = None if has_prompt and health.lists else "It needs the system prompt and the tool definitions."
@@ -80,10 +83,12 @@ def checklist(health: Health, lint: Sequence[LintFinding], has_prompt: bool, unc
         yield Item(question, "not checked", "No call has a schema to be checked against.")
 
     for question, rules in _BEHAVIOUR.items():
-        yield _from_findings(question, rules, health, unchecked, None if calls.calls else "No tool was called.")
+        yield _from_findings(
+            question, rules, health, unchecked, silenced, None if calls.calls else "No tool was called."
+        )
     for question, (rules, unseen) in _SITUATIONS.items():
         arose = "unhelpful-error" in rules and calls.errors
-        yield _from_findings(question, rules, health, unchecked, None if arose else unseen)
+        yield _from_findings(question, rules, health, unchecked, silenced, None if arose else unseen)
     for question, how in _TESTS.items():
         yield Item(question, "not checked", how)
 
@@ -99,7 +104,12 @@ def _from_lint(question: str, rules: tuple[str, ...], lint: Sequence[LintFinding
 
 
 def _from_findings(
-    question: str, rules: tuple[str, ...], health: Health, unchecked: list[Used], gap: str | None
+    question: str,
+    rules: tuple[str, ...],
+    health: Health,
+    unchecked: list[Used],
+    silenced: Counter[str],
+    gap: str | None,
 ) -> Item:
     found = [finding for finding in health.findings if finding.rule in rules]
     serious = [finding for finding in found if finding.severity != "note"]
@@ -107,6 +117,8 @@ def _from_findings(
         runs = union(finding.runs for finding in shown)
         evidence = f"{listed(finding.rule for finding in shown)} in {count(len(runs), 'run')}."
         return Item(question, "problem" if serious else "worth a look", evidence, runs)
+    if quiet := [f"{rule} in {count(silenced[rule], 'run')}" for rule in rules if silenced[rule]]:
+        return Item(question, "worth a look", f"Dismissed or muted: {listed(quiet)}.")
     blind = {rule: union(used.runs for used in unchecked if rule in used.detail) for rule in rules}
     if gap or all(runs == health.runs for runs in blind.values()):
         return Item(question, "not checked", gap or "The logs lack what these rules need.")

@@ -61,7 +61,8 @@ ACTIONS = _classes(
 )
 _SAME_THING = _classes(
     customer="customer client user",
-    document="doc document documentation article kb",
+    document="doc document documentation article kb knowledge",
+    web="web internet online google bing",
     booking="booking reservation",
     ticket="ticket issue",
     email="email mail",

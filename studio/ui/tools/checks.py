@@ -71,7 +71,7 @@ def checklist(report: Report) -> None:
                 st.markdown(_STATUS[item.status], width=130)
                 st.markdown(f"**{item.question}**", width=380)
                 if item.runs:
-                    runs_link(literal(item.evidence), item.runs, item.evidence, f"item-{at}")
+                    runs_link(literal(item.evidence), item.runs, f"the evidence on “{item.question}”", f"item-{at}")
                 elif item.from_lint:
                     tab_link(literal(item.evidence), "Lint", f"item-{at}")
                 else:
