@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import IO
 
-from importers.containers import csv_rows, eval_archive, json_values
+from importers.containers import csv_rows, eval_archive, json_values, log_lines
 from importers.containers.text import as_text_stream
 from importers.document import FileReport, Record
 from storage.model import StudioError
@@ -49,13 +49,15 @@ def _text_records(stream: IO[bytes], report: FileReport) -> Iterator[Record]:
     text.seek(0)
     if not head.strip() and len(head) < _HEAD_CHARS:
         raise StudioError("The file is empty. Check that the log was written, and export it again.")
-    if head.lstrip()[:1] in ("", "[", "{"):
+    if head.lstrip()[:1] in ("", "[", "{") and not log_lines.fits(head):
         yield from json_values.records(text, report)
     elif len(_CONTROL.findall(head[:1024])) > len(head[:1024]) / 20:
         raise StudioError(_NOT_TEXT)
     elif _JSON_IN_CELL.search(head) and (table := csv_rows.layout(head)) and table.holds_json:
         yield from csv_rows.records(text, table, report)
-    elif _YAML_START.match(head) and not re.search(r'^\{"', head, re.MULTILINE):
+    elif log_lines.fits(head):
+        yield from log_lines.records(text, report)
+    elif _YAML_START.match(head) and not re.search(r'^\{\s*"', head, re.MULTILINE):
         from importers.containers import yaml_values
 
         yield from yaml_values.records(text, report)

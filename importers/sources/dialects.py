@@ -75,7 +75,8 @@ def holds_own_calls(raw: Json) -> bool:
     if not isinstance(raw, dict):
         return False
     if calls := raw.get("tool_calls"):
-        return not isinstance(dig(calls, 0, "function") or dig(calls, 0, "custom"), dict)
+        function = dig(calls, 0, "function") or dig(calls, 0, "custom")
+        return not isinstance(function, dict) or "args" in function or "parameters" in function
     blocks = as_list(raw.get("content"))
     return bool(dig(raw, "parts", 0, "type")) or any(dig(b, "type") in ("tool-call", "tool_call") for b in blocks)
 

@@ -9,6 +9,10 @@ from importers.document import Document, Record, Source
 from importers.values import as_dict, as_list, parsed, without
 from storage.model import Json, JsonObject, StudioError, Transcript
 
+NOT_THIS_FORMAT = (
+    "Skipped: it holds no messages in the format of the other records. Remove it, or give it a file of its own."
+)
+
 # Is given the items and the row's other fields.
 Convert: TypeAlias = Callable[[list[Record], JsonObject, Document], Transcript]
 
@@ -39,7 +43,7 @@ class ItemList:
         for place, items, row in self._lists(document):
             with document.report.guard(place):
                 if not (transcript := convert(items, row, document)).messages:
-                    raise StudioError("Skipped: it holds no messages. Remove it, or export it again.")
+                    raise StudioError(NOT_THIS_FORMAT)
                 yield transcript
 
     def _lists(self, document: Document) -> Iterator[tuple[str, list[Record], JsonObject]]:

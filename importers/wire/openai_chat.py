@@ -35,6 +35,8 @@ def decode(raw: Json) -> Decoded:
     role = known_role(raw.get("role")) or ("assistant" if raw.get("tool_calls") else "user")
     parts = content_parts(raw.get("content"))
     if role == "tool":
+        if any(map(_is_data, as_list(raw.get("content")))):
+            parts = [Text(as_text(raw["content"]))]
         return role, (
             tool_result(raw.get("tool_call_id"), raw.get("name") or raw.get("tool_name"), parts, raw.get("is_error")),
         )
@@ -47,6 +49,11 @@ def decode(raw: Json) -> Decoded:
         if legacy := raw.get("function_call"):
             parts.append(_call({"function": legacy}))
     return role, tuple(parts)
+
+
+def _is_data(item: Json) -> bool:
+    """A tool's own record, such as a search hit, as opposed to a block of content."""
+    return isinstance(item, dict) and "type" not in item and "text" in item and len(item) > 1
 
 
 def content_parts(content: Json) -> list[Part]:

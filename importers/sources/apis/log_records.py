@@ -3,9 +3,11 @@
 import re
 from functools import lru_cache
 
+from importers.sources import homemade
 from importers.sources.apis.http_calls import HttpCall
+from importers.sources.apis.rows import is_whole_response
 from importers.values import as_count, as_dict, as_text, as_time, dig, parsed
-from importers.wire.detect import api_of_request, api_of_response
+from importers.wire.detect import api_of_request, api_of_response, is_message_list
 from storage.model import Json, JsonObject
 
 _SUFFIXES = ("", "body", "json", "payload", "data")
@@ -14,7 +16,7 @@ RESPONSE = (
     *(stem + suffix for stem in ("response", "resp", "res", "rawresponse") for suffix in _SUFFIXES),
     *("llmresponse", "responsetext", "responsechunks", "responsestream", "chunks", "events", "sse"),
 )
-# These mean many things, so they count only where they hold a provider's body.
+# These mean many things, so they count only where they hold a provider's body. Any other name needs more proof.
 _LOOSE_REQUEST = ("input", "body", "payload", "params", "kwargs")
 _LOOSE_RESPONSE = ("output", "completion", "result", "reply")
 BODY = ("body", "parsedbody", "bodyraw", "rawbody", "json", "payload", "data", "inputbodyjson", "outputbodyjson")
@@ -44,7 +46,10 @@ def first(fields: JsonObject, names: tuple[str, ...]) -> Json:
 
 def _unwrapped(side: Json) -> tuple[Json, JsonObject]:
     """A side's body, and the fields of the envelope around it."""
-    side = parsed(side)
+    side = homemade.body_in(parsed(side))
+    if isinstance(dig(side, "messages"), list | str):
+        messages = parsed(side["messages"])
+        side = {**side, "messages": list(map(homemade.unprinted, messages))} if isinstance(messages, list) else side
     if not isinstance(side, dict) or "role" in side or api_of_response(side) or api_of_request(side):
         return side, {}
     envelope = spelled(side)
@@ -52,23 +57,32 @@ def _unwrapped(side: Json) -> tuple[Json, JsonObject]:
     return (side, envelope) if body is None else (parsed(body), envelope)
 
 
+def _was_sent(body: JsonObject, fields: JsonObject) -> bool:
+    """Under an unusual name it could be the finished conversation, or a judge's call beside it."""
+    asks = "model" in body and dig(body, "messages", -1, "role") != "assistant"
+    return asks and not any(map(is_message_list, fields.values()))
+
+
 def call_in(record: Json) -> HttpCall | None:
-    fields, read = spelled(record), set(_READ)
+    fields, read, response_name = spelled(record), set(_READ), "response"
     request, sent = _unwrapped(first(fields, REQUEST))
     response, received = _unwrapped(first(fields, RESPONSE))
-    for name in _LOOSE_RESPONSE if response is None else ():
-        body, envelope = _unwrapped(fields.get(name))
-        if api_of_response(body) or (isinstance(body, list) and envelope):
-            response, received = body, envelope
-            read.add(name)
-    for name in _LOOSE_REQUEST if request is None and response is not None and "messages" not in fields else ():
-        body, envelope = _unwrapped(fields.get(name))
-        if isinstance(body, dict) and api_of_request(body):
+    for name in fields if response is None else ():
+        body, envelope = _unwrapped(fields[name])
+        usual = name in _LOOSE_RESPONSE and (api_of_response(body) or (isinstance(body, list) and envelope))
+        if usual or (response is None and is_whole_response(body)):
+            response, received, response_name = body, envelope, name
+    read.add(response_name)
+    for name in fields if request is None and response is not None and "messages" not in fields else ():
+        body, envelope = _unwrapped(fields[name])
+        if name not in read and api_of_request(as_dict(body)) and (name in _LOOSE_REQUEST or _was_sent(body, fields)):
             request, sent = body, envelope
             read.add(name)
+            break
     if request is None:
         return None
     error = first(fields, _ERROR)
+    error = None if error in ("None", "null") else error
     url = as_text(first(fields, _URL) or first(sent, _URL))
     durations = (
         float(fields[name]) / unit for name, unit in _DURATION.items() if as_count(fields.get(name)) is not None

@@ -9,9 +9,18 @@ from importers.conversations import Conversation, Conversations, Exchange
 from importers.document import Document, FileReport, Record, Source
 from importers.sources.apis.http_calls import HttpCall, OtherRequests
 from importers.sources.apis.log_records import BODY, REQUEST, RESPONSE, call_in, first, spelled
-from importers.sources.apis.rows import bare_reply, scope_of, with_later_row
-from importers.values import as_dict, as_list, as_name, as_text, dig, without
-from importers.wire.detect import api_of_request, api_of_response, is_message
+from importers.sources.apis.rows import (
+    bare_reply,
+    exchange_in,
+    reply_key,
+    request_in,
+    scope_of,
+    with_later_row,
+    with_prompt_beside,
+)
+from importers.sources.lists import NOT_THIS_FORMAT
+from importers.values import as_dict, as_list, as_name, as_text, as_time, dig, without
+from importers.wire.detect import api_of_request, api_of_response, is_message, is_message_list
 from storage.model import Json, JsonObject, StudioError, Transcript, to_json
 
 FORMAT = "request-log"
@@ -21,14 +30,21 @@ _CALL_ID = ("requestid", "callid", "correlationid", "reqid", "id")
 _REPEATED = "Some calls were logged twice, with the same response id. Each counts once."
 
 
+def is_call(value: Json) -> bool:
+    """Whether a record holds a provider's request body and something in answer."""
+    call = call_in(value)
+    return call is not None and call.response is not None and api_of_request(as_dict(call.request)) is not None
+
+
 def _half(value: Json) -> tuple[Literal["request", "response"], JsonObject] | None:
     """A record that may hold one side of a call, spelled as part of a whole record."""
     fields = spelled(value)
     has_request, has_response = first(fields, REQUEST) is not None, first(fields, RESPONSE) is not None
     if has_request or has_response:
-        whole = (has_request and (has_response or {"error", "status", "statuscode"} & fields.keys())) or (
-            not has_request and (api_of_request(value) or call_in(value))
-        )
+        if has_request:
+            whole = has_response or bool({"error", "status", "statuscode"} & fields.keys()) or is_call(value)
+        else:
+            whole = bool(api_of_request(value) or call_in(value))
         return None if whole else ("request" if has_request else "response", value)
     if is_response(value):
         return "response", {"response": value}
@@ -41,7 +57,8 @@ def _half(value: Json) -> tuple[Literal["request", "response"], JsonObject] | No
             if body is None:
                 return side, {side: without(value, *labels)} if side == "request" else value
             return side, {**without(value, body, *labels), side: value[body]}
-    return ("request", {"request": value}) if api_of_request(as_dict(value)) and not call_in(value) else None
+    is_body = api_of_request(value) and not call_in(value) and not reply_key(value)
+    return ("request", {"request": value}) if is_body else None
 
 
 def _whole_records(records: Iterable[Record]) -> Iterator[tuple[Record, tuple[str, ...]]]:
@@ -70,6 +87,11 @@ def _call(record: Json) -> HttpCall | None:
     return call_in(record) or (HttpCall("", None, reply_alone) if api_of_response(reply_alone) else None)
 
 
+def _beside_messages(row: JsonObject) -> Exchange | None:
+    found = request_in(row) if "messages" in row and not call_in(row) else None
+    return exchange_in(*found, row) if found else None
+
+
 class _Logged(NamedTuple):
     place: str
     exchange: Exchange
@@ -80,11 +102,14 @@ def _calls(document: Document, conversations: Conversations) -> Iterator[_Logged
     others, seen = OtherRequests(), set[Hashable]()
     for record, gaps in _whole_records(document.records):
         with document.report.guard(record.place):
-            if (call := _call(record.value)) is None:
+            row = as_dict(record.value)
+            if exchange := _beside_messages(row):
+                yield _Logged(record.place, conversations.compact(exchange), as_time(row.get("timestamp")))
+            elif (call := _call(row)) is None:
                 raise StudioError("Skipped: it holds no request. Remove it, or put the body under `request`.")
-            if exchange := call.exchange(scope=scope_of(call.metadata), gaps=gaps):
+            elif exchange := call.exchange(scope=scope_of(call.metadata), gaps=gaps):
                 if call.status is None and not exchange.error:
-                    exchange = replace(exchange, reply=bare_reply(exchange.api, exchange.response))
+                    exchange = replace(exchange, reply=bare_reply(exchange.api, exchange.response, row))
                 model = exchange.model or as_name(call.metadata.get("modelId"))
                 exchange = conversations.compact(replace(exchange, model=model))
                 if (key := _identity(exchange)) and key in seen:
@@ -92,6 +117,8 @@ def _calls(document: Document, conversations: Conversations) -> Iterator[_Logged
                     continue
                 seen.add(key)
                 yield _Logged(record.place, exchange, call.started_at)
+            elif is_message_list(call.request):
+                raise StudioError(NOT_THIS_FORMAT)
             elif call.url or isinstance(call.request, dict):
                 call.refuse_if_damaged()
                 others.add(call.url)
@@ -132,7 +159,7 @@ def read(document: Document) -> Iterator[Transcript]:
             conversation = owners[id(call)] = conversations.add(call.exchange)
             fields[conversation] = with_later_row(fields.get(conversation, {}), call.exchange.metadata)
     for conversation in dict.fromkeys(owners[id(call)] for call in calls if id(call) in owners):
-        yield conversation.finish(FORMAT, **fields[conversation])
+        yield with_prompt_beside(conversation.finish(FORMAT, **fields[conversation]), conversation.metadata)
 
 
 def is_response(value: Json) -> bool:

@@ -1,16 +1,37 @@
 """Tables and logs with one message per row, and a column that says which conversation it belongs to."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from operator import itemgetter
 
 from importers.document import Document, Record, Source
+from importers.sources import homemade
+from importers.sources.apis import request_logs
 from importers.sources.apis.rows import first_name
 from importers.sources.dumps import nested
-from importers.values import as_dict, as_list, parsed, without
+from importers.values import as_dict, as_list, as_time, parsed, without
+from importers.wire.detect import is_message
 from storage.model import Json, JsonObject, StudioError, Transcript
 
-_CONVERSATION_KEYS = ("conversation_id", "thread_id", "session_id", "chat_id", "run_id", "trace_id")
+_CONVERSATIONS = (
+    "conversation",
+    "conv",
+    "thread",
+    "session",
+    "chat",
+    "dialogue",
+    "dialog",
+    "run",
+    "trace",
+    "ticket",
+    "episode",
+)
+_CONVERSATION_KEYS = tuple(name + suffix for suffix in ("_id", "") for name in _CONVERSATIONS)
+_WORD_BREAK = re.compile(r" |(?<=[a-z])(?=[A-Z])")
+_TIME_KEYS = ("timestamp", "created_at", "time", "ts")
+_NEWEST_FIRST = "The rows run from the newest message to the oldest, so they were read backwards."
 _MESSAGE_KEYS = (
     *("role", "content", "parts", "name", "reasoning_content", "refusal"),
     *("tool_calls", "function_call", "tool_call_id", "is_error"),
@@ -20,7 +41,10 @@ _ORDER_KEYS = ("turn", "turn_index", "message_index", "position", "seq")
 
 
 def _fields(value: Json) -> JsonObject:
-    row = {str(key).lower().replace(" ", "_"): item for key, item in as_dict(value).items()}
+    row = {_WORD_BREAK.sub("_", str(key)).lower(): item for key, item in as_dict(value).items()}
+    if is_message(row.get("message")) and not request_logs.is_response(row):
+        row = {**without(row, "message"), **row["message"]}
+    row = as_dict(homemade.mended(row))
     return row | {key: row[key].strip() for key in (*_CONVERSATION_KEYS, "role") if isinstance(row.get(key), str)}
 
 
@@ -46,6 +70,11 @@ def _read(document: Document) -> Iterator[Transcript]:
             if all(type(row.get(key)) is int for row in rows):
                 rows.sort(key=itemgetter(key))
                 break
+        else:
+            times = [next((time for key in _TIME_KEYS if (time := as_time(row.get(key)))), 0) for row in rows]
+            if all(times) and times[0] > times[-1] and all(a >= b for a, b in pairwise(times)):
+                document.report.note(_NEWEST_FIRST)
+                rows.reverse()
         # What the rows agree on describes the conversation.
         given = {key: item for row in rows for key, item in without(row, *_MESSAGE_KEYS).items() if item is not None}
         shared = {key: item for key, item in given.items() if all(row.get(key) in (None, item) for row in rows)}

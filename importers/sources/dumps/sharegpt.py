@@ -7,11 +7,11 @@ from importers import neutral
 from importers.builder import Builder
 from importers.document import Document, Record
 from importers.sources.apis.rows import row_fields
-from importers.sources.lists import ItemList
+from importers.sources.lists import NOT_THIS_FORMAT, ItemList
 from importers.sources.tool_definitions import specs_in
 from importers.values import as_dict, as_list, as_name, as_text, dig, parsed, without
 from importers.wire.common import role_of
-from storage.model import Json, JsonObject, Transcript
+from storage.model import Json, JsonObject, StudioError, Transcript
 
 _ROLES = {
     **dict.fromkeys(("gpt", "chatgpt", "bot", "bing", "bard"), "assistant"),
@@ -107,6 +107,8 @@ def _tools(row: JsonObject, system: str) -> list[JsonObject]:
 
 
 def transcript(turns: list[Record], row: JsonObject, document: Document) -> Transcript:
+    if any(dig(turn.value, "content", -1, "type") in ("tool_use", "tool_result") for turn in turns):
+        raise StudioError(NOT_THIS_FORMAT)
     builder = Builder()
     messages: list[JsonObject] = []
     for turn in turns:
