@@ -53,7 +53,8 @@ def mended(raw: Json) -> Json:
     if not isinstance(raw, dict) or "parts" in raw:
         return raw
     if "messages" not in raw and is_message(reply := dig(raw, "choices", 0, "message")):
-        return {**reply, **{key: raw[key] for key in ("model", "usage") if key in raw}}
+        about = {**raw, **raw["choices"][0]}
+        return {**reply, **{key: about[key] for key in ("model", "usage", "finish_reason") if key in about}}
     if "role" in raw and "content" not in raw and isinstance(raw.get("message"), dict):
         raw = {**without(raw, "message"), **raw["message"]}
     if not raw.keys() <= _USUAL_KEYS and known_role(raw.get("role") or raw.get("sender") or raw.get("speaker")):

@@ -136,6 +136,12 @@ def test_source_code_is_not_a_text_log():
     assert imported(f"import app\nmessages = {json.dumps(MESSAGES)}\n")[1].status == "refused"
 
 
+@pytest.mark.parametrize("why", [{"stop_reason": "max_turns"}, {"metadata": {"termination_reason": "max_turns"}}])
+def test_a_list_keeps_why_the_run_and_each_reply_stopped(why):
+    transcript = only({"messages": [ASK, {**ANSWER, "finish_reason": "length"}], **why})
+    assert (transcript.ending, transcript.decisions[0].stop_reason) == ("max_turns", "length")
+
+
 def test_a_null_does_not_split_a_list():
     assert shown(only([ASK, LOOK, RESULT, None, ANSWER])) == [*SHOWN[:3], "user: ", SHOWN[3]]
 

@@ -12,6 +12,7 @@ from importers.sources import homemade
 from importers.sources.apis import request_logs
 from importers.sources.apis.rows import (
     exchange_in,
+    first_name,
     metadata_of,
     request_in,
     row_fields,
@@ -28,9 +29,11 @@ _ODD_ROLE = "The role {} is not known, so its messages are shown as the user's."
 _RECORDS_TO_FIND_RESPONSES = 10
 
 
-def _with_own_usage(decision: Decision, builder: Builder) -> Decision:
-    """Teams append the whole response to their list, or copy its usage onto the message."""
+def _with_own_fields(decision: Decision, builder: Builder) -> Decision:
+    """Teams append the whole response to their list, or copy its usage or stop reason onto the message."""
     raw = builder.messages[decision.reply[0]].raw
+    if reason := as_name(dig(raw, "stop_reason") or dig(raw, "finish_reason")):
+        decision = replace(decision, stop_reason=reason)
     if not (counts := dig(raw, "usage")):
         return decision
     api: Api = "anthropic" if decision.api == "anthropic" else "openai-responses"
@@ -46,12 +49,13 @@ def _transcript(api: Api, body: JsonObject, row: JsonObject) -> Transcript:
     model = as_name(request.get("model") or request.get("modelId"))
     builder = Builder()
     builder.main.history(api, request, history, model=model)
-    builder.decisions[:] = [_with_own_usage(decision, builder) for decision in builder.decisions]
+    builder.decisions[:] = [_with_own_fields(decision, builder) for decision in builder.decisions]
     if not builder.decisions or (model and builder.messages[-1].role != "assistant"):
         builder.main.decide(api, request, None, model=model)
     roles = (dig(message.raw, "role") for message in builder.messages if message.role == "user")
     odd = [_ODD_ROLE.format(to_json(role)[:40]) for role in roles if role and not known_role(role)]
-    transcript = builder.finish(api, notes=odd[:5], metadata=metadata_of(row, body), **row_fields(row))
+    ending = first_name({**as_dict(row.get("metadata")), **row}, ("termination_reason", "stop_reason"))
+    transcript = builder.finish(api, notes=odd[:5], ending=ending, metadata=metadata_of(row, body), **row_fields(row))
     return with_prompt_beside(transcript, row)
 
 
