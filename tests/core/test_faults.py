@@ -5,6 +5,7 @@ import random
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import pytest
@@ -98,9 +99,12 @@ def test_a_full_disk_is_explained_and_costs_nothing_stored(library, studio, load
     assert len(whole_transcripts(library)) == RUNS + 1
 
 
-def test_two_processes_share_a_new_database_while_a_backup_is_made(studio, log, tmp_path, request):
+def test_two_processes_share_a_new_database_while_a_backup_is_made(studio, log, db_path, tmp_path, request):
     command = [sys.executable, "-m", "studio", "import", log]
     importers = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
+    while not db_path.exists():
+        assert importers[0].poll() is None
+        time.sleep(0.01)
     studio("backup", tmp_path / "copy.db")
     assert [process.wait() for process in importers] == [0, 0]
     assert len(whole_transcripts(request.getfixturevalue("library"))) == RUNS
