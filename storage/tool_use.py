@@ -57,4 +57,5 @@ def calls_tool(tool: str) -> ColumnElement[bool]:
 
 def called_tools(db: Database, project: str) -> list[str]:
     with db.read() as session:
-        return sorted(session.exec(select(SubjectRow.name).distinct().filter_by(project=project, kind="tool")))
+        names = select(SubjectRow.name).distinct().filter_by(project=project, replay=False, kind="tool")
+        return sorted(session.exec(names))

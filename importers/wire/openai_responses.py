@@ -76,6 +76,8 @@ def _block(block: Json) -> Part:
 def reply(response: JsonObject) -> Reply | None:
     if not isinstance(response.get("output"), list) or response.get("error"):
         return None
+    if response.get("status") in ("queued", "in_progress") and not response["output"]:  # it runs in the background
+        return None
     return Reply(
         response["output"],
         usage(response.get("usage")),

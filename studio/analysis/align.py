@@ -5,7 +5,8 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Literal, TypeAlias
 
-from storage.model import to_json
+from importers.values import as_dict
+from storage.model import Origin, to_json
 from studio.analysis.effects import tool_effect
 from studio.analysis.evidence.sameness import canonical
 from studio.analysis.evidence.values import leaves
@@ -29,6 +30,7 @@ class Move:
     result: str | None = None
     values: tuple[tuple[str, str], ...] = ()  # the arguments by path
     origin: str = ""  # where the words or the result came from, if not from whom the role suggests
+    known_as: str = ""  # the tool's name before a replay renamed it
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,7 @@ class Pair:
         left, right = self.left, self.right
         if left is None or right is None:
             return "one side"
-        if (left.kind, left.tool) != (right.kind, right.tool):
+        if (left.kind, left.known_as) != (right.kind, right.known_as):
             return "different"
         if left.text != right.text:
             return "other arguments" if left.kind == "call" else "other words"
@@ -73,6 +75,7 @@ class Alignment:
 def moves(run: Run) -> list[Move]:
     """Sub-agents are left out: their calls and results stand for them."""
     calls: dict[int, list[Move]] = {}
+    names = as_dict(run.transcript.metadata.get("recorded_names"))
     for action in run.actions:
         arguments = canonical(action.arguments)
         values = tuple([(path, to_json(value)) for path, _, value in leaves(arguments)])
@@ -80,8 +83,9 @@ def moves(run: Run) -> list[Move]:
         number = action.decision.number if action.decision else None
         result = action.answer.result.text if action.answer else None
         origin = run.messages[action.answer.message].origin if action.answer else ""
+        known_as = str(names.get(action.call.name, action.call.name))
         calls.setdefault(action.message, []).append(
-            Move("call", action.message, number, text, action.call.name, result, values, origin)
+            Move("call", action.message, number, text, action.call.name, result, values, origin, known_as)
         )
     found = []
     for index, message in enumerate(run.messages):
@@ -99,14 +103,43 @@ def moves(run: Run) -> list[Move]:
                 )
             )
         # The order of calls within one reply means nothing.
-        found += sorted(calls.get(index, ()), key=lambda move: (move.tool, move.text))
+        found += sorted(calls.get(index, ()), key=lambda move: (move.known_as, move.text))
     return found
 
 
-def align(left: Run, right: Run) -> Alignment:
-    ours, theirs = moves(left), moves(right)
+def forks(left_id: str, left: Run, right_id: str, right: Run) -> tuple[int, int]:
+    """Where a replay begins, and where its original or another replay of that decision does. Zeros for other runs."""
+
+    def at(id: str, run: Run, origin: Origin) -> int | None:
+        if run.transcript.origin == origin:
+            return run.decisions[0].reply[0] if run.decisions else None
+        return next((d.reply[0] for d in run.decisions if (id, d.step) == (origin.transcript_id, origin.step)), None)
+
+    for origin in filter(None, (left.transcript.origin, right.transcript.origin)):
+        ours, theirs = at(left_id, left, origin), at(right_id, right, origin)
+        if ours is not None and theirs is not None:
+            return ours, theirs
+    return 0, 0
+
+
+def align(left: Run, right: Run, fork_at: tuple[int, int] = (0, 0)) -> Alignment:
+    """`fork_at` is a message of each at which they make the same decision, from `forks`."""
+    sides = list(zip((moves(left), moves(right)), fork_at, strict=True))
+    before = [[move for move in side if move.message < fork] for side, fork in sides]
+    after = [[move for move in side if move.message >= fork] for side, fork in sides]
+    pairs = _paired(before[0], before[1]) + _paired(after[0], after[1], pinned=any(fork_at))
+    differing = [(at, pair) for at, pair in enumerate(pairs) if pair.relation != "same"]
+    acting = (at for at, pair in differing if pair.acts)
+    return Alignment(tuple(pairs), next(acting, differing[0][0] if differing else None))
+
+
+def _paired(ours: list[Move], theirs: list[Move], pinned: bool = False) -> list[Pair]:
+    """If `pinned`, the first decisions of the two go side by side, however well others would match."""
     pairs: list[Pair] = []
     at_left = at_right = 0
+    if pinned and ours and theirs and ours[0].decision and theirs[0].decision:
+        first = [[move for move in side if move.decision == side[0].decision] for side in (ours, theirs)]
+        pairs, (at_left, at_right) = _matched(first[0], first[1], 0), map(len, first)
     while at_left < len(ours) or at_right < len(theirs):
         stretch = _matched(ours[at_left : at_left + _STRETCH], theirs[at_right : at_right + _STRETCH], 0)
         if at_left + _STRETCH < len(ours) or at_right + _STRETCH < len(theirs):
@@ -114,9 +147,7 @@ def align(left: Run, right: Run) -> Alignment:
         pairs += stretch
         at_left += sum(pair.left is not None for pair in stretch)
         at_right += sum(pair.right is not None for pair in stretch)
-    differing = [(at, pair) for at, pair in enumerate(pairs) if pair.relation != "same"]
-    acting = (at for at, pair in differing if pair.acts)
-    return Alignment(tuple(pairs), next(acting, differing[0][0] if differing else None))
+    return pairs
 
 
 def _matched(left: list[Move], right: list[Move], looseness: int) -> list[Pair]:
@@ -126,8 +157,8 @@ def _matched(left: list[Move], right: list[Move], looseness: int) -> list[Pair]:
 
     def keys(side: list[Move], spare: int) -> list[object]:
         if looseness == 0:
-            return [(move.kind, move.tool, move.text) for move in side]
-        return [move.tool or spare for move in side] if looseness == 1 else [move.kind for move in side]
+            return [(move.kind, move.known_as, move.text) for move in side]
+        return [move.known_as or spare for move in side] if looseness == 1 else [move.kind for move in side]
 
     pairs = []
     matcher = SequenceMatcher(None, keys(left, 0), keys(right, 1), autojunk=False)

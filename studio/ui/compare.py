@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import streamlit as st
 
-from studio.analysis.align import Alignment, Move, Pair, align
+from studio.analysis.align import Alignment, Move, Pair, align, forks
 from studio.figures import count
 from studio.library import Opened
 from studio.ui import markup
@@ -17,7 +17,7 @@ _SPEAKERS = {"system": "system", "user": "user", "assistant": "model"}
 
 @lru_cache(maxsize=4)
 def _aligned(left: Opened, right: Opened) -> Alignment:
-    return align(left.run, right.run)
+    return align(left.run, right.run, forks(left.row.id, left.run, right.row.id, right.run))
 
 
 def side_by_side(left: Opened, right: Opened, labels: tuple[str, str]) -> None:

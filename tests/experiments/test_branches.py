@@ -1,7 +1,8 @@
 import pytest
 
-from storage import listing, replays
+from storage import listing, replays, tool_use
 from storage.replay_loans import EMPTIED
+from studio.analysis.align import align, forks
 from studio.replay import experiments, selection
 from studio.replay.budget import Spend
 from studio.replay.live_tools import LiveTools, Source
@@ -141,6 +142,18 @@ def test_edits_reach_the_results_of_later_steps(library, load):
         "None match. Try get_order.",
         "from the recording, as edited",
     )
+
+
+@pytest.mark.parametrize(("order", "relation"), [("A1", "same"), ("B2", "other arguments")])
+def test_a_branch_lines_up_with_the_decision_that_it_replays_under_any_tool_name(library, load, order, relation):
+    asked = [m for each in ("A1", "B2") for m in (calls("get_order", order_id=each), result("open"))]
+    [opened] = load(log(user("Orders?"), *asked, says("Open.")))
+    with StrictServer(lambda request: say("Open.") if request.history[1:] else call("find", order_id=order)) as server:
+        done = replay(library, opened, server, edits={"tools": {"get_order": {"name": "find"}}}, max_steps=2)
+    edited = branch(library, done, (0, "edited", 0))
+    pair = align(edited, opened.run, forks("branch", edited, opened.row.id, opened.run)).pairs[1]
+    assert (pair.left.tool, pair.left.decision, pair.right.decision, pair.relation) == ("find", 1, 1, relation)
+    assert "find" not in tool_use.called_tools(library.db, "default")
 
 
 def test_a_miss_can_borrow_be_simulated_or_end(library, opened, load):

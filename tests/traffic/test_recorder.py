@@ -15,11 +15,12 @@ import openai
 import pytest
 import zstandard
 
+from importers.conversations import Conversations
 from storage import listing
 from storage.listing import Filter
 from storage.model import StudioError, Usage
 from studio.web.recorder import recording
-from studio.web.recorder_store import Journal
+from studio.web.recorder_store import Capture, Journal
 from studio.web.recorder_upstream import Upstream
 from tests.traffic.providers import as_provider, events, request, response, sse, upstream
 
@@ -241,3 +242,11 @@ def test_stopping_it_saves_the_last_call(library):
                 process.send_signal(signal.SIGTERM)
             assert process.wait(60) == 0
     assert len(stored(library)) == 1
+
+
+def test_a_background_response_that_is_still_queued_is_no_reply():
+    queued = {"id": "resp_1", "object": "response", "status": "queued", "output": []}
+    request = json.dumps({"model": "m", "input": "Hi", "background": True}).encode()
+    capture = Capture("http://127.0.0.1/v1/responses", {}, request, 0, 1, 200, json.dumps(queued).encode(), None)
+    [decision] = Conversations().add(capture.exchange()).finish("recorder").decisions
+    assert decision.number is None and "holds no reply" in decision.error
