@@ -18,9 +18,7 @@ def is_active(project: str) -> ColumnElement[bool]:
         col(DismissalRow.transcript) == FindingRow.transcript, col(DismissalRow.key) == FindingRow.key
     )
     muted = exists().where(
-        col(MuteRow.project) == project,
-        col(MuteRow.rule) == FindingRow.rule,
-        col(MuteRow.tool) == FindingRow.tool,
+        col(MuteRow.project) == project, col(MuteRow.rule) == FindingRow.rule, col(MuteRow.tool) == FindingRow.tool
     )
     return and_(~dismissed, ~muted)
 

@@ -223,16 +223,7 @@ def pack_analysis(analysis: Analysis) -> bytes:
     decisions, results = map(_decision_cost_values, costs.decisions), map(_result_cost_values, costs.results)
     findings = map(_finding_values, analysis.findings)
     return compress(
-        to_json(
-            [
-                costs.messages,
-                list(decisions),
-                list(results),
-                costs.total_usd,
-                list(findings),
-                analysis.unchecked,
-            ]
-        )
+        to_json([costs.messages, list(decisions), list(results), costs.total_usd, list(findings), analysis.unchecked])
     )
 
 

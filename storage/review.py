@@ -15,15 +15,7 @@ from storage.database import Database, insert_all
 from storage.model import StudioError
 from storage.review_causes import Causes, folded
 from storage.search import one_of
-from storage.tables.review import (
-    AssignmentRow,
-    FixRow,
-    ItemRow,
-    LabelRow,
-    ResolutionRow,
-    ReviewerRow,
-    ReviewRow,
-)
+from storage.tables.review import AssignmentRow, FixRow, ItemRow, LabelRow, ResolutionRow, ReviewerRow, ReviewRow
 from storage.tables.transcripts import FindingRow, TranscriptRow
 from storage.transcripts import NotFound
 

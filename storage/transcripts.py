@@ -12,14 +12,7 @@ from storage.entries import Entry, Identity
 from storage.model import Analysis, JsonObject, Message, StudioError, Transcript, storable
 from storage.packing import Decode, compress, decompress, unpack, unpack_analysis
 from storage.search import one_of
-from storage.tables.transcripts import (
-    BodyRow,
-    BodyUseRow,
-    DocumentRow,
-    FindingRow,
-    ResponseRow,
-    TranscriptRow,
-)
+from storage.tables.transcripts import BodyRow, BodyUseRow, DocumentRow, FindingRow, ResponseRow, TranscriptRow
 from storage.words import indexed_words
 
 # Each table that a transcript owns, with an entry's rows for it.

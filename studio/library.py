@@ -146,10 +146,7 @@ class Library:
         removed = transcripts.remove(self.db, transcript_ids)
         self.forget()
         path = self.db.path
-        copies = [
-            *map(Path, settings.get(self.db, "backups") or ()),
-            *path.parent.glob(f"{path.name}.v*.backup"),
-        ]
+        copies = [*map(Path, settings.get(self.db, "backups") or ()), *path.parent.glob(f"{path.name}.v*.backup")]
         log = [] if self.db.empty_log() else [f"{path}-wal"]
         return removed, [*log, *(str(copy) for copy in copies if copy.exists())]
 

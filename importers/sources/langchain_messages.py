@@ -6,14 +6,7 @@ from importers.wire import anthropic_messages, openai_chat
 from importers.wire.common import Reply
 from storage.model import Json, JsonObject, Usage
 
-_ROLES = {
-    "human": "user",
-    "ai": "assistant",
-    "system": "system",
-    "tool": "tool",
-    "function": "tool",
-    "chat": "user",
-}
+_ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "tool", "chat": "user"}
 # Blocks that repeat what `tool_calls` holds.
 _CALL_BLOCKS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call", "input_json_delta")
 _REASONING_BLOCKS = ("thinking", "reasoning", "reasoning_content")

@@ -20,13 +20,7 @@ _NO_REPLY_PATHS = re.compile(
 _MAX_PATH_CHARS = 500
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use", "image")
 _RESPONSES_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
-_RESPONSES_ITEMS = (
-    "reasoning",
-    "function_call",
-    "function_call_output",
-    "custom_tool_call",
-    "web_search_call",
-)
+_RESPONSES_ITEMS = ("reasoning", "function_call", "function_call_output", "custom_tool_call", "web_search_call")
 
 
 def path_of(url: str) -> str:

@@ -4,27 +4,8 @@ import re
 from collections.abc import Iterable
 
 from importers.values import as_count, as_dict, as_list, as_name, as_text, dig, without
-from importers.wire.common import (
-    Decoded,
-    Reply,
-    function_fields,
-    function_spec,
-    joined_text,
-    spoken_by,
-    unknown,
-)
-from storage.model import (
-    Json,
-    JsonObject,
-    Media,
-    Part,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-    ToolSpec,
-    Usage,
-)
+from importers.wire.common import Decoded, Reply, function_fields, function_spec, joined_text, spoken_by, unknown
+from storage.model import Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolResult, ToolSpec, Usage
 
 HISTORY = "contents"
 REQUEST_KEYS = frozenset(

@@ -168,15 +168,9 @@ class Run:
         if key not in self._setups:
             api = wire.WIRES[decision.api]
             system, tools = api.system(request) or self.transcript.system, tuple(api.tools(request))
-            add_system, add_tools = (
-                lacks_system and not system,
-                lacks_tools and not tools and bool(supplied.tools),
-            )
+            add_system, add_tools = (lacks_system and not system, lacks_tools and not tools and bool(supplied.tools))
             self._setups[key] = Setup(
-                supplied.system if add_system else system,
-                supplied.tools if add_tools else tools,
-                add_system,
-                add_tools,
+                supplied.system if add_system else system, supplied.tools if add_tools else tools, add_system, add_tools
             )
         return self._setups[key]
 

@@ -61,12 +61,7 @@ def confirm(yes: bool) -> None:
 
 
 def follow(
-    library: Library,
-    id: str,
-    cap: Spend | None,
-    concurrency: int,
-    live: LiveTools | None,
-    retry_errors: bool = False,
+    library: Library, id: str, cap: Spend | None, concurrency: int, live: LiveTools | None, retry_errors: bool = False
 ) -> Experiment:
     """Runs it to its end, asking about each call that the recording cannot answer."""
     while True:

@@ -8,17 +8,7 @@ import typer
 
 from storage.model import Finding, JsonObject, StudioError
 from studio import figures
-from studio.cli.common import (
-    AsJson,
-    Db,
-    Project,
-    ToolsFile,
-    open_library,
-    print_json,
-    print_table,
-    say,
-    warn,
-)
+from studio.cli.common import AsJson, Db, Project, ToolsFile, open_library, print_json, print_table, say, warn
 from studio.supplying import read_supplied
 
 if TYPE_CHECKING:
@@ -48,11 +38,7 @@ def import_(
 
     def progress(reports: "list[FileReport]") -> None:
         if sys.stderr.isatty():
-            print(
-                f"{figures.count(sum(r.transcripts for r in reports), 'transcript')}…\r",
-                end="",
-                file=sys.stderr,
-            )
+            print(f"{figures.count(sum(r.transcripts for r in reports), 'transcript')}…\r", end="", file=sys.stderr)
 
     files = list(from_paths(paths))
     with helper_for(sum(file.size for file in files)) as helper:
@@ -111,25 +97,8 @@ def attach(
 
 def _listed(row: "TranscriptRow") -> JsonObject:
     keys = (
-        *(
-            "id",
-            "source_id",
-            "title",
-            "format",
-            "file",
-            "model",
-            "outcome",
-            "decisions",
-            "failed_calls",
-            "tool_calls",
-        ),
-        *(
-            "input_tokens",
-            "output_tokens",
-            "usage_complete",
-            "input_tokens_estimated",
-            "output_tokens_estimated",
-        ),
+        *("id", "source_id", "title", "format", "file", "model", "outcome", "decisions", "failed_calls", "tool_calls"),
+        *("input_tokens", "output_tokens", "usage_complete", "input_tokens_estimated", "output_tokens_estimated"),
         *("carried_tokens", "copied_decisions", "cost_usd"),
     )
     estimated = row.cost_usd is not None and not row.usage_complete

@@ -86,11 +86,7 @@ def _findings(library: Library, opened: Opened) -> Iterator[JsonObject]:
         yield {**{key: getattr(finding, key) for key in keys}, "decisions": " ".join(map(str, finding.decisions))}
 
 
-_ROWS: dict[Table, Rows] = {
-    "decisions": _decisions,
-    "results": _results,
-    "findings": _findings,
-}
+_ROWS: dict[Table, Rows] = {"decisions": _decisions, "results": _results, "findings": _findings}
 
 
 def frame(library: Library, ids: Iterable[str], table: Table, masker: Masker | None = None) -> pd.DataFrame:

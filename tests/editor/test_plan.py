@@ -12,16 +12,7 @@ from studio.replay.endpoints import Endpoint
 from studio.replay.plan import continued, fitted, plan, preview
 from studio.replay.translate.working import Turn
 from studio.replay.trimming import PRUNED
-from tests.editor.logs import (
-    APIS,
-    RESULT,
-    SCHEMA,
-    conversation,
-    differences,
-    exchange,
-    planned,
-    run_of,
-)
+from tests.editor.logs import APIS, RESULT, SCHEMA, conversation, differences, exchange, planned, run_of
 from tests.provider_contract import problems, signature
 
 each_api = pytest.mark.parametrize("api", APIS)

@@ -178,12 +178,7 @@ def test_one_bad_line_refuses_the_suite_and_is_named(second, cause):
 def test_a_suite_cannot_name_an_endpoint():
     line = {"messages": "Hi", "expect": {"tool": None}, "base_url": "http://127.0.0.1:9", "api_key_env": "HOME"}
     [read] = suites.read(from_bytes("suite.jsonl", json.dumps(line).encode()))
-    assert read.keys() == {
-        "name",
-        "api",
-        "messages",
-        "expect",
-    }
+    assert read.keys() == {"name", "api", "messages", "expect"}
 
 
 def test_saved_decisions_carry_the_edit_and_go_with_their_transcript(library, load):

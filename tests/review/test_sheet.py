@@ -46,8 +46,7 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_label(session, text):
 
 
 @pytest.mark.parametrize(
-    ("id", "saved"),
-    [("012345678901", "12345678901"), ("987654321098", "9,87654E+11"), ("123456789e02", "12345678900")],
+    ("id", "saved"), [("012345678901", "12345678901"), ("987654321098", "9,87654E+11"), ("123456789e02", "12345678900")]
 )
 def test_an_id_that_a_spreadsheet_took_for_a_number_is_still_found(runs, session, id, saved):
     [opened] = runs(1, 50)

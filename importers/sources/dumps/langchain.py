@@ -31,7 +31,5 @@ def is_surely_message(value: Json) -> bool:
 
 
 SOURCE = ItemList(is_surely_message, "messages").source(
-    "langchain",
-    transcript,
-    omits="A LangChain message list has no tool definitions, and often no system prompt.",
+    "langchain", transcript, omits="A LangChain message list has no tool definitions, and often no system prompt."
 )

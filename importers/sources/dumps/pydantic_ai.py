@@ -112,7 +112,5 @@ def is_message(value: Json) -> bool:
 
 
 SOURCE = ItemList(is_message, "messages").source(
-    "pydantic-ai",
-    transcript,
-    omits="A Pydantic AI history has no tool definitions.",
+    "pydantic-ai", transcript, omits="A Pydantic AI history has no tool definitions."
 )

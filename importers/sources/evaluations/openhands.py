@@ -142,7 +142,5 @@ def _is_event(value: Json) -> bool:
 
 
 SOURCE = ItemList(_is_event, "history", "trajectory", "events", "items").source(
-    "openhands",
-    _run,
-    omits="OpenHands leaves out the usage of some replies, and the text of those that it rejects.",
+    "openhands", _run, omits="OpenHands leaves out the usage of some replies, and the text of those that it rejects."
 )

@@ -131,12 +131,7 @@ def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
         if tool.strict or before.strict:
             st.toggle("Strict", bool(tool.strict), **desk.on_change(f"strict {name}", lambda on: change(strict=on)))
     desk.text_area(
-        "Description",
-        f"about {name}",
-        before.description,
-        tool.description,
-        lambda v: change(description=v),
-        height=96,
+        "Description", f"about {name}", before.description, tool.description, lambda v: change(description=v), height=96
     )
     schemas = [indented(spec.parameters) if spec.parameters is not None else "" for spec in (before, tool)]
     show_diff((before.name, tool.name), (before.description, tool.description), (schemas[0], schemas[1]))
