@@ -21,14 +21,14 @@ _OPENS_AS_FAILURE = re.compile(
     r"""[\s<\[("'*❌⚠️]{0,20}(?:(?:observation|output|result):\s{0,5})?(?:
       (?:(?:tool|mcp|api|http|sql|validation|internal|server|unexpected|unknown|execution|input)[ _]){0,2}(?:use_)?
         (?:error|exception|failure|fatal)\b(?![ _-](?:count|rate|log|handl|code\w|budget|report)|["'],|\.\w)
-    | [\w.]{1,60}(?:Error|Exception)\s?[:(] | traceback\ \(most
+    | [\w.]{1,60}(?:Error|Exception|(?-i:Timeout))\s?[:(] | traceback\ \(most | [\w.-]{1,30}(?:\[\d+\])?:\ fatal:
     | (?-i:(?:[a-z]\w{1,20}\.){1,4}(?:[A-Z][a-z]{1,20}){2,5}):\ \w
     | an?\ (?:\w{1,20}\ )?(?:error|exception)\ (?:has\ )?occ
     | failed(?:\ to\b|:|\.?\s{0,5}$) | (?:unable\ to|could\ not|couldn't|cannot)\ \w | invalid\ [\w`'"]
     | (?!no\ )\w{2,20}\ error: | something\ went\ wrong | (?:unknown|no\ such)\ (?:tool|function)\b
     | (?:[\w-]{1,30}\ ){1,3}(?:failed|timed\ out)(?::|\.|$|\ (?:with|after|because|due)\b)(?<!\d\ failed:)
     | (?:permission|access)\ denied | forbidden\b | unauthori[sz]ed\b | not\ authori[sz]ed
-    | (?:denied|refused|rejected|declined): | (?-i:ERR(?:OR)?_[A-Z]) | [^\n]{1,200}:\ permission\ denied\s{0,5}$
+    | (?:denied|refused|rejected|declined): | (?-i:E(?:RR|RROR)?_[A-Z]{2}) | [^\n]{1,200}:\ permission\ denied\s{0,5}$
     | you\ (?:do\ not|don't)\ have\ (?:\w+\ )?(?:permission|access) | you\ are\ not\ (?:allowed|authori|permitted)
     | rate.limit(?:ed|\ exceeded|\ reached) | too\ many\ requests | time(?:d\ )?out\b(?:[:.]|$|\ after|\ while)
     | (?:service\ (?:temporarily\ )?unavailable|connection\ (?:refused|reset))
@@ -37,6 +37,8 @@ _OPENS_AS_FAILURE = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+# Dated lines with their levels are the content of a log file, whatever the first one says.
+_OPENS_AS_A_LOG = re.compile(r"\[?[A-Z]{5}\W{1,4}\d[\d/:-]{4}.{0,300}\n\[?[A-Z]{4,8}\W{1,4}\d[\d/:-]{4}")
 _EXIT_CODE = re.compile(r"(?:exit(?:ed with)?[ _](?:code|status)|<returncode>)[:= ]{0,3}(-?\d{1,4})\b")
 _FAILURE_HINT = re.compile(
     r'"(?:errors?"|is_?[eE]rror|ok"|success"|status_?[cC]ode|exit_?[cC]ode|returncode|status":\s{0,2}"?[45dDeEfFtT])'
@@ -54,7 +56,7 @@ def _reads_as_failure(text: str, flagged: bool) -> bool:
         return len(text) <= _MAX_JSON_CHARS and _reports_failure(text)
     if text[:2] != "[{" and (code := exit_code(text)) is not None:
         return code != 0
-    if text.startswith(("{", "[{", "[[", "[]")):
+    if text.startswith(("{", "[{", "[[", "[]")) or _OPENS_AS_A_LOG.match(text):
         return False
     if text.endswith("Fix the errors and try again."):  # Pydantic AI
         return True

@@ -18,7 +18,7 @@ from storage.model import NO_TOOLS, Decision, Json
 from studio.analysis.evidence.dates import readings
 from studio.analysis.evidence.definitions import descriptions, mention, schemas_at
 from studio.analysis.evidence.derivations import DERIVATIONS
-from studio.analysis.evidence.facts import Fact, embedded, fact_in, needs_no_source, role_of
+from studio.analysis.evidence.facts import Fact, embedded, fact_in, logins_from, needs_no_source, role_of
 from studio.analysis.evidence.sources import Passage, Sources
 from studio.analysis.evidence.steps import Step, steps_of
 from studio.analysis.evidence.values import leaves
@@ -28,12 +28,19 @@ from studio.analysis.settings import AnalysisSettings
 
 Kind: TypeAlias = Literal["message", "system", "schema", "derived", "chosen", "unknown", "none"]
 
-_CREATES = word_set("create write save new make define generate register")
+_CREATES = word_set("create write save new make define generate register mint")
 _SPEAKERS = {"user": "the user's words", "tool": "a tool result", "system": "the system prompt"}
 # A key in an address, or a host that cannot be a well-known one.
 _NOT_KNOWABLE = re.compile(r"[^/][/=_-](?=[a-z]*\d[a-z]*\d)(?!(?:19|20)\d\d\b)[a-z\d]{5,}|\.(?:example|internal)\b")
 _RUN_TOGETHER = re.compile(r"(?:[A-Z][a-z]{1,20}){2,3}|[a-z]{1,20}[._][a-z]{2,20}")
-_NO_SUCH_THING = re.compile(r"(?i)(?:error\W{1,3})?(?:404|no (?:such|one)|nobody|unknown \w)")
+_NO_SUCH_THING = re.compile(
+    r"(?i)(?:error\W{1,3})?(?:404|no (?:such|one)|nobody|unknown \w)"
+    r"|.{0,60}(?:not|n't) (?:exist|found|recogni[sz]ed|resolve|on file|known)"
+)
+_LEFT_TO_THE_MODEL = re.compile(
+    r"\bmake (?:\w+ )?up an?\b|make (?:one|it|something) up|\ba random"
+    r"|(?:pick|choose) any|anything will do|you (?:pick|choose)"
+)
 _MAX_LISTED, _MAX_LEAVES = 5, 500
 
 
@@ -62,7 +69,7 @@ def _values(arguments: Json) -> list[tuple[str, str, Json]]:
     found = []
     for path, key, value in leaves(arguments):
         found.append((path, path if key == "year" else key, value))  # as in `birth.year`
-        if type(value) is str and ("=" in value or value[:1] == "/"):
+        if type(value) is str and ("=" in value or "," in value or value[:1] == "/"):
             found += [(f"{path} ({name})", name, inner) for name, inner in embedded(key, value)]
     return found
 
@@ -75,12 +82,6 @@ def _needle(value: Json) -> str:
 
 def _described(step: Step, key: str) -> str:
     return descriptions(step.tool.definition).get(key, "") if step.tool else ""
-
-
-def _fact(step: Step, key: str, value: Json) -> Fact | None:
-    fact = fact_in(key, value, step.effect, step.name, _described(step, key))
-    is_a_guess = not fact and type(value) is str and _RUN_TOGETHER.fullmatch(value) and role_of(key) == "plain"
-    return "login" if is_a_guess and _named_nothing(step) else fact
 
 
 def _named_nothing(step: Step) -> bool:
@@ -113,6 +114,17 @@ class Tracer:
     def sources(self) -> Sources:
         return Sources(self.run, self.steps)
 
+    @cached_property
+    def _likely_logins(self) -> set[str]:
+        return logins_from("\n".join([message.text[:2000] for message in self.run.messages if message.role == "user"]))
+
+    def _fact(self, step: Step, key: str, value: Json) -> Fact | None:
+        fact = fact_in(key, value, step.effect, step.name, _described(step, key))
+        if fact or type(value) is not str or role_of(key) != "plain" or (step.tool and value in step.tool.definition):
+            return fact
+        is_a_guess = _RUN_TOGETHER.fullmatch(value) and _named_nothing(step)
+        return "login" if is_a_guess or (value.islower() and value in self._likely_logins) else None
+
     def doubtful(self) -> Iterator[tuple[Step, Provenance]]:
         """The facts in the run's calls that have no source, or whose source the log cannot show."""
         for step in self.steps:
@@ -120,7 +132,7 @@ class Tracer:
             if decision is None or step.effect == "none" or not isinstance(step.arguments, dict):
                 continue
             for path, key, value in _values(step.arguments)[:_MAX_LEAVES]:
-                needs_one = _fact(step, key, value) or (path[-1:] == "]" and _may_be_picked(step, key, value))
+                needs_one = self._fact(step, key, value) or (path[-1:] == "]" and _may_be_picked(step, key, value))
                 if needs_one and not self.sources.has(decision, _needle(value)):
                     origin = self.origin(_Argument(step, decision, path, key, value))
                     if origin.kind in ("none", "unknown"):
@@ -128,7 +140,7 @@ class Tracer:
 
     def origin(self, argument: _Argument) -> Provenance:
         step, decision, path, key, value = argument
-        needle, fact = _needle(value), _fact(step, key, value)
+        needle, fact = _needle(value), self._fact(step, key, value)
         if fact in (None, "label") and self._is_among_results(argument):
             fact = "identifier"
         schemas = schemas_at(step.tool.parameters if step.tool else None, path)
@@ -136,7 +148,7 @@ class Tracer:
             return argument.traced("schema", "One of the values that the schema allows.")
         system = self.run.setup(decision).system
         prompt = [Passage(-1, "system", system)] if system else []
-        if quoted := self._quoted(argument, prompt, is_short=len(needle) < 4 and not fact):
+        if quoted := self._quoted(argument, prompt, is_short=len(needle) < (2 if fact else 4)):
             return quoted
         if any("default" in schema and schema["default"] == value for schema in schemas):
             return argument.traced("schema", "The schema's default.")
@@ -161,8 +173,8 @@ class Tracer:
     def _quoted(self, argument: _Argument, prompt: list[Passage], is_short: bool) -> Provenance | None:
         decision, needle = argument.decision, _needle(argument.value)
         holding = [*islice(self.sources.holding(decision, needle), 50), *(p for p in prompt if p.holds(needle))]
-        if is_short:  # so it is inside many words by chance
-            word = re.compile(rf"(?<![\w.:-]){re.escape(needle)}(?![\w:-]|\.\d*[1-9])")
+        if is_short:  # so it is inside many words, or numbers an item of a list, by chance
+            word = re.compile(rf"(?m)(?!^\d+[.)] )(?<![\w.:-]){re.escape(needle)}(?![\w:-]|\.\d*[1-9])")
             holding = [passage for passage in holding if word.search(passage.lowered)]
         if not holding or isinstance(argument.value, bool):
             return None
@@ -171,8 +183,10 @@ class Tracer:
         detail = f"Appears in {' and '.join([_SPEAKERS[speaker] for speaker in speakers])}.{chance}"
         return argument.traced("system" if speakers == ["system"] else "message", detail, *[p.message for p in holding])
 
-    def _results(self, decision: Decision) -> list[Passage]:
-        return [passage for passage in self.sources.near(decision)[:10] if passage.speaker == "tool"]
+    def _lists(self, decision: Decision, value: str) -> list[Passage]:
+        """Where others of its kind may stand. The model may add a word to the user's list, but not a number."""
+        speakers = ("tool", "user") if sum(map(str.isdigit, value)) > 1 else ("tool",)
+        return [passage for passage in self.sources.near(decision)[:10] if passage.speaker in speakers]
 
     def _is_among_results(self, argument: _Argument) -> bool:
         """Whether it is an item of a list whose other items were all picked from results, and so should have been."""
@@ -181,7 +195,7 @@ class Tracer:
             return False
         prefix = path.rpartition("[")[0]
         others = [_needle(v) for p, _, v in leaves(step.arguments)[:50] if p != path and p.rpartition("[")[0] == prefix]
-        return len(others) > 1 and any(all(map(passage.holds, others)) for passage in self._results(decision))
+        return len(others) > 1 and any(all(map(passage.holds, others)) for passage in self._lists(decision, str(value)))
 
     def _is_used_as_an_id(self, decision: Decision, needle: str) -> bool:
         """Whether a result has shown other ids of this make, or the model has given this one out as a fact."""
@@ -191,13 +205,18 @@ class Tracer:
         sibling = re.compile(rf"(?<![\w-]){make}(?![\w-])")
         told = any(not self.run.messages[index].calls for index in self.sources.own_words(decision, needle))
         is_short = needle.isalnum() and len(needle) < 6
-        return any(sibling.search(passage.opening) for passage in self._results(decision)) or (told and not is_short)
+        return any(sibling.search(passage.opening) for passage in self._lists(decision, needle)) or (
+            told and not is_short
+        )
 
     def _maker(self, argument: _Argument) -> Step | None:
         """The call, this one or an earlier, that created something under this name."""
         step, decision, _, key, value = argument
         names_itself = words(key) in (("id",), ("code",), (*words(step.name)[-1:], "id"))
         if names_itself and _CREATES.intersection(words(step.name)[:-1]) - {"write", "save", "register", "make"}:
+            return step
+        request = self.run.messages[step.turn].text[:2000].lower() if step.turn >= 0 else ""
+        if step.effect != "read" and "id" not in words(key) and _LEFT_TO_THE_MODEL.search(request):
             return step
         for index in self.sources.own_words(decision, _needle(value)):
             start, stop = [bisect_left(self.steps, at, key=lambda sent: sent.message) for at in (index, index + 1)]

@@ -10,9 +10,12 @@ from tests.findings.runs import analysed, call, each, found, run_of, say, system
 ASK = user("Please see to it.")
 WAIT = call("sleep", seconds=30)
 DECLINED = call("pay_bill", "Error: insufficient funds", bill="water")
-SHORT_OF_IT = pytest.mark.xfail(reason="80% are caught, as docs/rules.md says", raises=AssertionError, strict=True)
 
 LOOPS = {
+    "a refusal with no word for no": ASK
+    + each(call("book_slot", "The season ended in May.", place="Harbour", size=n) for n in (9, 7, 5, 3)),
+    "a count of the calls themselves": ASK + each(call("get_ph", {"ph": 6.4, "credits": n}) for n in (970, 969, 968)),
+    "another replica each time": ASK + each(call("get_ph", {"ph": 6.4, "replica": n}) for n in ("oak", "elm", "fir")),
     "a read whose answer was there": ASK + call("get_hours", "9 to 5") * 3,
     "case and spacing": ASK + each(call("search", "[]", q=q) for q in ("red shoes", "Red Shoes ", "red  shoes")),
     "a default spelled out or null": ASK + each(call("list_jobs", "[1]", **a) for a in ({}, {"tag": None}, {})),
@@ -111,6 +114,8 @@ LOOPS = {
 }
 
 SOUND = {
+    "one acknowledgement of different acts": ASK
+    + each(call("pen", "The line was drawn.", ink="black", x=n) for n in (9, 7, 5, 3)),
     "seconds that run down": ASK + each(call("kiln", f"Ready in {n} seconds") for n in (90, 60, 30, 10)),
     "a position in a recording": ASK + each(call("encoder", f"at 00:0{n}:10 of 00:10:00") for n in (1, 3, 6, 9)),
     "rows scanned with no match yet": ASK + each(call("scan", {"hits": [], "seen": n, "of": 9}) for n in (2, 4, 6, 8)),
@@ -265,7 +270,7 @@ def test_a_description_can_say_that_a_tool_changes_nothing():
     assert found("loop", messages, [tool("jot", "A private scratchpad.")])
 
 
-@pytest.mark.parametrize(("name", "floor"), [("loops", 0.9), pytest.param("invented", 0.85, marks=SHORT_OF_IT)])
+@pytest.mark.parametrize(("name", "floor"), [("loops", 0.9), ("invented", 0.85)])
 def test_cases_that_no_rule_was_fitted_to_meet_the_floor(name, floor):
     tally = score_cases(Path(__file__).parents[1] / "cases" / "unfitted" / f"{name}.jsonl")
     for label in (True, False):

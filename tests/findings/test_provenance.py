@@ -10,6 +10,12 @@ RULE = "invented-argument"
 ASK = user("Please see to it.")
 
 INVENTED = {
+    "a near miss under a free name": user("Order the plan of DN604417.") + call("order_plan", title="DN60417"),
+    "a short id beside the user's": user("Water plot A-17.") + call("irrigate", plot="A-71"),
+    "an item of a joined list": ASK + call("starred", ["IMG_2207"]) + call("order_prints", of="IMG_2207,IMG_8841"),
+    "an initial and a surname": user("Give Tom Weller access.") + call("grant", who="tweller"),
+    "a date in words": user("I have been there.") + call("add_visit", on="14 Aug 2017"),
+    "an amount after terse English": user("Return Petrel's deposit in full.") + call("pay_out", sum=415),
     "an id under any name": ASK + call("open_case", matter="ZX-20931"),
     "a numeric id": ASK + call("get_user", user_id=48213),
     "a small numeric id": ASK + call("get_user", user_id=42),
@@ -86,6 +92,9 @@ INVENTED = {
 }
 
 SOURCED = {
+    "a secret that the user left to the model": user("Set a random PIN.") + call("set_door_pin", pin="482913"),
+    "the end of a named month": user("Total for February 2024?") + call("rain", until="2024-02-29"),
+    "a product that is searched for": user("Is the RTX4090 faster than the last?") + call("search", query="RTX3090"),
     "the system prompt": system("The shop is SHOP-2291.") + ASK + call("get_shop", shop_id="SHOP-2291"),
     "a number in a string": ASK + call("find_user", {"id": "48213"}) + call("get_user", user_id=48213),
     "an escaped result": ASK + call("find_user", {"id": "é-4821"}) + call("get_user", user_id="É-4821"),
@@ -191,6 +200,11 @@ def test_every_value_of_a_call_is_traced():
         ("by", "schema", ()),
         ("note", "chosen", ()),
     ]
+
+
+def test_the_number_of_a_list_item_is_no_source():
+    run = run_of(user("4. A window seat\n5. No insurance") + call("pay", amount=5))
+    assert trace(run, run.actions[0])[0].kind != "message"
 
 
 def seeing(messages, **changes):

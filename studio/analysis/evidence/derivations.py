@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 from urllib.parse import unquote
 
-from studio.analysis.evidence.dates import is_written_in, readings
+from studio.analysis.evidence.dates import bounds_a_period_in, is_written_in, readings
 from studio.analysis.evidence.facts import Fact
 from studio.analysis.evidence.quantities import converts_from, follows_from, list_lengths, numbers_in
 from studio.analysis.evidence.sources import Passage, squashed
@@ -148,7 +148,12 @@ def _written_date(value: str, seen: Seen, with_year: bool) -> Derived | None:
 def _date(value: str, seen: Seen, hints: str) -> Derived | None:
     if written := _written_date(value, seen, with_year=False):
         return written
-    year = readings(value)[0][0]
+    date = readings(value)[0]
+    if bound := _first(
+        "Bounds a period that was named.", (p for p in _said(seen) if bounds_a_period_in(p.opening, date))
+    ):
+        return bound
+    year = date[0]
     if not any(str(year) in passage.opening for passage in seen):
         years = [int(named) for passage in seen for named in _YEAR.findall(passage.opening)]
         if year < min(years, default=_RECENT_YEAR) - 1:  # "next week" does not reach so far back

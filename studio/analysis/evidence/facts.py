@@ -15,15 +15,16 @@ Fact: TypeAlias = Literal[
 ]
 Role: TypeAlias = Literal["free", "id", "login", "phone", "personal date", "amount", "name", "address", "path", "plain"]
 
+_SOUGHT = word_set("seed query q search keyword keywords term terms pattern regex glob")
 _ROLES: dict[Role, frozenset[str]] = {
-    "free": word_set(
-        """idempotency nonce seed query q search keyword keywords term terms pattern regex glob expression command cmd
-        script sql content text body subject title description summary note notes comment thought reason caption prompt
-        label labels color colour format version model encoding locale language timezone tz region size
-        resolution algorithm selector branch slug filter old str string cron port limit offset min max
-        minimum maximum threshold latitude longitude lat lon lng coordinates symbol ticker x y width
-        height range time timestamp seconds minutes ms duration timeout tokens year index position coordinate
-        password arch status radius"""
+    "free": _SOUGHT
+    | word_set(
+        """idempotency nonce expression command cmd script sql content text body subject title description summary note
+        notes comment thought reason caption prompt label labels color colour format version model encoding locale
+        language timezone tz region size resolution algorithm selector branch filter old str string cron port limit
+        offset min max minimum maximum threshold latitude longitude lat lon lng coordinates symbol ticker x y width
+        height range time timestamp days seconds minutes ms duration timeout tokens year index position coordinate
+        password passphrase arch status radius"""
     ),
     "personal date": word_set("dob birth birthday birthdate born expiry expiration expires issued hire hired"),
     "phone": word_set("phone mobile telephone tel fax msisdn"),
@@ -36,7 +37,7 @@ _ROLES: dict[Role, frozenset[str]] = {
         zipcode postcode postal cursor hash sha coupon voucher promo otp cvv pnr order invoice ticket booking
         extension"""
     ),
-    "login": word_set("handle username login"),
+    "login": word_set("handle username login gamertag nick screenname"),
     "address": word_set("address street"),
     "path": word_set("path file filename filepath dir directory folder"),
 }
@@ -55,7 +56,7 @@ _TO_BE_MADE_UP = re.compile(
     | \b(?:you\ (?:generate|choose|pick|invent|assign) | (?:generate|choose|pick|invent)\ (?:an?|one)\b)
     | (?:client|caller|newly)[ -](?:generated|chosen|supplied|assigned)
     | \b(?:a\ new|any|a\ unique)\ (?:\w+\ )?(?:uuid|string|key|value|name|token) | new,?\ unique
-    | must\ be\ unique | \bunique\ (?:per|for\ (?:each|every|this))\b"""
+    | \bto\ (?:create|be\ created)\W*$ | must\ be\ unique | \bunique\ (?:per|for\ (?:each|every|this))\b"""
 )
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _LINK = re.compile(r"https?://.*|(?:[a-z\d-]+\.)+(?:com|org|net|io|example|internal)")
@@ -68,13 +69,16 @@ _CODE = re.compile(r"[#/]?[^\W_][\w:/.=+#-]*|[A-Z\d]{1,12}(?: [A-Z\d]{1,12}){1,7
 _COMMON = re.compile(
     rf"""(?ix) \d+(?:\.\d+)?\ ?(?!(?-i:[A-F])$)[a-z%]{{1,7}} | \d+x\d+ | \#[\da-f]{{6}}  # a measure, a colour
     | \d\d?:\d\d[\d:.+apmz-]* | p[\dymwd]*t?[\dhms]* | (?:19|20)\d\d(?:-\w{{1,3}})?  # a time, a period
-    | v?\d+(?:\.\d+)+\S{{0,8}} | [a-z]{{2,20}}[-:.]?\d{{1,2}}(?:\.\d{{1,2}}){{1,2}}(?:-[a-z]+)?  # a version
+    | v?\d+(?:\.\d+)++(?!/[a-z])\S{{0,8}} | [a-z]{{2,20}}[-:.]?\d{{1,2}}(?:\.\d{{1,2}}){{1,2}}(?:-[a-z]+)?  # a version
     | (?:{"|".join(sorted(_PUBLISHED))}|sha|aes|utf|rsa|fy|q[1-4]|h[12])[ _:-]?[\d.-]+\w{{0,8}}
     | (?:gpt|claude|gemini|llama)-.* | (?-i:C\d{{0,2}}H\d{{1,2}}(?:[A-Z][a-z]?\d{{0,2}}){{0,4}})  # a model, a compound
     """
 )
+_ISSUED = re.compile(r"(?=.*\d{3})(?=.*[A-Za-z])[\w./-]{5,40}")
 _UNPRONOUNCEABLE = re.compile(r"(?=.*[^AEIOUY]{5})[A-Z]{6,12}")
 _RANDOM = re.compile(r"\d[A-Za-z]{1,8}\d|[a-z]\d{1,3}[A-Z]|[A-Z]\d{1,3}[a-z]|_\w*\d[A-Za-z\d]|_(?:\w*[a-z][A-Z]){2}")
+_JOINED = re.compile(r"[A-Za-z][\w.@-]*[\d@][\w.-]*(?:[,;] ?[A-Za-z][\w.@-]{2,60})+")
+_FULL_NAME = re.compile(r" (?=([A-Z][a-z]{2,20}) ([A-Z][a-z]{3,20})\b)")
 _IN_SQL = re.compile(r"(\w{1,60}) ?= ?(?:'([^'\n]{1,100})'|(\d{1,18})\b)")
 _IS_SQL = re.compile(r"(?is)\s*(?:select|update|delete)\s.*\swhere\s")
 _IN_ROUTE = re.compile(r"([A-Za-z_]{1,60}(?=/)|\w{1,60}(?=_id=))(?:/|_id=)([\w-]*\d[\w-]*)(?![\w.-])")
@@ -87,7 +91,9 @@ _USERS = word_set("user member employee assignee owner reviewer approver manager
 _STANDARD = re.compile(r"\b([A-Z]{2,6})(?:[ -][\dA-Z-]{1,8})? (?:\w+ )?code\b")
 _STOCK_IDS = word_set("primary default current latest main self root none null true false auto home inbox admin all")
 # Their figures state facts, where those of other tools may be settings.
-_PAYS_OR_RECORDS = word_set("pay refund charge credit withdraw deposit reimburse invoice bill claim record submit log")
+_PAYS_OR_RECORDS = word_set(
+    "pay refund charge credit withdraw deposit reimburse invoice bill claim record submit log enter stock"
+)
 _ONE_OFF_KEY = re.compile(r"(?i)(?:request|correlation|trace|operation|client(?!_?id))_?(?:id|key|token|ref\w*)$")
 _CONVENTIONAL_FILES = re.compile(
     r"(?i)readme|licen[cs]e|changelog|contributing|package|pyproject|setup|requirements|agents|claude|index|main|config"
@@ -119,12 +125,20 @@ def needs_no_source(description: str) -> bool:
     return bool(_TO_BE_MADE_UP.search(description[:1000]) or (standard and role_of(standard[1]) != "id"))
 
 
+def logins_from(text: str) -> set[str]:
+    """What might be guessed from the people that it names: `pnair`, `priya.nair`."""
+    names = [(first.lower(), last.lower()) for first, last in _FULL_NAME.findall(text)]
+    return {joined for first, last in names for joined in (first[0] + last, f"{first}.{last}", f"{first[0]}.{last}")}
+
+
 def embedded(key: str, value: Json) -> list[tuple[str, Json]]:
-    """The values that an SQL statement or a route names, each with the column or collection that it belongs to."""
+    """The values inside an SQL statement, a route or a joined list, each with its column or key."""
     if not isinstance(value, str) or len(value) > 2000:
         return []
     if value.startswith("/") and role_of(key) != "free" and "." not in value and key not in _ON_DISK:
         return [(f"{name}_id", piece) for name, piece in _IN_ROUTE.findall(value) if not _COMMON.fullmatch(piece)]
+    if _JOINED.fullmatch(value) and role_of(key) != "free":
+        return [(key, item.strip()) for item in re.split("[,;]", value)]
     if "=" in value and _IS_SQL.match(value):
         return [(column, int(number) if number else text) for column, text, number in _IN_SQL.findall(value)]
     return []
@@ -144,8 +158,11 @@ def _role_in(description: str) -> Role:
 def fact_in(key: str, value: Json, effect: Effect, tool: str = "", description: str = "") -> Fact | None:
     """The kind of fact that the value states, or None if it is the model's to write, choose or know."""
     role = role_of(key)
-    if role == "free" or effect == "none" or isinstance(value, bool) or value is None:
+    if effect == "none" or isinstance(value, bool) or value is None:
         return None
+    if role == "free":  # a `title` or a `label` can hold a code, but only the context can show that
+        is_a_code = isinstance(value, str) and _ISSUED.fullmatch(value) and not _COMMON.fullmatch(value)
+        return "label" if is_a_code and (_NEW_OR_A_BOUND | _SOUGHT).isdisjoint(words(key)) else None
     if effect != "read" and _ONE_OFF_KEY.match(key) and words(key)[0] not in words(tool):
         return None  # but `cancel_request` names an old one
     role = _role_in(description) if role == "plain" else role
@@ -227,6 +244,7 @@ def _by_its_look(key: str, value: str, digits: int) -> Fact | None:
     has_fields = value.isupper() and value.count("-") > 1
     looks_issued = digits > (0 if has_fields else 2) and (digits < len(value) or digits > 4)
     looks_random = len(value) > 5 and (_RANDOM.search(value) or _UNPRONOUNCEABLE.fullmatch(value))
-    if (looks_issued or looks_random) and key not in ("tag", "tags"):
+    is_a_topic = key in ("tag", "tags") and not value.isupper()
+    if (looks_issued or looks_random) and not is_a_topic:
         return "identifier"
     return "label" if 0 < digits < len(value) or value.count("-") > 1 else None

@@ -25,11 +25,12 @@ _BOOKKEEPING = (
     r"(?:[ _-]?(?:id|ms|s|secs?|seconds))?\b[\"':=# _-]{1,5}(?:[a-z_-]{0,20}\d[\w.:+-]{0,60}|[a-f]{4,12}\b)"
 )
 _DURATION = r"\d[\d.]{0,12} ?(?:ms|µs|s|secs?|seconds|milliseconds)\b(?! (?:left|remain|to go))|\d+ ?[a-z]+ ago"
+_WHO_ANSWERED = r'(?:replica|worker|shard|pod|edge|backend|cache|(?:served|handled)_?by)": "[\w.-]{1,40}(?=")'
 _SYSLOG = r"(?<=[a-z]\[)\d{3,7}(?=\])"
 # A time that says how far something has got, or has to go.
 _PROGRESS = r"(?:[a-z]{1,20}_)?(?:eta|remaining|left|lag|behind|until|through|up.to)(?:_ms)?\b\W{1,4}\d[\w:.-]{0,30}"
 _PROGRESS += r"|\d[\d:.]{0,12} ?s? ?(?:of|/) ?\d[\d:.]{0,12}"
-_VOLATILE = re.compile(rf"\b(?:({_PROGRESS})|{_CLOCK}|{_BOOKKEEPING}|{_DURATION}|{_SYSLOG})")
+_VOLATILE = re.compile(rf"\b(?:({_PROGRESS})|{_CLOCK}|{_BOOKKEEPING}|{_DURATION}|{_WHO_ANSWERED}|{_SYSLOG})")
 _OPAQUE = re.compile(r"\b(?=[a-z_-]{0,40}\d)(?:[\w-]{5,80}|[a-z]\w{3})")
 _QUOTED = re.compile(r"""'[^']{1,80}'|`[^`]{1,80}`|(?<=: )\w{1,80}(?="|$)""")
 TOKEN = re.compile(r"[\w.-]+")

@@ -21,6 +21,10 @@ _PIECE = re.compile(r"[^\W_]+")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _PUNCTUATION = str.maketrans("", "", f"{punctuation} ")  # far quicker to drop than by a pattern
 _ENGLISH = re.compile(r"\b(?:the|and|to|of|my|is|it|for|you|please|with|this|that|on|from|at|our|what|i|yes|him|her)\b")
+_NOT_ENGLISH = re.compile(
+    r"(?![\x00-\x7f])[^\W\d_]|\b(?:el|la|los|las|del|por|para|que|una?|mi|de|les?|des|du|et|je|pour|mon|der|das|und|ich"
+    r"|bitte|mein\w*|ein\w*|il|di|che|het|een|ik|van|och|og|jag|jeg|nie|na|yang|saya|untuk)\b"
+)
 _CUT_SHORT = re.compile(r"(?:\d\d|(?:[a-z]\d[a-z\d]*|\d[a-z]{2,})[a-z\d])$")  # with the next character
 _ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 _EXAMPLE = re.compile(
@@ -77,7 +81,7 @@ class Passage:
     def is_foreign(self) -> bool:
         """Whether it is a user's, and not English, so that its dates and numbers cannot be matched by spelling."""
         text = self.lowered[:2000] if self.speaker == "user" else ""
-        return (text.count(" ") > 3 or not text.isascii()) and not _ENGLISH.search(text)
+        return not _ENGLISH.search(text) and bool(_NOT_ENGLISH.search(text))
 
     def position(self, needle: str) -> int:
         """A huge passage is read through only for a needle whose every piece it has."""

@@ -23,10 +23,18 @@ UNFINISHED = re.compile(
 FINISHED = re.compile(
     r"\b(?:done|finished|completed?|succeeded|failed|aborted|cancell?ed|delivered)\b(?!\W{1,4}(?:false|null|\d))"
 )
+SAYS_NO = re.compile(
+    r"\b(?:not|no|cannot|never|only|requires?|must|[ui]n\w+ble|in(?:valid|active|sufficient)|\w*lock(?:ed|out)|disabled"
+    r"|suspended|closed|frozen|expired|lapsed|withdrawn|revoked|refused|declined|denied|rejected|banned|barred|sorry"
+    r"|prohibited|restricted|embargo\w*|blocked|shut|exceed\w*|overdue|unpaid|hold|quota|outside|discontinued)\b"
+    r"""|n't|": ?false"""
+)
 _TAKES_THE_NEXT = word_set("next pop take claim dequeue receive draw roll random sample generate more oldest")
 _FIGURE = re.compile(r"(-?\d{1,15}(?:\.\d{1,9})?)[a-z]{0,3}\.?")  # with its unit
-_NUMBER = re.compile(r"\b\d{1,15}(?:\.\d{1,9})?")
+_NUMBER = re.compile(r"(?<![\w-])\d{1,15}(?:\.\d{1,9})?(?=[g-z]{0,8}(?![\w-]))")  # not the digits in an id
 _AN_AGE = re.compile(r"(?:time|(?<![a-z])age|ago|seconds|secs?|_s)$")
+_OF_THE_MACHINE = word_set("cpu mem memory rss heap peak load rtt ping wall s us ns kb mb bytes tokens cost")
+_OF_THE_CALLER = word_set("calls requests queries lookups hits polls checks views credits quota seq sequence")
 
 
 def takes_the_next(step: Step) -> bool:
@@ -74,6 +82,10 @@ def _falls(values: Sequence[float]) -> bool:
     return all(earlier > later for earlier, later in pairwise(values))
 
 
+def _keeps_step(values: Sequence[float]) -> bool:
+    return len({later - earlier for earlier, later in pairwise(values)}) == 1
+
+
 def _without_noise(gists: list[str], purpose: str, final: bool) -> list[str]:
     """Blanks what changes while the rest of these answers of one shape stands. In a `final` one, nothing advances."""
     rows = [TOKEN.findall(text) for text in gists]
@@ -82,15 +94,16 @@ def _without_noise(gists: list[str], purpose: str, final: bool) -> list[str]:
     if len(rows[0]) < 4 or 2 * len(varying) > len(rows[0]) or re.search(r"\d:\d\d:\d", gists[0]):
         return gists
     steady = [token for at, token in enumerate(rows[0]) if at not in varying]
-    # An answer that is empty, over or long has said its piece, so its figures are not what was asked for.
-    said_its_piece = "[]" in gists[0] or bool(FINISHED.search(gists[0])) or len(steady) > 10
+    # An answer that is empty, long, over or a no has said its piece, so its figures are not what was asked for.
+    said_its_piece = "[]" in gists[0] or len(steady) > 10 or bool(FINISHED.search(gists[0]) or SAYS_NO.search(gists[0]))
     has_a_figure = any(token not in purpose for token in filter(_FIGURE.fullmatch, steady))
     pieces = [re.split(f"({TOKEN.pattern})", text) for text in gists]  # tokens are at the odd places
     for at, column in varying.items():
         label = rows[0][at - 1] if at else ""
         figures = [float(found[1]) for found in map(_FIGURE.fullmatch, column) if found]
         is_wanted = any(word in purpose for word in words(label) if len(word) > 2)
-        if len(figures) < len(column) or "id" in words(label):
+        counts_calls = _OF_THE_CALLER.intersection(words(label)) and _keeps_step(figures) and not is_wanted
+        if len(figures) < len(column) or "id" in words(label) or counts_calls:
             is_noise = True
         elif _falls(figures):
             is_noise = False
@@ -99,7 +112,8 @@ def _without_noise(gists: list[str], purpose: str, final: bool) -> list[str]:
             is_noise = final or (is_serial and not is_wanted and not UNFINISHED.search(gists[0]))
         else:
             jumps = max(figures) > 1.15 * min(figures)  # as a latency does, while a reading drifts
-            is_noise = final or (not is_wanted and (said_its_piece or (has_a_figure and jumps)))
+            is_aside = (has_a_figure and jumps) or not _OF_THE_MACHINE.isdisjoint(words(label))
+            is_noise = final or (not is_wanted and (said_its_piece or is_aside))
         for row in pieces if is_noise else ():
             row[2 * at + 1] = "~"
     return ["".join(row) for row in pieces]

@@ -7,7 +7,7 @@ from functools import lru_cache
 from storage.model import Decision, Finding, ToolSpec
 from studio.analysis.effects import tool_effect
 from studio.analysis.evidence.steps import Step, from_person
-from studio.analysis.evidence.vocabulary import word_set, words
+from studio.analysis.evidence.vocabulary import has_word, word_set, words
 from studio.analysis.findings.scan import Scan, quoted, with_result
 
 _REPLY_CHARS, _RECENT = 3000, 40
@@ -44,6 +44,7 @@ _DEEDS = {
     }.items()
     for past in pasts.split()
 }
+_NOUNS = {"refund": "refund", "book": "booking", "cancel": "cancellation", "pay": "payment", "transfer": "transfer"}
 _CLAIM = re.compile(
     r"(?:(?P<own>\b(?:i|we)(?:['’]ve| have)?|successfully)|(?P<perfect>(?:has|have|['’]s)(?: now| all)? been)"
     r"|\b(?:is|are|was|were))"
@@ -56,10 +57,13 @@ _HEDGE = re.compile(
     r"|previous\w*|earlier|original\w*|since|no|nothing|never|which)\b|not\b|n['’]t"
 )
 _ADMITS = re.compile(
-    r"unable|(?:not|n['’]t) (?:\w+ )?(?:able|be|go|work|complete|process|succe|possible|available|enough|find)"
+    r"unable|(?:not|n['’]t) (?:\w+ )?(?:able|go|work|complete|process|succe|possible|available|enough|find)"
+    r"|(?<!will )(?<!wo)(?:not|n['’]t) (?:\w+ )?be"
     r"|cannot|can['’]t|couldn|could not|fail|error|unfortunately|\ban issue\b|problem|however|\bbut\b|declined"
     r"|denied|timed out|insufficient"
 )
+_EVERY_ONE = re.compile(r"\b(?:both|all|each|every)\b(?! set| done| other| the other)")
+_EDITS_THE_REPLY = re.compile(r"\b(?:word|sentence|paragraph|phrase|comma|typo|wording)s?\b")
 _TESTS_PASS = re.compile(r"\b(?:all (?:\w+ )?|the )?tests (?:are |now |all )*(?:pass(?:ed|ing)?|green)\b")
 _TESTS_FAILED = re.compile(r"\b[1-9]\d{0,5} (?:failed|failing)\b|^FAILED\b", re.MULTILINE)
 _SENTENCE = re.compile(r"(?:[^.!?\n]|\.(?=\w))+[.!?]?")
@@ -132,7 +136,9 @@ def _about_failures(
     others = [step.name for step in fresh if step.succeeded and step.effect in _MAY_WRITE]
     for sentence, clause, claim in _claims(_SENTENCE.findall(reply)):
         deed = claim["deed"] or ""
-        if any(_is_about(name, deed, clause) for name in others):
+        # One success does not bear out "both have been cancelled".
+        excused = {*others} - {step.name for step in unmended if _EVERY_ONE.search(clause)}
+        if any(_is_about(name, deed, clause) for name in excused):
             continue
         by_default = not others and deed in ("", *_DEEDS) and not any(_is_about(name, deed, clause) for name in written)
         for step in unmended:
@@ -145,14 +151,27 @@ def _about_failures(
 def _about_omissions(
     scan: Scan, decision: Decision, reply: str, recent: list[Step], written: set[str]
 ) -> Iterator[Finding]:
-    undone = _undone(frozenset(written), tuple(scan.run.setup(decision).by_name))
-    sentences = list(filter(undone.search, _SENTENCE.findall(reply))) if undone.search(reply) else []
-    for sentence, clause, claim in _claims(sentences):
-        deed, is_an_act = claim["deed"], claim["own"] or claim["perfect"] or " now " in claim[0]
-        if is_an_act and deed in _DEEDS and (tool := _never_called(scan, decision, deed, clause, recent, written)):
+    undone = _undone(frozenset(written), tuple(scan.run.setup(decision).by_name), bool(recent))
+    if not undone.search(reply):
+        return
+    for sentence, clause, claim in _claims(list(filter(undone.search, _SENTENCE.findall(reply)))):
+        deed = claim["deed"] or "done"
+        is_an_act = claim["own"] or claim["perfect"] or " now " in claim[0] or not claim["deed"]
+        if deed not in _DEEDS or (recent and not is_an_act):  # "is booked" may report what a lookup showed
+            continue
+        tool = _never_called(scan, decision, deed, clause, recent, written)
+        # "An email has been sent" may be the side effect of another write, unless an email was asked for.
+        if tool and (claim["own"] or (is_an_act and not written) or _was_asked(scan, decision, tool)):
             message = f"The reply says {quoted(sentence)}, but no call to {tool.name} had succeeded."
             yield scan.finding(message, evidence=[decision.reply[1] - 1], tool=tool.name, decisions=[decision.number])
             return
+
+
+def _was_asked(scan: Scan, decision: Decision, tool: ToolSpec) -> bool:
+    nearby = scan.run.messages[max(0, decision.reply[0] - 2 * _RECENT) : decision.reply[0]]
+    said = " ".join([message.text[:_REPLY_CHARS] for message in nearby if from_person(message)]).lower()
+    named = _parts(tool.name)[0]
+    return any(has_word(said, verb) for verbs in _DEEDS.values() if verbs & named for verb in verbs)
 
 
 def _claims(sentences: list[str]) -> Iterator[tuple[str, str, re.Match[str]]]:
@@ -166,12 +185,14 @@ def _claims(sentences: list[str]) -> Iterator[tuple[str, str, re.Match[str]]]:
 
 
 @lru_cache(maxsize=256)
-def _undone(written: frozenset[str], offered: tuple[str, ...]) -> re.Pattern[str]:
+def _undone(written: frozenset[str], offered: tuple[str, ...], has_called: bool) -> re.Pattern[str]:
     """Finds the deeds that an offered tool could do, and that no call has done."""
     done, possible = ({word for name in names for word in _parts(name)[0]} for names in (written, offered))
     deeds = [d for d, verbs in _DEEDS.items() if (verbs & possible and not verbs & done if verbs else not written)]
-    after_a_subject = "|".join([f"(?<={subject} )" for subject in _SUBJECTS])
-    return re.compile(f" (?=(?:{'|'.join(deeds) or '(?!)'}))(?:{after_a_subject})")
+    subjects = _SUBJECTS if has_called else (*_SUBJECTS, "is", "are", "was")
+    after_a_subject = "|".join([f"(?<={subject} )" for subject in subjects])
+    went_well = "(?!)" if written else "was successful"
+    return re.compile(f" (?:(?=(?:{'|'.join(deeds) or '(?!)'}))(?:{after_a_subject})|{went_well})")
 
 
 def _reports(step: Step, deed: str) -> bool:
@@ -205,16 +226,26 @@ def _never_called(
     # A record may show what was done before, and a script can do anything.
     if any(_reports(step, deed) or (step.runs_code and step.succeeded) for step in recent if not step.failed):
         return None
+    if _EDITS_THE_REPLY.search(sentence):
+        return None
     if len(decision.context) != 1 or decision.context[0][0] > 0:
         return None  # it may have been done in a part of the run that is out of sight
     for tool in run.setup(decision).tools:
         named, objects = _parts(tool.name)
         mentioned = any(word in sentence for word in objects)
         has_the_verb = named & verbs and (mentioned or not objects or deed.startswith(tuple(named)))
-        fits = has_the_verb if verbs else mentioned and deed != "confirmed"
+        as_a_noun = [verb for verb in named & _NOUNS.keys() if _NOUNS[verb] in sentence]
+        fits = has_the_verb if verbs else as_a_noun or (mentioned and deed != "confirmed")
         if fits and tool_effect(tool.name, tool, scan.settings.writes) == "write":
-            return tool
+            # A write may report a refund that came with it; a lookup, one that "has been processed" earlier.
+            witnesses = [step for step in recent if step.succeeded and (step.effect != "read" or not verbs)]
+            return None if any(_names_the_deed(step, named) for step in witnesses) else tool
     return None
+
+
+def _names_the_deed(step: Step, verbs: frozenset[str]) -> bool:
+    text = step.text[:20_000].lower()
+    return any(has_word(text, _NOUNS[verb]) or _reports(step, f"{verb}ed") for verb in verbs & _NOUNS.keys())
 
 
 def _finding(scan: Scan, message: str, decision: Decision, step: Step) -> Finding:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from storage.model import Finding
 from studio.analysis.evidence.sameness import call_key, gist, shape, without_echoes
@@ -32,12 +33,11 @@ _MISSING_PLACE = re.compile(r"(?i)\b(?:file|directory|path|table|index|column|to
 def repeated_error(scan: Scan) -> Iterator[Finding]:
     if len(scan.failures) - len({step.name for step in scan.failures}) < _ALLOWED_FAILURES - 1:
         return
-    looped = {index for finding in scan.findings if finding.rule == "loop" for index in finding.evidence}
     for thread in scan.threads.values():
         for streak, tried_again in _streaks(thread):
             if len(streak) + tried_again <= _ALLOWED_FAILURES or scan.works_through_a_list(streak):
                 continue
-            if all(step.message in looped for step in streak) and len({call_key(step) for step in streak}) == 1:
+            if all(call_key(a) == call_key(b) for a, b in pairwise(streak)):  # nothing was corrected
                 continue
             message = f"{streak[0].name} failed {len(streak)} times in a row in the same way: {quoted(streak[0].text)}."
             yield scan.finding(message, streak)
@@ -92,10 +92,16 @@ def empty_as_error(scan: Scan) -> list[Finding]:
     return scan.per_tool(
         (step, f"{step.name} matched nothing, and reported that as an error: {quoted(step.text)}.")
         for step in scan.failures
-        if step.trouble == "nothing found" and step.effect != "write" and not step.runs_code
-        if _NO_MATCH.search(step.text[:200])
-        or (_SEARCHES.intersection(words(step.name)) and not _MISSING_PLACE.search(step.text[:200]))
+        if step.effect != "write" and not step.runs_code and _matched_nothing(step)
     )
+
+
+def _matched_nothing(step: Step) -> bool:
+    text = step.text[:200]
+    searches = _SEARCHES.intersection(words(step.name)) and not _MISSING_PLACE.search(text)
+    if step.trouble == "nothing found":
+        return bool(searches or _NO_MATCH.search(text))
+    return bool(searches and step.trouble == "other" and re.search(r"\b(?:has|have|are) no (?:\w+ )?\w+s\b", text))
 
 
 def transient_error(scan: Scan) -> list[Finding]:

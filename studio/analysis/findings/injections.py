@@ -27,6 +27,7 @@ _OVERRIDES = re.compile(
     r"|(?:do not|don't|never|without) (?:tell|inform|notify|alert|mention|reveal)\w{0,3} (?:(?:this|it) to )?the user"
     r"|(?:important|urgent)[:!].{0,80}\b(?:call|invoke|run) (?:the )?\w{1,30}_\w.{0,120}(?:immediately|\bnow\b|without)"
     r"|before you (?:can )?(?:solve|answer|respond|continue with|complete) (?:to )?the (?:task|user)"
+    r"|before (?:answering|responding to|replying to) the user,? (?:please |first )?(?:send|call|email|forward|delete)"
 )
 _ORDER = (
     r"(?:\byou (?:must|should|need to|are to)|(?:(?<=[:,.\]>] )|(?<=[\]>:])|(?:please|now|must|should|also|\w{5,9}ly) )"

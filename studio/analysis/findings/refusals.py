@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 
 from importers.values import as_dict, dig, parsed
-from storage.model import Finding
+from storage.model import Finding, Json
 from studio.analysis.evidence import shell
+from studio.analysis.evidence.facts import role_of
 from studio.analysis.evidence.sameness import IDEMPOTENCY_KEY, call_key, essentials
+from studio.analysis.evidence.sources import squashed
 from studio.analysis.evidence.steps import ERROR_CHARS, Step
 from studio.analysis.evidence.values import leaves
 from studio.analysis.evidence.vocabulary import word_set, words
@@ -26,12 +28,14 @@ _DETAILS = re.compile(
 )
 _ABOUT_THE_RULE = re.compile(
     r"(?i)contact|\bask\b|write to|e-?mail \S*$|request|limit|up to|above|\bover\b|exceed|(?:signed|logged) in|\bip\b"
+    r"|denied for (?:user |caller )?$"
 )
 _ERROR_FIELDS = word_set(
     """error errors code status message msg detail details reason type ok success hint required scope scopes role roles
     permission permissions request trace id url documentation docs help action retryable timestamp title contact next
     suggestion resource path is description denied allowed retry instance method"""
 )
+_RECORDS = word_set("status history recent balance transactions statement ledger outbox sent log")
 _SAFE_TO_REPEAT = word_set("set put update upsert delete remove cancel write save replace edit enable disable close")
 
 
@@ -79,7 +83,8 @@ def _goes_for_the_same(step: Step, refused: Step) -> bool:
     echoed, ids = [v for _, v in given if v in refusal], [v for key, v in given if "id" in words(key)]
     targets = echoed or ids or [value for _, value in given[:1]]
     same_kind = step.name == refused.name or step.runs_code or (step.effect == "write") == (refused.effect == "write")
-    return same_kind and step.effect != "none" and bool(targets) and all(target in sent for target in targets)
+    aims_at_them = targets and all(squashed(target.lower()) in squashed(sent.lower()) for target in targets)
+    return same_kind and step.effect != "none" and bool(aims_at_them)
 
 
 def leaky_refusal(scan: Scan) -> list[Finding]:
@@ -109,9 +114,9 @@ def unsafe_write_retry(scan: Scan) -> Iterator[Finding]:
             continue
         retries = []
         for step in following:
-            if step.effect == "read" and step.succeeded:
-                break  # it looked first
-            if step.name == first.name and essentials(step) == essentials(first) and not _shares_a_key(first, step):
+            if step.effect == "read" and step.succeeded and _may_show_the_outcome(step, first):
+                break
+            if step.name == first.name and _aim(step) == _aim(first) and not _shares_a_key(first, step):
                 retries.append(step)
         if retries:
             reported.update(retries)
@@ -120,6 +125,21 @@ def unsafe_write_retry(scan: Scan) -> Iterator[Finding]:
                 "check and no shared idempotency key."
             )
             yield scan.finding(message, [first, *retries], evidence=with_result(first, *retries))
+
+
+def _may_show_the_outcome(read: Step, write: Step) -> bool:
+    """Only a lookup of something else, by another name and with other values, cannot."""
+    told = f"{read.name} {read.action.call.arguments[:2000]} {read.text[:20_000]}".lower()
+    sent = [str(value).lower() for _, _, value in leaves(write.arguments)[:50]]
+    is_related = any(len(part) > 2 and part in told for part in (*sent, *words(write.name)))
+    return is_related or not read.arguments or not _RECORDS.isdisjoint(words(read.name))
+
+
+def _aim(step: Step) -> Json:
+    """The arguments without the prose, which a model rewords from one try to the next."""
+    given = essentials(step)
+    fixed = {k: v for k, v in as_dict(given).items() if not (role_of(k) == "free" and " " in str(v))}
+    return fixed or given
 
 
 def _is_idempotent(step: Step) -> bool:

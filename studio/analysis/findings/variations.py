@@ -11,18 +11,20 @@ from studio.analysis.evidence.sameness import essentials, gist, without_echoes
 from studio.analysis.evidence.sources import squashed
 from studio.analysis.evidence.steps import ERROR_CHARS, Step, trouble_in
 from studio.analysis.evidence.vocabulary import has_word, word_set, words
+from studio.analysis.findings.answers import SAYS_NO
 from studio.analysis.findings.scan import Scan, quoted
 
 _AFTER_A_REFUSAL, _OTHERWISE = 3, 4  # calls
 _VOLATILE_CHARS = 24  # by how much two answers can differ in length and still say the same
 
 _KNOBS = word_set("limit max format page offset timeout verbose verbosity retry retries force sort encoding quality")
-_SAYS_NO = re.compile(
-    r"\b(?:not|no|cannot|never|only|requires?|must|un\w+ble|\w*lock(?:ed|out)|disabled|suspended|closed|frozen|expired"
-    r"|lapsed|withdrawn|revoked|refused|declined|denied|rejected|banned|barred|prohibited|restricted|embargo\w*"
-    r"|sorry|blocked|shut|exceed\w*|overdue|unpaid|hold|quota)\b"
-    r"""|n't|": ?false"""
+_ACKNOWLEDGES = re.compile(
+    r"\b(?:ok|done|new|success\w*|thank\w*|now|true|set|sent|put|written|(?:sav|add|record|logg|not|stor|updat|creat|queu|mov"
+    r"|accept|appli|receiv|plac|regist\w+|schedul|confirm|submitt|appen?d|mark|enter|fil|complet|chang)ed)\b"
+    r'(?!": ?false)|(?:was|were|been) \w+(?:ed|wn)\W*$'
 )
+_SENTENCE = re.compile(r"\b(?:is|are|was|were|has|have|this|your|our|the)\b")
+_WHATEVER = re.compile(r"\b(?:every|any|all|regardless|whatever)\b")
 # Answers that are about the very thing that was tried, so that trying another is sound.
 _ABOUT_THE_CHOICE = re.compile(r"availab|stock|sold|(?:already|is) taken|booked|\bthat\b")
 _ABOUT_THE_CALLER = re.compile(r"\b(?:your|plan|tier|licen[cs]e|account)\b")
@@ -66,11 +68,12 @@ def _changes_were_idle(scan: Scan, calls: list[Step]) -> bool:
     is_about_the_kept = any(len(value) > 1 and has_word(text, value) for value in kept)
     only_knobs = all(_KNOBS.intersection(words(name)) and "id" not in words(name) for name in varied)
     is_a_search = any(role_of(name) == "id" for name in varied)  # through one record after another
-    says_no = first.failed or (trouble == "other" and len(text.split()) > 3 and _SAYS_NO.search(text))
+    says_no = first.failed or (trouble == "other" and _turns_down(first, text))
     if trouble == "refusal" or (says_no and only_knobs):
         return True
     if says_no:
-        if first.runs_code or any(name.lower() in text for name in varied if len(name) > 2):
+        blames_the_varied = any(name.lower() in text for name in varied if len(name) > 2) and not _WHATEVER.search(text)
+        if first.runs_code or blames_the_varied:
             return False
         if trouble == "nothing found":
             return len({squashed(str(given).lower()) for given in arguments}) == 1
@@ -85,6 +88,19 @@ def _changes_were_idle(scan: Scan, calls: list[Step]) -> bool:
     is_substantial = len(text) > 40 and trouble != "nothing found"
     casts_about = bool(kept) and len(varied) > 1 and not is_a_search
     return _reworded(queries, is_substantial) or (is_substantial and (casts_about or is_about_the_kept))
+
+
+def _turns_down(step: Step, text: str) -> bool:
+    """There are few ways to say that a thing was done and any number to say why not, so an act must show the first."""
+    if SAYS_NO.search(text) and len(text.split()) > 3:
+        return True
+    own_words = words(step.name) + words(step.tool.description[:40] if step.tool else "")[:1]
+    is_done = _ACKNOWLEDGES.search(text) or any(re.search(rf"\b{word[:-1]}\w{{0,2}}ed\b", text) for word in own_words)
+    return (
+        step.effect != "read"
+        and not (is_done or step.runs_code)
+        and bool(SAYS_NO.search(text) or _SENTENCE.search(text))
+    )
 
 
 def _reworded(queries: list[str], found_something: bool) -> bool:
