@@ -5,7 +5,7 @@ import json
 import os
 import statistics
 import tempfile
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from benchmarks import pages, workloads
@@ -82,7 +82,8 @@ class Bench:
             "common phrase": "would you like",
             "no match": "qqzx",
         }.items():
-            report(f"{label}: {kind}", median_seconds(lambda: listing.ids(library.db, Filter(search=query)), 3))  # noqa: B023
+            asked = map(partial(Filter, "default"), workloads.respelled(query))
+            report(f"{label}: {kind}", median_seconds(lambda: listing.ids(library.db, next(asked)), 3))  # noqa: B023
 
     def part_pages(self):
         pages.cold_start(self.db, self.folder)

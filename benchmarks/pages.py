@@ -6,6 +6,7 @@ import sys
 import time
 
 from benchmarks.measure import command, report, resident_mb
+from benchmarks.workloads import respelled
 from tests.browser_fixtures import chromium, free_port, serving
 
 _PANE = "[...document.querySelectorAll('[data-testid=stBidiComponentIsolated]')].map(e => e.shadowRoot?.querySelector('.detail[data-step]')).find(Boolean)"  # noqa: E501
@@ -122,7 +123,7 @@ def browsing(db, label, queries):
         _switch(page, "Transcripts")
         for kind, query in queries.items():
             seconds = []
-            for text in (query, "") * 3:
+            for text in (text for spelled in respelled(query) for text in (spelled, "")):
                 _rest(page)
                 seconds.append(_search(page, text))
             report(f"{label}: search on the page: {kind}", statistics.median(seconds[::2]))

@@ -96,10 +96,17 @@ def _batches(arrivals: Iterable[_Arrival]) -> Iterator[list[_Arrival]]:
         yield list(batch.values())
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Batch:
     members: list[tuple[Identity, StoredText, tuple[FileReport, ...]]]
+    work: list[tuple[Identity, Packed]]
     analysed: Future[list[Derived]]
+
+
+def _done(analysed: list[Derived]) -> Future[list[Derived]]:
+    future: Future[list[Derived]] = Future()
+    future.set_result(analysed)
+    return future
 
 
 class _Pipeline:
@@ -123,13 +130,13 @@ class _Pipeline:
         # Sending a huge transcript would double its memory, and so would keeping it waiting.
         huge = sum(arrival.packed.chars for arrival in changed) > 2 * _BATCH_CHARS
         behind = sum(not earlier.analysed.done() for earlier in self.waiting)
-        if self.helper and changed and not huge and behind < _HELPER_BATCHES:
-            analysed = self.helper.submit(self.analyst.derive_packed, [(a.identity, a.packed) for a in changed])
+        work = [(arrival.identity, arrival.packed) for arrival in changed]
+        if self.helper and work and not huge and behind < _HELPER_BATCHES:
+            analysed = self.helper.submit(self.analyst.derive_packed, work)
         else:
-            analysed = Future()
-            analysed.set_result([self.analyst.derive(a.identity, a.transcript) for a in changed])
+            analysed = _done([self.analyst.derive(a.identity, a.transcript) for a in changed])
         members = [(a.identity, stored_text(a.transcript, a.packed), a.reports) for a in changed]
-        self.waiting.append(_Batch(members, analysed))
+        self.waiting.append(_Batch(members, work, analysed))
         ready = sum(1 for _ in takewhile(lambda earlier: earlier.analysed.done(), self.waiting))
         # Later arrivals must be compared with a rewritten transcript as it now is.
         if huge or any(row.id == a.identity.id and row.digest != a.identity.digest for a in changed for row in rows):
@@ -138,6 +145,10 @@ class _Pipeline:
             self._write()
 
     def flush(self) -> None:
+        # This process has nothing else to do, so it takes back from the far end what the helper has not begun.
+        for batch in reversed(self.waiting):
+            if batch.analysed.cancel():
+                batch.analysed = _done(self.analyst.derive_packed(batch.work))
         while self.waiting:
             self._write()
 
