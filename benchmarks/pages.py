@@ -133,6 +133,8 @@ def one_transcript(db, transcript_id, label, steps=9):
     with chromium() as browser, serving(db) as server:
         seconds = []
         for _ in range(3):
+            for earlier in browser.contexts:
+                earlier.close()
             page = _new_page(browser)
             seconds.append(_visit(page, f"{server.url}/debugger?t={transcript_id}&step=d1", _PANE))
         report(f"{label}: open by link, first time", seconds[0])
