@@ -32,14 +32,16 @@ _CREATES = word_set("create write save new make define generate register mint")
 _SPEAKERS = {"user": "the user's words", "tool": "a tool result", "system": "the system prompt"}
 # A key in an address, or a host that cannot be a well-known one.
 _NOT_KNOWABLE = re.compile(r"[^/][/=_-](?=[a-z]*\d[a-z]*\d)(?!(?:19|20)\d\d\b)[a-z\d]{5,}|\.(?:example|internal)\b")
-_RUN_TOGETHER = re.compile(r"(?:[A-Z][a-z]{1,20}){2,3}|[a-z]{1,20}[._][a-z]{2,20}")
+_RUN_TOGETHER = re.compile(
+    r"(?:[A-Z][a-z]{1,20}){2,3}|[a-z]{1,20}[._][a-z]{2,20}|(?=.{0,60}[A-Za-z])[^\W_]{1,30}(?:[.:@-][^\W_]{1,30}){2,8}"
+)
 _NO_SUCH_THING = re.compile(
     r"(?i)(?:error\W{1,3})?(?:404|no (?:such|one)|nobody|unknown \w)"
-    r"|.{0,60}(?:not|n't) (?:exist|found|recogni[sz]ed|resolve|on file|known)"
+    r"|.{0,60}(?:not|n't) (?:exist|found|recogni[sz]ed|resolve|on file|known)|.{0,30}\bun(?:recogni[sz]ed|known)\W*$"
 )
 _LEFT_TO_THE_MODEL = re.compile(
     r"\bmake (?:\w+ )?up an?\b|make (?:one|it|something) up|\ba random"
-    r"|(?:pick|choose) any|anything will do|you (?:pick|choose)"
+    r"|(?:pick|choose) (?:any|a new [\w -]{0,30}(?:code|pin|key)\b)|anything will do|you (?:pick|choose)"
 )
 _MAX_LISTED, _MAX_LEAVES = 5, 500
 
@@ -120,10 +122,13 @@ class Tracer:
 
     def _fact(self, step: Step, key: str, value: Json) -> Fact | None:
         fact = fact_in(key, value, step.effect, step.name, _described(step, key))
-        if fact or type(value) is not str or role_of(key) != "plain" or (step.tool and value in step.tool.definition):
+        if fact or type(value) is not str or role_of(key) not in ("plain", "id"):
             return fact
-        is_a_guess = _RUN_TOGETHER.fullmatch(value) and _named_nothing(step)
-        return "login" if is_a_guess or (value.islower() and value in self._likely_logins) else None
+        if step.tool and value in step.tool.definition:
+            return None
+        if _RUN_TOGETHER.fullmatch(value) and _named_nothing(step) and not readings(value):
+            return "label" if any(map(str.isdigit, value)) else "login"
+        return "login" if value.islower() and value in self._likely_logins else None
 
     def doubtful(self) -> Iterator[tuple[Step, Provenance]]:
         """The facts in the run's calls that have no source, or whose source the log cannot show."""

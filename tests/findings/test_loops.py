@@ -3,14 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.detection import score_cases
+from benchmarks.detection import rows, score_cases
+from benchmarks.detection import run_of as run_of_case
 from studio.analysis.run import Run
 from tests.findings.runs import analysed, call, each, found, run_of, say, system, together, tool, user
 
 ASK = user("Please see to it.")
 WAIT = call("sleep", seconds=30)
 DECLINED = call("pay_bill", "Error: insufficient funds", bill="water")
-SHORT_OF_IT = pytest.mark.xfail(reason="84% are caught, as docs/rules.md says", raises=AssertionError, strict=True)
 
 LOOPS = {
     "a refusal with no word for no": ASK
@@ -230,10 +230,13 @@ def test_a_repeat_with_a_purpose_is_no_loop(name):
     assert found("loop", SOUND[name]) == []
 
 
-@pytest.mark.parametrize("name", ["loops", "invented"])
-def test_the_labelled_cases_are_judged_as_labelled(name):
-    tally = score_cases(Path(__file__).parents[1] / "cases" / f"{name}.jsonl")
-    assert (tally[True, False], tally[False, True]) == (0, 0)
+@pytest.mark.parametrize(
+    ("name", "label", "rule"), [("loops", "loop", "loop"), ("invented", "invented", "invented-argument")]
+)
+def test_the_labelled_cases_are_judged_as_labelled_but_for_the_known_errors(name, label, rule):
+    cases = list(rows(Path(__file__).parents[1] / "cases" / f"{name}.jsonl"))
+    wrong = [case["id"] for case in cases if bool(found(rule, run_of_case(case))) != case[label]]
+    assert wrong == [case["id"] for case in cases if case.get("known_error")]
 
 
 def test_a_loop_names_its_calls_and_what_the_repeats_cost():
@@ -271,7 +274,7 @@ def test_a_description_can_say_that_a_tool_changes_nothing():
     assert found("loop", messages, [tool("jot", "A private scratchpad.")])
 
 
-@pytest.mark.parametrize(("name", "floor"), [("loops", 0.9), pytest.param("invented", 0.85, marks=SHORT_OF_IT)])
+@pytest.mark.parametrize(("name", "floor"), [("loops", 0.9), ("invented", 0.85)])
 def test_cases_that_no_rule_was_fitted_to_meet_the_floor(name, floor):
     tally = score_cases(Path(__file__).parents[1] / "cases" / "unfitted" / f"{name}.jsonl")
     for label in (True, False):

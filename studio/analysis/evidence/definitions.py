@@ -13,6 +13,7 @@ from studio.analysis.evidence.values import leaves
 from studio.analysis.schemas import resolve
 
 _OFFERED = re.compile(r"\b(?:default|use\b|always|one of|either|option|choice|allowed|available|support|values|or\b)")
+_LISTED = re.compile(r"\W?(?:,(?! say\b| for (?:example|instance))| ?[(:=-])")  # with others, or with a gloss
 _EXPLAINED = re.compile(r"\W{0,2} ?(?:for|=|means|is|represents) \w")  # as in "e.g. 4411 for Oslo"
 
 
@@ -52,5 +53,6 @@ def mention(definition: str, needle: str, fact: Fact | None) -> str | None:
     if is_example(definition, at):
         return "sample"
     sentence = re.split(r'": ?"', definition[max(0, at - 200) : at])[-1] + definition[at : end + 8]
-    is_alone = not _OFFERED.search(sentence) and not re.match(r"\W?(?:,| ?[(:=-])", definition[end : end + 8])
-    return "sample" if is_alone and fact in ("identifier", "email", "phone") else "offered"
+    is_alone = not _OFFERED.search(sentence) and not _LISTED.match(definition, end)
+    is_issued = fact in ("identifier", "email", "phone") or (fact == "label" and sum(map(str.isdigit, needle)) > 2)
+    return "sample" if is_alone and is_issued else "offered"

@@ -52,9 +52,9 @@ _COUNTING = word_set("of count num page line by sort")
 
 _TO_BE_MADE_UP = re.compile(
     r"""(?ix) idempoten | dedup | (?:prevent|avoid|against)\w?\ (?:a\ )?(?:dupl|double) | used\ (?:before|so\ far)
-    | \b(?:fresh|random|mint|reuse) | \byour\ (?:own|cho) | make\ (?:one\ |it\ )?up | (?:for|of)\ the\ new\b
+    | \b(?:fresh|random|mint|reuse|unused|unguessable) | \byour\ (?:own|cho) | make\ (?:one\ |it\ )?up
     | \b(?:you\ (?:generate|choose|pick|invent|assign) | (?:generate|choose|pick|invent)\ (?:an?|one)\b)
-    | (?:client|caller|newly)[ -](?:generated|chosen|supplied|assigned)
+    | (?:client|caller|newly)[ -](?:generated|chosen|supplied|assigned) | (?:for|of)\ the\ new\b
     | \b(?:a\ new|any|a\ unique)\ (?:\w+\ )?(?:uuid|string|key|value|name|token) | new,?\ unique
     | \bto\ (?:create|be\ created)\W*$ | must\ be\ unique | \bunique\ (?:per|for\ (?:each|every|this))\b"""
 )

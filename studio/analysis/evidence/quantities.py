@@ -117,10 +117,10 @@ def follows_from(target: float, numbers: Sequence[float], percentages: Sequence[
 
 
 def converts_from(target: float, numbers: Sequence[float], roughly: bool) -> bool:
-    """By a change of units. `roughly` allows rounding to a whole number."""
+    """By a change of units. `roughly` allows rounding to a whole number below 100, where chance matches abound."""
     # As 5 feet 11, 11 stone 4, an hour and 20 minutes, and 3 pounds 50 are.
     mixed = [value for a, b in pairwise(numbers) for value in (12 * a + b, 14 * a + b, 60 * a + b, a + b / 100)]
     converted = [value for n in (*numbers, *mixed) for unit in _UNITS for value in (n * unit, n / unit)]
     converted += [value for n in numbers for value in ((n - 32) / 1.8, n * 1.8 + 32)]
-    places = (0, 1, 2) if roughly and target > 20 else (1, 2)
+    places = (0, 1, 2) if target > (20 if roughly else 100) else (1, 2)
     return any(abs(round(value, digits) - target) < 0.006 for value in mixed + converted for digits in places)
