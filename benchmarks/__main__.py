@@ -13,7 +13,7 @@ from benchmarks.measure import median_seconds, report, run, run_watched
 from importers.files import from_paths
 from storage import listing
 from storage.listing import Filter
-from studio.ingest import import_files
+from studio.intake.ingest import import_files
 from studio.library import Library
 from tests.logs import TOOLS
 

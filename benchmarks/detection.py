@@ -17,9 +17,9 @@ from pathlib import Path
 from importers import reading
 from importers.files import from_bytes, from_paths
 from storage.model import JsonObject, Supplied
-from studio.analysis import suspects
 from studio.analysis.analyse import analyse
-from studio.analysis.costs import costs
+from studio.analysis.costs.attribution import costs
+from studio.analysis.explain import suspects
 from studio.analysis.findings import find
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings

@@ -15,7 +15,7 @@ from statistics import median, quantiles
 import psutil
 
 from tests.logs import calls, result, user
-from tests.traffic.providers import sse, upstream
+from tests.provider_traffic import sse, upstream
 
 CALLS = 200
 PAUSE_SECONDS = 0.05

@@ -15,11 +15,11 @@ from pathlib import Path
 from importers.files import from_paths
 from storage import review as store
 from storage.listing import Filter
-from studio.ingest import import_files
+from studio.intake.ingest import import_files
 from studio.library import Library
 from studio.review import sessions
 from tests.browser_fixtures import chromium, free_port
-from tests.review.sharing import shared
+from tests.studio.review.sharing import shared
 
 SAMPLES = sorted((Path(__file__).parents[1] / "sample_transcripts").glob("*.jsonl"))
 PEOPLE = [f"R{number}" for number in range(8)]

@@ -14,7 +14,7 @@ from statistics import median, quantiles
 from importers.files import from_paths
 from importers.reading import read
 from importers.values import as_text, dig
-from studio.analysis.costs import costs
+from studio.analysis.costs.attribution import costs
 from studio.analysis.run import Run
 
 

@@ -14,17 +14,19 @@ from storage import findings, migrations, review
 from storage.listing import Filter
 from storage.model import Supplied
 from storage.tables.review import FixRow, ResolutionRow
-from studio.analysis.prices import Rates
+from studio.analysis.costs.prices import Rates
 from studio.analysis.settings import AnalysisSettings
-from studio.ingest import import_files
+from studio.intake.ingest import import_files
 from studio.library import Library
-from studio.replay import edit_sets, endpoints, suites
-from studio.replay.design import Case
-from studio.replay.edits import Edits
-from studio.replay.expectations import Expectation
+from studio.providers import endpoints
+from studio.replay.edits import edit_sets
+from studio.replay.edits.model import Edits
+from studio.replay.experiments.design import Case
+from studio.replay.experiments.expectations import Expectation
+from studio.replay.suites import suites
 from studio.review import sessions, sheet
-from tests.experiments import shop
 from tests.strict_server import StrictServer, say
+from tests.studio.replay import shop
 
 FOLDER = Path(__file__).parents[1] / "tests" / "fixtures" / "databases"
 SCHEMA = shop.TOOLS[0]["function"]["parameters"]

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from sqlalchemy import text as sql
 from sqlmodel import Session, col, select
 
-from storage.database import Database
 from storage.model import to_json
-from storage.search import one_of
+from storage.sqlite.database import Database
+from storage.sqlite.search import one_of
 from storage.tables.transcripts import ResponseRow
 
 _REBILL = sql("""

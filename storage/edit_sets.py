@@ -2,7 +2,7 @@
 
 from sqlmodel import col, delete, select
 
-from storage.database import Database
+from storage.sqlite.database import Database
 from storage.tables.edit_sets import DraftRow, EditSetRow
 from storage.tables.transcripts import TranscriptRow
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from storage.model import Analysis, Costs, Decision, Transcript, digest, to_json
 from storage.packing import Packed, compress, pack_analysis
 from storage.profile import ToolProfile
+from storage.sqlite.words import indexed_words
 from storage.summary import summarise
-from storage.words import indexed_words
 
 if TYPE_CHECKING:
     from storage.tables.transcripts import TranscriptRow

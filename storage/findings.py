@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from sqlalchemy import ColumnElement
 from sqlmodel import and_, col, delete, exists, func, select
 
-from storage.database import Database, insert_all
 from storage.model import Finding, storable
-from storage.search import one_of
+from storage.sqlite.database import Database, insert_all
+from storage.sqlite.search import one_of
 from storage.tables.transcripts import DismissalRow, FindingRow, MuteRow, TranscriptRow
 
 

@@ -6,8 +6,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, String, cast
 from sqlmodel import Session, and_, case, col, exists, func, or_, select
 
-from storage import findings, search, tool_use
-from storage.database import Database
+from storage import findings, tool_use
+from storage.sqlite import search
+from storage.sqlite.database import Database
 from storage.tables.transcripts import FindingRow, SettingRow, TranscriptRow
 
 DEFAULT_PROJECT = "default"

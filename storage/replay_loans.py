@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from sqlmodel import Session, col, delete, select, update
 
-from storage.database import insert_all
 from storage.model import to_json
 from storage.packing import compress, decompress
-from storage.search import one_of
+from storage.sqlite.database import insert_all
+from storage.sqlite.search import one_of
 from storage.tables.replays import SAMPLE_KEY, ExperimentRow, LoanRow, SampleRow
 from storage.tables.transcripts import TranscriptRow
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from storage.database import Database
+from storage.sqlite.database import Database
 
 
 def _path(db: Database, experiment_id: str) -> Path:

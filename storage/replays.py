@@ -8,9 +8,9 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlmodel import col, delete, func, select, update
 
 from storage import replay_loans, replay_locks
-from storage.database import Database, insert_all
 from storage.model import Json, JsonObject, StudioError, to_json
 from storage.packing import compress, decompress
+from storage.sqlite.database import Database, insert_all
 from storage.tables.replays import SAMPLE_KEY, CaseRow, ExperimentRow, SampleRow, SuiteCaseRow
 
 SampleKey: TypeAlias = tuple[int, str, int]  # the case's position, the arm, and the number within that arm

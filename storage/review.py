@@ -11,10 +11,10 @@ from typing import NamedTuple, TypeAlias
 from sqlmodel import Session, case, col, delete, func, select, update
 
 from storage import findings, listing, review_causes
-from storage.database import Database, insert_all
 from storage.model import StudioError
 from storage.review_causes import Causes, folded
-from storage.search import one_of
+from storage.sqlite.database import Database, insert_all
+from storage.sqlite.search import one_of
 from storage.tables.review import AssignmentRow, FixRow, ItemRow, LabelRow, ResolutionRow, ReviewerRow, ReviewRow
 from storage.tables.transcripts import FindingRow, TranscriptRow
 from storage.transcripts import NotFound

@@ -7,8 +7,8 @@ from unicodedata import normalize
 
 from sqlmodel import Session, col, select
 
-from storage.database import Database
 from storage.model import StudioError, storable
+from storage.sqlite.database import Database
 from storage.tables.review import CauseRow
 
 MAX_NAME_CHARS = 120

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from sqlmodel import col, delete, select, update
 
 from storage import settings
-from storage.database import Database
 from storage.model import StudioError, digest
+from storage.sqlite.database import Database
 from storage.tables.review import LinkRow, ReviewerRow
 
 HOST = "host"

@@ -1,7 +1,7 @@
 """Small JSON values by name, for one project or for the whole database."""
 
-from storage.database import Database
 from storage.model import Json
+from storage.sqlite.database import Database
 from storage.tables.transcripts import SettingRow
 
 EVERYWHERE = ""

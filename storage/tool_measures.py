@@ -13,10 +13,10 @@ from sqlalchemy import ColumnElement, select
 from sqlmodel import case, col, func
 
 from storage import findings
-from storage.database import Database
 from storage.model import Json, Severity
 from storage.profile import Kind
-from storage.search import one_of
+from storage.sqlite.database import Database
+from storage.sqlite.search import one_of
 from storage.tables.tool_use import SubjectRow, ToolUseRow
 from storage.tables.transcripts import DismissalRow, FindingRow, MuteRow, TranscriptRow
 

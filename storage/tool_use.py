@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select
 
-from storage.database import Database, insert_all
 from storage.model import storable
 from storage.profile import Subject, ToolProfile, Use
-from storage.search import one_of
+from storage.sqlite.database import Database, insert_all
+from storage.sqlite.search import one_of
 from storage.tables.tool_use import SubjectRow, ToolUseRow
 from storage.tables.transcripts import TranscriptRow
 

@@ -6,14 +6,15 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, exists, func, or_, select, update
 from zstandard import ZstdError
 
-from storage import billing, replay_loans, search, tool_use
-from storage.database import Database, insert_all
+from storage import billing, replay_loans, tool_use
 from storage.entries import Entry, Identity
 from storage.model import Analysis, JsonObject, Message, StudioError, Transcript, storable
 from storage.packing import Decode, compress, decompress, unpack, unpack_analysis
-from storage.search import one_of
+from storage.sqlite import search
+from storage.sqlite.database import Database, insert_all
+from storage.sqlite.search import one_of
+from storage.sqlite.words import indexed_words
 from storage.tables.transcripts import BodyRow, BodyUseRow, DocumentRow, FindingRow, ResponseRow, TranscriptRow
-from storage.words import indexed_words
 
 # Each table that a transcript owns, with an entry's rows for it.
 _OWNED_TABLES: dict[type[DocumentRow | BodyUseRow | FindingRow | ResponseRow], Callable[[Entry], list[JsonObject]]] = {

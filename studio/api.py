@@ -20,16 +20,16 @@ from importers.files import from_paths
 from importers.sources import SOURCES
 from storage import listing, review
 from storage.model import Decision, Json, JsonObject, StudioError, Transcript
-from studio import figures
 from studio.analysis.findings import rule
 from studio.analysis.findings.catalogue import RULES
 from studio.analysis.run import Run
 from studio.export import tables
 from studio.export.formats import Table
-from studio.ingest import import_files
+from studio.intake.ingest import import_files
+from studio.intake.supplying import read_supplied
 from studio.library import Library
 from studio.review import sheet
-from studio.supplying import read_supplied
+from studio.text import figures
 
 __all__ = ["Builder", "Project", "Run", "StudioError", "importer", "load", "rule"]
 

@@ -11,7 +11,7 @@ sys.path[:] = [str(_HERE.parent), *(entry for entry in sys.path if Path(entry).r
 import streamlit as st
 from starlette.middleware import Middleware
 
-from studio.memory import collect_rarely
+from studio.jobs.garbage_collection import collect_rarely
 from studio.ui.shell import main
 from studio.web import access, routes
 from studio.web.startup import OpenAhead, lifespan

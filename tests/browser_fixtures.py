@@ -14,7 +14,9 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-APP = Path(__file__).parents[1] / "studio" / "app.py"
+from tests.paths import ROOT
+
+APP = ROOT / "studio" / "app.py"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 

@@ -7,8 +7,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from importers import reading
 from importers.files import from_bytes
-from studio.ingest import import_files
+from studio.analysis.run import Run
+from studio.cli import main
+from studio.intake.ingest import import_files
+from studio.jobs import calls
 from studio.library import Library
 
 pytest_plugins = ["tests.browser_fixtures"]
@@ -69,3 +73,36 @@ def corpus():
     if not (folder := os.environ.get("STUDIO_CORPUS")):
         pytest.skip("STUDIO_CORPUS does not name a folder of real logs")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def no_pause_between_attempts(monkeypatch):
+    monkeypatch.setattr(calls, "FIRST_PAUSE_SECONDS", 0)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `studio` in this process, and returns its output (parsed with --json) and its warnings."""
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr("sys.argv", ["studio", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        assert (ended.value.code or 0) == status, err
+        return json.loads(out) if "--json" in arguments and out else out, err
+
+    return run
+
+
+@pytest.fixture
+def read():
+    """Reads records, as JSON Lines, without a database. Gives the runs; `.report` is the file's."""
+
+    def read(records):
+        reports, content = [], "".join(json.dumps(record) + "\n" for record in records).encode()
+        runs = [Run(found.transcript) for found in reading.read([from_bytes("log.jsonl", content)], reports)]
+        [read.report] = reports
+        return runs
+
+    return read

@@ -1,16 +1,16 @@
 import json
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 
 from importers.files import from_paths
 from scripts.samples.__main__ import files
 from studio.analysis.findings.catalogue import RULES
-from studio.ingest import import_files
+from studio.intake.ingest import import_files
 from studio.library import Library
+from tests.paths import SAMPLES
 
-FOLDER = Path(__file__).parents[1] / "sample_transcripts"
+FOLDER = SAMPLES
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import string
 from datetime import timedelta
 
 from scripts.samples.interface import SYSTEM
-from studio.analysis.tokens import count
+from studio.analysis.costs.tokens import count
 
 
 def _id(rng, prefix):

@@ -1,7 +1,7 @@
 """Everything that is derived from a transcript on import."""
 
 from storage.model import Analysis
-from studio.analysis.costs import costs
+from studio.analysis.costs.attribution import costs
 from studio.analysis.findings import find
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings

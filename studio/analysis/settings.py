@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from studio.analysis.prices import Rates
+from studio.analysis.costs.prices import Rates
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import typer
 from storage.model import StudioError
 from studio.cli import check, contract, database, export, lint, record, replay, review, serve, transcripts
 from studio.cli.common import warn
-from studio.memory import collect_rarely
+from studio.jobs.garbage_collection import collect_rarely
 
 app = typer.Typer(
     help="Debug and replay the transcripts of LLM agents.",

@@ -9,8 +9,8 @@ import typer
 from storage.model import SEVERITIES, JsonObject, Severity
 from studio.cli.common import AsJson, ToolsFile, print_json, say, warn
 from studio.cli.transcripts import Model, SystemFile, finding_json
-from studio.figures import count
-from studio.supplying import read_supplied
+from studio.intake.supplying import read_supplied
+from studio.text.figures import count
 
 if TYPE_CHECKING:
     from studio.analysis.checking import Checked

@@ -25,7 +25,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def open_library(db: Path | None, *, existing: bool = False) -> "Library":
     """With `existing`, a mistyped name is refused and not taken for an empty database."""
-    from storage.database import default_path
+    from storage.sqlite.database import default_path
     from studio.library import Library
 
     if existing and not (path := (db or default_path()).expanduser()).exists():

@@ -9,10 +9,10 @@ import typer
 
 from storage.model import StudioError, to_json
 from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, printable, say
-from studio.supplying import read_text
+from studio.intake.supplying import read_text
 
 if TYPE_CHECKING:
-    from studio.replay.contracts import Check
+    from studio.replay.playback.contracts import Check
 
 app = typer.Typer()
 
@@ -34,7 +34,7 @@ def contract(
     as_json: AsJson = False,
 ) -> None:
     """Test live tools with no model. A call that may write is asked about, or skipped with no terminal."""
-    from studio.replay import contracts, live_tools
+    from studio.replay.playback import contracts, live_tools
 
     def approve(check: "Check") -> bool:
         question = printable(f"Call {check.tool}({to_json(check.arguments)})? It may change real data.")

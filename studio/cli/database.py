@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from storage.model import StudioError
-from studio import figures
 from studio.cli.common import AsJson, Db, Project, open_library, print_json, say, warn
+from studio.text import figures
 
 app = typer.Typer()
 
@@ -42,8 +42,8 @@ def delete(
 @app.command()
 def verify(project: Project = "default", db: Db = None, as_json: AsJson = False) -> None:
     """Check that every context rebuilds to its digest."""
-    from storage.database import default_path
-    from studio.verify import problems
+    from storage.sqlite.database import default_path
+    from studio.library.verify import problems
 
     # An import that was killed before it made the database has damaged nothing.
     if missing := not (path := (db or default_path()).expanduser()).exists():

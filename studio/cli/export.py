@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from storage.model import StudioError
-from studio import figures
 from studio.cli.common import Db, Project, open_library, print_json, warn
 from studio.export.formats import SUFFIXES, Format, Table
+from studio.text import figures
 
 app = typer.Typer()
 
@@ -32,7 +32,7 @@ def context(
     decision = run.step(step)
     request, remarks = run.request(decision), list(run.gaps(decision))
     if api and api != decision.api:
-        from studio.replay.plan import translated
+        from studio.replay.planning.plan import translated
 
         request, changes = translated(run, decision, api)
         remarks += changes

@@ -7,8 +7,8 @@ import typer
 
 from storage.model import SEVERITIES, Severity, StudioError
 from studio.cli.common import AsJson, ToolsFile, print_json, say, warn
-from studio.figures import count
-from studio.supplying import read_supplied
+from studio.intake.supplying import read_supplied
+from studio.text.figures import count
 
 app = typer.Typer()
 

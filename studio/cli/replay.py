@@ -11,14 +11,14 @@ import typer
 
 from storage.model import StudioError
 from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, warn
-from studio.replay.budget import CONCURRENCY, MAX_COST, MAX_SAMPLES, MAX_SECONDS, MAX_STEPS, MAX_TOKENS, Spend
-from studio.supplying import read_supplied
+from studio.intake.supplying import read_supplied
+from studio.jobs.budget import CONCURRENCY, MAX_COST, MAX_SAMPLES, MAX_SECONDS, MAX_STEPS, MAX_TOKENS, Spend
 
 if TYPE_CHECKING:
     from studio.library import Library
-    from studio.replay.edits import Edits
-    from studio.replay.expectations import Expectation
-    from studio.replay.live_tools import LiveTools
+    from studio.replay.edits.model import Edits
+    from studio.replay.experiments.expectations import Expectation
+    from studio.replay.playback.live_tools import LiveTools
 
 app = typer.Typer()
 
@@ -94,9 +94,9 @@ def replay(
 ) -> None:
     """Replay a decision, with an edit beside a fresh control. Repeating an interrupted command finishes it."""
     from studio.cli import replay_output as output
-    from studio.replay import experiments
-    from studio.replay.design import EXPERIMENT_SAMPLES, Case, Design, propose
-    from studio.replay.endpoints import Endpoint
+    from studio.providers.endpoints import Endpoint
+    from studio.replay.experiments import experiments
+    from studio.replay.experiments.design import EXPERIMENT_SAMPLES, Case, Design, propose
 
     library = open_library(db)
     opened = library.open(transcript_id)
@@ -131,7 +131,7 @@ def replay(
 def list_replays(project: Project = "default", db: Db = None, as_json: AsJson = False) -> None:
     """List the saved replays and experiments, newest first."""
     from storage import replays
-    from studio.replay.experiments import headline
+    from studio.replay.experiments.experiments import headline
 
     library = open_library(db)
     rows = replays.experiments(library.db, project)
@@ -158,7 +158,7 @@ def resume(
 ) -> None:
     """Finish a replay that stopped, and show it. Finished samples are not sent again."""
     from studio.cli import replay_output as output
-    from studio.replay import experiments
+    from studio.replay.experiments import experiments
 
     library = open_library(db)
     experiment = experiments.load(library, replay_id)
@@ -205,10 +205,11 @@ def test_suite(
     """Test which tool a model picks first. It needs no database."""
     from importers.files import from_paths
     from studio.cli import replay_output as output
-    from studio.replay import experiments, suites
-    from studio.replay.design import Design, propose
-    from studio.replay.endpoints import Endpoint, is_loopback
-    from studio.replay.suite_scores import Scores
+    from studio.providers.endpoints import Endpoint, is_loopback
+    from studio.replay.experiments import experiments
+    from studio.replay.experiments.design import Design, propose
+    from studio.replay.suites import suites
+    from studio.replay.suites.suite_scores import Scores
 
     if suite.is_dir():
         raise StudioError(f"{suite} is a folder. Name one suite file.")
@@ -258,13 +259,13 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _edits(path: Path | None) -> "Edits":
-    from studio.replay.edits import Edits
+    from studio.replay.edits.model import Edits
 
     return Edits.from_file(path) if path else Edits()
 
 
 def _live(library: "Library", project: str, target: str | None) -> "LiveTools | None":
-    from studio.replay.live_tools import LiveTools, Source, declared_writes
+    from studio.replay.playback.live_tools import LiveTools, Source, declared_writes
 
     if not target:
         return None
@@ -274,8 +275,8 @@ def _live(library: "Library", project: str, target: str | None) -> "LiveTools | 
 def _expectation(
     tool: str | None, no_tool: bool, arguments: str | None, rule: str | None, rubric: str | None
 ) -> "Expectation | None":
-    from studio.replay.edits import read_json
-    from studio.replay.expectations import Expectation
+    from studio.replay.edits.model import read_json
+    from studio.replay.experiments.expectations import Expectation
 
     if sum(each is not None for each in (tool, rule, rubric)) > 1 or (arguments and (no_tool or not tool)):
         raise typer.BadParameter("State one wanted outcome. --expect-arguments goes with --expect-tool.")

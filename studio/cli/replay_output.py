@@ -7,17 +7,17 @@ import typer
 
 from storage import replay_locks, replays
 from storage.model import JsonObject, StudioError
-from studio import figures
 from studio.cli.common import print_json, print_table, printable, say, warn
+from studio.jobs.budget import Spend
 from studio.library import Library
-from studio.replay import experiments, selection
-from studio.replay.budget import Spend
-from studio.replay.design import Proposal
-from studio.replay.live_tools import LiveTools
-from studio.replay.loop import TYPED, answer_entry, loan_entry, order_entry
-from studio.replay.results import Experiment
-from studio.replay.samples import Arm
-from studio.replay.suite_scores import Scores
+from studio.replay.experiments import experiments, selection
+from studio.replay.experiments.design import Proposal
+from studio.replay.experiments.results import Experiment
+from studio.replay.playback.live_tools import LiveTools
+from studio.replay.playback.loop import TYPED, answer_entry, loan_entry, order_entry
+from studio.replay.playback.samples import Arm
+from studio.replay.suites.suite_scores import Scores
+from studio.text import figures
 
 _POLL_SECONDS = 0.1
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from storage.model import StudioError
-from studio import figures
 from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, say, warn
-from studio.supplying import read_text
+from studio.intake.supplying import read_text
+from studio.text import figures
 
 if TYPE_CHECKING:
     from storage.review import Review

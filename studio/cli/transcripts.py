@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from storage.model import Finding, JsonObject, StudioError
-from studio import figures
 from studio.cli.common import AsJson, Db, Project, ToolsFile, open_library, print_json, print_table, say, warn
-from studio.supplying import read_supplied
+from studio.intake.supplying import read_supplied
+from studio.text import figures
 
 if TYPE_CHECKING:
     from importers.document import FileReport
@@ -34,7 +34,7 @@ def import_(
 ) -> None:
     """Import transcripts. Importing twice adds nothing."""
     from importers.files import from_paths
-    from studio.helper import helper_for
+    from studio.intake.worker import helper_for
 
     def progress(reports: "list[FileReport]") -> None:
         if sys.stderr.isatty():
@@ -42,7 +42,7 @@ def import_(
 
     files = list(from_paths(paths))
     with helper_for(sum(file.size for file in files)) as helper:
-        from studio.ingest import import_files  # while the helper starts
+        from studio.intake.ingest import import_files  # while the helper starts
 
         supplied = read_supplied(tools, system, model)
         reports = import_files(open_library(db), files, project, supplied, progress, helper)

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from importers.key_shapes import is_key, mask_text
 from storage.model import Json
-from studio import figures
+from studio.text import figures
 
 MASK = "[masked key]"
 _CACHED_CHARS = 20_000

@@ -10,12 +10,12 @@ import jinja2
 
 from importers.values import as_dict, parsed
 from storage.model import Decision, Finding, Media, Message, Reasoning, Text, ToolCall, Unknown, indexes, to_json
-from studio import figures
 from studio.analysis.effects import failed
 from studio.analysis.run import Setup
 from studio.export.masking import Masker
 from studio.export.spreadsheet import encodable
 from studio.library import Library, Opened
+from studio.text import figures
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")

@@ -3,8 +3,8 @@
 from typing import Literal, TypeAlias
 
 from storage import review_causes
-from storage.database import Database
 from storage.review_causes import Causes
+from storage.sqlite.database import Database
 from storage.tables.review import CauseRow
 
 KINDS = {"interface": "the interface", "model": "the model", "outside": "outside the agent"}

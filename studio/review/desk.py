@@ -7,13 +7,13 @@ from urllib.parse import urlencode
 from pydantic import BaseModel, Field, ValidationError
 
 from storage import review as store
-from storage.database import Database
 from storage.model import Json, JsonObject, StudioError
 from storage.review import Review, Seat
 from storage.review_causes import Causes
+from storage.sqlite.database import Database
 from storage.tables.review import Judgement, LabelRow
+from studio.analysis.explain.suspects import rank
 from studio.analysis.run import Run
-from studio.analysis.suspects import rank
 from studio.library import Library, Opened
 from studio.review import causes
 

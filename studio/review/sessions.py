@@ -8,11 +8,11 @@ from dataclasses import asdict, replace
 from itertools import zip_longest
 
 from storage import review as store
-from storage.database import Database
 from storage.listing import Filter
 from storage.model import StudioError, digest
 from storage.review import Candidate, Review
 from storage.review_causes import distinct, folded, tidy_name
+from storage.sqlite.database import Database
 from storage.tables.review import ItemRow, ReviewerRow, ReviewRow
 from studio.review import causes
 from studio.review.dealing import deal

@@ -12,15 +12,15 @@ from typing import Any
 
 from storage import listing
 from storage import review as store
-from storage.database import Database
 from storage.model import StudioError
 from storage.review import Review
 from storage.review_causes import distinct, folded, tidy_name
+from storage.sqlite.database import Database
 from storage.tables.review import Judgement, LabelRow, ResolutionRow
-from studio import figures
 from studio.export.spreadsheet import safe_cell, to_csv
 from studio.library import Library
 from studio.review import causes, desk, sessions
+from studio.text import figures
 
 COLUMNS = ("transcript", "reviewer", "verdict", "first_bad_step", "cause", "note", "newcomer", "tool")
 MAX_CHARS = 20 * 2**20

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 from storage.tables.review import ReviewRow
-from studio import figures
 from studio.review import progress
 from studio.review.agreement import NEAR
 from studio.review.causes import KINDS
 from studio.review.comparison import Comparison
 from studio.review.report import Detector, Rate, Report, Tally
 from studio.review.sessions import DRAWS
+from studio.text import figures
 
 _LISTED = 3
 

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import streamlit as st
 
-from studio.analysis.align import Alignment, Move, Pair, align, forks
-from studio.figures import count
+from studio.analysis.explain.align import Alignment, Move, Pair, align, forks
 from studio.library import Opened
+from studio.text.figures import count
 from studio.ui import markup
 from studio.ui.text import literal
 

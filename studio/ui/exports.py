@@ -4,9 +4,9 @@ from typing import get_args
 
 import streamlit as st
 
-from studio import figures
 from studio.export.formats import SUFFIXES, Format, Table, export
 from studio.export.masking import Masker
+from studio.text import figures
 from studio.ui import session
 
 _READABLE_AT_MOST = 100

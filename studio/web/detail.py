@@ -18,9 +18,9 @@ from storage.model import (
     indexes,
 )
 from storage.transcripts import NotFound
-from studio import figures
 from studio.analysis.run import Run
 from studio.library import Opened
+from studio.text import figures
 
 PAGE_CHARS = 60_000
 PAGE_MESSAGES = 50
@@ -167,7 +167,7 @@ def messages_page(opened: Opened, step: str, which: str, offset: int) -> JsonObj
 
 
 def tools_detail(opened: Opened, step: str) -> JsonObject:
-    from studio.analysis.costs import estimator_for
+    from studio.analysis.costs.attribution import estimator_for
 
     counter, tools = estimator_for(opened.run), opened.run.setup(opened.run.step(step)).tools
     return {

@@ -29,7 +29,7 @@ def provenance(library: Library, opened: Opened, step: str) -> list[JsonObject]:
 
 
 def suspects(library: Library, opened: Opened) -> list[JsonObject]:
-    from studio.analysis.suspects import rank
+    from studio.analysis.explain.suspects import rank
 
     row, passing = opened.row, None
     if row.outcome != "passed":

@@ -18,10 +18,10 @@ from storage.model import (
     Unknown,
     indexes,
 )
-from studio import figures
 from studio.analysis.effects import failed
 from studio.analysis.findings.catalogue import RULES
 from studio.library import Opened
+from studio.text import figures
 from studio.ui import palette
 
 _PREVIEW_CHARS = 160

@@ -97,7 +97,7 @@ class Journal:
 
     def save(self) -> None:
         """What cannot be saved now is tried again next time."""
-        from studio.ingest import store
+        from studio.intake.ingest import store
         from studio.library import Library
 
         for conversation in list(self._unsaved):

@@ -37,7 +37,7 @@ def wait_until_warm() -> None:
 def library() -> "Library":
     """The one that pages and routes share, and with it their cache of open transcripts."""
     wait_until_warm()
-    from storage.database import default_path
+    from storage.sqlite.database import default_path
 
     return _library_at(default_path())
 
@@ -54,7 +54,7 @@ def _warm_up() -> None:
     for name in ("pandas", "altair", "studio.ui.views.tools"):
         import_module(name)
     from storage import listing
-    from studio import tool_health
+    from studio.library import tool_health
 
     with suppress(StudioError):
         tool_health.prepare(library(), listing.first_project(library().db))

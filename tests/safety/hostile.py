@@ -9,12 +9,15 @@ from types import SimpleNamespace
 from importers.files import from_bytes
 from storage import findings, listing, review
 from studio.cli.replay_output import follow
-from studio.ingest import import_files
-from studio.replay import edit_sets, endpoints, experiments, suites
-from studio.replay.budget import Spend
-from studio.replay.design import Case, Design, propose
-from studio.replay.edits import Edits
-from studio.replay.expectations import Expectation
+from studio.intake.ingest import import_files
+from studio.jobs.budget import Spend
+from studio.providers import endpoints
+from studio.replay.edits import edit_sets
+from studio.replay.edits.model import Edits
+from studio.replay.experiments import experiments
+from studio.replay.experiments.design import Case, Design, propose
+from studio.replay.experiments.expectations import Expectation
+from studio.replay.suites import suites
 from studio.review import sessions, sheet
 from tests.strict_server import Fault, Reply
 

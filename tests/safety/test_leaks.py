@@ -13,11 +13,13 @@ from storage import review
 from storage.listing import Filter
 from storage.packing import decompress
 from studio.export.formats import SUFFIXES, export
-from studio.replay import edit_sets, experiments, suites
-from studio.replay.design import Case, Design, propose
-from studio.replay.edits import Edits
-from studio.replay.endpoints import Endpoint
-from studio.replay.expectations import Expectation
+from studio.providers.endpoints import Endpoint
+from studio.replay.edits import edit_sets
+from studio.replay.edits.model import Edits
+from studio.replay.experiments import experiments
+from studio.replay.experiments.design import Case, Design, propose
+from studio.replay.experiments.expectations import Expectation
+from studio.replay.suites import suites
 from studio.review import sessions, sheet
 from tests.strict_server import Fault, Reply, StrictServer
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from storage.model import Decision, Finding
-from studio import figures
-from studio.analysis import prices
+from studio.analysis.costs import prices
 from studio.analysis.evidence.steps import from_person, sees
 from studio.analysis.evidence.vocabulary import word_set, words
 from studio.analysis.findings.scan import Scan, quoted
+from studio.text import figures
 
 _LONG_RUN = 15  # decisions, from which an unexplained stop is likelier a ceiling than a short log
 _FULL = 0.8

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from storage.model import Finding, ResultCost
-from studio import figures
 from studio.analysis.findings.scan import Scan, quoted
+from studio.text import figures
 
 _OFTEN = 5  # calls, from which a tool's budget is halved
 _EDGE_CHARS = 400

@@ -8,7 +8,7 @@ from storage.tool_measures import Runs, Used
 from studio.analysis.health.measures import INVALID_ALERT, Health, added, union
 from studio.analysis.lint import LintFinding
 from studio.analysis.lint.wording import listed
-from studio.figures import count
+from studio.text.figures import count
 
 Status: TypeAlias = Literal["problem", "worth a look", "nothing found", "not checked"]
 

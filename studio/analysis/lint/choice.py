@@ -10,7 +10,7 @@ from storage.model import Json, Severity
 from studio.analysis.effects import tool_effect
 from studio.analysis.lint.subject import Hit, Parameter, Subject, Tool
 from studio.analysis.lint.wording import ACTIONS, clipped, is_plural, listed, meaning, overlap, sentences, series, words
-from studio.figures import count
+from studio.text.figures import count
 
 MANY_TOOLS, TOO_MANY_TOOLS = 13, 20
 _NEIGHBOURS, _MAX_PAIRS = 128, 200

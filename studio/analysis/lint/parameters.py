@@ -9,7 +9,7 @@ from studio.analysis.lint.evidence import Sent, is_id
 from studio.analysis.lint.safety import IDEMPOTENCY_KEY
 from studio.analysis.lint.subject import Hit, Parameter, Subject, Tool
 from studio.analysis.lint.wording import Series, affirms, listed, meaning, series, things, words
-from studio.figures import count
+from studio.text.figures import count
 
 _ENOUGH_CALLS, _ENOUGH_TRANSCRIPTS, _MAX_DEPTH = 20, 10, 3
 

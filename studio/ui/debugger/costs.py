@@ -6,9 +6,9 @@ from collections import Counter
 import pandas as pd
 import streamlit as st
 
-from studio import figures
-from studio.analysis.spending import spending
+from studio.analysis.explain.spending import spending
 from studio.library import Opened
+from studio.text import figures
 from studio.ui import links, palette
 from studio.ui.charts import bars
 from studio.ui.session import library

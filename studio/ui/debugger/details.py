@@ -4,8 +4,8 @@ import json
 
 import streamlit as st
 
-from studio import figures
 from studio.library import Opened
+from studio.text import figures
 from studio.ui.text import literal, plain
 from studio.ui.transcripts.actions import actions
 

@@ -7,10 +7,10 @@ import streamlit as st
 
 from storage.model import Decision, JsonObject, StudioError
 from studio.library import Opened
-from studio.replay import editing
-from studio.replay.design import Proposal
-from studio.replay.endpoints import Endpoint
-from studio.replay.plan import preview
+from studio.providers.endpoints import Endpoint
+from studio.replay.edits import editing
+from studio.replay.experiments.design import Proposal
+from studio.replay.planning.plan import preview
 from studio.ui import links
 from studio.ui.replay import editor_context, editor_sets, endpoints, run_panel
 from studio.ui.replay.editor_state import Desk, draft_of, indented, show_findings, token_change

@@ -10,15 +10,15 @@ import streamlit as st
 from importers import wire
 from importers.values import without
 from storage.model import JsonObject, StudioError
-from studio.analysis.estimates import estimator
+from studio.analysis.costs.estimates import estimator
 from studio.analysis.lint import lint
-from studio.replay import editing
-from studio.replay.adversarial import CASES
-from studio.replay.apply import NOT_SETTINGS
-from studio.replay.editing import Passage
-from studio.replay.edits import EVERY_TOOL, MIN_TRIM_TOKENS, Edits, ResultEdit
-from studio.replay.plan import preview, system_prompt
-from studio.replay.trimming import trimmed
+from studio.replay.edits import editing
+from studio.replay.edits.adversarial import CASES
+from studio.replay.edits.editing import Passage
+from studio.replay.edits.model import EVERY_TOOL, MIN_TRIM_TOKENS, Edits, ResultEdit
+from studio.replay.edits.trimming import trimmed
+from studio.replay.planning.apply import NOT_SETTINGS
+from studio.replay.planning.plan import preview, system_prompt
 from studio.ui.replay import endpoints
 from studio.ui.replay.editor_state import Desk, show_diff, show_findings, token_change
 from studio.ui.text import literal, plain

@@ -3,9 +3,9 @@
 import streamlit as st
 
 from storage.model import StudioError
-from studio.replay import edit_sets, editing
-from studio.replay.edits import Edits
-from studio.replay.endpoints import API_NAMES
+from studio.providers.endpoints import API_NAMES
+from studio.replay.edits import edit_sets, editing
+from studio.replay.edits.model import Edits
 from studio.ui.replay.editor_state import Desk, indented
 from studio.ui.session import library
 from studio.ui.text import literal, plain

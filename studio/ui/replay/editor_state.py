@@ -16,10 +16,10 @@ from storage import edit_sets
 from storage.model import Decision, Finding, Json, JsonObject, StudioError, digest
 from storage.tables.edit_sets import DraftRow
 from studio.library import Opened
-from studio.replay import editing
-from studio.replay.diffs import diff
-from studio.replay.edits import Edits, read_json
-from studio.replay.plan import fitted
+from studio.replay.edits import editing
+from studio.replay.edits.model import Edits, read_json
+from studio.replay.planning.plan import fitted
+from studio.text.diffs import diff
 from studio.ui import parts
 from studio.ui.session import library
 from studio.ui.text import literal, plain

@@ -10,12 +10,12 @@ from importers.files import from_bytes
 from importers.reading import read_tools
 from storage import listing
 from storage.model import NO_TOOLS, StudioError, Supplied, ToolSpec
-from studio import figures
-from studio.analysis.estimates import estimator
+from studio.analysis.costs.estimates import estimator
 from studio.analysis.lint import LintFinding, lint
-from studio.replay import drafts, editing
-from studio.replay.edits import Edits, ToolEdit
-from studio.replay.plan import system_prompt
+from studio.replay.edits import drafts, editing
+from studio.replay.edits.model import Edits, ToolEdit
+from studio.replay.planning.plan import system_prompt
+from studio.text import figures
 from studio.ui.replay import endpoints
 from studio.ui.replay.editor_state import Desk, indented, show_diff, show_findings, token_change
 from studio.ui.session import library, project

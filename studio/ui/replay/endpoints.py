@@ -6,8 +6,8 @@ import streamlit as st
 
 from storage import settings
 from storage.model import StudioError
-from studio.replay import endpoints
-from studio.replay.endpoints import API_NAMES, REPLAY_APIS, Endpoint
+from studio.providers import endpoints
+from studio.providers.endpoints import API_NAMES, REPLAY_APIS, Endpoint
 from studio.ui.session import library
 from studio.ui.text import literal, plain
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import streamlit as st
 
 from storage.model import StudioError, to_json
-from studio import figures
-from studio.replay import contracts, live_tools
-from studio.replay.contracts import Check
-from studio.replay.live_tools import Kind, Source
+from studio.replay.playback import contracts, live_tools
+from studio.replay.playback.contracts import Check
+from studio.replay.playback.live_tools import Kind, Source
+from studio.text import figures
 from studio.ui.session import library, project
 from studio.ui.text import literal, plain
 

@@ -10,12 +10,13 @@ import streamlit as st
 from storage import findings, replays, tool_use
 from storage.listing import Filter
 from storage.model import Finding, StudioError, to_json
-from studio import figures
-from studio.replay import edit_sets, editing, experiments, selection
-from studio.replay.design import Case, Design, propose
-from studio.replay.edits import Edits
-from studio.replay.expectations import Expectation
-from studio.replay.results import Experiment
+from studio.replay.edits import edit_sets, editing
+from studio.replay.edits.model import Edits
+from studio.replay.experiments import experiments, selection
+from studio.replay.experiments.design import Case, Design, propose
+from studio.replay.experiments.expectations import Expectation
+from studio.replay.experiments.results import Experiment
+from studio.text import figures
 from studio.ui import links
 from studio.ui.replay import run_form
 from studio.ui.session import library, project

@@ -7,15 +7,15 @@ import streamlit as st
 from storage import replays
 from storage.model import Api, Decision, JsonObject, Message
 from storage.replays import SampleKey
-from studio import figures
 from studio.analysis.run import Run
-from studio.replay import experiments, selection
-from studio.replay.calls import messages_in
-from studio.replay.design import OnMiss
-from studio.replay.loop import TYPED, answer_entry, loan_entry, order_entry
-from studio.replay.results import Experiment
-from studio.replay.samples import NO_TOOL, Sample
-from studio.replay.verdicts import Tally
+from studio.jobs.calls import messages_in
+from studio.replay.experiments import experiments, selection
+from studio.replay.experiments.design import OnMiss
+from studio.replay.experiments.results import Experiment
+from studio.replay.experiments.verdicts import Tally
+from studio.replay.playback.loop import TYPED, answer_entry, loan_entry, order_entry
+from studio.replay.playback.samples import NO_TOOL, Sample
+from studio.text import figures
 from studio.ui import links, markup
 from studio.ui.session import library
 from studio.ui.text import literal, plain

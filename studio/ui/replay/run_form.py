@@ -8,11 +8,11 @@ from streamlit.delta_generator import DeltaGenerator
 
 from storage import replays
 from storage.model import StudioError
-from studio.replay import experiments
-from studio.replay.budget import DEFAULT_CAP, MAX_COST, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS, Spend
-from studio.replay.design import Design, OnMiss, Proposal
-from studio.replay.edits import Edits, read_json
-from studio.replay.expectations import Expectation, rule_ids
+from studio.jobs.budget import DEFAULT_CAP, MAX_COST, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS, Spend
+from studio.replay.edits.model import Edits, read_json
+from studio.replay.experiments import experiments
+from studio.replay.experiments.design import Design, OnMiss, Proposal
+from studio.replay.experiments.expectations import Expectation, rule_ids
 from studio.ui import links
 from studio.ui.replay import endpoints
 from studio.ui.session import library, project

@@ -4,9 +4,10 @@ import streamlit as st
 
 from storage import replays
 from storage.model import StudioError
-from studio.replay import editing, experiments
-from studio.replay.design import EXPERIMENT_SAMPLES, Case, Design, Proposal, propose
-from studio.replay.edits import Edits
+from studio.replay.edits import editing
+from studio.replay.edits.model import Edits
+from studio.replay.experiments import experiments
+from studio.replay.experiments.design import EXPERIMENT_SAMPLES, Case, Design, Proposal, propose
 from studio.ui import links, markup
 from studio.ui.replay import run_answers, run_form, run_results
 from studio.ui.replay.editor_state import Desk

@@ -4,14 +4,14 @@ import streamlit as st
 
 from storage import replays
 from storage.model import JsonObject
-from studio import figures
 from studio.analysis.health.measures import INVALID_ALERT
 from studio.analysis.statistics import ALPHA, holm
-from studio.replay import experiments
-from studio.replay.design import Case
-from studio.replay.results import Experiment
-from studio.replay.suite_scores import Score, Scores
-from studio.replay.verdicts import Tally
+from studio.replay.experiments import experiments
+from studio.replay.experiments.design import Case
+from studio.replay.experiments.results import Experiment
+from studio.replay.experiments.verdicts import Tally
+from studio.replay.suites.suite_scores import Score, Scores
+from studio.text import figures
 from studio.ui import links, markup
 from studio.ui.replay import run_answers, run_form
 from studio.ui.replay.editor_state import draft_of

@@ -11,14 +11,15 @@ from importers.reading import read_tools
 from importers.values import without
 from storage import listing, replays
 from storage.model import JsonObject, StudioError, Supplied
-from studio import figures
-from studio.replay import experiments, selection, suites
-from studio.replay.design import Case, Design, runs_of
-from studio.replay.edits import Edits
-from studio.replay.expectations import Expectation
-from studio.replay.plan import system_prompt
-from studio.replay.results import Experiment
-from studio.replay.samples import NO_TOOL
+from studio.replay.edits.model import Edits
+from studio.replay.experiments import experiments, selection
+from studio.replay.experiments.design import Case, Design, runs_of
+from studio.replay.experiments.expectations import Expectation
+from studio.replay.experiments.results import Experiment
+from studio.replay.planning.plan import system_prompt
+from studio.replay.playback.samples import NO_TOOL
+from studio.replay.suites import suites
+from studio.text import figures
 from studio.ui import links, markup, palette
 from studio.ui.replay import endpoints, run_across, run_form, run_results
 from studio.ui.session import library, project

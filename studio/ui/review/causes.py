@@ -8,8 +8,8 @@ from storage import review as store
 from storage import review_causes
 from storage.model import StudioError
 from storage.review import Review
-from studio import figures
 from studio.review import causes, desk, progress
+from studio.text import figures
 from studio.ui import links
 from studio.ui.session import library
 from studio.ui.text import literal

@@ -9,9 +9,9 @@ from storage import review as store
 from storage.model import StudioError
 from storage.review import Review
 from storage.tables.review import ReviewerRow
-from studio import figures
+from studio.intake.supplying import as_text
 from studio.review import progress, sessions, sheet, travel, wording
-from studio.supplying import as_text
+from studio.text import figures
 from studio.ui import links, palette
 from studio.ui.review import sharing
 from studio.ui.session import library

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from studio import figures
 from studio.analysis.health.ceilings import ENOUGH_RUNS, Bar, Ceiling
 from studio.analysis.health.measures import Health
-from studio.tool_health import Report
+from studio.library.tool_health import Report
+from studio.text import figures
 from studio.ui import palette
 from studio.ui.tools.jumps import runs_link
 

@@ -6,8 +6,8 @@ import streamlit as st
 
 from studio.analysis.lint import LintFinding
 from studio.analysis.lint.catalogue import RULES
-from studio.figures import count
-from studio.tool_health import MAX_LISTS, Report
+from studio.library.tool_health import MAX_LISTS, Report
+from studio.text.figures import count
 from studio.ui import links, parts
 from studio.ui.text import literal
 from studio.ui.tools.jumps import edit_button, runs_link, tab_link

@@ -7,8 +7,8 @@ import streamlit as st
 
 from storage import tool_measures
 from storage.tool_measures import Found
-from studio.figures import count
-from studio.tool_health import Report
+from studio.library.tool_health import Report
+from studio.text.figures import count
 from studio.ui import links, markup, parts
 from studio.ui.session import library
 from studio.ui.text import literal, plain

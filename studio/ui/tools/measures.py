@@ -6,9 +6,9 @@ from heapq import nlargest
 import streamlit as st
 
 from storage.tool_measures import Runs, Totals
-from studio import figures
 from studio.analysis.health.measures import INVALID_ALERT, ToolHealth, percentile, rate
-from studio.tool_health import Report
+from studio.library.tool_health import Report
+from studio.text import figures
 from studio.ui import palette
 from studio.ui.charts import bars
 from studio.ui.tools.jumps import Cell, Column

@@ -4,11 +4,11 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from storage.tool_measures import Runs
-from studio import figures
 from studio.analysis.health.measures import INVALID_ALERT, Health, ToolHealth, warnings
 from studio.analysis.lint.wording import listed
-from studio.figures import count
-from studio.tool_health import Report
+from studio.library.tool_health import Report
+from studio.text import figures
+from studio.text.figures import count
 from studio.ui import links, parts
 from studio.ui.text import literal
 from studio.ui.tools import measures

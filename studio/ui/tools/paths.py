@@ -3,8 +3,8 @@
 import streamlit as st
 
 from studio.analysis.health.sequences import PIPELINE_RUNS, PIPELINE_SHARE, is_pipeline
-from studio.figures import count
-from studio.tool_health import Report
+from studio.library.tool_health import Report
+from studio.text.figures import count
 from studio.ui.tools.checks import sampled
 from studio.ui.tools.jumps import Cell, Column, table
 from studio.ui.tools.measures import PERCENT, percent

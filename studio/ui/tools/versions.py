@@ -7,7 +7,7 @@ import streamlit as st
 from storage import tool_measures
 from storage.tool_measures import Runs
 from studio.analysis.health.measures import Version
-from studio.tool_health import Report, diff
+from studio.library.tool_health import Report, diff
 from studio.ui import parts
 from studio.ui.text import literal, plain
 from studio.ui.tools import measures

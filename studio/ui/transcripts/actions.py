@@ -5,7 +5,7 @@ import streamlit as st
 from importers.files import from_bytes
 from importers.reading import read_tools
 from storage.model import StudioError, Supplied
-from studio import figures
+from studio.text import figures
 from studio.ui import exports, links
 from studio.ui.session import library
 from studio.ui.text import literal

@@ -10,7 +10,8 @@ from importers.document import FileReport
 from importers.files import InputFile, from_bytes, from_folder, from_paths
 from storage import listing
 from storage.model import StudioError, Supplied
-from studio import background, figures
+from studio.intake import background
+from studio.text import figures
 from studio.ui.session import library, project
 from studio.ui.text import literal
 from studio.ui.transcripts.actions import supplied_fields

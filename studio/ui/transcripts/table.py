@@ -8,7 +8,7 @@ import streamlit as st
 from storage import findings, listing
 from storage.model import SEVERITIES
 from storage.tables.transcripts import FindingRow, TranscriptRow
-from studio import figures
+from studio.text import figures
 from studio.ui import links
 from studio.ui.parts import badge
 from studio.ui.session import library, project

@@ -9,9 +9,10 @@ import streamlit as st
 from storage import listing, replays
 from storage.model import StudioError, to_json
 from storage.tables.replays import ExperimentRow
-from studio import figures
-from studio.replay import editing, experiments
-from studio.replay.edits import Edits
+from studio.replay.edits import editing
+from studio.replay.edits.model import Edits
+from studio.replay.experiments import experiments
+from studio.text import figures
 from studio.ui import links, markup, parts
 from studio.ui.replay import run_across, run_form, run_results, run_suites
 from studio.ui.session import library, project, use_project

@@ -6,8 +6,8 @@ from storage import listing
 from storage import review as store
 from storage.review import Review
 from storage.tables.review import ReviewRow
-from studio import figures
 from studio.review import progress
+from studio.text import figures
 from studio.ui import links, parts
 from studio.ui.review import causes, creating, disagreements, report, team
 from studio.ui.session import library, project

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import streamlit as st
 
-from studio import background, figures, tool_health
+from studio.intake import background
+from studio.library import tool_health
+from studio.text import figures
 from studio.ui import links, parts
 from studio.ui.session import library, project
 from studio.ui.tools import ceilings, checks, jumps, measures, overview, paths, versions

@@ -8,7 +8,8 @@ import streamlit as st
 from storage import findings, listing, tool_use
 from storage.listing import ANY_FINDING, SORTS, UNKNOWN_OUTCOME
 from storage.model import Supplied
-from studio import background, figures
+from studio.intake import background
+from studio.text import figures
 from studio.ui import links, list_filter
 from studio.ui.parts import welcome
 from studio.ui.session import library, project

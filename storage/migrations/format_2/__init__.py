@@ -1,0 +1,15 @@
+"""From format 1 to format 2.
+
+A migration describes two fixed formats, so it uses plain SQL and never today's tables or records.
+"""
+
+from collections.abc import Callable
+
+from sqlalchemy import Connection
+
+_PARTS: list[Callable[[Connection], None]] = []
+
+
+def migrate(connection: Connection) -> None:
+    for part in _PARTS:
+        part(connection)

@@ -1,0 +1,195 @@
+"""What each decision was made of, and what each tool result cost over the rest of the run.
+
+Contexts are ranges, so running totals make this linear however often a message is read again.
+"""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import astuple, replace
+from itertools import accumulate
+
+from importers.wire.common import with_cache
+from storage.model import Costs, Decision, DecisionCost, ResultCost, Span, Usage
+from studio.analysis.costs import calibration, prices
+from studio.analysis.costs.estimates import Estimator, estimator, sealed_reasoning
+from studio.analysis.costs.prices import Rates
+from studio.analysis.run import Run, Setup
+
+# In a log without gaps, a shortfall up to this size is the estimate's own error.
+_TOLERANCE, _TOLERATED_TOKENS = 0.15, 100
+
+
+class _Ledger:
+    """Adds up, per message, how many decisions read it and what they paid for it."""
+
+    def __init__(self, sizes: list[int]) -> None:
+        self.sizes = sizes
+        self.ends = [0, *accumulate(sizes)]
+        self._reads, self._unpriced = [0] * len(self.ends), [0] * len(self.ends)
+        self._rate, self._partly = [0.0] * (len(self.ends) + 1), [0.0] * len(self.ends)
+
+    def read(self, context: tuple[Span, ...], bands: list[tuple[int, float]] | None) -> None:
+        for start, stop in context:
+            self._reads[start] += 1
+            self._reads[stop] -= 1
+            self._unpriced[start] += bands is None
+            self._unpriced[stop] -= bands is None
+        # The history is the end of the input, so prices are laid over it from the back.
+        remaining = list(bands or ())
+        for start, stop in reversed(context):
+            low, high = self.ends[start], self.ends[stop]
+            while remaining and low < high:
+                tokens, rate = remaining.pop()
+                taken = min(tokens, high - low)
+                self._charge(high - taken, high, rate)
+                high -= taken
+                if taken < tokens:
+                    remaining.append((tokens - taken, rate))
+
+    def _charge(self, low: int, high: int, rate: float) -> None:
+        first, last = bisect_right(self.ends, low) - 1, bisect_right(self.ends, high) - 1
+        self._rate[first] += rate
+        self._rate[last] -= rate
+        self._partly[first] -= (low - self.ends[first]) * rate
+        self._partly[last] += (high - self.ends[last]) * rate
+
+    def totals(self) -> list[tuple[int, float | None]]:
+        columns = zip(
+            self.sizes,
+            accumulate(self._reads),
+            accumulate(self._unpriced),
+            accumulate(self._rate),
+            self._partly,
+            strict=False,
+        )
+        return [(reads, None if unpriced else size * rate + partly) for size, reads, unpriced, rate, partly in columns]
+
+
+def estimator_for(run: Run) -> Estimator:
+    """The one for the model that made most of the run's calls."""
+    used = Counter([(decision.api, run.model(decision)) for decision in run.transcript.decisions])
+    return estimator(*used.most_common(1)[0][0]) if used else estimator("openai-chat", None)
+
+
+def costs(run: Run, own_prices: Mapping[str, Rates]) -> Costs:
+    counter, transcript = estimator_for(run), run.transcript
+    counted = {id(result): counter.result(result) for message in run.messages for result in message.results}
+    estimated = [counter.message(message, counted) for message in run.messages]
+    estimated_ends = [0, *accumulate(estimated)]
+    fixed, thinking = _fixed_parts(run, counter), _thinking_read_back(run)
+    factor = calibration.factor(run, estimated_ends, fixed, counter.own_tokenizer)
+    ledger = _Ledger(estimated if factor == 1 else [round(size * factor) for size in estimated])
+    system_ends, result_ends = (
+        [0, *accumulate([size * (m.role == role) for m, size in zip(run.messages, ledger.sizes, strict=True)])]
+        for role in ("system", "tool")
+    )
+
+    ends = ledger.ends
+    sizes: list[tuple[int, int, int, int, int, int, int]] = []
+    usages: dict[Decision, Usage] = {}
+    for decision in transcript.decisions:
+        prompt, tools = fixed[decision]
+        history = counter.per_request + thinking.get(decision, 0)
+        estimate, system, results = history + prompt + tools, 0, 0
+        for start, stop in decision.context:
+            estimate += estimated_ends[stop] - estimated_ends[start]
+            history += ends[stop] - ends[start]
+            system += system_ends[stop] - system_ends[start]
+            results += result_ends[stop] - result_ends[start]
+        prompt, tools = round(prompt * factor), round(tools * factor)
+        explained, output = prompt + tools + history, ends[decision.reply[1]] - ends[decision.reply[0]]
+        usage = _usage(decision.usage, explained, output)
+        unlogged = (usage.input or 0) - explained
+        if unlogged <= 0 or (unlogged <= _TOLERANCE * explained + _TOLERATED_TOKENS and not run.gaps(decision)):
+            unlogged = 0
+        if decision.error is None:
+            usages[decision] = usage
+        sizes.append((prompt + system, tools, history - system - results, results, unlogged, estimate, output))
+
+    paid, total = _bill(run, usages, own_prices, ledger)
+    decisions = [DecisionCost(*size, paid.get(d)) for d, size in zip(transcript.decisions, sizes, strict=True)]
+    totals, result_costs = ledger.totals(), []
+    for answer in run.answers:
+        tokens, (rereads, dollars) = round(counted[id(answer.result)] * factor), totals[answer.message]
+        if dollars is not None and (rereads or total is not None):
+            dollars = round(dollars * tokens / (ledger.sizes[answer.message] or 1), 10)
+        else:
+            dollars = None
+        number = answer.action.decision.number if answer.action and answer.action.decision else None
+        result_costs.append(ResultCost(answer.tool, number, answer.message, answer.part, tokens, rereads, dollars))
+    return Costs(tuple(ledger.sizes), tuple(decisions), tuple(result_costs), total)
+
+
+def _fixed_parts(run: Run, counter: Estimator) -> dict[Decision, tuple[int, int]]:
+    """Each call's tokens outside its history: the system prompt, and the tools."""
+    by_setup: dict[Setup, tuple[int, int]] = {}
+    fixed = {}
+    for decision in run.transcript.decisions:
+        if (setup := run.setup(decision)) not in by_setup:
+            prompt = counter.per_message + counter.text(setup.system) if setup.system else 0
+            by_setup[setup] = (prompt, counter.tools(setup.tools) + counter.settings(decision.request))
+        prompt, tools = by_setup[setup]
+        # Tools go into the system message if there is one, except on Responses.
+        has_system = prompt or (decision.context and run.messages[decision.context[0][0]].role == "system")
+        if tools and (not has_system or decision.api == "openai-responses"):
+            tools += counter.per_message
+        fixed[decision] = (prompt, tools)
+    return fixed
+
+
+def _thinking_read_back(run: Run) -> dict[Decision, int]:
+    """Each call's sealed reasoning since the user last spoke."""
+    sizes = [sealed_reasoning(message) if message.api == "openai-responses" else 0 for message in run.messages]
+    if not any(sizes):
+        return {}
+    ends = [0, *accumulate(sizes)]
+    turn_starts = [0, *accumulate([(i + 1) * (m.role == "user") for i, m in enumerate(run.messages)], max)]
+    thinking = dict.fromkeys(run.transcript.decisions, 0)
+    for decision in thinking:
+        for start, stop in reversed(decision.context):
+            thinking[decision] += ends[stop] - ends[max(start, turn_starts[stop])]
+            if turn_starts[stop] > start:
+                break
+    return thinking
+
+
+def _usage(reported: Usage | None, input_tokens: int, output_tokens: int) -> Usage:
+    """What to price: reported usage where there is any, otherwise the estimate."""
+    if reported is None:
+        return Usage(input_tokens, output_tokens)
+    if reported.input is None:
+        reported = replace(reported, input=max(input_tokens, reported.cache_read + reported.cache_write))
+    return with_cache(replace(reported, output=output_tokens) if reported.output is None else reported)
+
+
+def _bill(
+    run: Run, usages: Mapping[Decision, Usage], own_prices: Mapping[str, Rates], ledger: _Ledger
+) -> tuple[dict[Decision, float], float | None]:
+    """What each priced decision cost, and the whole run. Charges the messages that each one read."""
+    whole = run.transcript.usage
+    whole = with_cache(whole) if whole and whole.input else None
+    all_input = sum([usage.input or 0 for usage in usages.values()]) or 1
+    in_batch = run.transcript.format.endswith("-batch")
+    reported = [astuple(usage) for decision, usage in usages.items() if decision.usage] if whole else []
+    itemised = Usage(*map(sum, zip(*reported, strict=True)))
+    if whole and (itemised.input or 0) > (whole.input or 0):
+        whole = None  # it leaves out calls, such as those of sub-agents
+    paid, total = {}, 0.0
+    for decision, usage in usages.items():
+        terms = prices.BATCH if in_batch else prices.terms_of(decision)
+        rates = prices.rates(run.model(decision), usage.input or 0, decision.started_at, own_prices, terms)
+        if rates is None:
+            ledger.read(decision.context, None)
+            continue
+        bands = rates.input_bands(usage)
+        paid[decision] = share = rates.cost(usage, bands)
+        if whole:  # the run's own total is the truth; its calls share what they do not report, by their size
+            weight = (usage.input or 0) / all_input
+            share = share * bool(decision.usage) + (rates.cost(whole) - rates.cost(itemised)) * weight
+            if decision.usage is None:
+                rate = sum([tokens * rate for tokens, rate in rates.input_bands(whole)]) / (whole.input or 1)
+                paid[decision], bands = rates.cost(whole) * weight, [(round((whole.input or 0) * weight), rate)]
+        ledger.read(decision.context, bands)
+        total += share
+    return paid, total if paid and len(paid) == len(usages) else None

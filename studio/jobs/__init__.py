@@ -1,0 +1,1 @@
+"""Long work: one runner, one budget and one journal."""

@@ -1,0 +1,1 @@
+"""What each provider's API accepts, and the clients that call it."""

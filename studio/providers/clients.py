@@ -1,0 +1,155 @@
+"""Sends one request through the provider's SDK. Nothing is retried here, so nothing is paid for twice unseen."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import httpx2
+
+from importers import wire
+from importers.values import as_dict, parsed
+from storage.model import JsonObject, StudioError
+from studio.providers.endpoints import DUMMY_KEY, Endpoint, is_loopback
+from studio.providers.errors import ProviderError, error_in, refusal
+from studio.replay.translate.models import SAMPLING
+
+_CONNECT_SECONDS = 10.0
+_MAX_REPLY_BYTES = 64 * 2**20
+# The last version of Anthropic's API that takes a temperature.
+_SAMPLING_VERSION = "2023-06-01"
+# The reasons for which a provider, and not the model, ends a reply.
+_WITHHELD = re.compile(
+    r"error|fail|filter|refusal|safety|guardrail|malformed|insufficient|abort|cancel|pause|progress|queued"
+)
+_building = threading.Lock()
+
+
+def send(endpoint: Endpoint, request: JsonObject) -> JsonObject:
+    """The response body, which holds a reply. Safe to call from many threads. `endpoint` is a plan's."""
+    assert endpoint.api
+    try:
+        key = endpoint.key()
+    except StudioError as error:
+        raise ProviderError(str(error), 401) from None
+    status, headers, body = _post(endpoint, key, request)
+    response = as_dict(parsed(body))
+    if key != DUMMY_KEY:
+        body = body.replace(key, "[key]")
+    if 300 <= status < 400:
+        raise ProviderError(
+            f"{endpoint.host} redirects elsewhere (HTTP {status}), and a transcript only goes to the address "
+            "that you chose. Set the base URL to the final address.",
+            status,
+        )
+    if status >= 400:
+        raise refusal(status, body, endpoint.host, endpoint.key_variable, headers.get("retry-after", ""))
+    if failure := _failure_within(endpoint, status, response, body):
+        failure.usage = wire.WIRES[endpoint.api].usage(response.get("usage"))
+        failure.maybe_billed |= failure.usage is not None
+        raise failure
+    return response
+
+
+def _failure_within(endpoint: Endpoint, status: int, response: JsonObject, body: str) -> ProviderError | None:
+    assert endpoint.api
+    reply = wire.WIRES[endpoint.api].reply(response)
+    if error_in(response):
+        error = refusal(status, body, endpoint.host, endpoint.key_variable)
+        error.maybe_billed = reply is not None or bool(response.get("output"))
+        return error
+    if not reply or not (reply.stop_reason or any(wire.decode(endpoint.api, raw).parts for raw in reply.messages)):
+        what = "answered with something that is not a model's reply. Check the base URL and the API"
+        return ProviderError(f"{endpoint.destination} {what}.", status, maybe_billed=True)
+    if _WITHHELD.search(reason := (reply.stop_reason or "").lower()):
+        what = f"ended the reply itself ({reason[:60]}), so it is not the model's choice. Try again"
+        return ProviderError(f"{endpoint.host} {what}.", status, maybe_billed=True)
+    return None
+
+
+def _post(endpoint: Endpoint, key: str, request: JsonObject) -> tuple[int, httpx2.Headers, str]:
+    with _building:
+        sdk, client = _client(endpoint.api == "anthropic", endpoint.root, key, endpoint.hosted, endpoint.timeout)
+    older = endpoint.api == "anthropic" and not request.keys().isdisjoint(SAMPLING)
+    try:
+        # The typed methods would reorder the body's keys and reject those that they do not know.
+        response = client.post(
+            endpoint.path,
+            cast_to=httpx2.Response,
+            content=json.dumps(request, separators=(",", ":")).encode(),
+            options={"headers": {"anthropic-version": _SAMPLING_VERSION} if older else {}},
+        )
+    except sdk.APIStatusError as error:
+        response = error.response
+    except (sdk.APIConnectionError, httpx2.HTTPError) as error:
+        raise _unanswered(endpoint, error.__cause__ if isinstance(error, sdk.APIError) else error) from None
+    return response.status_code, response.headers, response.text
+
+
+def _unanswered(endpoint: Endpoint, cause: BaseException | None) -> ProviderError:
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        return ProviderError(
+            f"Cannot connect to {endpoint.root} ({cause}). Check the address, and that the server is running.",
+            retryable=True,
+        )
+    if isinstance(cause, httpx2.TimeoutException):
+        what = f"gave no reply within {endpoint.timeout:g} seconds. Try again, or raise the endpoint's time limit"
+    else:
+        what = "broke off before its reply was complete. Try again"
+    return ProviderError(f"{endpoint.host} {what}; the call may have been billed.", retryable=True, maybe_billed=True)
+
+
+class _Bounded(httpx2.SyncByteStream):
+    """The library's time limit is for each read, so a reply that drips would never end."""
+
+    def __init__(self, stream: Any, deadline: float) -> None:
+        self._stream, self._deadline = stream, deadline
+
+    def __iter__(self) -> Iterator[bytes]:
+        size = 0
+        for chunk in self._stream:
+            size += len(chunk)
+            if time.monotonic() > self._deadline:
+                raise httpx2.ReadTimeout("too slow")
+            if size > _MAX_REPLY_BYTES:
+                raise httpx2.ReadError("too large")
+            yield chunk
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+@lru_cache(maxsize=16)
+def _client(is_anthropic: bool, root: str, key: str, hosted: bool, timeout: float) -> tuple[Any, Any]:
+    def before(request: httpx2.Request) -> None:
+        # The SDKs add headers from the environment, even over an explicit key. Those are for the provider alone.
+        if not hosted:
+            version = request.headers.get("anthropic-version")
+            request.headers = httpx2.Headers(
+                {"host": request.url.netloc.decode(), "content-length": str(len(request.content))}
+                | {"accept": "application/json", "user-agent": "agent-replay-studio"}
+                | ({"anthropic-version": version} if is_anthropic and version else {})
+            )
+        request.headers.update({"authorization": f"Bearer {key}", "content-type": "application/json"})
+        request.extensions["deadline"] = time.monotonic() + timeout
+
+    def after(response: httpx2.Response) -> None:
+        response.stream = _Bounded(response.stream, response.request.extensions["deadline"])
+
+    http = httpx2.Client(
+        follow_redirects=False,
+        trust_env=not is_loopback(httpx2.URL(root).host),  # a proxy has no business with this machine's traffic
+        event_hooks={"request": [before], "response": [after]},
+    )
+    limit = httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
+    options: dict[str, Any] = {"api_key": key, "base_url": root, "timeout": limit, "max_retries": 0}
+    if is_anthropic:
+        import anthropic
+
+        return anthropic, anthropic.Anthropic(**options, http_client=http, open_telemetry=False)
+    import openai
+
+    return openai, openai.OpenAI(**options, http_client=http)

@@ -1,0 +1,131 @@
+"""Where a replay is sent. An endpoint names the variable that holds its key, and never holds the key."""
+
+import os
+import re
+from dataclasses import asdict, dataclass, replace
+from urllib.parse import urlsplit
+
+from storage import settings
+from storage.model import Api, StudioError
+from storage.sqlite.database import Database
+
+REPLAY_APIS: tuple[Api, ...] = ("openai-chat", "openai-responses", "anthropic")
+API_NAMES: dict[Api, str] = {
+    "openai-chat": "OpenAI Chat Completions",
+    "openai-responses": "OpenAI Responses",
+    "anthropic": "Anthropic Messages",
+    "gemini": "Gemini",
+    "bedrock": "Bedrock Converse",
+}
+DUMMY_KEY = "no-key"
+_HOSTED = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.anthropic.com"}
+_PATHS = {"openai-chat": "/chat/completions", "openai-responses": "/responses", "anthropic": "/v1/messages"}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    api: Api | None = None  # None for the API that the decision was recorded on
+    base_url: str | None = None  # None for the provider's own service
+    api_key_env: str | None = None
+    model: str | None = None  # None for the recorded model
+    timeout: float = 300.0  # seconds for one call
+
+    def __post_init__(self) -> None:
+        if self.api is not None and self.api not in REPLAY_APIS:
+            raise StudioError(f"Cannot replay on {self.api!r}. Choose one of: {', '.join(REPLAY_APIS)}.")
+        if self.base_url:
+            check_url(self.base_url)
+        if self.api_key_env:
+            check_variable(self.api_key_env)
+
+    def on(self, recorded: Api) -> "Endpoint":
+        """With its API settled."""
+        return replace(self, api=self.api or (recorded if recorded in REPLAY_APIS else "openai-chat"))
+
+    @property
+    def _vendor(self) -> str:
+        return "ANTHROPIC" if self.api == "anthropic" else "OPENAI"
+
+    @property
+    def path(self) -> str:
+        return _PATHS[self.api or "openai-chat"]
+
+    @property
+    def root(self) -> str:
+        """The address that `path` is added to. People paste it with and without that path."""
+        # Whoever sets the SDK's address variable keeps that address's key in the SDK's key variable.
+        address = self.base_url or os.environ.get(f"{self._vendor}_BASE_URL") or _HOSTED[self._vendor]
+        address = re.sub(r"(/chat/completions|/responses|/messages)?/*$", "", check_url(address))
+        return address.removesuffix("/v1") if self.api == "anthropic" else address
+
+    @property
+    def destination(self) -> str:
+        return self.root + self.path
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.root).hostname or ""
+
+    @property
+    def hosted(self) -> bool:
+        """Whether this is OpenAI's or Anthropic's own service."""
+        return self.root == _HOSTED[self._vendor]
+
+    @property
+    def key_variable(self) -> str | None:
+        """An address that the user gave gets no key unless they name one for it."""
+        return self.api_key_env or (None if self.base_url else f"{self._vendor}_API_KEY")
+
+    @property
+    def has_key(self) -> bool:
+        """Whether it has the key that it needs, if it needs one."""
+        return self.key_variable is None or bool(os.environ.get(self.key_variable, "").strip())
+
+    def key(self) -> str:
+        return secret(self.key_variable) if self.key_variable else DUMMY_KEY
+
+
+def secret(variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not value:
+        raise StudioError(
+            f"{variable} is not set. Set it to your key and start the studio again, or choose another endpoint."
+        )
+    if not (value.isascii() and value.isprintable()):
+        raise StudioError(f"{variable} holds characters that no key has. Copy the key again.")
+    return value
+
+
+def check_variable(name: str) -> None:
+    # Some keys are made of the same characters as a name; being long and in mixed case gives them away.
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}|[A-Za-z_][A-Za-z0-9_]{0,23}", name):
+        raise StudioError("Give the name of the environment variable that holds the key, such as MY_KEY, not the key.")
+
+
+def check_url(address: str) -> str:
+    try:
+        parts = urlsplit(address)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or re.search(r"[\s\x00-\x1f]", address):
+        raise StudioError("The address must be an http or https URL, such as http://127.0.0.1:8080/v1.")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise StudioError("The address cannot hold a password or a query. Put the key in an environment variable.")
+    return address
+
+
+def is_loopback(host: str) -> bool:
+    return bool(re.fullmatch(r"localhost|::1|127(\.\d+){3}", host))
+
+
+def saved(db: Database) -> dict[str, Endpoint]:
+    return {name: Endpoint(**fields) for name, fields in (settings.get(db, "endpoints") or {}).items()}
+
+
+def save(db: Database, name: str, endpoint: Endpoint | None) -> None:
+    """None removes it."""
+    if not name.strip():
+        raise StudioError("Give the endpoint a name.")
+    endpoints = saved(db) | {name.strip(): endpoint}
+    settings.put(db, "endpoints", {key: asdict(each) for key, each in endpoints.items() if each})

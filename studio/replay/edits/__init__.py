@@ -1,0 +1,1 @@
+"""What the user changes about a decision."""

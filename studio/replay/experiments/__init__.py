@@ -1,0 +1,1 @@
+"""Samples of two arms, and the verdict that they add up to."""

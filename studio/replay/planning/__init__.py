@@ -1,0 +1,1 @@
+"""From a decision and its edits to the requests that are sent."""

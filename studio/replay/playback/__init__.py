@@ -1,0 +1,1 @@
+"""One sample: model calls and the tool results that answer them."""

@@ -1,0 +1,1 @@
+"""Plain helpers for text that pages, commands and reports share."""

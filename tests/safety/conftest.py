@@ -1,3 +1,0 @@
-from tests.experiments.conftest import command, no_pause_between_attempts
-
-__all__ = ["command", "no_pause_between_attempts"]

@@ -1,0 +1,81 @@
+"""From a finding to an edit, an experiment, a branch and a suite, in a real browser."""
+
+import re
+
+from playwright.sync_api import expect
+
+from studio.providers import endpoints
+from tests.strict_server import StrictServer, call, say
+from tests.studio.replay.shop import looping
+
+
+def model(request):
+    if "shipped" in str(request.history[-1]):
+        return say("It has shipped.")
+    warned_off = "never" in request.tools["search_help"]["description"]
+    return call("get_order", order_id="A1") if warned_off else call("search_help", query="A1")
+
+
+def choose(page, label, option):
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option).click()
+
+
+def settled(page):
+    """Text from a run can show before that run has drawn the rest."""
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+
+
+def test_a_finding_becomes_a_proven_edit_and_a_test(page, server, library, load, command, tmp_path):
+    [opened] = load(looping())
+    send = page.get_by_role("button", name=re.compile("Send$"))
+    with StrictServer(model) as provider:
+        endpoints.save(library.db, "local", endpoints.Endpoint(base_url=provider.url()))
+        page.goto(f"{server.url}/debugger?t={opened.row.id}&step=d4")
+        page.get_by_role("button", name="Edit search_help").first.click()
+        page.get_by_role("textbox", name="Description").fill("Finds help articles, never orders.")
+        page.keyboard.press("Control+Enter")
+        expect(page.locator(".edit-diff ins").first).to_be_visible()
+        page.reload()
+        expect(page.locator(".edit-diff ins").first).to_be_visible()
+
+        choose(page, "Wanted outcome", "No finding of this rule")
+        expect(page.get_by_text("40 calls to gpt-4o")).to_be_visible()
+        settled(page)
+        send.dblclick()
+        expect(page.get_by_text("20 of 20 times with the edit and 0 of 20 without")).to_be_visible()
+        settled(page)
+        assert len(provider.requests) == 40
+
+        choose(page, "Wanted outcome", "None")
+        expect(page.get_by_text("2 calls to gpt-4o")).to_be_visible()
+        settled(page)
+        page.get_by_role("spinbutton", name="Steps").fill("3")
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("2 samples of up to 3 calls")).to_be_visible()
+        settled(page)
+        send.click()
+        expect(page.get_by_text("needs a result from get_order")).to_be_visible()
+        page.reload()
+        page.get_by_placeholder("What the tool returns").fill("shipped")
+        page.get_by_role("button", name="Go on").click()
+        expect(page.get_by_text("It has shipped.")).to_be_visible()
+        expect(page.get_by_text("Result typed by you")).to_be_visible()
+        expect(page.get_by_role("button", name="Save as a test")).to_be_visible()
+        settled(page)
+        page.get_by_role("button", name="Open edited branch").click()
+        expect(page.locator("table.compare")).to_contain_text("The runs diverge here")
+        expect(page.locator("table.compare")).to_contain_text("It has shipped.")
+
+        page.goto(f"{server.url}/replays")
+        page.get_by_role("row").filter(has_text="better").get_by_role("link").click()
+        page.get_by_role("button", name="Save as a test").click()
+        page.get_by_role("button", name="Save 1 case").click()
+        expect(page.get_by_text("1 call to gpt-4o")).to_be_visible()
+        settled(page)
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download").click()
+        download.value.save_as(suite := tmp_path / "suite.jsonl")
+        output, _ = command("test", suite, "--base-url", provider.url(), "--min-accuracy", 1, "--yes", "--json")
+    assert output["confusion"] == {"get_order": {"get_order": 1}}
+    assert provider.refused == []

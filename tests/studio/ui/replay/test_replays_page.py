@@ -1,0 +1,107 @@
+"""The forms of the Replays page, without a browser."""
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from storage import replays
+from studio.providers import endpoints
+from studio.replay.edits import edit_sets
+from studio.replay.edits.model import Edits
+from studio.replay.experiments import experiments, selection
+from studio.replay.suites import suites
+from studio.ui import links
+from tests.logs import lines
+from tests.paths import SAMPLES
+from tests.strict_server import Fault, StrictServer
+from tests.studio.replay.shop import CLEARER, cancellation, looping, persuadable, proposal_for, until
+
+
+def draw():
+    from studio.ui.views.replays import page
+
+    page()
+
+
+def opened_at(**params):
+    app = AppTest.from_function(draw, default_timeout=60)
+    app.query_params.update(params)
+    return app.run()
+
+
+def text_of(app):
+    assert not app.exception
+    shown = [*app.markdown, *app.caption, *app.info, *app.success, *app.warning, *app.error]
+    return " ".join([*(each.value for each in shown), *(each.proto.body for each in app.get("html"))])
+
+
+def press(app, label):
+    return next(button for button in app.button if button.label == label).click().run()
+
+
+def finished(library):
+    [row] = replays.experiments(library.db, "default")
+    until(lambda: not experiments.load(library, row.id).running)
+    return row.id
+
+
+@pytest.fixture
+def provider(library, monkeypatch):
+    monkeypatch.setattr(links, "go", lambda *_, **__: None)
+    monkeypatch.setattr(links, "link", lambda *_, **__: None)
+    with StrictServer(persuadable) as server:
+        endpoints.save(library.db, "local", endpoints.Endpoint(base_url=server.url()))
+        yield server
+
+
+def test_an_empty_page_says_what_to_do(provider):
+    assert "Open a decision" in text_of(opened_at())
+    assert "no edit to try yet" in text_of(opened_at(make="experiment"))
+
+
+def test_a_review_cause_is_tried_with_decisions_that_were_right(library, load, provider):
+    bad, _ = load(lines([looping(), cancellation()]), "runs.jsonl")
+    edit_sets.save(library.db, bad.row, "clearer", Edits.from_json(CLEARER))
+    app = opened_at(make="experiment", decisions=f"{bad.row.id}:d1,{bad.row.id}:d2", label="<b>Wrong tool</b>")
+    assert "needs a rubric" in text_of(app)
+    app.selectbox("across_review_kind").select("tool").run().selectbox("across_review_tool").select("get_order").run()
+    assert "2 decisions, and 1 that was right" in text_of(app) and not provider.requests
+    press(app, "Send")
+    assert "the edit fixed 3, broke 0" in text_of(opened_at(id=finished(library), case="1"))
+    assert "&lt;b&gt;Wrong tool" in text_of(opened_at())
+
+
+def test_a_click_that_also_changes_the_request_sends_nothing_and_says_so(library, load, provider):
+    load(looping())
+    app = opened_at(make="shadow")
+    app.number_input("shadow_samples_1").set_value(3)
+    assert "Nothing was sent" in text_of(press(app, "Send")) and not replays.experiments(library.db, "default")
+    press(app, "Send")
+    assert experiments.load(library, finished(library)).planned == 3
+
+
+def test_an_interrupted_job_resumes_and_failed_samples_are_sent_again(library, load, provider):
+    proposal = proposal_for(library, load(looping())[0], provider, samples=2)
+    provider.script = lambda request: persuadable(request) if request.number else Fault(401)
+    app = opened_at(id=experiments.submit(library, "default", proposal, "a test"))
+    assert "It was interrupted. 0 of 2" in text_of(app)
+    press(app, "Resume")
+    app = opened_at(id=finished(library))
+    assert "1 sample got no answer" in text_of(app)
+    press(app, "Send the 1 again")
+    assert (experiments.load(library, finished(library)).count("done"), len(provider.requests)) == (2, 3)
+
+
+def test_a_review_cause_is_not_saved_as_a_test_until_it_is_labelled(load, provider):
+    [bad] = load(looping())
+    app = opened_at(make="suite", decisions=f"{bad.row.id}:d2", label="Wrong tool")
+    assert "Say which tool" in text_of(app) and app.selectbox[0].value == "Wrong tool"
+    assert [(button.label, button.disabled) for button in app.button] == [("Save 0 cases", True)]
+
+
+def test_a_saved_test_goes_to_the_api_it_was_recorded_on(library, load, provider):
+    opened = load((SAMPLES / "anthropic.jsonl").read_text("utf-8").splitlines()[0], "one.jsonl")[0]
+    cases = selection.named(library, [(opened.row.id, "d1")], None)
+    suites.save(library, "default", "dates", suites.lines_for(library, cases, Edits()), cases)
+    app = opened_at(suite="dates")
+    assert "/v1/messages" in text_of(app)
+    assert f"./dates.jsonl --base-url {provider.url()} " in app.code[0].value

@@ -1,0 +1,252 @@
+import gzip
+import http.client
+import json
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import anthropic
+import httpx2
+import openai
+import pytest
+import zstandard
+
+from importers.conversations import Conversations
+from storage import listing
+from storage.listing import Filter
+from storage.model import StudioError, Usage
+from studio.web.recorder import recording
+from studio.web.recorder_store import Capture, Journal
+from studio.web.recorder_upstream import Upstream
+from tests.provider_traffic import as_provider, events, request, response, sse, upstream
+
+KEY, CHAT, PATH = "dummy-secret-key", "openai-chat", "/v1/chat/completions"
+
+
+def stored(library):
+    return [library.open(name).run for name in listing.ids(library.db, Filter("default"))]
+
+
+@pytest.fixture
+def record(db_path, library):
+    """Starts an upstream and a recorder in front of it. `save()` stores the next call and gives all runs."""
+    with ExitStack() as stack:
+
+        def record(answer=as_provider):
+            server, captures = stack.enter_context(upstream(answer)), queue.SimpleQueue()
+            url = stack.enter_context(recording(Upstream.at(server.url), 0, captures.put))
+            journal = Journal(db_path, "default", pytest.fail)
+            stack.callback(journal.close)
+
+            def save():
+                journal.add(captures.get(timeout=20))
+                journal.save()
+                return stored(library)
+
+            client = stack.enter_context(httpx2.Client(base_url=url, trust_env=False, timeout=20))
+            return SimpleNamespace(url=url, upstream=server, save=save, client=client)
+
+        yield record
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("api", [CHAT, "openai-responses", "anthropic"])
+def test_an_official_sdk_works_through_it_and_its_transcript_grows(api, stream, record):
+    recorder = record()
+    if api == "anthropic":
+        create = anthropic.Anthropic(base_url=recorder.url, api_key=KEY, max_retries=0).messages.create
+    else:
+        client = openai.OpenAI(base_url=f"{recorder.url}/v1", api_key=KEY, max_retries=0)
+        create = client.chat.completions.create if api == CHAT else client.responses.create
+    for number, length in enumerate((1, 3), 1):
+        reply = create(**request(api, length), stream=stream)
+        received = [event.to_dict(warnings=False) for event in reply] if stream else reply.to_dict(warnings=False)
+        assert received == (events if stream else response)(api, length)
+
+        [run] = recorder.save()
+        decision, sent = run.step(number), recorder.upstream.seen[-1]
+        assert json.dumps(run.request(decision)) == json.dumps(json.loads(sent.body))
+        assert (run.fidelity(decision), decision.usage) == ("recorded", Usage(100, 9, cache_read=40))
+        assert KEY in str(sent.headers) and KEY not in repr(run.transcript)
+
+
+def test_a_chunk_arrives_before_the_next_is_sent_and_unchanged(record):
+    pieces = [sse([event]).encode() for event in events(CHAT, 3)]
+    arrived = threading.Semaphore(0)
+
+    def answer(handler):
+        handler.start(x_request_id="7")
+        for piece in pieces:
+            handler.chunk(piece)
+            arrived.acquire()
+        handler.chunk(b"")
+
+    with record(answer).client.stream("POST", PATH, json=request(CHAT, 3)) as reply:
+        assert reply.headers["x-request-id"] == "7"
+        for sent, received in zip(pieces, reply.iter_raw(), strict=True):
+            assert received == sent
+            arrived.release()
+
+
+def test_compressed_bodies_pass_as_they_are_and_are_stored_unpacked(record):
+    packed = gzip.compress(json.dumps(response(CHAT, 3)).encode())
+    recorder = record(lambda handler: handler.whole(packed, content_encoding="gzip"))
+    body = zstandard.compress(json.dumps(request(CHAT, 3)).encode())
+    with recorder.client.stream("POST", PATH, content=body, headers={"content-encoding": "zstd"}) as reply:
+        assert b"".join(reply.iter_raw()) == packed
+
+    [run] = recorder.save()
+    assert recorder.upstream.seen[0].body == body
+    assert (run.request(run.step(1)), run.step(1).response) == (request(CHAT, 3), response(CHAT, 3))
+
+
+def test_a_refusal_reaches_the_agent_and_is_stored_without_the_key_that_it_quotes(record):
+    said = {"error": {"message": f"Bad key {KEY}"}}
+    recorder = record(lambda handler: handler.whole(json.dumps(said).encode(), 401))
+    reply = recorder.client.post(f"{PATH}?key=url-secret", json=request(CHAT, 1), headers={"x-api-key": KEY})
+
+    assert (reply.status_code, reply.json(), recorder.upstream.seen[0].path) == (401, said, f"{PATH}?key=url-secret")
+    [run] = recorder.save()
+    assert run.step("f1").error.startswith("HTTP 401: Bad key") and "secret" not in repr(run.transcript)
+
+
+def test_a_stream_that_the_upstream_breaks_off_breaks_off_for_the_agent(record):
+    def answer(handler):
+        handler.start()
+        handler.chunk(sse(events(CHAT, 3)[:2]).encode())
+        handler.close_connection = True
+
+    recorder = record(answer)
+    with pytest.raises(httpx2.RemoteProtocolError):
+        recorder.client.post(PATH, json=request(CHAT, 3))
+    failed = recorder.save()[0].step("f1")
+    assert failed.error.startswith("The upstream closed") and "It has " in json.dumps(failed.response)
+
+
+def test_an_agent_that_hangs_up_ends_the_upstream_call(record):
+    ended = threading.Event()
+
+    def answer(handler):
+        handler.start()
+        handler.chunk(sse(events(CHAT, 3)[:2]).encode())
+        handler.rfile.read(1)
+        ended.set()
+
+    recorder = record(answer)
+    with recorder.client.stream("POST", PATH, json=request(CHAT, 3)) as reply:
+        next(reply.iter_raw())
+    assert ended.wait(20)
+    assert recorder.save()[0].step("f1").error.startswith("The client closed")
+
+
+def test_an_upstream_that_does_not_answer_gives_a_502_and_a_failed_call(record):
+    recorder = record(lambda handler: setattr(handler, "close_connection", True))
+    assert recorder.client.post(PATH, json=request(CHAT, 1)).status_code == 502
+    assert "no answer" in recorder.save()[0].step("f1").error
+
+
+def test_nothing_reaches_any_other_server(record):
+    with upstream() as other:
+        recorder = record(lambda handler: handler.whole(b"moved", 307, location=other.url + PATH))
+        assert recorder.client.post(PATH, json=request(CHAT, 1)).status_code == 307
+        for target in (other.url + PATH, "/v1/../admin"):
+            connection = http.client.HTTPConnection(recorder.url.removeprefix("http://"))
+            connection.request("POST", target, "{}", {"Host": "127.0.0.1"})
+            assert connection.getresponse().status == 403
+            connection.close()
+        assert (len(recorder.upstream.seen), other.seen) == (1, [])
+
+
+@pytest.mark.parametrize(
+    "headers", [{"host": "example.com"}, {"origin": "https://example.com"}, {"sec-fetch-site": "cross-site"}]
+)
+def test_a_web_page_cannot_use_it(headers, record):
+    recorder = record()
+    assert recorder.client.post(PATH, json=request(CHAT, 1), headers=headers).status_code in (400, 403)
+    assert recorder.upstream.seen == []
+
+
+@pytest.mark.parametrize(
+    ("base", "variable", "path", "reached"),
+    [
+        ("", "OPENAI_BASE_URL", "/responses", "/v1/responses"),
+        ("/v1/", "OPENAI_BASE_URL", "/responses", "/v1/responses"),
+        ("/api/v1", "OPENAI_BASE_URL", "/responses", "/api/v1/responses"),
+        ("/v1beta/openai", "OPENAI_BASE_URL", "/responses", "/v1beta/openai/responses"),
+        ("/v1", "ANTHROPIC_BASE_URL", "/v1/messages", "/v1/messages"),
+        ("/claude", "ANTHROPIC_BASE_URL", "/v1/messages", "/claude/v1/messages"),
+    ],
+)
+def test_an_sdk_reaches_the_same_path_as_without_it(base, variable, path, reached):
+    target = Upstream.at(f"https://gateway.example{base}", variable.split("_")[0].lower())
+    asked = target.variables("")[variable] + path
+    assert target.address(asked.encode(), b"") == f"https://gateway.example{reached}"
+
+
+def test_another_provider_s_client_is_not_pointed_at_a_known_provider():
+    assert list(Upstream.at("https://api.anthropic.com").variables("")) == ["ANTHROPIC_BASE_URL"]
+    assert "ANTHROPIC_BASE_URL" not in Upstream.at("https://api.openai.com/v1").variables("")
+    with pytest.raises(StudioError, match="--api"):
+        Upstream.at("https://gateway.example/v1")
+
+
+@pytest.mark.parametrize(
+    "address", ["api.example", "file:///x", "https://me:pw@api.example", "https://api.example?key=1"]
+)
+def test_an_upstream_must_be_a_plain_address(address):
+    with pytest.raises(StudioError, match="--upstream"):
+        Upstream.at(address)
+
+
+AGENT = f"""
+import os, sys, urllib.request
+opener = urllib.request.build_opener(urllib.request.ProxyHandler({{}}))
+for body in sys.argv[1:]:
+    url, headers = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {{"Authorization": "Bearer {KEY}"}}
+    reply = opener.open(urllib.request.Request(url, body.encode(), headers))
+    reply.read()  # hanging up before the end would make it a failed call
+    print(reply.status)
+sys.exit(3)
+"""
+COMMAND = ["--", sys.executable, "-c", AGENT, *(json.dumps(request(CHAT, length)) for length in (1, 3))]
+
+
+def test_a_command_is_recorded_and_keeps_its_output_and_exit_status(studio, library):
+    with upstream() as server:
+        done = studio("record", "--upstream", server.url, *COMMAND, status=3)
+
+    assert done.stdout == "200\n200\n" and "Recorded 2 model calls in 1 transcript" in done.stderr
+    [run] = stored(library)
+    assert len(run.decisions) == 2 and KEY not in repr(run.transcript) + done.stderr
+
+
+def test_a_broken_database_does_not_break_the_agent(studio, db_path):
+    db_path.write_text("This is no database. " * 100)
+    with upstream() as server:
+        done = studio("record", "--upstream", server.url, *COMMAND, status=3)
+    assert done.stdout == "200\n200\n" and "Not saved: 2 of 2" in done.stderr
+
+
+def test_stopping_it_saves_the_last_call(library):
+    with upstream() as server:
+        command = [sys.executable, "-m", "studio", "record", "--upstream", server.url, "--port", "0"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                address = process.stderr.readline().split(" on ")[1].split(". ")[0]
+                httpx2.post(address + PATH, json=request(CHAT, 1), trust_env=False, timeout=20)
+            finally:
+                process.send_signal(signal.SIGTERM)
+            assert process.wait(60) == 0
+    assert len(stored(library)) == 1
+
+
+def test_a_background_response_that_is_still_queued_is_no_reply():
+    queued = {"id": "resp_1", "object": "response", "status": "queued", "output": []}
+    request = json.dumps({"model": "m", "input": "Hi", "background": True}).encode()
+    capture = Capture("http://127.0.0.1/v1/responses", {}, request, 0, 1, 200, json.dumps(queued).encode(), None)
+    [decision] = Conversations().add(capture.exchange()).finish("recorder").decisions
+    assert decision.number is None and "holds no reply" in decision.error
