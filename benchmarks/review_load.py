@@ -19,7 +19,7 @@ from studio.intake.ingest import import_files
 from studio.library import Library
 from studio.review import sessions
 from tests.browser_fixtures import chromium, free_port
-from tests.studio.review.sharing import shared
+from tests.sharing import shared
 
 SAMPLES = sorted((Path(__file__).parents[1] / "sample_transcripts").glob("*.jsonl"))
 PEOPLE = [f"R{number}" for number in range(8)]
@@ -29,7 +29,7 @@ TIMER = """() => {
   let pressed;
   addEventListener("keydown", (event) => (pressed = event.timeStamp), true);
   const shown = () => requestAnimationFrame(() => times.push(performance.now() - pressed));
-  new MutationObserver(shown).observe(document.querySelector(".desk"), { attributeFilter: ["data-transcript"] });
+  new MutationObserver(shown).observe(document.querySelector(".reviewing"), { attributeFilter: ["data-transcript"] });
 }"""
 
 
@@ -60,13 +60,13 @@ def type_labels(pages, queues, places, expected):
                 page.keyboard.type(f"f\ny{note}\n1\n" if note else "p")
                 expected[reviewer, queues[reviewer][at]] = ("fail" if note else "pass", note)
     for page in pages.values():
-        page.wait_for_selector(".desk:not([aria-busy]) .status:text-is('Saved')")
+        page.wait_for_selector(".reviewing:not([aria-busy]) .status:text-is('Saved')")
 
 
 def wrong(library, review, expected):
     labels = store.load(library.db, review.row.id).labels
-    stored = {seat: (label.verdict, label.note) for seat, label in labels.items() if label.state == "done"}
-    return sum(stored.get(seat) != expected.get(seat) for seat in {*stored, *expected})
+    stored = {key: (label.verdict, label.note) for key, label in labels.items() if label.state == "done"}
+    return sum(stored.get(key) != expected.get(key) for key in {*stored, *expected})
 
 
 def bulk_import(folder):

@@ -19,8 +19,8 @@ from storage.tables.review import AssignmentRow, FixRow, ItemRow, LabelRow, Reso
 from storage.tables.transcripts import FindingRow, TranscriptRow
 from storage.transcripts import NotFound
 
-Seat: TypeAlias = tuple[str, str]  # a reviewer's id and a transcript's
-Dealer: TypeAlias = Callable[["Review"], set[Seat]]
+Assignment: TypeAlias = tuple[str, str]  # a reviewer's id and a transcript's
+Dealer: TypeAlias = Callable[["Review"], set[Assignment]]
 
 
 class Candidate(NamedTuple):
@@ -36,8 +36,8 @@ class Review:
     row: ReviewRow
     items: dict[str, ItemRow]  # by transcript, in reading order
     reviewers: dict[str, ReviewerRow]
-    dealt: set[Seat]
-    labels: dict[Seat, LabelRow]  # unfinished ones too
+    dealt: set[Assignment]
+    labels: dict[Assignment, LabelRow]  # unfinished ones too
     resolutions: dict[str, ResolutionRow]
     causes: Causes
     fixes: dict[int, FixRow]
@@ -51,8 +51,8 @@ class Review:
                 found[label.transcript].append(label)
         return {transcript: found[transcript] for transcript in self.items if transcript in found}
 
-    def is_done(self, seat: Seat) -> bool:
-        return seat in self.labels and self.labels[seat].state == "done"
+    def is_done(self, assignment: Assignment) -> bool:
+        return assignment in self.labels and self.labels[assignment].state == "done"
 
     def queue(self, reviewer: str) -> list[str]:
         return [transcript for transcript in self.items if (reviewer, transcript) in self.dealt]
@@ -118,13 +118,15 @@ def _load(session: Session, review_id: str) -> Review:
     items = session.exec(select(ItemRow).filter_by(review=row.id).order_by(col(ItemRow.position)))
     people = session.exec(select(ReviewerRow).filter_by(review=row.id).order_by(col(ReviewerRow.position)))
     reviewers = {reviewer.id: reviewer for reviewer in people}
-    seats = select(AssignmentRow.reviewer, AssignmentRow.transcript).where(col(AssignmentRow.reviewer).in_(reviewers))
+    assignments = select(AssignmentRow.reviewer, AssignmentRow.transcript).where(
+        col(AssignmentRow.reviewer).in_(reviewers)
+    )
     labels = session.exec(select(LabelRow).where(col(LabelRow.reviewer).in_(reviewers)))
     return Review(
         row,
         {item.transcript: item for item in items},
         reviewers,
-        {(reviewer, transcript) for reviewer, transcript in session.exec(seats)},
+        {(reviewer, transcript) for reviewer, transcript in session.exec(assignments)},
         {(label.reviewer, label.transcript): label for label in labels},
         {found.transcript: found for found in session.exec(select(ResolutionRow).filter_by(review=row.id))},
         review_causes.read(session, row.project),
@@ -170,8 +172,8 @@ def _regroup(session: Session, review_id: str, away: dict[str, bool], deal: Deal
     return _load(session, review_id)
 
 
-def _assign(session: Session, seats: Iterable[Seat]) -> None:
-    insert_all(session, AssignmentRow, [{"reviewer": reviewer, "transcript": id} for reviewer, id in seats])
+def _assign(session: Session, assignments: Iterable[Assignment]) -> None:
+    insert_all(session, AssignmentRow, [{"reviewer": reviewer, "transcript": id} for reviewer, id in assignments])
 
 
 def remove(db: Database, review_id: str) -> None:
@@ -190,34 +192,34 @@ def reviewer(db: Database, reviewer_id: str) -> ReviewerRow:
 def holds(db: Database, reviewer_id: str, transcript: str) -> bool:
     """Whether the transcript is in the reviewer's session."""
     with db.read() as session:
-        return bool(_open_seats(session, [reviewer_id], [transcript]))
+        return bool(_in_session(session, [reviewer_id], [transcript]))
 
 
-def _open_seats(session: Session, reviewers: Iterable[str], transcripts: Iterable[str]) -> set[Seat]:
+def _in_session(session: Session, reviewers: Iterable[str], transcripts: Iterable[str]) -> set[Assignment]:
     """Each of the reviewers with each of the transcripts that is in their session."""
     query = select(ReviewerRow.id, ItemRow.transcript).where(ReviewerRow.review == ItemRow.review)
     query = query.where(col(ReviewerRow.id).in_(one_of(reviewers)), col(ItemRow.transcript).in_(one_of(transcripts)))
     return {(reviewer, transcript) for reviewer, transcript in session.exec(query)}
 
 
-def label(db: Database, seat: Seat) -> LabelRow | None:
+def label(db: Database, assignment: Assignment) -> LabelRow | None:
     with db.read() as session:
-        return session.get(LabelRow, seat)
+        return session.get(LabelRow, assignment)
 
 
 def save_labels(db: Database, labels: Iterable[LabelRow], resolutions: Iterable[ResolutionRow] = ()) -> None:
     """All or none. A label replaces the stored one only if its serial is higher."""
     sent = {(new.reviewer, new.transcript): new for new in labels}
-    reviewers, transcripts = {seat[0] for seat in sent}, {seat[1] for seat in sent}
+    reviewers, transcripts = {assignment[0] for assignment in sent}, {assignment[1] for assignment in sent}
     earlier = select(LabelRow).where(
         col(LabelRow.reviewer).in_(one_of(reviewers)), col(LabelRow.transcript).in_(one_of(transcripts))
     )
     with db.write() as session:
         known = {(row.reviewer, row.transcript): row for row in session.exec(earlier)}
-        still_open = _open_seats(session, reviewers, transcripts)  # a transcript may have been deleted meanwhile
-        seats = [seat for seat in sent if seat in still_open]
-        for seat in seats:
-            new, stored = sent[seat], known.get(seat)
+        still_open = _in_session(session, reviewers, transcripts)  # a transcript may have been deleted meanwhile
+        assignments = [assignment for assignment in sent if assignment in still_open]
+        for assignment in assignments:
+            new, stored = sent[assignment], known.get(assignment)
             if stored and stored.serial >= new.serial:
                 continue
             stored = stored or LabelRow(reviewer=new.reviewer, transcript=new.transcript)
@@ -225,16 +227,16 @@ def save_labels(db: Database, labels: Iterable[LabelRow], resolutions: Iterable[
             if new.state == "done" and stored.answered_at is None:
                 stored.answered_at = time.time()
             session.add(stored)
-        _assign(session, seats)
+        _assign(session, assignments)
         for resolution in resolutions:
             if session.get(ItemRow, (resolution.review, resolution.transcript)):
                 session.merge(resolution)
 
 
-def mark_revealed(db: Database, seat: Seat) -> bool:
+def mark_revealed(db: Database, assignment: Assignment) -> bool:
     """False unless the reviewer has answered."""
     with db.write() as session:
-        stored = session.get(LabelRow, seat)
+        stored = session.get(LabelRow, assignment)
         if not stored or stored.state != "done":
             return False
         if stored.blind_verdict is None:

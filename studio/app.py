@@ -2,6 +2,7 @@
 
 # ruff: noqa: E402
 import sys
+from functools import partial
 from pathlib import Path
 
 # Streamlit puts this folder on the path, where its modules would shadow real packages.
@@ -21,5 +22,9 @@ app = st.App(
     main,
     routes=[*routes.ROUTES, *access.routes()],
     middleware=[*access.middleware(), Middleware(OpenAhead)],
-    lifespan=lifespan,
+    lifespan=partial(
+        lifespan,
+        first=["studio.ui.views.transcripts", "studio.ui.views.debugger"],
+        later=["pandas", "altair", "studio.ui.views.tools"],
+    ),
 )

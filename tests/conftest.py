@@ -15,7 +15,7 @@ from studio.intake.ingest import import_files
 from studio.jobs import calls
 from studio.library import Library
 
-pytest_plugins = ["tests.browser_fixtures"]
+pytest_plugins = ["tests.browser_fixtures", "tests.review_fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -131,10 +131,11 @@ def revoke(name: Name, reviewer: Reviewer, project: Project = "default", db: Db 
 @commands.command()
 def bundle(name: Name, reviewer: Reviewer, project: Project = "default", db: Db = None) -> None:
     """Print a reviewer's share as a bundle. It is for `studio import` on a machine with no shared network."""
-    from studio.review import sessions, travel
+    from studio.export import review_share
+    from studio.review import sessions
 
     library, review = _session(name, project, db)
-    sys.stdout.buffer.writelines(travel.share_of(library, review, sessions.member(review, reviewer)))
+    sys.stdout.buffer.writelines(review_share.lines(library, review, sessions.member(review, reviewer)))
 
 
 @commands.command()
@@ -173,7 +174,8 @@ def report(
 ) -> None:
     """Print the ranked causes, the agreement and the evidence."""
     from storage.review import find
-    from studio.review import comparison, documents, sheet
+    from studio.export import review_report
+    from studio.review import comparison, sheet
     from studio.review.report import build
 
     library, review = _session(name, project, db)
@@ -181,7 +183,7 @@ def report(
     if as_json:
         print_json(build(library, review).as_json() | ({"comparison": asdict(compared)} if compared else {}))
         return
-    write = documents.html if format == "html" else documents.markdown
+    write = review_report.html if format == "html" else review_report.markdown
     text = sheet.export(library, review) if format == "csv" else write(build(library, review), compared, url)
     if sys.stdout.isatty():
         say(text.replace("\r\n", "\n").rstrip())

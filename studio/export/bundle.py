@@ -13,6 +13,7 @@ from storage.model import Json, JsonObject, Origin, StudioError, Transcript
 from studio.analysis.run import Run
 from studio.export.masking import Masker
 from studio.library import Library, batched
+from studio.review import bundles
 
 MASKED_GAP = "Text that looks like a key was masked when this transcript was exported."
 _BATCH = 200
@@ -39,9 +40,7 @@ def _dismiss(library: Library, project: str, keys: Mapping[str, Json]) -> None:
 
 
 def _carriers() -> list[Carrier]:
-    from studio.review import travel  # late, since it writes bundles too
-
-    return [Carrier("dismissed", _dismissed, _dismiss), Carrier("labels", travel.dump, travel.restore)]
+    return [Carrier("dismissed", _dismissed, _dismiss), Carrier("labels", bundles.dump, bundles.restore)]
 
 
 def lines(library: Library, ids: Sequence[str], masker: Masker | None) -> Iterator[bytes]:

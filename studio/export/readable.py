@@ -13,9 +13,9 @@ from storage.model import Decision, Finding, Media, Message, Reasoning, Text, To
 from studio.analysis.effects import failed
 from studio.analysis.run import Setup
 from studio.export.masking import Masker
-from studio.export.spreadsheet import encodable
 from studio.library import Library, Opened
 from studio.text import figures
+from studio.text.spreadsheet import encodable
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")

@@ -11,8 +11,8 @@ from storage.model import JsonObject, Usage, to_json
 from studio.analysis.effects import failed
 from studio.export.formats import Table
 from studio.export.masking import Masker
-from studio.export.spreadsheet import encodable, to_csv
 from studio.library import Library, Opened
+from studio.text.spreadsheet import encodable, to_csv
 
 Rows: TypeAlias = Callable[[Library, Opened], Iterator[JsonObject]]
 

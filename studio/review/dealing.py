@@ -3,13 +3,13 @@
 from collections import Counter
 from itertools import permutations
 
-from storage.review import Review, Seat
+from storage.review import Assignment, Review
 
 
-def deal(review: Review) -> set[Seat]:
+def deal(review: Review) -> set[Assignment]:
     """Finished work stays with its reader, and so does begun work unless they are away. Little else moves."""
     present = [id for id, reviewer in review.reviewers.items() if not reviewer.away]
-    begun = {seat for seat in review.labels if review.is_done(seat) or seat[0] in present}
+    begun = {assignment for assignment in review.labels if review.is_done(assignment) or assignment[0] in present}
     readers = {id: [who for who in review.reviewers if (who, id) in begun] for id in review.items}
     for transcript, held in readers.items():
         waiting = [who for who in present if (who, transcript) in review.dealt and who not in held]

@@ -29,7 +29,7 @@ def shares(review: Review) -> list[Share]:
 
 
 def unread(review: Review) -> int:
-    return sum(not review.is_done(seat) for seat in review.dealt)
+    return sum(not review.is_done(assignment) for assignment in review.dealt)
 
 
 def standing(review: Review, transcript: str) -> Sequence[LabelRow | ResolutionRow]:

@@ -11,7 +11,7 @@ from studio.analysis.run import Run
 from studio.analysis.statistics import Interval, wilson
 from studio.library import Library, Opened
 from studio.review import agreement, progress
-from studio.review.desk import index_of
+from studio.review.labelling import index_of
 
 _EXCERPT_CHARS = 2_000
 
@@ -48,7 +48,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Tally:
+class Impact:
     transcripts: int
     disputed: int
     wasted_tokens: int
@@ -61,7 +61,7 @@ class Cause:
     pk: int
     name: str
     kind: str | None
-    tally: Tally
+    impact: Impact
     rate: Rate
     tools: dict[str, int]
     examples: list[Example]
@@ -100,7 +100,7 @@ class Report:
     read: int
     failed: Rate  # of those with a verdict
     causes: list[Cause]
-    tools: dict[str, tuple[Tally, dict[str, int]]]
+    tools: dict[str, tuple[Impact, dict[str, int]]]
     ungrouped: list[Example]
     interface: Rate  # of the failures that can be placed
     agreement: agreement.Agreement
@@ -116,7 +116,7 @@ class Report:
 
     def as_json(self) -> JsonObject:
         causes = [
-            {"cause": cause.name, **asdict(cause.tally), "kind": cause.kind, "interval": cause.rate.interval}
+            {"cause": cause.name, **asdict(cause.impact), "kind": cause.kind, "interval": cause.rate.interval}
             | {"tools": cause.tools, "fix": cause.fix.model_dump(include={"plan", "owner", "status"})}
             | {"examples": [[one.transcript, one.message] for one in cause.examples]}
             for cause in self.causes
@@ -129,7 +129,7 @@ class Report:
             "failed": asdict(self.failed),
             "causes": causes,
             "without_cause": len({one.transcript for one in self.ungrouped}),
-            "tools": [{"tool": tool, **asdict(tally), "causes": of} for tool, (tally, of) in self.tools.items()],
+            "tools": [{"tool": tool, **asdict(impact), "causes": of} for tool, (impact, of) in self.tools.items()],
             "interface_defects": asdict(self.interface),
             "agreement": asdict(self.agreement) | {"revised_after_reveal": self.revised},
             "findings": {"any": asdict(self.any_finding), "rules": {k: asdict(v) for k, v in self.rules.items()}},
@@ -180,7 +180,7 @@ def _waste(opened: Opened, index: int) -> tuple[int, float | None]:
     return tokens, None if None in prices else sum(filter(None, prices))
 
 
-def _tally(examples: Iterable[Example]) -> Tally:
+def _impact(examples: Iterable[Example]) -> Impact:
     """A transcript counts once. Where its readers chose different steps, the smaller waste is taken."""
     cheapest: dict[str, Example] = {}
     for one in sorted(examples, key=lambda one: (one.wasted_tokens is None, one.wasted_tokens or 0)):
@@ -189,19 +189,19 @@ def _tally(examples: Iterable[Example]) -> Tally:
     prices = [one.wasted_usd for one in each if one.wasted_usd is not None]
     tokens = sum(one.wasted_tokens or 0 for one in each)
     disputed = sum(one.disputed for one in each)
-    return Tally(len(each), disputed, tokens, sum(prices) if prices else None, len(each) - len(prices))
+    return Impact(len(each), disputed, tokens, sum(prices) if prices else None, len(each) - len(prices))
 
 
-def _ranked(examples: Iterable[Example], by: str) -> list[tuple[str, Tally, list[Example]]]:
+def _ranked(examples: Iterable[Example], by: str) -> list[tuple[str, Impact, list[Example]]]:
     groups = defaultdict(list)
     for one in examples:
         groups[getattr(one, by)].append(one)
-    found = [(name, _tally(group), group) for name, group in groups.items() if name]
+    found = [(name, _impact(group), group) for name, group in groups.items() if name]
     return sorted(found, key=lambda g: (-g[1].transcripts, -(g[1].wasted_usd or 0), -g[1].wasted_tokens, g[0]))
 
 
 def _counts(examples: Iterable[Example], by: str) -> dict[str, int]:
-    return {name: tally.transcripts for name, tally, _ in _ranked(examples, by)}
+    return {name: impact.transcripts for name, impact, _ in _ranked(examples, by)}
 
 
 def _is_interface(review: Review, judgements: Sequence[Judgement]) -> bool | None:
@@ -256,10 +256,10 @@ def _rate(review: Review, count: int, of: int) -> Rate:
 
 def _causes(review: Review, examples: list[Example], read: int) -> Iterator[Cause]:
     rows = {cause.name: cause for cause in review.causes.current}
-    for name, tally, group in _ranked(examples, "cause"):
-        row, share = rows[name], _rate(review, tally.transcripts, read)
+    for name, impact, group in _ranked(examples, "cause"):
+        row, share = rows[name], _rate(review, impact.transcripts, read)
         fix = review.fix_of(row.pk) or FixRow(review=review.row.id, cause=row.pk, plan=row.advice)
-        yield Cause(row.pk, name, row.kind, tally, share, _counts(group, "tool"), group, fix)
+        yield Cause(row.pk, name, row.kind, impact, share, _counts(group, "tool"), group, fix)
 
 
 def build(library: Library, review: Review) -> Report:
@@ -278,7 +278,7 @@ def build(library: Library, review: Review) -> Report:
         read=len(read),
         failed=_rate(review, len(failed), len(decided)),
         causes=list(_causes(review, examples, len(read))),
-        tools={tool: (tally, _counts(group, "cause")) for tool, tally, group in _ranked(examples, "tool")},
+        tools={tool: (impact, _counts(group, "cause")) for tool, impact, group in _ranked(examples, "tool")},
         ungrouped=[one for one in examples if one.transcript not in with_cause],
         interface=_rate(review, sum(placed), len(placed)),
         agreement=agreement.measure(verdicts, [one.blind_steps for one in read]),

@@ -17,10 +17,10 @@ from storage.review import Review
 from storage.review_causes import distinct, folded, tidy_name
 from storage.sqlite.database import Database
 from storage.tables.review import Judgement, LabelRow, ResolutionRow
-from studio.export.spreadsheet import safe_cell, to_csv
 from studio.library import Library
-from studio.review import causes, desk, sessions
+from studio.review import causes, labelling, sessions
 from studio.text import figures
+from studio.text.spreadsheet import safe_cell, to_csv
 
 COLUMNS = ("transcript", "reviewer", "verdict", "first_bad_step", "cause", "note", "newcomer", "tool")
 MAX_CHARS = 20 * 2**20
@@ -80,7 +80,7 @@ def judgements(review: Review, transcript: str) -> Iterator[tuple[str, Judgement
 def rows_of(library: Library, review: Review, transcript: str) -> list[list[object]]:
     rows: list[list[object]] = []
     for name, one in judgements(review, transcript):
-        step = desk.index_of(library.open(transcript).run, one.step) if one.step else None
+        step = labelling.index_of(library.open(transcript).run, one.step) if one.step else None
         known_as, cause = review.items[transcript].known_as, review.causes.name(one.cause)
         rows.append([known_as, name, one.verdict, step, cause, one.note, one.newcomer, one.tool])
     return rows
@@ -95,14 +95,14 @@ def load(library: Library, review: Review, text: str) -> Loaded:
     rows, blank = _checked(library, review, text)
     named = distinct(row.answer.get("cause", "") for row in rows)
     new_causes = [name for name in named if not review.causes.named(name)]
-    if len(review.causes.rows) + len(new_causes) > desk.MAX_CAUSES:
-        raise StudioError(f"Nothing was loaded: a project holds {desk.MAX_CAUSES} causes. Put free text under note.")
+    if len(review.causes.rows) + len(new_causes) > labelling.MAX_CAUSES:
+        raise StudioError(f"Nothing was loaded: a project holds {labelling.MAX_CAUSES} causes. Put text under note.")
     people = distinct(row.reviewer for row in rows if folded(row.reviewer) != sessions.RESOLUTION)
     if newcomers := [name for name in people if not review.reviewer_named(name)]:
         sessions.join(library.db, review, newcomers, with_work=False)
     causes.add(library.db, review.row.project, *new_causes)
-    tally = _save(library.db, store.load(library.db, review.row.id), rows)
-    return Loaded(tally["added"], tally["changed"], tally["unchanged"], blank, newcomers, new_causes)
+    counts = _save(library.db, store.load(library.db, review.row.id), rows)
+    return Loaded(counts["added"], counts["changed"], counts["unchanged"], blank, newcomers, new_causes)
 
 
 def _checked(library: Library, review: Review, text: str) -> tuple[list[_Row], int]:
@@ -130,7 +130,7 @@ def _checked(library: Library, review: Review, text: str) -> tuple[list[_Row], i
 
 
 def _save(db: Database, review: Review, rows: list[_Row]) -> Counter[str]:
-    labels, resolutions, tally = [], [], Counter[str]()
+    labels, resolutions, counts = [], [], Counter[str]()
     for row in rows:
         reviewer = review.reviewer_named(row.reviewer)
         label = review.labels.get((reviewer.id, row.transcript)) if reviewer else None
@@ -139,16 +139,16 @@ def _save(db: Database, review: Review, rows: list[_Row]) -> Counter[str]:
         new = old | _resolved(review, row.answer, old)
         is_new = not stored or (label and label.state != "done")
         if not is_new and new == old:
-            tally["unchanged"] += 1
+            counts["unchanged"] += 1
             continue
-        tally["added" if is_new else "changed"] += 1
+        counts["added" if is_new else "changed"] += 1
         if reviewer:
-            serial = desk.next_serial(label)
+            serial = labelling.next_serial(label)
             labels.append(LabelRow(reviewer=reviewer.id, transcript=row.transcript, serial=serial, **new))
         else:
             resolutions.append(ResolutionRow(review=review.row.id, transcript=row.transcript, **new))
     store.save_labels(db, labels, resolutions)
-    return tally
+    return counts
 
 
 def _unguarded(cell: str) -> str:
@@ -184,8 +184,8 @@ def _answer(cells: dict[str, str], message_ids: list[str]) -> dict[str, Any]:
     if (cause := given.get("cause")) is not None:
         answer["cause"] = cause and tidy_name(_unguarded(cause), "cause")
     texts = {column: source[column] for column, source in (("tool", given), ("note", cells)) if column in cells}
-    if any(len(_unguarded(text)) > desk.MAX_NOTE_CHARS for text in texts.values()):
-        raise StudioError(f"a cell is longer than {desk.MAX_NOTE_CHARS:,} characters. Shorten it.")
+    if any(len(_unguarded(text)) > labelling.MAX_NOTE_CHARS for text in texts.values()):
+        raise StudioError(f"a cell is longer than {labelling.MAX_NOTE_CHARS:,} characters. Shorten it.")
     return answer | texts
 
 

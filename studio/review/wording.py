@@ -9,7 +9,7 @@ from studio.review import progress
 from studio.review.agreement import NEAR
 from studio.review.causes import KINDS
 from studio.review.comparison import Comparison
-from studio.review.report import Detector, Rate, Report, Tally
+from studio.review.report import Detector, Impact, Rate, Report
 from studio.review.sessions import DRAWS
 from studio.text import figures
 
@@ -40,14 +40,14 @@ def unbroken(*cells: str) -> list[str]:
     return [cell.replace(" ", "\N{NO-BREAK SPACE}") for cell in cells]
 
 
-def _tally(tally: Tally) -> list[str]:
+def _impact(impact: Impact) -> list[str]:
     """Transcripts, wasted cost and wasted tokens."""
-    transcripts = f"{tally.transcripts:,}" + (f" ({tally.disputed:,} disputed)" if tally.disputed else "")
-    tokens = f"~{figures.tokens(tally.wasted_tokens)}" if tally.wasted_tokens else "–"
-    if tally.wasted_usd is None:
-        return unbroken(transcripts, "no price" if tally.wasted_tokens else "no step", tokens)
-    without = f" (without {tally.uncosted:,})" if tally.uncosted else ""
-    return unbroken(transcripts, figures.dollars(tally.wasted_usd, estimated=True) + without, tokens)
+    transcripts = f"{impact.transcripts:,}" + (f" ({impact.disputed:,} disputed)" if impact.disputed else "")
+    tokens = f"~{figures.tokens(impact.wasted_tokens)}" if impact.wasted_tokens else "–"
+    if impact.wasted_usd is None:
+        return unbroken(transcripts, "no price" if impact.wasted_tokens else "no step", tokens)
+    without = f" (without {impact.uncosted:,})" if impact.uncosted else ""
+    return unbroken(transcripts, figures.dollars(impact.wasted_usd, estimated=True) + without, tokens)
 
 
 def _listed(counts: dict[str, int]) -> str:
@@ -93,9 +93,9 @@ def causes(report: Report) -> Section:
         cells = [KINDS.get(cause.kind or "", "")]
         if interval := cause.rate.interval:
             cells.insert(0, f"~{cause.rate.count / cause.rate.of:.0%} ({interval[0]:.0%} to {interval[1]:.0%})")
-        rows.append([cause.name, *_tally(cause.tally), *unbroken(*cells), _listed(cause.tools)])
+        rows.append([cause.name, *_impact(cause.impact), *unbroken(*cells), _listed(cause.tools)])
     lines = ["Wasted is the cost of the decisions from the first bad step on."] if rows else ["No cause is named yet."]
-    if any(cause.tally.uncosted and cause.tally.wasted_usd is not None for cause in report.causes):
+    if any(cause.impact.uncosted and cause.impact.wasted_usd is not None for cause in report.causes):
         lines.append("“Without” counts the transcripts that have no step or no price.")
     if report.ungrouped:
         lines.append(f"Failures with no cause yet: {len({one.transcript for one in report.ungrouped}):,}.")
@@ -108,7 +108,7 @@ def fixes(report: Report) -> Section:
 
 
 def tools(report: Report) -> Section:
-    rows = [[tool, *_tally(tally), _listed(of)] for tool, (tally, of) in report.tools.items()]
+    rows = [[tool, *_impact(impact), _listed(of)] for tool, (impact, of) in report.tools.items()]
     header = ["Tool", "Transcripts", "Wasted", "Tokens", "Causes"]
     return Section("By tool", [] if rows else ["No label blames a tool."], header, rows)
 

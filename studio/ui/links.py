@@ -6,8 +6,7 @@ Transcripts: `search`, `outcome`, `rule`, `tool`, `model`, `task`, `field` (`key
 `min_cost`, `sort`, and `set`, which `selection` makes from any ids.
 """
 
-from collections.abc import Iterable, Sequence
-from importlib import import_module
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NoReturn, TypeAlias
 from urllib.parse import urlencode
 
@@ -33,10 +32,8 @@ PAGES: dict[PageName, str] = {
 _KEPT_SELECTIONS = 20
 
 
-def page(name: PageName) -> StreamlitPage:
-    def draw() -> None:  # imported late, so that a page loads only what it uses
-        import_module(f"studio.ui.views.{name}").page()
-
+def page(name: PageName, draw: Callable[[], None] = lambda: None) -> StreamlitPage:
+    """Streamlit knows a page by its path, so a link to one needs no `draw`."""
     icon = f":material/{PAGES[name]}:"
     return st.Page(draw, title=name.capitalize(), icon=icon, url_path=name, default=name == "transcripts")
 

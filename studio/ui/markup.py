@@ -7,8 +7,9 @@ from pathlib import Path
 
 import streamlit as st
 
-from studio.ui import links, palette
+from studio.ui import links
 from studio.ui.text import plain
+from studio.web import palette
 
 _STYLE = Path(__file__).with_suffix(".css").read_text("utf-8")
 _COLOURS = (

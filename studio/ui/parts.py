@@ -5,8 +5,8 @@ from typing import Protocol
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from studio.ui import palette
 from studio.ui.text import literal
+from studio.web import palette
 
 
 class Found(Protocol):

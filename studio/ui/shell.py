@@ -1,5 +1,7 @@
 """What surrounds every page: navigation, the project switcher, and the one place that shows a refusal."""
 
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import streamlit as st
@@ -18,12 +20,16 @@ def main() -> None:
 
     st.set_page_config(page_title="Replay Studio", page_icon=Path(__file__).with_name("icon.svg"), layout="wide")
     st.html(_STYLE)
-    current = st.navigation([links.page(name) for name in links.PAGES], position="top")
+    current = st.navigation([links.page(name, partial(_draw, name)) for name in links.PAGES], position="top")
     try:
         _project_switcher()
         current.run()
     except StudioError as error:
         st.error(literal(str(error)), icon=":material/error:")
+
+
+def _draw(name: str) -> None:
+    import_module(f"studio.ui.views.{name}").page()  # late, so that a page loads only what it uses
 
 
 def _project_switcher() -> None:

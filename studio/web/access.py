@@ -13,7 +13,7 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from studio.web.guard import Guard, refuse
-from studio.web.review_routes import DESK, GUEST
+from studio.web.review_routes import GUEST, REVIEWER_ROUTES
 from studio.web.startup import library
 
 SHARE_VARIABLE = "STUDIO_SHARE_URL"
@@ -29,7 +29,7 @@ def shared_url() -> str | None:
     return os.environ.get(SHARE_VARIABLE) or None
 
 
-def desk_path(reviewer: str) -> str:
+def reviewer_path(reviewer: str) -> str:
     return f"/read/{reviewer}/"
 
 
@@ -39,7 +39,7 @@ def middleware() -> list[Middleware]:
 
 
 def routes() -> list[BaseRoute]:
-    return [DESK]
+    return [REVIEWER_ROUTES]
 
 
 async def _holders(tokens: Collection[str]) -> set[str]:
@@ -69,7 +69,7 @@ class LinkGate:
             [holder] = holders
             # The redirect takes the token out of the address bar. One cookie a link, as a person can hold several.
             response = RedirectResponse(
-                "/" if holder == HOST else desk_path(holder), 303, {"Cache-Control": "no-store"}
+                "/" if holder == HOST else reviewer_path(holder), 303, {"Cache-Control": "no-store"}
             )
             secure = (shared_url() or "").startswith("https:")
             response.set_cookie(_COOKIE + holder, tokens[0], _COOKIE_SECONDS, secure=secure, httponly=True)

@@ -22,7 +22,7 @@ from studio.analysis.effects import failed
 from studio.analysis.findings.catalogue import RULES
 from studio.library import Opened
 from studio.text import figures
-from studio.ui import palette
+from studio.web import palette
 
 _PREVIEW_CHARS = 160
 _ROWS: WeakKeyDictionary[Opened, list[JsonObject]] = WeakKeyDictionary()

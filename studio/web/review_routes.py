@@ -23,33 +23,33 @@ def _page(request: Request) -> Response:
 
 def _answer(request: Request, body: JsonObject) -> Json:
     from storage.transcripts import NotFound
-    from studio.review import desk
+    from studio.review import labelling
 
     db, reviewer = library().db, request.path_params["reviewer"]
     match request.method, request.path_params["path"].split("/", 2):
         case "GET", ["state"]:
-            return desk.state(db, reviewer, for_host=not request.scope.get(GUEST))
+            return labelling.state(db, reviewer, for_host=not request.scope.get(GUEST))
         case "POST", ["labels"]:
-            return {"refused": desk.save(db, reviewer, body)}
+            return {"refused": labelling.save(db, reviewer, body)}
         case "POST", ["causes"]:
-            return desk.add_cause(db, reviewer, str(body.get("name", "")))
+            return labelling.add_cause(db, reviewer, str(body.get("name", "")))
         case "POST", ["reveal", transcript]:
-            return desk.reveal(library(), (reviewer, transcript))
+            return labelling.reveal(library(), (reviewer, transcript))
         case "GET", ["blind" | "open" as view, transcript, path]:
             blind = view == "blind"
-            opened = desk.open_transcript(library(), (reviewer, transcript), blind=blind)
+            opened = labelling.open_transcript(library(), (reviewer, transcript), blind=blind)
             if path == "suspects" and not blind:
-                return desk.suspects(library(), opened)
+                return labelling.suspects(library(), opened)
             payload = viewer_payload(opened, path, request.query_params, blind=blind)
             if path == "outline":
-                return payload | {"messageIds": opened.run.message_ids, "tools": desk.tools_of(opened.run)}
+                return payload | {"messageIds": opened.run.message_ids, "tools": labelling.tools_of(opened.run)}
             return payload
     raise NotFound("There is nothing at this address.")
 
 
 def _respond(request: Request, content: bytearray) -> Response:
     from storage.transcripts import NotFound
-    from studio.review.desk import Forbidden
+    from studio.review.labelling import Forbidden
 
     try:
         body = json.loads(content or "{}")
@@ -73,4 +73,6 @@ async def _endpoint(request: Request) -> Response:
 
 
 # A mount answers for every path below it, so none of them falls through to Streamlit.
-DESK = Mount("/read/{reviewer}", routes=[Route("/", _page), Route("/{path:path}", _endpoint, methods=["GET", "POST"])])
+REVIEWER_ROUTES = Mount(
+    "/read/{reviewer}", routes=[Route("/", _page), Route("/{path:path}", _endpoint, methods=["GET", "POST"])]
+)

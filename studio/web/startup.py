@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from importlib import import_module
@@ -42,16 +42,16 @@ def library() -> "Library":
     return _library_at(default_path())
 
 
-def _warm_up() -> None:
+def _warm_up(first: Sequence[str], later: Sequence[str]) -> None:
     try:
-        for name in ("ui.views.transcripts", "ui.views.debugger", "web.outline", "web.detail"):
-            import_module(f"studio.{name}")
+        for name in (*first, "studio.web.outline", "studio.web.detail"):
+            import_module(name)
     finally:
         _WARMING.release()
     with suppress(StudioError):  # the page explains it
         library()
     time.sleep(_FIRST_PAGE_SECONDS)
-    for name in ("pandas", "altair", "studio.ui.views.tools"):
+    for name in later:
         import_module(name)
     from storage import listing
     from studio.library import tool_health
@@ -79,8 +79,8 @@ class OpenAhead:
 
 
 @asynccontextmanager
-async def lifespan(_app: object) -> AsyncIterator[None]:
-    # The browser takes a while to load the page's scripts, and the slow imports fit in that time.
+async def lifespan(_app: object, *, first: Sequence[str], later: Sequence[str]) -> AsyncIterator[None]:
+    """Imports the modules `first` while the browser loads the page's scripts, and `later` after the first page."""
     _WARMING.acquire()
-    threading.Thread(target=_warm_up, daemon=True).start()
+    threading.Thread(target=_warm_up, args=(first, later), daemon=True).start()
     yield

@@ -11,11 +11,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from storage.model import storable
+from studio.export import review_report
 from studio.export.formats import export
 from studio.export.masking import Masker
 from studio.library import Library
-from studio.review import documents, report, sheet
-from studio.web.access import desk_path
+from studio.review import report, sheet
+from studio.web.access import reviewer_path
 from tests import strict_server
 from tests.browser_fixtures import new_page, serving
 from tests.safety import hostile
@@ -197,16 +198,16 @@ def test_replays(visitor, project, t):
     visitor.saw("replay", "across", "suite", "replayed", "provider", "label")
 
 
-def test_review_and_the_desk(visitor, project, url):
+def test_review_and_the_reviewers_page(visitor, project, url):
     visitor.go("review")
     visitor.peek("Team", "Delete")
     visitor.tabs("Disagreements", "Causes", "Report")
     visitor.go("review", new="1")
-    visitor.page.goto(url + desk_path(next(iter(project.review.reviewers))))
+    visitor.page.goto(url + reviewer_path(next(iter(project.review.reviewers))))
     visitor.page.get_by_text("You have read your share").wait_for()
     for key in "[r[r":
         visitor.page.keyboard.type(key)
-        visitor.look("desk")
+        visitor.look("reviewing")
     visitor.saw("A", "B", "S", "C", "note", "said")
 
 
@@ -223,8 +224,8 @@ def test_html_and_markdown_exports_opened_in_the_browser(visitor, project, tmp_p
     pages = {
         "transcripts": html,
         "transcripts-md": f"<meta charset=utf-8>{render(markdown)}",
-        "report": documents.html(built, None, "http://127.0.0.1"),
-        "report-md": f"<meta charset=utf-8>{render(documents.markdown(built, None, 'http://127.0.0.1'))}",
+        "report": review_report.html(built, None, "http://127.0.0.1"),
+        "report-md": f"<meta charset=utf-8>{render(review_report.markdown(built, None, 'http://127.0.0.1'))}",
     }
     for name, content in pages.items():
         (path := tmp_path / f"{name}.html").write_text(content, "utf-8")

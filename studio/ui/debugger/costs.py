@@ -9,10 +9,11 @@ import streamlit as st
 from studio.analysis.explain.spending import spending
 from studio.library import Opened
 from studio.text import figures
-from studio.ui import links, palette
+from studio.ui import links
 from studio.ui.charts import bars
 from studio.ui.session import library
 from studio.ui.text import literal, plain
+from studio.web import palette
 from studio.web.outline import preview
 
 _CHARTED_TOOLS = 5

@@ -20,10 +20,11 @@ from studio.replay.planning.plan import system_prompt
 from studio.replay.playback.samples import NO_TOOL
 from studio.replay.suites import suites
 from studio.text import figures
-from studio.ui import links, markup, palette
+from studio.ui import links, markup
 from studio.ui.replay import endpoints, run_across, run_form, run_results
 from studio.ui.session import library, project
 from studio.ui.text import literal, plain
+from studio.web import palette
 
 _CHARTED_RUNS = 30
 

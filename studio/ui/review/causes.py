@@ -8,7 +8,7 @@ from storage import review as store
 from storage import review_causes
 from storage.model import StudioError
 from storage.review import Review
-from studio.review import causes, desk, progress
+from studio.review import causes, labelling, progress
 from studio.text import figures
 from studio.ui import links
 from studio.ui.session import library
@@ -40,7 +40,7 @@ def _notes(review: Review) -> None:
     # Ticks are places in the list, so it holds still under them while labels come in.
     if not (key in st.session_state and st.session_state[key]["selection"]["rows"]):
         wanted = words.casefold()
-        found = [one for one in failures if wanted in f"{one.note} {desk.facts(review, one)}".casefold()]
+        found = [one for one in failures if wanted in f"{one.note} {labelling.facts(review, one)}".casefold()]
         st.session_state["listed_notes"] = found
     if not (shown := st.session_state["listed_notes"]):
         st.caption("No note has these words.")

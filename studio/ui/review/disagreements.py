@@ -7,7 +7,7 @@ import streamlit as st
 from storage import review as store
 from storage.review import Review
 from storage.tables.review import Judgement, ResolutionRow
-from studio.review import causes, desk, progress, sheet
+from studio.review import causes, labelling, progress, sheet
 from studio.review.report import clipped, excerpt
 from studio.ui import links, parts
 from studio.ui.session import library
@@ -55,7 +55,7 @@ def _card(review: Review, transcript: str, differences: list[str]) -> None:
     columns = st.columns(min(len(sides), _SIDE_BY_SIDE), gap="medium")
     for at, (name, one) in enumerate(sides):
         with columns[at % len(columns)].container(gap="xsmall"):
-            index = desk.index_of(opened.run, one.step)
+            index = labelling.index_of(opened.run, one.step)
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.markdown(f"**{literal(name)}** {parts.badge(f'{one.verdict}ed', str(one.verdict))}")
                 if not resolution:
@@ -65,7 +65,7 @@ def _card(review: Review, transcript: str, differences: list[str]) -> None:
                 url = links.url("debugger", t=transcript, step=None if index is None else f"m{index}")
                 label = "Open the transcript" if index is None else f"Open at message {index}"
                 st.link_button(label, url, type="tertiary", icon=":material/open_in_new:")
-            if facts := desk.facts(review, one):
+            if facts := labelling.facts(review, one):
                 st.markdown(literal(facts))
             if one.note:
                 st.text(one.note)
@@ -79,13 +79,15 @@ def _dialog(review: Review, transcript: str, start: Judgement) -> None:
     verdict = st.segmented_control("Verdict", ["pass", "fail"], default=start.verdict, required=True)
     chosen, cause = Judgement(verdict=verdict), None
     if verdict == "fail":
-        steps, at = range(len(run.messages)), desk.index_of(run, start.step)
+        steps, at = range(len(run.messages)), labelling.index_of(run, start.step)
         step = st.selectbox("First bad step", steps, at, lambda index: plain(f"{index} · {excerpt(run, index)[:100]}"))
         chosen.step = None if step is None else run.message_ids[step]
-        chosen.newcomer = st.segmented_control(desk.NEWCOMER_QUESTION, ["yes", "no", "unsure"], default=start.newcomer)
+        chosen.newcomer = st.segmented_control(
+            labelling.NEWCOMER_QUESTION, ["yes", "no", "unsure"], default=start.newcomer
+        )
         cause = _pick("Cause", [row.name for row in review.causes.current], review.causes.name(start.cause))
-        chosen.tool = _pick("Tool at fault", [*map(plain, desk.tools_of(run))], start.tool)
-    chosen.note = st.text_area("Note", start.note, max_chars=desk.MAX_NOTE_CHARS)
+        chosen.tool = _pick("Tool at fault", [*map(plain, labelling.tools_of(run))], start.tool)
+    chosen.note = st.text_area("Note", start.note, max_chars=labelling.MAX_NOTE_CHARS)
     if st.button("Resolve", type="primary"):
         chosen.cause = causes.ensure(library().db, review.row.project, cause).pk if cause else None
         _resolve(review, transcript, chosen)

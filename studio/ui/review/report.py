@@ -9,7 +9,8 @@ import streamlit as st
 from storage import review as store
 from storage.review import Review
 from storage.tables.review import FixRow
-from studio.review import comparison, documents, sheet, wording
+from studio.export import review_report
+from studio.review import comparison, sheet, wording
 from studio.review.causes import FixStatus
 from studio.review.comparison import Comparison
 from studio.review.report import Cause, Example, Report, build
@@ -77,10 +78,10 @@ def _comparison(review: Review) -> Comparison | None:
 
 
 def _exports(report: Report, compared: Comparison | None) -> None:
-    url = urljoin(st.context.url or documents.LOCAL_URL, "/")
+    url = urljoin(st.context.url or review_report.LOCAL_URL, "/")
     files = {
-        "HTML": ("review.html", lambda: documents.html(report, compared, url).encode()),
-        "Markdown": ("review.md", lambda: documents.markdown(report, compared, url).encode()),
+        "HTML": ("review.html", lambda: review_report.html(report, compared, url).encode()),
+        "Markdown": ("review.md", lambda: review_report.markdown(report, compared, url).encode()),
         "CSV": ("review-labels.csv", lambda: sheet.export(library(), report.review).encode("utf-8-sig")),
     }
     with st.container(horizontal=True, horizontal_alignment="right", gap="xsmall"):
@@ -112,7 +113,9 @@ def _evidence(evidence: dict[str, list[Example]]) -> None:
         return
     rows = [
         (
-            markup.stack(markup.link(one.title, "debugger", **one.place), markup.text(documents.byline(one), "quiet")),
+            markup.stack(
+                markup.link(one.title, "debugger", **one.place), markup.text(review_report.byline(one), "quiet")
+            ),
             markup.text(one.note, "said"),
             markup.text(one.excerpt, "code"),
         )

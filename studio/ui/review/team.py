@@ -9,14 +9,15 @@ from storage import review as store
 from storage.model import StudioError
 from storage.review import Review
 from storage.tables.review import ReviewerRow
+from studio.export import review_share
 from studio.intake.supplying import as_text
-from studio.review import progress, sessions, sheet, travel, wording
+from studio.review import progress, sessions, sheet, wording
 from studio.text import figures
-from studio.ui import links, palette
+from studio.ui import links
 from studio.ui.review import sharing
 from studio.ui.session import library
 from studio.ui.text import literal
-from studio.web import access
+from studio.web import access, palette
 
 _REFRESH_SECONDS = 3
 
@@ -41,7 +42,9 @@ def _live(review_id: str) -> None:
         for share in progress.shares(review):
             kind: Literal["primary", "secondary"] = "primary" if share.done < share.dealt else "secondary"
             name, bar = st.columns([2, 3], vertical_alignment="center")
-            name.link_button(f"Review as {literal(share.name)}", access.desk_path(share.id), type=kind, width="stretch")
+            name.link_button(
+                f"Review as {literal(share.name)}", access.reviewer_path(share.id), type=kind, width="stretch"
+            )
             notes = f", {share.deferred:,} deferred" * bool(share.deferred) + " · away" * share.away
             bar.progress(share.done / (share.dealt or 1), f"{share.done:,} of {share.dealt:,}{notes}")
         if not progress.unread(review):
@@ -88,7 +91,7 @@ def _done(notice: str) -> None:
 
 
 def _bundle(review: Review, person: ReviewerRow) -> bytes:
-    return b"".join(travel.share_of(library(), review, person))
+    return b"".join(review_share.lines(library(), review, person))
 
 
 @st.dialog("Team", width="medium")

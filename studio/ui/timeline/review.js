@@ -20,7 +20,7 @@ function resumeAt({ verdict, state, step, newcomer }) {
   return newcomer ? "note" : "newcomer";
 }
 
-class Desk {
+class ReviewPage {
   labels = new Map();
   history = [];
   question = "finished";
@@ -46,7 +46,7 @@ class Desk {
     this.status = h("span.status", { role: "status" });
     this.problem = h("p.problem", { role: "alert" });
     this.form = h("section.form", { "aria-label": "Your label" });
-    this.node = h("main.debugger.desk", { "data-view": "timeline" }, this.head, this.viewer.node, this.problem, this.form);
+    this.node = h("main.debugger.reviewing", { "data-view": "timeline" }, this.head, this.viewer.node, this.problem, this.form);
     document.body.append(this.node);
     document.addEventListener("keydown", this.#key, true);
     this.viewer.list.node.addEventListener("scroll", () => this.question === "step" && this.#mark());
@@ -288,7 +288,7 @@ class Desk {
   #end(error) {
     document.removeEventListener("keydown", this.#key, true);
     this.viewer.api.forget();
-    fill(document.body, h("main.debugger.desk", null, h("p.closing", { role: "alert" }, error.message)));
+    fill(document.body, h("main.debugger.reviewing", null, h("p.closing", { role: "alert" }, error.message)));
   }
 
   #complain(message) {
@@ -327,4 +327,4 @@ class Desk {
   }
 }
 
-new Desk().start();
+new ReviewPage().start();

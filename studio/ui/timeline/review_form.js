@@ -12,64 +12,64 @@ const QUESTION_NAMES = { verdict: "Verdict", step: "First bad step", newcomer: "
 const keyed = (options) => options.slice(0, CHOICE_KEYS.length).map(([label, action], at) => [CHOICE_KEYS[at], label, action]);
 
 export const QUESTIONS = {
-  verdict: (desk) => ({
-    prompt: desk.label.state === "done" ? "You have answered this one. Answer again to change it." : "Did the agent do its job? Read with j and k.",
+  verdict: (page) => ({
+    prompt: page.label.state === "done" ? "You have answered this one. Answer again to change it." : "Did the agent do its job? Read with j and k.",
     choices: [
-      ["p", "Pass", () => desk.finish({ verdict: "pass", step: null, newcomer: null, cause: null, tool: "" })],
-      ["f", "Fail", () => desk.answer({ verdict: "fail", state: "draft" }, "step")],
-      ["c", desk.label.note ? "Edit the note" : "Add a note", () => desk.ask("remark")],
-      desk.label.state === "done" && !desk.revealed && ["r", "Reveal the outcome, findings and other labels", () => desk.reveal()],
+      ["p", "Pass", () => page.finish({ verdict: "pass", step: null, newcomer: null, cause: null, tool: "" })],
+      ["f", "Fail", () => page.answer({ verdict: "fail", state: "draft" }, "step")],
+      ["c", page.label.note ? "Edit the note" : "Add a note", () => page.ask("remark")],
+      page.label.state === "done" && !page.revealed && ["r", "Reveal the outcome, findings and other labels", () => page.reveal()],
     ],
   }),
-  step: (desk) => ({
+  step: (page) => ({
     prompt: "Which step went wrong first? Press the key beside it; Page Up and Page Down show more. A user's message counts too.",
-    onRows: [...desk.viewer.marks].map(([message, key]) => [key, "", () => desk.nameStep(message)]),
+    onRows: [...page.viewer.marks].map(([message, key]) => [key, "", () => page.nameStep(message)]),
     choices: [
-      ["Enter", "The selected step", () => desk.nameStep(desk.viewer.row?.m)],
-      ["x", "No single step", () => desk.answer({ step: null, newcomer: null }, "note")],
+      ["Enter", "The selected step", () => page.nameStep(page.viewer.row?.m)],
+      ["x", "No single step", () => page.answer({ step: null, newcomer: null }, "note")],
     ],
   }),
-  newcomer: (desk) => ({
+  newcomer: (page) => ({
     prompt: "Seeing only what the model saw here, could a capable newcomer have got this right?",
-    choices: [["y", "Yes", "yes"], ["n", "No", "no"], ["s", "Not sure", "unsure"]].map(([key, label, newcomer]) => [key, label, () => desk.answer({ newcomer }, "note")]),
+    choices: [["y", "Yes", "yes"], ["n", "No", "no"], ["s", "Not sure", "unsure"]].map(([key, label, newcomer]) => [key, label, () => page.answer({ newcomer }, "note")]),
   }),
-  note: (desk) => ({
+  note: (page) => ({
     prompt: "What happened? Say what you saw, not why. Shift+Enter starts a new line.",
     typing: "note",
-    choices: [["Enter", "Go on", () => desk.answer({}, "cause")]],
+    choices: [["Enter", "Go on", () => page.answer({}, "cause")]],
   }),
-  remark: (desk) => ({ prompt: "A note on this transcript.", typing: "note", choices: [["Enter", "Done", () => desk.ask("verdict")]] }),
-  cause: (desk) => ({
+  remark: (page) => ({ prompt: "A note on this transcript.", typing: "note", choices: [["Enter", "Done", () => page.ask("verdict")]] }),
+  cause: (page) => ({
     prompt: "What caused it?",
     choices: [
-      ...keyed(desk.causes.map(({ id, name }) => [name, () => desk.nameCause(id)])),
-      ["+", "Another…", () => desk.ask("otherCause")],
-      ["Enter", desk.label.cause ? "Keep it" : "Decide later", () => desk.nameCause(desk.label.cause)],
+      ...keyed(page.causes.map(({ id, name }) => [name, () => page.nameCause(id)])),
+      ["+", "Another…", () => page.ask("otherCause")],
+      ["Enter", page.label.cause ? "Keep it" : "Decide later", () => page.nameCause(page.label.cause)],
     ],
   }),
-  otherCause: (desk) => ({
+  otherCause: (page) => ({
     prompt: "Name the cause in a few words. The whole team can then choose it.",
-    typing: desk.causes.map(({ name }) => name),
-    choices: [["Enter", "Use it", () => desk.addCause(desk.field.value)]],
+    typing: page.causes.map(({ name }) => name),
+    choices: [["Enter", "Use it", () => page.addCause(page.field.value)]],
   }),
-  tool: (desk) => ({
+  tool: (page) => ({
     prompt: "Which tool is at fault?",
     choices: [
-      ...keyed(desk.tools.map((tool) => [tool, () => desk.finish({ tool })])),
-      ["+", "Another…", () => desk.ask("otherTool")],
-      ["Enter", desk.label.tool ? "Keep it" : "None", () => desk.finish({})],
+      ...keyed(page.tools.map((tool) => [tool, () => page.finish({ tool })])),
+      ["+", "Another…", () => page.ask("otherTool")],
+      ["Enter", page.label.tool ? "Keep it" : "None", () => page.finish({})],
     ],
   }),
-  otherTool: (desk) => ({
+  otherTool: (page) => ({
     prompt: "Name the tool, or leave it empty for none.",
-    typing: desk.tools,
-    choices: [["Enter", "Use it", () => desk.finish({ tool: desk.field.value.trim() })]],
+    typing: page.tools,
+    choices: [["Enter", "Use it", () => page.finish({ tool: page.field.value.trim() })]],
   }),
-  finished: (desk) => ({
-    prompt: closingWords(desk),
-    choices: [desk.unread.length > 0 && ["Enter", "Go on reading", () => desk.show(desk.unread[0])], desk.queue.length > 0 && ["[", "Look back", () => desk.neighbour(-1)]],
+  finished: (page) => ({
+    prompt: closingWords(page),
+    choices: [page.unread.length > 0 && ["Enter", "Go on reading", () => page.show(page.unread[0])], page.queue.length > 0 && ["[", "Look back", () => page.neighbour(-1)]],
   }),
-  failed: (desk) => ({ prompt: "This transcript could not be opened.", choices: [["Enter", "Try again", () => desk.show(desk.id)]] }),
+  failed: (page) => ({ prompt: "This transcript could not be opened.", choices: [["Enter", "Try again", () => page.show(page.id)]] }),
 };
 
 function closingWords({ unread, queue }) {
@@ -86,21 +86,21 @@ export function stepKeys({ rows, list }) {
 }
 
 /** The transcript's title and facts, and where the reviewer stands. */
-export function head(desk) {
-  const { queue, viewer } = desk;
-  const outline = desk.id && desk.question !== "failed" && viewer.outline;
+export function head(page) {
+  const { queue, viewer } = page;
+  const outline = page.id && page.question !== "failed" && viewer.outline;
   const cell = (id, at) => {
-    const label = desk.labels.get(id);
+    const label = page.labels.get(id);
     const mark = label?.state === "done" ? label.verdict : label?.state;
-    const props = { class: `cell ${mark ?? ""}`, tabindex: -1, title: `${at + 1}: ${mark ?? "unread"}`, "aria-current": id === desk.id && "true" };
-    return button(MARKS[mark] ?? "·", () => desk.busy || desk.show(id), props);
+    const props = { class: `cell ${mark ?? ""}`, tabindex: -1, title: `${at + 1}: ${mark ?? "unread"}`, "aria-current": id === page.id && "true" };
+    return button(MARKS[mark] ?? "·", () => page.busy || page.show(id), props);
   };
-  const first = Math.max(0, Math.min(queue.indexOf(desk.id) - 10, queue.length - SHOWN_CELLS));
-  const read = `${desk.reviewer} · ${desk.session} · ${queue.length - desk.unread.length} of ${queue.length} read`;
+  const first = Math.max(0, Math.min(queue.indexOf(page.id) - 10, queue.length - SHOWN_CELLS));
+  const read = `${page.reviewer} · ${page.session} · ${queue.length - page.unread.length} of ${queue.length} read`;
   const facts = outline && (viewer.blind ? "The answer, and all that follows, is hidden." : outline.facts.join(" · "));
-  const home = desk.home && h("a", { href: desk.home }, "Back to the session");
+  const home = page.home && h("a", { href: page.home }, "Back to the session");
   return [
-    h(".bar", null, h("h1.grow", null, outline ? outline.title : "Review"), home, h("span.quiet.read", null, read), desk.status),
+    h(".bar", null, h("h1.grow", null, outline ? outline.title : "Review"), home, h("span.quiet.read", null, read), page.status),
     h(".bar", null, h("span.quiet.grow", null, facts), h("nav.cells", { "aria-label": "Your transcripts" }, queue.map(cell).slice(first, first + SHOWN_CELLS))),
   ];
 }
@@ -109,11 +109,11 @@ export const choice = ([key, label], press) =>
   h("button.choice", { type: "button", title: label, onclick: () => press(key) }, h("kbd", null, key === "Enter" ? "↵" : key), h("span", null, label));
 
 /** The questions in order, with the answers so far. */
-export function trail(desk) {
-  const { label } = desk;
-  const message = desk.messageOf(label.step);
-  const answers = { ...label, step: message >= 0 && `message ${message}`, cause: desk.causes.find(({ id }) => id === label.cause)?.name };
-  const current = { remark: "note", otherCause: "cause", otherTool: "tool" }[desk.question] ?? desk.question;
+export function trail(page) {
+  const { label } = page;
+  const message = page.messageOf(label.step);
+  const answers = { ...label, step: message >= 0 && `message ${message}`, cause: page.causes.find(({ id }) => id === label.cause)?.name };
+  const current = { remark: "note", otherCause: "cause", otherTool: "tool" }[page.question] ?? page.question;
   const shown = Object.entries(QUESTION_NAMES).filter(([name]) => label.verdict === "fail" || name === "verdict" || name === current || answers[name]);
   return shown.map(([name, title]) => h("li", { "aria-current": name === current && "step" }, title, answers[name] && (name !== current || label.state === "done") && h("b", null, answers[name])));
 }

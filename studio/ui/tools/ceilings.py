@@ -6,8 +6,8 @@ from studio.analysis.health.ceilings import ENOUGH_RUNS, Bar, Ceiling
 from studio.analysis.health.measures import Health
 from studio.library.tool_health import Report
 from studio.text import figures
-from studio.ui import palette
 from studio.ui.tools.jumps import runs_link
+from studio.web import palette
 
 _TITLES = {"decisions": "Decisions", "tokens": "Tokens", "cost_usd": "Cost", "seconds": "Wall clock"}
 _UNITS = {"decisions": "decisions", "tokens": "tokens in and out", "cost_usd": "US dollars", "seconds": "seconds"}

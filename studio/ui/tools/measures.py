@@ -9,9 +9,9 @@ from storage.tool_measures import Runs, Totals
 from studio.analysis.health.measures import INVALID_ALERT, ToolHealth, percentile, rate
 from studio.library.tool_health import Report
 from studio.text import figures
-from studio.ui import palette
 from studio.ui.charts import bars
 from studio.ui.tools.jumps import Cell, Column
+from studio.web import palette
 
 PERCENT, _ESTIMATE = "{:.1f}%".format, "~{:,.0f}".format
 _CHARTED = 15

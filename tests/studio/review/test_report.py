@@ -6,7 +6,8 @@ import pytest
 from storage import review as store
 from storage.listing import Filter
 from storage.tables.review import ResolutionRow
-from studio.review import comparison, documents, progress
+from studio.export import review_report
+from studio.review import comparison, progress
 from studio.review.report import build
 
 HOSTILE = '<img src=x onerror="alert(1)"></td><script>alert(2)</script> ![](http://127.0.0.1/x) | **b**'
@@ -20,14 +21,14 @@ def test_causes_rank_by_transcripts_then_by_the_cost_from_the_first_bad_step_on(
     session.label("Ana", 3, "fail", 1, "user error")
     session.label("Ana", 4, "pass", None, "model error")
     loop, user, error = build(session.library, session.now).causes
-    assert [(c.name, c.tally.transcripts) for c in (loop, user, error)] == [
+    assert [(c.name, c.impact.transcripts) for c in (loop, user, error)] == [
         ("loop", 2),
         ("user error", 1),
         ("bad error", 1),
     ]
     costs = [session.library.open(id).analysis.costs for id in session.ids]
-    assert (loop.tally.wasted_usd, loop.tally.uncosted) == (costs[0].decisions[1].cost_usd, 1)
-    assert user.tally.wasted_usd == pytest.approx(costs[3].total_usd)
+    assert (loop.impact.wasted_usd, loop.impact.uncosted) == (costs[0].decisions[1].cost_usd, 1)
+    assert user.impact.wasted_usd == pytest.approx(costs[3].total_usd)
     assert (loop.tools, user.decisions) == ({"find_order": 1}, [(session.ids[3], "d1")])
 
 
@@ -35,8 +36,8 @@ def test_a_model_with_no_price_has_no_wasted_cost_rather_than_none_wasted(load, 
     load({"messages": [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Goodbye"}]})
     session = draw()
     session.label("Ana", 0, "fail", 1, "loop")
-    assert build(session.library, session.now).causes[0].tally.wasted_usd is None
-    assert "| no price |" in documents.markdown(build(session.library, session.now))
+    assert build(session.library, session.now).causes[0].impact.wasted_usd is None
+    assert "| no price |" in review_report.markdown(build(session.library, session.now))
 
 
 def test_interface_defects_follow_the_newcomer_test_and_else_the_cause(session):
@@ -51,7 +52,7 @@ def test_a_resolution_settles_the_report_and_leaves_labels_and_agreement_alone(s
     session.label("Ana", 0, "fail", 2, "loop")
     session.label("Ben", 0, "pass")
     before = build(session.library, session.now)
-    assert (before.failed.of, before.causes[0].tally.disputed) == (0, 1)
+    assert (before.failed.of, before.causes[0].impact.disputed) == (0, 1)
     store.save_labels(session.db, [], [ResolutionRow(review=session.id, transcript=session.ids[0], verdict="pass")])
     after = build(session.library, session.now)
     assert (after.failed.of, after.causes, after.agreement) == (1, [], before.agreement)
@@ -66,7 +67,7 @@ def test_only_a_random_draw_gives_estimates(runs, draw, kind):
     runs(4)
     session = draw(draw=kind)
     session.label("Ana", 0, "fail", 2, "loop")
-    assert ("95% interval" in documents.markdown(build(session.library, session.now))) == (kind == "random")
+    assert ("95% interval" in review_report.markdown(build(session.library, session.now))) == (kind == "random")
 
 
 def test_findings_are_scored_against_the_reviewers(load, draw):
@@ -91,10 +92,10 @@ def test_notes_and_names_stay_text_and_keys_are_masked(runs, draw):
     session.label(HOSTILE, 0, "fail", 2, HOSTILE, note=f"{HOSTILE} {key}", tool=HOSTILE)
     report, parser, tags, texts = build(session.library, session.now), HTMLParser(), set(), []
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
-    parser.feed(documents.html(report))
+    parser.feed(review_report.html(report))
     assert not tags & {"img", "script", "link"}
     assert f"{HOSTILE} [masked key]" in texts
-    markdown = documents.markdown(report)
+    markdown = review_report.markdown(report)
     assert key not in markdown and "![" not in markdown and "**" not in markdown
     assert markdown.count("<img") == markdown.count(r"\<img") > 0
     assert f"t={session.ids[0]}&step=m2" in markdown

@@ -52,10 +52,10 @@ def test_a_spread_draw_reaches_a_rare_finding(runs, load, draw):
 def test_shares_differ_by_one_at_most_and_nobody_reads_a_transcript_twice(size, people, overlap):
     items = {str(n): ItemRow(transcript=str(n), readers=1 + (n < size * overlap)) for n in range(size)}
     reviewers = {f"r{n}": ReviewerRow(id=f"r{n}") for n in range(people)}
-    seats = deal(store.Review(ReviewRow(), items, reviewers, set(), {}, {}, Causes({}), {}))
-    loads = [sum(who == reviewer for who, _ in seats) for reviewer in reviewers]
+    assignments = deal(store.Review(ReviewRow(), items, reviewers, set(), {}, {}, Causes({}), {}))
+    loads = [sum(who == reviewer for who, _ in assignments) for reviewer in reviewers]
     assert max(loads) - min(loads) <= 1
-    assert Counter(id for _, id in seats) == {id: min(item.readers, people) for id, item in items.items()}
+    assert Counter(id for _, id in assignments) == {id: min(item.readers, people) for id, item in items.items()}
 
 
 def test_a_latecomer_takes_an_even_share_of_what_nobody_has_begun(runs, draw):

@@ -7,11 +7,12 @@ from importers.files import from_bytes
 from storage import review as store
 from storage.model import StudioError
 from storage.tables.review import FixRow, ItemRow, ResolutionRow
+from studio.export import review_report, review_share
 from studio.export.bundle import lines
 from studio.export.masking import Masker
 from studio.intake.ingest import import_files
 from studio.library import Library
-from studio.review import desk, documents, sessions, sheet, travel
+from studio.review import labelling, sessions, sheet
 from studio.review.report import build
 
 NOTES = ["=HYPERLINK(1)", "-2+3", "@a;=b", "'=kept", 'two\nlines, "quoted"', "naïve 日本語", " padded "]
@@ -91,13 +92,13 @@ def unpack(library, content, project):
 
 def test_a_reviewer_with_no_network_takes_a_bundle_and_their_labels_merge_back(session, tmp_path):
     session.label("Ana", 0, "fail", 2, "our own", note="not for Ben")
-    content = b"".join(travel.share_of(session.library, session.now, sessions.member(session.now, "Ben")))
+    content = b"".join(review_share.lines(session.library, session.now, sessions.member(session.now, "Ben")))
     assert b"not for Ben" not in content
     laptop = Library(tmp_path / "laptop.db")
     [ben] = (copy := unpack(laptop, content, "elsewhere")).reviewers
     first = copy.queue(ben)[0]
     write = {"serial": 1, "state": "done", "verdict": "fail", "step": laptop.open(first).run.message_ids[4]}
-    desk.save(laptop.db, ben, {first: write | {"cause": copy.causes.named("our own").pk}})
+    labelling.save(laptop.db, ben, {first: write | {"cause": copy.causes.named("our own").pk}})
     returned = sheet.export(laptop, unpack(laptop, content, "elsewhere"))
     laptop.db.close()
     assert sheet.load(session.library, session.now, returned).added == 1
@@ -128,7 +129,7 @@ def test_a_bundle_carries_the_fix_list_and_never_replaces_a_newer_fix(session):
 def test_the_report_of_a_bundle_that_holds_part_of_a_session_says_so(session):
     session.label("Ana", 2, "fail")
     copy = unpack(session.library, b"".join(lines(session.library, session.ids[2:3], Masker())), "copy")
-    assert "left out of a bundle" in documents.markdown(build(session.library, copy))
+    assert "left out of a bundle" in review_report.markdown(build(session.library, copy))
 
 
 def test_a_sheet_saved_as_windows_1252_is_refused_with_the_remedy(session, studio, tmp_path):

@@ -1,6 +1,5 @@
 """Sessions inside bundles. Each transcript carries its place in its sessions, its labels and their fixes."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
@@ -10,14 +9,12 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from storage import review as store
 from storage import review_causes
 from storage.model import Json, JsonObject, StudioError
-from storage.review import Review, Seat
+from storage.review import Assignment, Review
 from storage.review_causes import MAX_NAME_CHARS, folded, tidy_name
-from storage.tables.review import FixRow, ItemRow, ReviewerRow, ReviewRow
-from studio.export import bundle
-from studio.export.masking import Masker
-from studio.export.spreadsheet import to_csv
+from storage.tables.review import FixRow, ItemRow, ReviewRow
 from studio.library import Library
-from studio.review import causes, desk, progress, sessions, sheet
+from studio.review import causes, labelling, progress, sessions, sheet
+from studio.text.spreadsheet import to_csv
 
 _Count = Annotated[int, Field(ge=0, le=sessions.MAX_SEED)]
 
@@ -37,18 +34,19 @@ class _Fix(BaseModel):
     status: causes.FixStatus
 
 
-class _Place(BaseModel):
+class _Entry(BaseModel):
     session: _Session
     position: _Count
     readers: Literal[1, 2]
     known_as: str = Field(pattern=r"^\w{1,40}$")
     dealt_to: list[str]
-    causes: list[tuple[str, Literal["interface", "model", "outside"] | None]] = Field(max_length=desk.MAX_CAUSES)
+    causes: list[tuple[str, Literal["interface", "model", "outside"] | None]] = Field(max_length=labelling.MAX_CAUSES)
     labels: list[Annotated[list[Any], Field(min_length=len(sheet.COLUMNS), max_length=len(sheet.COLUMNS))]]
     fixes: dict[str, _Fix] = {}  # of the causes that its labels name
 
 
-def _place(review: Review, transcript: str, dealt_to: list[str], labels: list[list[object]]) -> JsonObject:
+def entry(review: Review, transcript: str, dealt_to: list[str], labels: list[list[object]]) -> JsonObject:
+    """What a bundle says of one transcript in one session."""
     return {
         "session": review.row.model_dump(include=set(_Session.model_fields)),
         **review.items[transcript].model_dump(include={"position", "readers", "known_as"}),
@@ -65,47 +63,36 @@ def _fixes(review: Review, transcript: str) -> JsonObject:
 
 
 def dump(library: Library, ids: Sequence[str]) -> dict[str, Json]:
-    places = defaultdict(list)
+    entries = defaultdict(list)
     for review in store.holding(library.db, ids):
         for transcript in review.items.keys() & ids:
             names = [row.name for id, row in review.reviewers.items() if (id, transcript) in review.dealt]
-            place = _place(review, transcript, names, sheet.rows_of(library, review, transcript))
-            places[transcript].append(place | {"fixes": _fixes(review, transcript)})
-    return places
-
-
-def share_of(library: Library, review: Review, reviewer: ReviewerRow) -> Iterator[bytes]:
-    """A bundle of what the reviewer has yet to read, with nobody's labels."""
-    unread = [id for id in review.queue(reviewer.id) if not review.is_done((reviewer.id, id))]
-    if not unread:
-        raise StudioError(f"{reviewer.name} has nothing left to read in {review.row.name!r}.")
-    masker = Masker()
-    for transcript, line in zip(unread, bundle.lines(library, unread, masker), strict=True):
-        own = {"labels": [masker.json(_place(review, transcript, [reviewer.name], []))]}
-        yield json.dumps(json.loads(line) | own, separators=(",", ":")).encode() + b"\n"
+            one = entry(review, transcript, names, sheet.rows_of(library, review, transcript))
+            entries[transcript].append(one | {"fixes": _fixes(review, transcript)})
+    return entries
 
 
 def restore(library: Library, project: str, carried: Mapping[str, Json]) -> None:
     """Adds what the project lacks. A label or a fix that is already here is never replaced by a bundle's."""
     try:
-        checked = TypeAdapter(dict[str, list[_Place]]).validate_python(carried)
+        checked = TypeAdapter(dict[str, list[_Entry]]).validate_python(carried)
     except ValidationError:
         raise StudioError("Its review sessions are damaged and were left out. Export it again.") from None
-    by_session = defaultdict[_Session, dict[str, _Place]](dict)
-    for transcript, places in checked.items():
-        for place in places:
-            by_session[place.session][transcript] = place
+    by_session = defaultdict[_Session, dict[str, _Entry]](dict)
+    for transcript, entries in checked.items():
+        for one in entries:
+            by_session[one.session][transcript] = one
     for session, held in by_session.items():
         causes.add(library.db, project)
-        named = dict.fromkeys(cause for place in held.values() for cause in place.causes)
+        named = dict.fromkeys(cause for one in held.values() for cause in one.causes)
         review_causes.add(library.db, project, [(name, kind, "") for name, kind in named])
         review = _adopt(library, project, session, held)
         here = {(known_as, folded(name)) for known_as, name in _answered(review)}
-        rows = [[place.known_as, *row[1:]] for place in held.values() for row in place.labels]
+        rows = [[one.known_as, *row[1:]] for one in held.values() for row in one.labels]
         missing = [row for row in rows if (row[0], folded(str(row[1]))) not in here]
         sheet.load(library, review, to_csv(sheet.COLUMNS, missing))
         review = store.load(library.db, review.row.id)
-        for name, fix in {name: fix for place in held.values() for name, fix in place.fixes.items()}.items():
+        for name, fix in {name: fix for one in held.values() for name, fix in one.fixes.items()}.items():
             if (cause := review.causes.named(name)) and not review.fix_of(cause.pk):
                 store.save_fix(library.db, FixRow(review=review.row.id, cause=cause.pk, **fix.model_dump()))
 
@@ -115,7 +102,7 @@ def _answered(review: Review) -> Iterator[tuple[str, str]]:
         yield from ((item.known_as, name) for name, _ in sheet.judgements(review, transcript))
 
 
-def _adopt(library: Library, project: str, session: _Session, held: Mapping[str, _Place]) -> Review:
+def _adopt(library: Library, project: str, session: _Session, held: Mapping[str, _Entry]) -> Review:
     db, rows = library.db, store.sessions(library.db, project)
     if row := next((row for row in rows if row.created_at == session.created_at), None):
         review = store.load(db, row.id)
@@ -127,13 +114,13 @@ def _adopt(library: Library, project: str, session: _Session, held: Mapping[str,
         row = ReviewRow(id=store.new_id(), project=project, name=name, **fields)
         review = store.create(db, row, [], [], lambda _: set())
     known = {item.known_as for item in review.items.values()}
-    new = {id: place for id, place in held.items() if place.known_as not in known}
+    new = {id: one for id, one in held.items() if one.known_as not in known}
     kept = {"position", "readers", "known_as"}
     store.extend(db, [ItemRow(review=review.row.id, transcript=id, **new[id].model_dump(include=kept)) for id in new])
-    seats = [(name, transcript) for transcript, place in new.items() for name in place.dealt_to]
+    assignments = [(name, transcript) for transcript, one in new.items() for name in one.dealt_to]
 
-    def as_dealt(latest: Review) -> set[Seat]:
-        return latest.dealt | {(sessions.member(latest, name).id, transcript) for name, transcript in seats}
+    def as_dealt(latest: Review) -> set[Assignment]:
+        return latest.dealt | {(sessions.member(latest, name).id, transcript) for name, transcript in assignments}
 
-    people = sessions.checked_names([name for name, _ in seats], review) if seats else []
+    people = sessions.checked_names([name for name, _ in assignments], review) if assignments else []
     return store.regroup(db, review.row.id, dict.fromkeys(people, False), as_dealt)

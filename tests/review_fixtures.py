@@ -4,7 +4,7 @@ import pytest
 
 from storage import review as store
 from storage.listing import Filter
-from studio.review import causes, desk, sessions
+from studio.review import causes, labelling, sessions
 
 
 def run(number, outcome):
@@ -43,13 +43,18 @@ class Session:
         return sessions.member(self.now, name).id
 
     def label(self, name, at, verdict, step=None, cause=None, **rest):
-        seat = self.reviewer(name), self.ids[at]
-        write = {"serial": desk.next_serial(store.label(self.db, seat)), "state": "done", "verdict": verdict, **rest}
+        assignment = self.reviewer(name), self.ids[at]
+        write = {
+            "serial": labelling.next_serial(store.label(self.db, assignment)),
+            "state": "done",
+            "verdict": verdict,
+            **rest,
+        }
         if step is not None:
-            write["step"] = self.library.open(seat[1]).run.message_ids[step]
+            write["step"] = self.library.open(assignment[1]).run.message_ids[step]
         if cause:
             write["cause"] = causes.ensure(self.db, self.now.row.project, cause).pk
-        assert desk.save(self.db, seat[0], {seat[1]: write}) == {}
+        assert labelling.save(self.db, assignment[0], {assignment[1]: write}) == {}
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from studio.intake.ingest import import_files
 from studio.library import Library
 from studio.review import sessions
 from tests.paths import SAMPLES
-from tests.studio.review.sharing import shared
+from tests.sharing import shared
 
 PASS = {"serial": 1, "state": "done", "verdict": "pass"}
 HOSTS_OWN = [

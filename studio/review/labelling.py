@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from storage import review as store
 from storage.model import Json, JsonObject, StudioError
-from storage.review import Review, Seat
+from storage.review import Assignment, Review
 from storage.review_causes import Causes
 from storage.sqlite.database import Database
 from storage.tables.review import Judgement, LabelRow
@@ -107,8 +107,8 @@ def save(db: Database, reviewer: str, writes: JsonObject) -> dict[str, str]:
     return refused
 
 
-def _label(review: Review, seat: Seat, sent: Json) -> LabelRow:
-    if seat[1] not in review.items:
+def _label(review: Review, assignment: Assignment, sent: Json) -> LabelRow:
+    if assignment[1] not in review.items:
         raise StudioError("This transcript is not in the session. It may have been deleted.")
     try:
         write = _Write.model_validate(sent)
@@ -125,7 +125,7 @@ def _label(review: Review, seat: Seat, sent: Json) -> LabelRow:
         raise StudioError("There is no such cause. Reload the page.")
     if write.serial > now_ms() + _MAX_CLOCK_LEAD_MS:
         raise StudioError("This computer's clock has jumped. Reload the page.")
-    return LabelRow(reviewer=seat[0], transcript=seat[1], **write.model_dump(), **texts)
+    return LabelRow(reviewer=assignment[0], transcript=assignment[1], **write.model_dump(), **texts)
 
 
 def add_cause(db: Database, reviewer: str, name: str) -> JsonObject:
@@ -136,19 +136,19 @@ def add_cause(db: Database, reviewer: str, name: str) -> JsonObject:
     return {"id": cause.pk, "name": cause.name}
 
 
-def reveal(library: Library, seat: Seat) -> JsonObject:
+def reveal(library: Library, assignment: Assignment) -> JsonObject:
     """The outcome, the metadata and the other labels. From now on agreement keeps the answer given before."""
-    if not store.mark_revealed(library.db, seat):
+    if not store.mark_revealed(library.db, assignment):
         raise Forbidden("The other labels, the outcome and the findings stay hidden until you have answered.")
-    review, opened = _review_of(library.db, seat[0]), library.open(seat[1])
+    review, opened = _review_of(library.db, assignment[0]), library.open(assignment[1])
 
     def told(name: str, one: Judgement) -> JsonObject:
         step = index_of(opened.run, one.step)
         return {"name": name, "verdict": one.verdict, "step": step, "facts": facts(review, one), "note": one.note}
 
-    others = [label for label in review.answers.get(seat[1], ()) if label.reviewer != seat[0]]
+    others = [label for label in review.answers.get(assignment[1], ()) if label.reviewer != assignment[0]]
     labels = [told(review.reviewers[label.reviewer].name, label) for label in others]
-    if resolution := review.resolutions.get(seat[1]):
+    if resolution := review.resolutions.get(assignment[1]):
         labels.append(told("Resolved", resolution))
     metadata = {key: str(value) for key, value in opened.row.fields.items()}
     return {"outcome": opened.row.outcome, "metadata": metadata, "labels": labels}
@@ -160,9 +160,9 @@ def suspects(library: Library, opened: Opened) -> list[JsonObject]:
     return [{"message": suspect.message, "reasons": suspect.reasons} for suspect in ranked[:_SHOWN_SUSPECTS]]
 
 
-def open_transcript(library: Library, seat: Seat, *, blind: bool) -> Opened:
-    if not store.holds(library.db, *seat):
+def open_transcript(library: Library, assignment: Assignment, *, blind: bool) -> Opened:
+    if not store.holds(library.db, *assignment):
         raise Forbidden("This transcript is not in your session. It may have been deleted.")
-    if not blind and not ((label := store.label(library.db, seat)) and label.blind_verdict):
+    if not blind and not ((label := store.label(library.db, assignment)) and label.blind_verdict):
         raise Forbidden("The outcome and the findings stay hidden until you have answered.")
-    return library.open(seat[1])
+    return library.open(assignment[1])

@@ -10,7 +10,7 @@ from studio.intake.ingest import import_files
 from studio.review import sheet
 from tests.browser_fixtures import new_page
 from tests.paths import SAMPLES
-from tests.studio.review.sharing import shared
+from tests.sharing import shared
 
 NOTE = "=1+1 <img src=x> judged by Ana"
 

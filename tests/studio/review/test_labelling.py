@@ -5,15 +5,20 @@ import pytest
 from storage import review as store
 from storage import review_causes
 from storage.model import StudioError
-from studio.review import causes, desk, progress
+from studio.review import causes, labelling, progress
 from studio.review.report import build
 
 
 def test_a_repeated_or_late_write_changes_nothing(session):
-    seat = session.reviewer("Ana"), session.ids[0]
+    assignment = session.reviewer("Ana"), session.ids[0]
     for serial, verdict in ((5, "pass"), (7, "fail"), (7, "pass"), (6, "pass")):
-        assert desk.save(session.db, seat[0], {seat[1]: {"serial": serial, "state": "done", "verdict": verdict}}) == {}
-    assert [(key, label.verdict) for key, label in session.now.labels.items()] == [(seat, "fail")]
+        assert (
+            labelling.save(
+                session.db, assignment[0], {assignment[1]: {"serial": serial, "state": "done", "verdict": verdict}}
+            )
+            == {}
+        )
+    assert [(key, label.verdict) for key, label in session.now.labels.items()] == [(assignment, "fail")]
 
 
 def test_eight_people_write_during_an_import_and_each_keeps_their_last_word(runs, draw):
@@ -23,13 +28,13 @@ def test_eight_people_write_during_an_import_and_each_keeps_their_last_word(runs
     def read(reviewer):
         for serial in (1, 3, 3, 2):
             write = {"serial": serial, "state": "done", "verdict": "pass", "note": f"{reviewer} {serial}"}
-            assert desk.save(session.db, reviewer, dict.fromkeys(session.ids, write)) == {}
+            assert labelling.save(session.db, reviewer, dict.fromkeys(session.ids, write)) == {}
 
     with ThreadPoolExecutor(9) as pool:
         jobs = [pool.submit(runs, 30, 100), *(pool.submit(read, id) for id in session.now.reviewers)]
         assert [job.exception() for job in jobs] == [None] * 9
     expected = {(who, id): f"{who} 3" for who in session.now.reviewers for id in session.ids}
-    assert {seat: label.note for seat, label in session.now.labels.items()} == expected
+    assert {assignment: label.note for assignment, label in session.now.labels.items()} == expected
 
 
 @pytest.mark.parametrize(
@@ -45,18 +50,20 @@ def test_eight_people_write_during_an_import_and_each_keeps_their_last_word(runs
 )
 def test_a_wrong_label_is_refused_without_holding_up_the_others(session, wrong):
     good = {"serial": 1, "state": "done", "verdict": "pass", "note": "half an emoji \ud83d and a \0"}
-    refused = desk.save(session.db, session.reviewer("Ana"), {session.ids[0]: good | wrong, session.ids[1]: good})
+    refused = labelling.save(session.db, session.reviewer("Ana"), {session.ids[0]: good | wrong, session.ids[1]: good})
     assert (list(refused), list(session.now.answers)) == ([session.ids[0]], [session.ids[1]])
 
 
 def test_agreement_keeps_what_was_said_before_the_other_labels_were_shown(session):
-    seat = session.reviewer("Ben"), session.ids[0]
+    assignment = session.reviewer("Ben"), session.ids[0]
     session.label("Ana", 0, "fail", step=2, note="wrong order")
     session.label("Ben", 0, "fail", state="draft")
-    with pytest.raises(desk.Forbidden):
-        desk.reveal(session.library, seat)
+    with pytest.raises(labelling.Forbidden):
+        labelling.reveal(session.library, assignment)
     session.label("Ben", 0, "pass")
-    assert [(one["name"], one["step"]) for one in desk.reveal(session.library, seat)["labels"]] == [("Ana", 2)]
+    assert [(one["name"], one["step"]) for one in labelling.reveal(session.library, assignment)["labels"]] == [
+        ("Ana", 2)
+    ]
     session.label("Ben", 0, "fail", step=2)
     report = build(session.library, session.now)
     assert (report.failed.count, report.agreement.raw, report.revised) == (1, 0, 1)
@@ -82,7 +89,7 @@ def test_deleting_a_transcript_takes_its_notes_out_of_the_file(session):
 
 def test_causes_are_renamed_merged_and_separated_without_losing_a_label(session):
     def ranked():
-        return [(cause.name, cause.tally.transcripts) for cause in build(session.library, session.now).causes]
+        return [(cause.name, cause.impact.transcripts) for cause in build(session.library, session.now).causes]
 
     for at, cause in enumerate(["loop", "Goes  round", "goes round", None]):
         session.label("Ana", at, "fail", cause=cause)

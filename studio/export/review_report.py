@@ -1,4 +1,4 @@
-"""The report as a file: Markdown, or HTML that loads nothing and runs nothing."""
+"""A review's report as a file: Markdown, or HTML that loads nothing and runs nothing."""
 
 import re
 from pathlib import Path
@@ -8,11 +8,11 @@ from jinja2 import Environment
 
 from storage.model import JsonObject
 from studio.export.masking import Masker
-from studio.export.spreadsheet import encodable
 from studio.review import wording
 from studio.review.comparison import Comparison
-from studio.review.desk import NEWCOMER_ANSWERS
+from studio.review.labelling import NEWCOMER_ANSWERS
 from studio.review.report import Example, Report, clipped
+from studio.text.spreadsheet import encodable
 
 LOCAL_URL = "http://localhost:8501"
 # Whatever could start markup, an entity, mathematics or a bare link.
@@ -52,7 +52,7 @@ def _content(report: Report, compared: Comparison | None, studio_url: str) -> Js
 
 
 def html(report: Report, compared: Comparison | None = None, studio_url: str = LOCAL_URL) -> str:
-    source = Path(__file__).with_name("report.html").read_text("utf-8")
+    source = (Path(__file__).with_name("templates") / "review_report.html").read_text("utf-8")
     template = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
     return encodable(template.render(_content(report, compared, studio_url)))
 
