@@ -5,7 +5,7 @@ id. On a tie it starts a new one. A message that is sent again is stored once.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,17 +16,14 @@ from importers.credentials import masked, without_keys
 from importers.values import as_dict, as_name, as_text, dig
 from importers.wire.common import Reply, with_cache
 from importers.wire.openai_responses import conversation_id
+from storage.gaps import Gap
 from storage.model import Api, Decision, Event, Json, JsonObject, Span, Transcript, digest, indexes, to_json
 
-HISTORY_ON_SERVER = "Earlier turns were held on the provider's server and are not in the log."
-CONVERSATION_ON_SERVER = "The provider's server may have held earlier turns that are not in the log."
-PROMPT_ON_SERVER = "The request names a prompt or content that is stored with the provider and is not in the log."
 CACHE_ADDED = "The log reports more cached tokens than input tokens, so they were counted on top of the input."
 SEVERAL_CHOICES = (
     "A response has several choices. The first is shown, and the raw response has the others. "
     "If the agent went on from another, the rest is a conversation of its own."
 )
-NO_REQUEST = "The log holds this reply but not its request."
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +40,10 @@ class Exchange:
     started_at: float | None = None
     seconds: float | None = None
     recorded: bool = True
-    gaps: tuple[str, ...] = ()
+    gaps: tuple[Gap, ...] = ()
     turns_are_decisions: bool = False  # assistant turns in the first history count, as in a message list
     metadata: JsonObject = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)  # as `Decision.headers`
     scope: str | None = None  # the log's own id of the conversation; calls with different ones never join
 
 
@@ -69,7 +67,7 @@ class Conversations:
         self._shared: dict[str | int, Json] = {}  # likewise
         self._as_sent: dict[Builder, dict[int, Turn]] = defaultdict(dict)
         self._waiting: Waiting[Conversation] = Waiting()
-        self._on_server: dict[str, tuple[Conversation, list[Span], tuple[str, ...]]] = {}
+        self._on_server: dict[str, tuple[Conversation, list[Span], tuple[Gap, ...]]] = {}
 
     def transcripts(self, format: str, **fields: Any) -> Iterator[Transcript]:
         return (conversation.finish(format, **fields) for conversation in self.all)
@@ -93,7 +91,9 @@ class Conversations:
         model = exchange.model or as_name(request.get("model") or request.get("modelId"))
 
         held: list[Span] = []
-        held_gaps: tuple[str, ...] = (HISTORY_ON_SERVER,) if previous else (CONVERSATION_ON_SERVER,) if named else ()
+        held_gaps: tuple[Gap, ...] = (
+            (Gap.HISTORY_ON_SERVER,) if previous else (Gap.CONVERSATION_ON_SERVER,) if named else ()
+        )
         if (server_id := previous or named or "") in self._on_server:
             conversation, held, held_gaps = self._on_server[server_id]
         elif found := self._waiting.continued_by(history) or fallback:
@@ -127,6 +127,7 @@ class Conversations:
             seconds=exchange.seconds,
             inherited=sum(stop - start for start, stop in held),
             resent=resent,
+            headers=exchange.headers,
             request_digest=digest(to_json(masked(exchange.request))),
         )
         if reply:
@@ -225,10 +226,10 @@ def _places(before: Sequence[Turn], now: Sequence[Turn]) -> list[int | None]:
     return places
 
 
-def _stored_elsewhere(request: JsonObject, history: History) -> tuple[str, ...]:
+def _stored_elsewhere(request: JsonObject, history: History) -> tuple[Gap, ...]:
     named = request.get("cachedContent") or request.get("cached_content") or dig(request, "prompt", "id")
     referred = "input" in request and any(dig(t.message.raw, "type") == "item_reference" for t in history.turns)
-    return (PROMPT_ON_SERVER,) if named or referred else ()
+    return (Gap.PROMPT_ON_SERVER,) if named or referred else ()
 
 
 def _error(exchange: Exchange) -> str | None:

@@ -1,6 +1,7 @@
 """The records that every layer shares.
 
 The provider's JSON (`raw`, `request`, `response`) is the stored truth; roles and parts are a view decoded
+from storage.gaps import Gap
 from it. Records share that JSON with each other, so never change it in place.
 """
 
@@ -10,6 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform
+
+from storage.gaps import Gap
 
 _T = TypeVar("_T")
 
@@ -23,10 +26,6 @@ Severity: TypeAlias = Literal["error", "warning", "note"]
 Span: TypeAlias = tuple[int, int]  # a half-open range of message indexes
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
-
-# Gaps that the user can close by supplying what is missing.
-NO_TOOLS = "The log has no tool definitions."
-NO_SYSTEM = "The log has no system prompt."
 
 
 class StudioError(Exception):
@@ -167,7 +166,7 @@ class Decision:
     reply: Span
     thread: int = 0
     recorded: bool = False  # the log held the request, not just a list of messages
-    gaps: tuple[str, ...] = ()
+    gaps: tuple[Gap, ...] = ()
     model: str | None = None
     usage: Usage | None = None
     response: Json = None
@@ -180,6 +179,7 @@ class Decision:
     # Known messages whose JSON is written differently from this call on, such as by a moved cache marker.
     resent: Mapping[int, Json] = field(default_factory=dict)
     request_digest: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)  # those that change the request's meaning, in lower case
 
     @property
     def number(self) -> int | None:

@@ -4,20 +4,24 @@ A document is lines of JSON. The first is the structure, which names bodies by p
 a distinct body, or `@` and the digest of a shared one; the last is what the user supplied. Small bodies
 compress twice as well together as apart, which is why only large ones are shared.
 
-A context is a splice of the previous decision's: the number
-of leading ranges kept, then the ranges added.
+The structure has two halves. `logged` is the provider's JSON and the log's own ids, and with the bodies it is all
+that the digest covers, so its layout is fixed. `read` is what the studio made of the log. Its values are stored by
+name, and a new field goes there.
+
+A context is a splice of the previous decision's: the number of leading ranges kept, then the ranges added.
 """
 
 import json
 import threading
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, astuple, dataclass, fields
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, TypeAlias
 
 import zstandard
 
+from storage.gaps import Gap
 from storage.model import (
     Analysis,
     Api,
@@ -27,6 +31,7 @@ from storage.model import (
     Event,
     Finding,
     Json,
+    JsonObject,
     Message,
     Origin,
     ResultCost,
@@ -43,19 +48,23 @@ from storage.model import (
 Decode: TypeAlias = Callable[[Api, Json, int, str], Message]
 
 SHARED_FROM_CHARS = 2048
-_DESCRIPTIVE = ("source_id", "session", "title", "task", "outcome", "ending")
-_CALL_FIELDS = (
-    *("step", "api", "thread", "recorded", "gaps", "model", "response_id", "stop_reason", "error"),
-    *("started_at", "seconds", "inherited", "request_digest"),
+DIGEST_VERSION = 2
+
+_LOGGED_OF_RUN = ("source_id", "task", "outcome", "ending")
+_READ_OF_RUN = ("format", "session", "title")
+_READ_OF_CALL = (
+    *("step", "api", "thread", "recorded", "stop_reason", "error", "seconds", "inherited", "request_digest"),
+    "headers",
 )
-_call_fields = attrgetter(*_CALL_FIELDS)
+_USAGE = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning")
+_usage_values = attrgetter(*_USAGE)
 
 
 def _values_of(record: type) -> Callable[[Any], tuple[Any, ...]]:
     return attrgetter(*(field.name for field in fields(record)))
 
 
-_usage_values, _finding_values = _values_of(Usage), _values_of(Finding)
+_finding_values = _values_of(Finding)
 _decision_cost_values, _result_cost_values = _values_of(DecisionCost), _values_of(ResultCost)
 
 
@@ -140,82 +149,108 @@ class _Bodies:
         return {key: self.add(value) for key, value in body.items()} if isinstance(body, dict) else self.add(body)
 
 
+def document_digest(logged: str, bodies: str) -> str:
+    return digest(f"{DIGEST_VERSION}\n{logged}\n{bodies}")
+
+
 def pack(transcript: Transcript) -> Packed:
     bodies = _Bodies()
-    messages = [(bodies.add(m.raw), m.api, m.thread, m.origin) for m in transcript.messages]
+    logged, read = to_json(_logged(transcript, bodies)), to_json(_read(transcript))
+    lines = "\n".join(bodies.lines)
+    text = f'{{"logged":{logged},"read":{read}}}\n{lines}'
+    return Packed(text, bodies.shared, document_digest(logged, lines), transcript.supplied.text)
+
+
+def _logged(transcript: Transcript, bodies: _Bodies) -> JsonObject:
+    messages = [bodies.add(message.raw) for message in transcript.messages]
     calls: list[Json] = []
     previous: tuple[Span, ...] = ()
-    for decision in transcript.decisions:
-        context, kept = decision.context, 0
+    for call in transcript.decisions:
+        context, kept = call.context, 0
         while kept < len(previous) and kept < len(context) and previous[kept] == context[kept]:
             kept += 1
         previous = context
-        resent = [(index, bodies.add(raw)) for index, raw in decision.resent.items()]
-        request, response = bodies.add_by_key(decision.request), bodies.add_by_key(decision.response)
-        usage = decision.usage and _usage_values(decision.usage)
-        calls.append((kept, context[kept:], decision.reply, request, response, resent, usage, *_call_fields(decision)))
-    said = to_json(
-        {
-            **{name: getattr(transcript, name) for name in _DESCRIPTIVE},
-            "messages": messages,
-            "calls": calls,
-            "metadata": bodies.add(transcript.metadata),
-            "system": bodies.add(transcript.system),
-            "threads": [(thread.name, thread.kind, thread.parent) for thread in transcript.threads],
-            "events": [asdict(event) for event in transcript.events],
-            "usage": transcript.usage and astuple(transcript.usage),
-        }
-    )
-    # These tell how it was read or made, not what the log said, so the digest leaves them out.
-    ours = to_json([transcript.format, transcript.notes, transcript.origin and astuple(transcript.origin)])
-    lines = "\n".join(bodies.lines)
-    return Packed(f"[{said},{ours}]\n{lines}", bodies.shared, digest(f"{said}\n{lines}"), transcript.supplied.text)
+        resent = [(index, bodies.add(raw)) for index, raw in call.resent.items()]
+        request, response = bodies.add_by_key(call.request), bodies.add_by_key(call.response)
+        ids = (call.model, call.response_id, call.started_at)
+        calls.append((kept, context[kept:], call.reply, request, response, resent, *ids))
+    return {
+        **{name: getattr(transcript, name) for name in _LOGGED_OF_RUN},
+        "messages": messages,
+        "calls": calls,
+        "metadata": bodies.add(transcript.metadata),
+        "system": bodies.add(transcript.system),
+    }
+
+
+def _read(transcript: Transcript) -> JsonObject:
+    calls, origin = transcript.decisions, transcript.origin
+    return {
+        **{name: getattr(transcript, name) for name in _READ_OF_RUN},
+        "messages": [(message.api, message.thread, message.origin) for message in transcript.messages],
+        "calls": {name: list(map(attrgetter(name), calls)) for name in _READ_OF_CALL},
+        "gaps": [[gap.name for gap in call.gaps] for call in calls],
+        "usages": [call.usage and _usage_values(call.usage) for call in calls],
+        "usage": transcript.usage and _usage_values(transcript.usage),
+        "threads": [(thread.name, thread.kind, thread.parent) for thread in transcript.threads],
+        "events": [(event.kind, event.text, event.before, event.thread, event.dropped) for event in transcript.events],
+        "notes": transcript.notes,
+        "origin": origin and (origin.transcript_id, origin.step),
+    }
 
 
 def _spans(pairs: list[list[int]]) -> tuple[Span, ...]:
     return tuple([(start, stop) for start, stop in pairs])
 
 
+def _usage(values: list[int] | None) -> Usage | None:
+    return None if values is None else Usage(**dict(zip(_USAGE, values, strict=False)))
+
+
 def unpack(text: str, shared: Mapping[str, str], decode: Decode) -> Transcript:
     first, *lines = text.split("\n")
-    said, (format, notes, origin) = json.loads(first)
-    *logged, supplied = [shared[line[1:]] if line[0] == "@" else line for line in lines]
-    bodies = json.loads(f"[{','.join(logged)}]")
+    structure = json.loads(first)
+    logged, read = structure["logged"], structure["read"]
+    *body_texts, supplied = [shared[line[1:]] if line[0] == "@" else line for line in lines]
+    bodies = json.loads(f"[{','.join(body_texts)}]")
+    messages = zip(logged["messages"], read["messages"], strict=True)
+    return Transcript(
+        messages=tuple([decode(api, bodies[at], thread, author) for at, (api, thread, author) in messages]),
+        decisions=tuple(_decisions(logged, read, bodies)),
+        threads=tuple(Thread(*thread) for thread in read["threads"]),
+        events=tuple(Event(kind, said, at, thread, _spans(gone)) for kind, said, at, thread, gone in read["events"]),
+        metadata=bodies[logged["metadata"]],
+        system=bodies[logged["system"]],
+        usage=_usage(read["usage"]),
+        notes=tuple(read["notes"]),
+        origin=read["origin"] and Origin(*read["origin"]),
+        supplied=_unpack_supplied(supplied),
+        **{name: logged[name] for name in _LOGGED_OF_RUN},
+        **{name: read[name] for name in _READ_OF_RUN},
+    )
 
+
+def _decisions(logged: JsonObject, read: JsonObject, bodies: list[Json]) -> Iterator[Decision]:
     def by_key(stored: Json) -> Json:
         return {key: bodies[at] for key, at in stored.items()} if isinstance(stored, dict) else bodies[stored]
 
-    decisions: list[Decision] = []
     context: tuple[Span, ...] = ()
-    for kept, added, reply, request, response, resent, usage, *values in said["calls"]:
+    for position, call in enumerate(logged["calls"]):
+        kept, added, reply, request, response, resent, model, response_id, started_at = call
         context = context[:kept] + _spans(added)
-        details = dict(zip(_CALL_FIELDS, values, strict=True))
-        details["gaps"] = tuple(details["gaps"])
-        decisions.append(
-            Decision(
-                request=by_key(request),
-                context=context,
-                reply=(reply[0], reply[1]),
-                usage=usage and Usage(*usage),
-                response=by_key(response),
-                resent={index: bodies[at] for index, at in resent},
-                **details,
-            )
+        yield Decision(
+            request=by_key(request),
+            context=context,
+            reply=(reply[0], reply[1]),
+            response=by_key(response),
+            resent={index: bodies[at] for index, at in resent},
+            model=model,
+            response_id=response_id,
+            started_at=started_at,
+            gaps=tuple([Gap[name] for name in read["gaps"][position]]),
+            usage=_usage(read["usages"][position]),
+            **{name: values[position] for name, values in read["calls"].items()},
         )
-    return Transcript(
-        format=format,
-        messages=tuple([decode(api, bodies[at], thread, author) for at, api, thread, author in said["messages"]]),
-        decisions=tuple(decisions),
-        threads=tuple(Thread(*thread) for thread in said["threads"]),
-        events=tuple(Event(**{**event, "dropped": _spans(event["dropped"])}) for event in said["events"]),
-        metadata=bodies[said["metadata"]],
-        system=bodies[said["system"]],
-        usage=said["usage"] and Usage(*said["usage"]),
-        notes=tuple(notes),
-        origin=origin and Origin(*origin),
-        supplied=_unpack_supplied(supplied),
-        **{name: said[name] for name in _DESCRIPTIVE},
-    )
 
 
 def pack_analysis(analysis: Analysis) -> bytes:

@@ -58,7 +58,7 @@ def test_the_wheel_holds_all_that_it_needs_and_loads_the_samples_elsewhere(tmp_p
     assert [path for path in sources if not (site / path.relative_to(ROOT)).exists()] == []
 
     script = (
-        "from studio import background, ingest, library\n"
+        "from studio import library\nfrom studio.intake import background, ingest\n"
         "reports = ingest.import_files(library.Library(), files := background.sample_files())\n"
         "print(sum(report.transcripts for report in reports), files[0].name)"
     )

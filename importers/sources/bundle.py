@@ -10,14 +10,15 @@ from importers.builder import Builder
 from importers.credentials import masked, masked_metadata
 from importers.document import Document, Source
 from importers.values import as_dict, without
+from storage import released_gaps
+from storage.gaps import Gap
 from storage.model import Decision, Json, JsonObject, StudioError, Transcript, digest, indexes, to_json
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 MARK = "replay_studio_bundle"
-VERSION = 1
-CHANGED = "This request was changed in the bundle after it was exported."
+VERSION = 2
 
 
 def to_record(transcript: Transcript) -> JsonObject:
@@ -37,6 +38,7 @@ def to_record(transcript: Transcript) -> JsonObject:
         {field.name: getattr(decision, field.name) for field in fields(Decision)}
         | {
             "request": {key: position(value) for key, value in decision.request.items()},
+            "gaps": [gap.name for gap in decision.gaps],
             "usage": decision.usage and asdict(decision.usage),
             "resent": list(decision.resent.items()),
         }
@@ -65,6 +67,7 @@ def from_record(record: JsonObject) -> Transcript:
             "request": clean({key: bodies[at] for key, at in decision["request"].items()}),
             "response": masked(decision["response"]),
             "resent": dict(decision["resent"]),
+            "gaps": [Gap[name] for name in decision["gaps"]],
         }
         for decision in record["decisions"]
     ]
@@ -87,7 +90,7 @@ def _verified(transcript: Transcript) -> Iterator[Decision]:
         if decision.request_digest:
             history = [sent[index] for index in indexes(decision.context)][decision.inherited :]
             if decision.request_digest != digest(to_json(wire.join_request(decision.api, decision.request, history))):
-                decision = replace(decision, gaps=(*decision.gaps, CHANGED), request_digest=None)
+                decision = replace(decision, gaps=(*decision.gaps, Gap.CHANGED_IN_BUNDLE), request_digest=None)
         yield decision
 
 
@@ -105,11 +108,20 @@ def _holds_together(transcript: Transcript) -> bool:
     )
 
 
+def _from_version_1(record: JsonObject) -> JsonObject:
+    decisions, notes = [], dict.fromkeys(record["notes"])
+    for decision in record["decisions"]:
+        names, unnamed = released_gaps.named(decision["gaps"])
+        decisions.append(decision | {"gaps": names})
+        notes |= dict.fromkeys(unnamed)
+    return record | {"decisions": decisions, "notes": list(notes)}
+
+
 def _read(document: Document) -> Iterator[Transcript]:
     def convert(line: JsonObject) -> Iterator[Transcript]:
-        if line[MARK] != VERSION:
+        if line[MARK] not in (1, VERSION):
             raise StudioError("Skipped: a newer Replay Studio wrote this bundle. Upgrade, and import it again.")
-        transcript = from_record(line["transcript"])
+        transcript = from_record(_from_version_1(line["transcript"]) if line[MARK] == 1 else line["transcript"])
         document.report.carried.append(without(line, MARK, "transcript"))
         yield transcript
 

@@ -16,7 +16,7 @@ class TranscriptRow(SQLModel, table=True):
 
     __tablename__ = "transcripts"
     __table_args__ = (
-        Index("transcripts_by_digest", "project", "digest", unique=True),
+        Index("transcripts_by_digest", "project", "digest"),
         # Covers what every page asks of a whole project, so that none has to read the wide rows.
         Index("transcripts_listed", "project", "origin_id", "pk", *_OFTEN_SCANNED),
     )

@@ -14,7 +14,8 @@ from itertools import islice
 from typing import Literal, NamedTuple, TypeAlias
 
 from importers.values import as_list, as_text
-from storage.model import NO_TOOLS, Decision, Json
+from storage.gaps import Gap
+from storage.model import Decision, Json
 from studio.analysis.evidence.dates import readings
 from studio.analysis.evidence.definitions import descriptions, mention, schemas_at
 from studio.analysis.evidence.derivations import DERIVATIONS
@@ -235,7 +236,7 @@ class Tracer:
         unseen = [passage.message for passage in islice(self.sources.earlier(decision, needle), 1)]
         if own and unseen:
             return traced("derived", "Its source has left the context, but the model had repeated it.", *own, *unseen)
-        if gaps := [gap for gap in self.run.gaps(decision) if gap != NO_TOOLS]:
+        if gaps := [gap for gap in self.run.gaps(decision) if gap != Gap.NO_TOOLS]:
             return traced("unknown", f"The log is partial, so a source may be missing. {gaps[0]}")
         if self.sources.saw_unreadable(decision):
             return traced("unknown", "A value may come from a picture, a file or a sealed block in the context.")

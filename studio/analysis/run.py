@@ -1,6 +1,6 @@
 """A transcript as the rest of the studio reads it: what each decision saw, and which result answers which call."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +8,9 @@ from itertools import groupby
 
 from importers import wire
 from importers.values import parsed
+from storage.gaps import Gap
+from storage.identity import message_ids
 from storage.model import (
-    NO_SYSTEM,
-    NO_TOOLS,
     Decision,
     Fidelity,
     Json,
@@ -21,10 +21,8 @@ from storage.model import (
     ToolResult,
     ToolSpec,
     Transcript,
-    digest,
     indexes,
     record,
-    to_json,
 )
 
 _TITLE_CHARS = 120
@@ -160,9 +158,9 @@ class Run:
     def _setup(self, decision: Decision) -> Setup:
         request, supplied = decision.request, self.transcript.supplied
         lacks_system = (
-            bool(supplied.system) and self._may_lack(decision, NO_SYSTEM) and not self._opens_with_system(decision)
+            bool(supplied.system) and self._may_lack(decision, Gap.NO_SYSTEM) and not self._opens_with_system(decision)
         )
-        lacks_tools = self._may_lack(decision, NO_TOOLS)
+        lacks_tools = self._may_lack(decision, Gap.NO_TOOLS)
         # Equal values are one object, so their addresses tell whether two calls were set up alike.
         key = (decision.api, lacks_system, lacks_tools, *[id(value) for value in request.values() if value])
         if key not in self._setups:
@@ -175,24 +173,24 @@ class Run:
         return self._setups[key]
 
     @staticmethod
-    def _may_lack(decision: Decision, gap: str) -> bool:
+    def _may_lack(decision: Decision, gap: Gap) -> bool:
         """A recorded request without tools really had none."""
         return not decision.recorded or gap in decision.gaps
 
     def _opens_with_system(self, decision: Decision) -> bool:
-        if NO_SYSTEM in decision.gaps or not decision.context:
+        if Gap.NO_SYSTEM in decision.gaps or not decision.context:
             return False
         return self.messages[decision.context[0][0]].role == "system"
 
-    def gaps(self, decision: Decision) -> tuple[str, ...]:
+    def gaps(self, decision: Decision) -> tuple[Gap, ...]:
         """What the model saw and neither the log nor the user has given."""
         setup, gaps = self.setup(decision), dict.fromkeys(decision.gaps)
         if setup.tools:
-            gaps.pop(NO_TOOLS, None)
+            gaps.pop(Gap.NO_TOOLS, None)
         elif self.actions and not decision.recorded:
-            gaps[NO_TOOLS] = None
+            gaps[Gap.NO_TOOLS] = None
         if setup.system_supplied:
-            gaps.pop(NO_SYSTEM, None)
+            gaps.pop(Gap.NO_SYSTEM, None)
         return tuple(gaps)
 
     def supplied_parts(self, decision: Decision) -> list[str]:
@@ -263,14 +261,7 @@ class Run:
     @cached_property
     def message_ids(self) -> list[str]:
         """An id for each message that survives a new import of the grown log, unlike its index."""
-        seen: Counter[str] = Counter()
-        ids = []
-        for message in self.messages:
-            # A reply that was still being written gains parts, so only the first one counts.
-            name = digest(to_json([message.role, repr(message.parts[:1])[:4000]]))[:12]
-            seen[name] += 1
-            ids.append(f"{name}-{seen[name]}")
-        return ids
+        return message_ids(self.messages)
 
 
 def _same_reply(earlier: Action, later: Action) -> bool:

@@ -30,7 +30,7 @@ def context(
     """Print the request body of a decision, as JSON."""
     run = open_library(db).open(transcript_id).run
     decision = run.step(step)
-    request, remarks = run.request(decision), list(run.gaps(decision))
+    request, remarks = run.request(decision), list[str](run.gaps(decision))
     if api and api != decision.api:
         from studio.replay.planning.plan import translated
 

@@ -9,13 +9,13 @@ from importers.sources.bundle import MARK, VERSION, from_record, to_record
 from importers.values import as_list, as_name, as_text, dig
 from storage import findings, transcripts
 from storage.entries import Identity
+from storage.gaps import Gap
 from storage.model import Json, JsonObject, Origin, StudioError, Transcript
 from studio.analysis.run import Run
 from studio.export.masking import Masker
 from studio.library import Library, batched
 from studio.review import bundles
 
-MASKED_GAP = "Text that looks like a key was masked when this transcript was exported."
 _BATCH = 200
 
 
@@ -60,11 +60,11 @@ def _masked(transcript: Transcript, masker: Masker) -> JsonObject:
     before = masker.count
     record: JsonObject = masker.json(to_record(transcript))
     if masker.count > before:
-        record["notes"] = [*record["notes"], MASKED_GAP]
+        record["notes"] = [*record["notes"], Gap.MASKED_ON_EXPORT]
         exact, changed = Run(transcript), Run(from_record(record))
         for fields, was, now in zip(record["decisions"], transcript.decisions, changed.positions, strict=True):
             if exact.request(was, inline=True) != changed.request(now, inline=True):
-                fields |= {"gaps": [*was.gaps, MASKED_GAP], "request_digest": None}
+                fields |= {"gaps": [gap.name for gap in (*was.gaps, Gap.MASKED_ON_EXPORT)], "request_digest": None}
     return record
 
 

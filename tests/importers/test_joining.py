@@ -2,8 +2,9 @@ import sys
 
 import pytest
 
-from importers.conversations import HISTORY_ON_SERVER, PROMPT_ON_SERVER, Conversations, Exchange
+from importers.conversations import Conversations, Exchange
 from importers.wire import WIRES
+from storage.gaps import Gap
 from storage.model import to_json
 from tests.logs import calls, conversation, exchanges, result, says, user
 from tests.provider_traffic import APIS, MESSAGES, pairs, request, response
@@ -94,12 +95,12 @@ def test_history_on_the_server_is_rebuilt_once_across_a_retry_or_named_as_missin
     assert run.request(run.step(2)) == body
     assert run.request(run.step(2), inline=True)["input"] == MESSAGES[api][:3]
     [alone] = read([second])
-    assert alone.gaps(alone.step(1)) == (HISTORY_ON_SERVER,)
+    assert alone.gaps(alone.step(1)) == (Gap.HISTORY_ON_SERVER,)
 
 
 def test_cached_content_on_the_server_is_a_gap(read):
     [run] = read([{**pairs("gemini")[0], "request": {**request("gemini", 1), "cachedContent": "cachedContents/1"}}])
-    assert run.gaps(run.step(1)) == (PROMPT_ON_SERVER,)
+    assert run.gaps(run.step(1)) == (Gap.PROMPT_ON_SERVER,)
 
 
 def test_joining_takes_no_more_steps_among_many_conversations_that_end_alike():

@@ -2,11 +2,10 @@ import json
 
 import pytest
 
-from importers.conversations import NO_REQUEST
 from importers.files import from_bytes, from_paths
 from importers.sources.apis.batches import AMBIGUOUS
-from importers.sources.apis.request_logs import PAIRED_BY_POSITION
 from importers.wire.streams import CUT_OFF
+from storage.gaps import Gap
 from storage.model import Usage, to_json
 from studio.intake.ingest import import_files
 from tests.paths import FORMATS
@@ -105,7 +104,7 @@ def test_overlapping_lines_are_paired_by_id_or_else_marked_as_a_guess(read):
         ("claude-sonnet-4-6", ()),
     ]
     without_ids = read([{"request": request(CHAT, 1)}] * 2 + [{"response": response(CHAT, 1)}])
-    assert without_ids[0].gaps(without_ids[0].step(1)) == (PAIRED_BY_POSITION,)
+    assert without_ids[0].gaps(without_ids[0].step(1)) == (Gap.PAIRED_BY_POSITION,)
 
 
 def test_a_log_that_starts_with_the_newest_call_is_read_backwards(read):
@@ -115,7 +114,7 @@ def test_a_log_that_starts_with_the_newest_call_is_read_backwards(read):
 
 def test_a_response_alone_is_a_decision_whose_request_is_missing(read):
     [run] = read([response(CHAT, 3)])
-    assert run.gaps(run.step(1)) == (NO_REQUEST,)
+    assert run.gaps(run.step(1)) == (Gap.NO_REQUEST,)
 
 
 def test_a_log_names_its_conversation_task_and_outcome(read):

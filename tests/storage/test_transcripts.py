@@ -14,8 +14,9 @@ from importers.files import from_bytes
 from importers.sources.grafting import Graft, with_subagents
 from storage import listing, migrations
 from storage import settings as stored_settings
+from storage.gaps import Gap
 from storage.listing import Filter
-from storage.model import NO_TOOLS, StudioError, Supplied, ToolSpec
+from storage.model import StudioError, Supplied, ToolSpec
 from storage.sqlite.database import Database
 from storage.tables.transcripts import SettingRow
 from studio.analysis.costs.prices import Rates
@@ -174,7 +175,11 @@ def test_search_reads_arguments_alike_in_every_api(library, load, query):
 def test_what_is_supplied_fills_gaps_and_is_marked(library, load):
     [bare] = load(conversation()[1:])
     decision = bare.run.step(1)
-    assert (bare.run.fidelity(decision), bare.run.gaps(decision), bare.row.cost_usd) == ("partial", (NO_TOOLS,), None)
+    assert (bare.run.fidelity(decision), bare.run.gaps(decision), bare.row.cost_usd) == (
+        "partial",
+        (Gap.NO_TOOLS,),
+        None,
+    )
 
     [opened] = load(conversation()[1:], supplied=SUPPLIED)
     decision = opened.run.step(1)
@@ -409,16 +414,18 @@ def test_a_database_that_cannot_be_used_is_explained_and_left_untouched(db_path,
 def test_an_older_database_is_backed_up_and_migrated_whole_or_not_at_all(library, load, db_path, monkeypatch):
     load(conversation())
 
+    released = migrations.STEPS
+
     def add_column(connection):
         connection.exec_driver_sql("ALTER TABLE transcripts ADD COLUMN extra TEXT")
 
-    monkeypatch.setattr(migrations, "STEPS", [add_column, lambda connection: 1 / 0])
+    monkeypatch.setattr(migrations, "STEPS", [*released, add_column, lambda connection: 1 / 0])
     with pytest.raises(ZeroDivisionError):
         Database(db_path)
-    monkeypatch.setattr(migrations, "STEPS", [add_column])
+    monkeypatch.setattr(migrations, "STEPS", [*released, add_column])
     assert titles(Library(db_path)) == ["Where is order A100?"]
-    with closing(sqlite3.connect(db_path.with_name("studio.db.v1.backup"))) as backup:
-        assert backup.execute("PRAGMA user_version").fetchone() == (1,)
+    with closing(sqlite3.connect(db_path.with_name("studio.db.v2.backup"))) as backup:
+        assert backup.execute("PRAGMA user_version").fetchone() == (2,)
 
 
 def test_new_settings_reach_stored_transcripts_and_their_rows(library, load):

@@ -10,10 +10,9 @@ from importers.sources.agents import claude_lines, sessions
 from importers.sources.agents.claude_lines import calls_in, holds_results, text_of
 from importers.sources.agents.claude_prompts import Prompts
 from importers.values import as_dict, as_name, as_text, as_time, dig, without
+from storage.gaps import Gap
 from storage.model import Json, JsonObject, Message, Span, StudioError, Transcript, indexes
 
-_LINES_MISSING = "Earlier lines of this session are not in the file."
-_RESULTS_CLEARED = "Claude Code had cleared some old tool results from the context."
 _ATTACHED = "Attached for the model, in wording that is not logged: "
 _NO_PROMPT = "This log has no system prompt or tool definitions. Update Claude Code, or run it through `studio record`."
 _NEVER_SENT = (
@@ -30,7 +29,7 @@ class _Thread:
     def __init__(self, track: Track) -> None:
         self.track = track
         self.request: JsonObject = {}
-        self.gaps: dict[str, None] = {}
+        self.gaps: dict[Gap, None] = {}
         self.latest = _START  # the last message
         self.turn = _START  # the last prompt or reply: only a line that goes back past it is a rewind
 
@@ -90,7 +89,7 @@ class _Session:
                 thread = _Thread(starter.spawn(name or agent or "sub-agent", "subagent"))
                 self.agents.update({agent: thread} if agent else {})
         if parent:
-            thread.gaps[_LINES_MISSING] = None
+            thread.gaps[Gap.LINES_MISSING] = None
         # Only a new first prompt starts the conversation again; hooks also write lines with no parent.
         return thread, _START if not parent and line.get("type") == "user" else thread.latest
 
@@ -123,8 +122,8 @@ class _Session:
             case {"subtype": "compact_boundary"}:
                 self._compact(track, line.get("compactMetadata"))
             case {"subtype": "microcompact_boundary"}:
-                thread.gaps[_RESULTS_CLEARED] = None
-                track.event("compaction", _RESULTS_CLEARED)
+                thread.gaps[Gap.RESULTS_CLEARED] = None
+                track.event("compaction", Gap.RESULTS_CLEARED)
             case {"subtype": "local_command", "content": str(text)}:
                 track.add("anthropic", {"role": "user", "content": text}, origin="slash command")
             case {"subtype": "api_error"}:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from importers.builder import Track
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig
 from importers.wire import anthropic_messages
-from storage.model import NO_SYSTEM, NO_TOOLS, Json, JsonObject, to_json
+from storage.gaps import Gap
+from storage.model import Json, JsonObject, to_json
 
-_REMINDERS = "Claude Code adds instructions and reminders, and does not log all of them as it sent them."
 _STUB_OUTPUT = (
     "Claude Code logged the output count of some responses before they had finished, "
     "so output tokens and cost are too low."
@@ -53,12 +53,15 @@ def responses(lines: Iterable[JsonObject]) -> dict[str | int, list[JsonObject]]:
     return grouped
 
 
-def gaps_of(request: JsonObject) -> tuple[str, ...]:
-    return (*(gap for key, gap in (("system", NO_SYSTEM), ("tools", NO_TOOLS)) if key not in request), _REMINDERS)
+def gaps_of(request: JsonObject) -> tuple[Gap, ...]:
+    return (
+        *(gap for key, gap in (("system", Gap.NO_SYSTEM), ("tools", Gap.NO_TOOLS)) if key not in request),
+        Gap.REMINDERS,
+    )
 
 
 def add_response(
-    track: Track, request: JsonObject, lines: list[JsonObject], gaps: tuple[str, ...], *, trust_output: bool = True
+    track: Track, request: JsonObject, lines: list[JsonObject], gaps: tuple[Gap, ...], *, trust_output: bool = True
 ) -> None:
     # Each line repeats the usage, and the output count grows from line to line.
     final = max(reversed(lines), key=lambda line: bool(dig(line, "message", "usage")))

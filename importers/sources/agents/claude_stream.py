@@ -7,9 +7,9 @@ from importers.builder import Builder, Track
 from importers.document import Document, FileReport, Record, Source
 from importers.sources.agents import claude_lines, sessions
 from importers.values import as_count, as_dict, as_name, as_text, dig
+from storage.gaps import Gap
 from storage.model import Json, JsonObject, StudioError, Transcript, Usage
 
-_NO_PROMPT = "The log does not have the user's prompt."
 _TOTALS = "Totals are those of the closing `result` line, and include calls that the stream does not show."
 _METADATA = ("cwd", "claude_code_version", "permissionMode", "total_cost_usd", "modelUsage", "num_turns", "duration_ms")
 
@@ -47,7 +47,7 @@ def _transcript(session: str | None, records: list[Record], report: FileReport) 
             track = tracks.get(call_id, builder.main)
             match line:
                 case {"type": "assistant"} if response := responses.pop(claude_lines.response_key(line), None):
-                    gaps = claude_lines.gaps_of({}) + (_NO_PROMPT,) * (track not in prompted)
+                    gaps = claude_lines.gaps_of({}) + (Gap.NO_USER_PROMPT,) * (track not in prompted)
                     claude_lines.add_response(track, {}, response, gaps, trust_output=total is None)
                     for call in (call for part in response for call in claude_lines.calls_in(part)):
                         callers[as_name(call.get("id"))] = (track, call.get("input"))

@@ -11,12 +11,11 @@ from importers.document import Document, Family, FileReport, Record, Source
 from importers.sources.agents import sessions
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire.common import Reply
-from storage.model import NO_SYSTEM, NO_TOOLS, Api, Json, JsonObject, Span, Transcript, Usage, digest, indexes, to_json
+from storage.gaps import Gap
+from storage.model import Api, Json, JsonObject, Span, Transcript, Usage, digest, indexes, to_json
 
 _API: Api = "openai-responses"
 _INJECTED = re.compile(r"\s*(# AGENTS\.md instructions|<([a-z]+_[a-z_]+|skill|INSTRUCTIONS)[ >])")
-_SUMMARY_ONLY = "The log has the summary of a compaction, but not which messages were kept with it."
-_HISTORY_ELSEWHERE = "This session goes on from the history in another rollout, which this file does not repeat."
 _UNSEEN_CALLS = "Some calls, such as those that write a summary, have usage but no reply. Totals leave them out."
 
 
@@ -121,7 +120,7 @@ class _Rollout:
         self.track = self.builder.main
         self.meta: JsonObject = {}
         self.request: JsonObject = {}
-        self.gaps: tuple[str, ...] = (NO_TOOLS,)
+        self.gaps: tuple[Gap, ...] = (Gap.NO_TOOLS,)
         self.ancestor = self.turn = self.title = ""
         self.in_copy = False
         self.running_total: Json = None
@@ -136,7 +135,7 @@ class _Rollout:
                 self.ancestor = as_text(meta.get("forked_from_id") or meta.get("id"))
                 if not self.meta:
                     self.meta, self.in_copy = meta, bool(meta.get("forked_from_id"))
-                    self.gaps += (_HISTORY_ELSEWHERE,) * bool(meta.get("history_base"))
+                    self.gaps += (Gap.HISTORY_ELSEWHERE,) * bool(meta.get("history_base"))
                     if prompt := dig(meta, "base_instructions", "text") or meta.get("base_instructions"):
                         self.request = {"instructions": as_text(prompt)}
             case "turn_context" | "task_started", context:
@@ -168,7 +167,7 @@ class _Rollout:
                 self.request = request
 
     def _fields(self) -> JsonObject:
-        gaps = self.gaps + (NO_SYSTEM,) * ("instructions" not in self.request)
+        gaps = self.gaps + (Gap.NO_SYSTEM,) * ("instructions" not in self.request)
         return {"model": self.request.get("model"), "gaps": gaps}
 
     def _respond(self, response: _Response) -> None:
@@ -196,7 +195,7 @@ class _Rollout:
         history = [_item(item) for item in as_list(compaction.get("replacement_history"))]
         if not history:
             history = [{"type": "message", "role": "user", "content": as_text(compaction.get("message"))}]
-            self.gaps = (NO_TOOLS, _SUMMARY_ONLY)
+            self.gaps = (Gap.NO_TOOLS, Gap.SUMMARY_ONLY)
         decoded = [wire.decode(_API, item, origin="compaction summary") for item in history]
         places = [known.pop((message.role, repr(message.parts)), None) for message in decoded]
         kept = spans(place for place in places if place is not None)

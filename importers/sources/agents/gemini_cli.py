@@ -9,7 +9,8 @@ from importers.document import Document, Family, Record, Source
 from importers.sources.agents import sessions
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire.common import Reply
-from storage.model import NO_SYSTEM, NO_TOOLS, Json, JsonObject, Message, Reasoning, Transcript, Usage, indexes, to_json
+from storage.gaps import Gap
+from storage.model import Json, JsonObject, Message, Reasoning, Transcript, Usage, indexes, to_json
 
 _CONTEXT = ("<session_context>", "This is the Gemini CLI.")
 
@@ -78,7 +79,7 @@ class _Chat:
             entry = self.final.get(name, entry)
         track, start = self.track, len(self.builder.messages)
         text = "\n".join(as_text(dig(part, "text")) for part in _parts(entry.get("content")))
-        fields = {"gaps": (NO_SYSTEM, NO_TOOLS), "started_at": as_time(entry.get("timestamp"))}
+        fields = {"gaps": (Gap.NO_SYSTEM, Gap.NO_TOOLS), "started_at": as_time(entry.get("timestamp"))}
         if entry["type"] == "user":
             track.add("gemini", _content(entry), origin="Gemini CLI" if text.startswith(_CONTEXT) else "")
         elif entry["type"] == "gemini" and _is_canned(entry):

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from importers import wire
-from importers.conversations import NO_REQUEST, Conversations, Exchange
+from importers.conversations import Conversations, Exchange
 from importers.document import Document, Family, Source
 from importers.sources.apis.http_calls import HttpCall, OtherRequests
 from importers.values import as_count, as_dict, as_name, as_text, dig, parsed
 from importers.wire.detect import api_of_response
+from storage.gaps import Gap
 from storage.model import Api, Json, JsonObject, Transcript, digest, indexes, to_json
 
 AMBIGUOUS = "Several batches use this custom_id, so nothing was joined on it. Import each batch's two files together."
@@ -31,7 +32,7 @@ def _exchange(row: JsonObject, api: Api) -> Exchange | None:
     if status == 200:
         return None
     error = as_text(error or (None if body else dig(row, "result", "type") or "The request failed.")) or None
-    return Exchange(api, {}, body, status=status, error=error, recorded=False, gaps=(NO_REQUEST,))
+    return Exchange(api, {}, body, status=status, error=error, recorded=False, gaps=(Gap.NO_REQUEST,))
 
 
 def _read(document: Document, format: str, api: Api) -> Iterator[Transcript]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from importers.conversations import NO_REQUEST, Conversations, Exchange
+from importers.conversations import Conversations, Exchange
 from importers.credentials import without_keys
 from importers.document import FileReport
 from importers.values import as_dict, as_time, dig, parsed
@@ -14,6 +14,7 @@ from importers.wire import WIRES
 from importers.wire.detect import api_of_call, api_of_response, api_of_url, model_of_url, path_of
 from importers.wire.streams import assemble
 from importers.wire.streams.framing import unpacked
+from storage.gaps import Gap
 from storage.model import Json, JsonObject, StudioError, Transcript, to_json
 
 OMITS = "A recording does not say which requests belong together, so they were joined by the history they repeat."
@@ -40,7 +41,7 @@ class HttpCall:
         response, stream_error = assemble(self.response)
         if self.request is None:
             api = None if self.url else api_of_response(response)
-            request, fields = {}, {**fields, "recorded": False, "gaps": (NO_REQUEST,)}
+            request, fields = {}, {**fields, "recorded": False, "gaps": (Gap.NO_REQUEST,)}
         else:
             api = api_of_call(self.url, request, response)
         if api is None:

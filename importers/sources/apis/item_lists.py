@@ -11,10 +11,10 @@ from importers.sources.apis.rows import row_fields
 from importers.values import as_dict, as_list, as_name, as_time, dig, without
 from importers.wire import openai_responses
 from importers.wire.detect import is_message_list
-from storage.model import NO_SYSTEM, Api, Json, JsonObject, Transcript, to_json
+from storage.gaps import Gap
+from storage.model import Api, Json, JsonObject, Transcript, to_json
 
 _API: Api = "openai-responses"
-_ONE_PAGE = "The export is one page of a longer conversation."
 _CHARS_PER_TOKEN = 4.5
 
 
@@ -33,9 +33,9 @@ def _conversation(export: JsonObject) -> Iterator[Transcript]:
     if _newest_first(items):
         items = items[::-1]
         builder.notes["The export lists the newest item first, so it was read backwards."] = None
-    gaps: tuple[str, ...] = (_ONE_PAGE,) if export.get("has_more") else ()
+    gaps: tuple[Gap, ...] = (Gap.ONE_PAGE,) if export.get("has_more") else ()
     if not any(dig(item, "role") in ("system", "developer") for item in items):
-        gaps += (NO_SYSTEM,)
+        gaps += (Gap.NO_SYSTEM,)
     for _, created in groupby(items, lambda item: dig(item, "created_by")):
         builder.main.history(_API, {"input": []}, created, gaps=gaps)
     yield builder.finish(_API)

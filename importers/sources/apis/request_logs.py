@@ -21,10 +21,10 @@ from importers.sources.apis.rows import (
 from importers.sources.lists import NOT_THIS_FORMAT
 from importers.values import as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire.detect import api_of_request, api_of_response, is_message, is_message_list
+from storage.gaps import Gap
 from storage.model import Json, JsonObject, StudioError, Transcript, to_json
 
 FORMAT = "request-log"
-PAIRED_BY_POSITION = "Several requests were open and the log has no ids, so this reply was paired by position."
 _KIND = ("type", "event", "direction", "kind", "phase")
 _CALL_ID = ("requestid", "callid", "correlationid", "reqid", "id")
 _REPEATED = "Some calls were logged twice, with the same response id. Each counts once."
@@ -61,7 +61,7 @@ def _half(value: Json) -> tuple[Literal["request", "response"], JsonObject] | No
     return ("request", {"request": value}) if is_body else None
 
 
-def _whole_records(records: Iterable[Record]) -> Iterator[tuple[Record, tuple[str, ...]]]:
+def _whole_records(records: Iterable[Record]) -> Iterator[tuple[Record, tuple[Gap, ...]]]:
     """Pairs the lines that hold one side each, by their id or else by position."""
     waiting: dict[str | None, list[Record]] = {}
     for record in records:
@@ -74,7 +74,7 @@ def _whole_records(records: Iterable[Record]) -> Iterator[tuple[Record, tuple[st
         if side == "request":
             waiting.setdefault(call_id, []).append(Record(fields, record.place))
         elif requests := waiting.get(call_id) or waiting.get(None):
-            gaps = (PAIRED_BY_POSITION,) if len(requests) > 1 else ()
+            gaps = (Gap.PAIRED_BY_POSITION,) if len(requests) > 1 else ()
             request = requests.pop()
             yield Record({**fields, **request.value}, request.place), gaps
         else:

@@ -7,11 +7,11 @@ from importers.sources.apis.rows import row_fields
 from importers.sources.lists import ItemList
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig
 from importers.wire.common import Reply
+from storage.gaps import Gap
 from storage.model import Json, JsonObject, Transcript, Usage, indexes
 
 _INSTRUCTIONS = "agent instructions"
 _CACHED = ("cached_tokens", "cache_read_input_tokens", "cached_content_tokens")
-_RETRY = "Pydantic AI adds a request to try again to each validation error, in words that it does not log."
 
 
 def _block(item: Json) -> Json:
@@ -93,7 +93,7 @@ def _add_request(track: Track, request: JsonObject) -> None:
 
 def transcript(messages: list[Record], row: JsonObject, document: Document) -> Transcript:
     builder = Builder()
-    gaps: tuple[str, ...] = ()
+    gaps: tuple[Gap, ...] = ()
     for record in messages:
         with document.report.guard(record.place):
             message = record.value
@@ -102,7 +102,11 @@ def transcript(messages: list[Record], row: JsonObject, document: Document) -> T
                 builder.main.decide(neutral.API, {}, _reply(message), started_at=began, gaps=gaps)
             else:
                 _add_request(builder.main, message)
-                gaps = (_RETRY,) if any(part["part_kind"] == "retry-prompt" for part in message["parts"]) else gaps
+                gaps = (
+                    (Gap.RETRY_WORDING,)
+                    if any(part["part_kind"] == "retry-prompt" for part in message["parts"])
+                    else gaps
+                )
     return builder.finish("pydantic-ai", metadata=row, **row_fields(row))
 
 

@@ -13,7 +13,8 @@ from importers.outcomes import outcome_of
 from importers.sources.grafting import Graft, followed_by, with_subagents
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire.common import Reply
-from storage.model import NO_SYSTEM, Json, JsonObject, Transcript, Usage, digest, to_json
+from storage.gaps import Gap
+from storage.model import Json, JsonObject, Transcript, Usage, digest, to_json
 
 _CONTINUED = "This run goes on in another file. The two are joined when their folder is imported."
 _PART = "continuation_index"
@@ -100,7 +101,10 @@ def _trajectory(trajectory: JsonObject) -> tuple[Transcript, list[tuple[list[str
     """With its embedded sub-agents, and the names and places of those that are in other files."""
     builder, agent, steps = Builder(), as_dict(trajectory.get("agent")), trajectory["steps"]
     request = {"tools": tools} if (tools := as_list(agent.get("tool_definitions"))) else {}
-    fields = {"model": as_name(agent.get("model_name")), "gaps": (NO_SYSTEM,) * (dig(steps, 0, "source") != "system")}
+    fields = {
+        "model": as_name(agent.get("model_name")),
+        "gaps": (Gap.NO_SYSTEM,) * (dig(steps, 0, "source") != "system"),
+    }
     embedded = {dig(child, "trajectory_id"): child for child in as_list(trajectory.get("subagent_trajectories"))}
     places, elsewhere = {}, []
     for step in steps:

@@ -12,9 +12,9 @@ from importers.sources.lists import ItemList
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire import openai_chat
 from importers.wire.common import Reply
-from storage.model import NO_SYSTEM, Json, JsonObject, StudioError, Transcript, Usage, indexes
+from storage.gaps import Gap
+from storage.model import Json, JsonObject, StudioError, Transcript, Usage, indexes
 
-_REWORDED = "OpenHands rewords and shortens observations, and adds workspace context, in ways that it does not log."
 _REJECTED = "OpenHands rejected this reply and did not log it: "
 _BOOKKEEPING = ("null", "change_agent_state", "agent_state_changed", "recall", "condensation_request")
 
@@ -25,7 +25,7 @@ class _Stream:
         self.track = self.builder.main
         self.model = model
         self.request: JsonObject = {}
-        self.gaps: tuple[str, ...] = (NO_SYSTEM, _REWORDED)
+        self.gaps: tuple[Gap, ...] = (Gap.NO_SYSTEM, Gap.OBSERVATIONS_REWORDED)
         self.response: Json = None
         self.ending: Json = None
         self.event_of: dict[int, Json] = {}  # by message
@@ -50,7 +50,10 @@ class _Stream:
         response = dig(event, "tool_call_metadata", "model_response")
         if action == "system":
             self.track.add(neutral.API, neutral.message("system", arguments.get("content")))
-            self.request, self.gaps = {"tools": tools} if (tools := arguments.get("tools")) else {}, (_REWORDED,)
+            self.request, self.gaps = (
+                {"tools": tools} if (tools := arguments.get("tools")) else {},
+                (Gap.OBSERVATIONS_REWORDED,),
+            )
         elif action == "condensation":
             self._condense(arguments)
         elif reply := openai_chat.reply(as_dict(response)):

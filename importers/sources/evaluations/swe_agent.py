@@ -9,9 +9,9 @@ from importers.outcomes import outcome_of
 from importers.sources.evaluations.endings import end
 from importers.values import as_count, as_dict, as_list, as_name, as_text, dig, parsed, without
 from importers.wire.common import Reply
+from storage.gaps import Gap
 from storage.model import Json, JsonObject, Transcript, Usage
 
-_SHORTENED = "SWE-agent can shorten old observations before a call, and this log does not say whether it did."
 _ATTEMPTS = "This is the attempt that SWE-agent chose. The file's other attempts are left out."
 _GAVE_UP = "exit due to "  # SWE-agent writes this as a reply
 
@@ -50,7 +50,7 @@ def _run(run: JsonObject) -> Iterator[Transcript]:
             query = dict(enumerate(map(_chat, queries.get(index, ()))))
             resent = {i: raw for i, raw in query.items() if raw != sent.get(i, builder.messages[i].raw)}
             sent |= resent
-            gaps = () if whole or query else (_SHORTENED,)
+            gaps = () if whole or query else (Gap.OBSERVATIONS_SHORTENED,)
             track.decide(neutral.API, {}, Reply([_chat(message)]), model=model, resent=resent, gaps=gaps)
     stats, status = as_dict(info.get("model_stats")), as_text(info.get("exit_status"))
     tokens = as_count(stats.get("tokens_sent"))

@@ -10,11 +10,9 @@ from importers.sources.evaluations.endings import end
 from importers.values import as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire import openai_chat
 from importers.wire.common import Reply
+from storage.gaps import Gap
 from storage.model import Json, JsonObject, StudioError, Transcript
 
-_WRAPPED = (
-    "The system prompt shown is the domain's policy. tau2-bench puts instructions around it that it does not log."
-)
 _USER_TOOL = "user's own tool"
 
 
@@ -43,7 +41,12 @@ def _add(track: Track, message: JsonObject, request: JsonObject, model: str | No
             as_name(choice.get("finish_reason")),
         )
         track.decide(
-            neutral.API, request, reply, model=model, gaps=(_WRAPPED,), started_at=as_time(message.get("timestamp"))
+            neutral.API,
+            request,
+            reply,
+            model=model,
+            gaps=(Gap.POLICY_WRAPPED,),
+            started_at=as_time(message.get("timestamp")),
         )
 
 

@@ -13,11 +13,8 @@ from importers.values import as_dict, as_list, as_name, as_text, dig, parsed, wi
 from importers.wire import WIRES
 from importers.wire.common import Reply
 from importers.wire.detect import api_of_messages, api_of_request
+from storage.gaps import Gap
 from storage.model import Api, Json, JsonObject, Message, ToolCall, to_json
-
-DROPPED = "The tracer dropped or cut part of this call, as its limits on attributes do in long conversations."
-REDACTED = "The tracer redacted or shortened part of this call."
-ROLES_LOST = "The log lost the role and id of tool results, so they were paired with their calls by position."
 
 _REDACTION_MARKS = ("__REDACTED__", "redacted-by-litellm", "litellm_truncated", "<truncated due to size")
 _MODEL_KEYS = (
@@ -38,7 +35,7 @@ class Call:
     response: Json
     model: str | None
     verbatim: bool  # the span held the provider's own request
-    gaps: tuple[str, ...]
+    gaps: tuple[Gap, ...]
     repaired: bool  # part of the request was worked out, or came from another span
 
     @property
@@ -158,7 +155,7 @@ def model_call(span: Span) -> Call:
         logged = histories.with_replies_joined(asked.history)
         with_results = histories.with_results_restored(logged)
         asked.history = histories.with_call_ids_restored(with_results)
-        gaps, repaired = [ROLES_LOST] * (logged != with_results), asked.history != logged
+        gaps, repaired = [Gap.ROLES_LOST] * (logged != with_results), asked.history != logged
         reply = reply and replace(reply, messages=histories.with_replies_joined(reply.messages))
     if verbatim:
         request = {key: value for key, value in asked.body.items() if value is not None}
@@ -166,9 +163,9 @@ def model_call(span: Span) -> Call:
     else:
         request = _request(span, api, asked, response)
 
-    gaps += [DROPPED] * (span.dropped or asked.holes or payloads.is_cut(span))
+    gaps += [Gap.TRACER_DROPPED] * (span.dropped or asked.holes or payloads.is_cut(span))
     text = to_json(request)
-    gaps += [REDACTED] * any(mark in text for mark in _REDACTION_MARKS)
+    gaps += [Gap.TRACER_REDACTED] * any(mark in text for mark in _REDACTION_MARKS)
     usage, reason = spans.usage(span), parsed(span.first("gen_ai.response.finish_reasons", "llm.finish_reason"))
     if reply is None and usage and span.error is None:
         reply = Reply([])

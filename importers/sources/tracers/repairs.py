@@ -6,19 +6,14 @@ from dataclasses import replace
 from itertools import takewhile
 
 from importers import neutral, wire
-from importers.conversations import NO_REQUEST
 from importers.sources import dialects
 from importers.sources.tracers import results
 from importers.sources.tracers.calls import Call
 from importers.sources.tracers.spans import Span, owner
 from importers.values import parsed
 from importers.wire.common import Reply
+from storage.gaps import Gap
 from storage.model import Json, ToolCall
-
-ONLY_NEW = "The log holds only part of this call's input; the rest was rebuilt from the call before it."
-STARTS_LATE = "The log holds only the end of this call's input."
-NO_REPLY_TEXT = "The log does not hold what the model replied."
-CALLS_LOST = "The log left some tool calls out of this call's input, and kept their results."
 
 NEARBY = 20
 
@@ -55,7 +50,7 @@ def recover_replies(calls: list[Call]) -> None:
         if echoed and not call.said:
             call.reply = replace(call.reply or Reply([]), messages=echoed)
         elif call.reply and not call.said:
-            call.gaps += (NO_REPLY_TEXT,)
+            call.gaps += (Gap.NO_REPLY_TEXT,)
         elif call.reply and _lost_calls(call, sent_back):
             words = [part for message in call.said for part in message.parts if not isinstance(part, ToolCall)]
             whole = dialects.from_parts("assistant", [*words, *sent_back]) if call.api == neutral.API else echoed
@@ -93,15 +88,15 @@ def rebuild_histories(
             only_text = (
                 logged[: len(logged_before)] == logged_before
                 and all(message.role == "assistant" and not message.calls for message in added)
-                and bool(added or outputs or ONLY_NEW in before.gaps)
+                and bool(added or outputs or Gap.ONLY_NEW_INPUT in before.gaps)
                 and not any(message.calls for message in messages)
             )
             if starts_late or only_text:
                 call.history = [*before.history, *before.reply.messages, *((new if starts_late else []) or outputs)]
                 call.settings = before.settings | call.settings
-                call.gaps += (ONLY_NEW, *[NO_REQUEST] * (NO_REQUEST in before.gaps))
+                call.gaps += (Gap.ONLY_NEW_INPUT, *[Gap.NO_REQUEST] * (Gap.NO_REQUEST in before.gaps))
                 continue
         if starts_late and (new or not logged):
-            call.gaps += (STARTS_LATE if new else NO_REQUEST,)
+            call.gaps += (Gap.INPUT_STARTS_LATE if new else Gap.NO_REQUEST,)
         elif any(message.results for message in messages) and not any(message.calls for message in messages):
-            call.gaps += (CALLS_LOST,)
+            call.gaps += (Gap.CALLS_LOST,)

@@ -15,7 +15,8 @@ from importers.sources.tracers import repairs, results, twins
 from importers.sources.tracers.calls import Call, model_call
 from importers.sources.tracers.spans import Span, ancestors, owner
 from importers.values import as_text, dig, parsed, without
-from storage.model import NO_SYSTEM, NO_TOOLS, Decision, Json, JsonObject, StudioError, Transcript, indexes
+from storage.gaps import Gap
+from storage.model import Decision, Json, JsonObject, StudioError, Transcript, indexes
 
 REBUILT = "The tracer keeps messages in its own shape, so the provider's exact JSON is not in the log."
 
@@ -112,9 +113,9 @@ def _transcript(format: str, calls: list[Call], in_order: list[Span], by_id: Map
     uses_tools = any(call.made for call in calls)
     for call in calls:
         if not call.verbatim and not call.has_tools and call.made:
-            call.gaps += (NO_TOOLS,)
+            call.gaps += (Gap.NO_TOOLS,)
         if uses_tools and not (call.verbatim or logs_tools or call.has_system):
-            call.gaps += (NO_SYSTEM,)
+            call.gaps += (Gap.NO_SYSTEM,)
 
     def build(unread: Mapping[Call, list[Json]]) -> Builder:
         builder = Builder()

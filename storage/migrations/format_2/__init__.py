@@ -7,7 +7,9 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
-_PARTS: list[Callable[[Connection], None]] = []
+from storage.migrations.format_2 import documents
+
+_PARTS: list[Callable[[Connection], None]] = [documents.migrate]
 
 
 def migrate(connection: Connection) -> None:

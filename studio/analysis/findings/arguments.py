@@ -7,7 +7,8 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
 
-from storage.model import NO_TOOLS, Decision, Finding, Severity
+from storage.gaps import Gap
+from storage.model import Decision, Finding, Severity
 from studio.analysis import schemas
 from studio.analysis.evidence.steps import Step
 from studio.analysis.findings.scan import Scan, quoted
@@ -35,7 +36,7 @@ def invalid_arguments(scan: Scan) -> list[Finding]:
             hits.append((step, f"The arguments of {step.name} are not a JSON object: {sent}."))
         elif tool is None:
             if not scan.run.setup(step.action.decision).tools:
-                scan.cannot_check(f"{NO_TOOLS} Arguments were only checked for being JSON.")
+                scan.cannot_check(f"{Gap.NO_TOOLS} Arguments were only checked for being JSON.")
         elif check := _checker(tool.definition):
             if problems := check(step.arguments):
                 hits.append((step, f"The arguments of {step.name} break its schema: {'; '.join(problems[:3])}."))
@@ -54,8 +55,8 @@ def unknown_tool(scan: Scan) -> list[Finding]:
         decision = step.action.decision
         assert decision
         setup, gaps = scan.run.setup(decision), scan.run.gaps(decision)
-        if NO_TOOLS in gaps:
-            scan.cannot_check(NO_TOOLS)
+        if Gap.NO_TOOLS in gaps:
+            scan.cannot_check(Gap.NO_TOOLS)
         elif ran and setup.tools_supplied and not _says_unknown(step):
             unsupplied.append((step, f"{step.name} is not among the supplied tools, which seem to be incomplete."))
         elif not _says_unknown(step) and (gaps or _was_announced(scan, decision, step.name)):
@@ -94,6 +95,6 @@ def invented_argument(scan: Scan) -> Iterator[Finding]:
         message = f"{step.name} was given {first.path} = {quoted(first.value, 60)}. {first.detail}"
         if others:
             message += f" There is no source for {', '.join(origin.path for origin in others[:4])} either."
-        unsure = step.action.decision and NO_TOOLS in scan.run.gaps(step.action.decision)
+        unsure = step.action.decision and Gap.NO_TOOLS in scan.run.gaps(step.action.decision)
         message += " The log lacks the tool definitions, which may hold it." if unsure else ""
         yield scan.finding(message, [step], severity="note" if unsure else None)

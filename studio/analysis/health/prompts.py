@@ -1,6 +1,7 @@
 """The system prompt of a decision, and its version."""
 
-from storage.model import NO_SYSTEM, Decision, digest, indexes
+from storage.gaps import Gap
+from storage.model import Decision, digest, indexes
 from studio.analysis.run import Run
 
 
@@ -11,7 +12,7 @@ def system_prompt(run: Run, decision: Decision) -> str | None:
         if run.messages[index].role != "system":
             break
         texts.append(run.messages[index].text)
-    known = decision.recorded and NO_SYSTEM not in decision.gaps
+    known = decision.recorded and Gap.NO_SYSTEM not in decision.gaps
     return "\n\n".join(filter(None, texts)) or ("" if known else None)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from importers import wire
-from importers.conversations import HISTORY_ON_SERVER
 from importers.credentials import MASK
 from importers.values import as_list, as_name, without
+from storage.gaps import Gap
 from storage.model import Api, Decision, Json, JsonObject, StudioError, ToolResult, ToolSpec, to_json
 from studio.analysis.run import Run
 from studio.providers.endpoints import API_NAMES, Endpoint
@@ -66,9 +66,10 @@ def preview(run: Run, decision: Decision, edits: Edits, endpoint: Endpoint, *, p
     """As `plan`, for reading or copying: it does not ask whether the endpoint can serve the request."""
     endpoint = endpoint.on(decision.api)
     assert endpoint.api
-    if HISTORY_ON_SERVER in decision.gaps:
+    if Gap.HISTORY_ON_SERVER in decision.gaps:
         raise StudioError(
-            f"{HISTORY_ON_SERVER} A replay would not see what the model saw. Import a log that has the earlier calls."
+            f"{Gap.HISTORY_ON_SERVER} A replay would not see what the model saw. "
+            "Import a log that has the earlier calls."
         )
     planner = _Planner(run, decision, edits, endpoint, provider_tools)
     arms = planner.arms()

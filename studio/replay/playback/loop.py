@@ -11,7 +11,8 @@ from difflib import get_close_matches
 from functools import partial
 
 from importers.values import parsed
-from storage.model import NO_TOOLS, JsonObject, Message, StudioError, ToolCall, ToolResult, ToolSpec, digest, to_json
+from storage.gaps import Gap
+from storage.model import JsonObject, Message, StudioError, ToolCall, ToolResult, ToolSpec, digest, to_json
 from studio.analysis.run import Answer
 from studio.analysis.schemas import argument_problems
 from studio.jobs.calls import CUT_OFF, Caller, longest_reply, messages_in, reply_in
@@ -198,7 +199,7 @@ class Replay:
 
     def _checked(self, call: ToolCall) -> Call:
         arguments = call.arguments if call.freeform else parsed(call.arguments.strip() or "{}")
-        if not self._tools and NO_TOOLS in self._planned.run.gaps(self._planned.decision):
+        if not self._tools and Gap.NO_TOOLS in self._planned.run.gaps(self._planned.decision):
             problems = []  # there is nothing to check it against
         elif (tool := self._tools.get(call.name)) is None:
             close = [f"Did you mean {name}?" for name in get_close_matches(call.name[:200], self._tools, 1)]

@@ -9,7 +9,8 @@ import streamlit as st
 from importers.files import from_bytes
 from importers.reading import read_tools
 from storage import listing
-from storage.model import NO_TOOLS, StudioError, Supplied, ToolSpec
+from storage.gaps import Gap
+from storage.model import StudioError, Supplied, ToolSpec
 from studio.analysis.costs.estimates import estimator
 from studio.analysis.lint import LintFinding, lint
 from studio.replay.edits import drafts, editing
@@ -26,7 +27,7 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 def tools_tab(desk: Desk, focus: str | None) -> None:
     run, decision, draft = desk.opened.run, desk.decision, desk.draft
-    if unlogged := NO_TOOLS in run.gaps(decision):
+    if unlogged := Gap.NO_TOOLS in run.gaps(decision):
         _supply(desk)
     recorded = run.setup(decision).by_name
     edits = desk.edits

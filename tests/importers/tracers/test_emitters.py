@@ -5,7 +5,7 @@ import json
 import pytest
 
 from importers.files import from_bytes
-from importers.sources.tracers.repairs import CALLS_LOST, ONLY_NEW
+from storage.gaps import Gap
 from studio.intake.ingest import import_files
 from tests.importers.tracers.spans import ANSWER, ASK, calling, chat, report_of, result, span, tool
 
@@ -98,13 +98,16 @@ def test_a_history_of_text_alone_is_rebuilt_and_partial(load):
 
     [opened] = load(spans)
 
-    assert (len(opened.run.context(opened.run.step(2))), opened.run.gaps(opened.run.step(2))) == (3, (ONLY_NEW,))
+    assert (len(opened.run.context(opened.run.step(2))), opened.run.gaps(opened.run.step(2))) == (
+        3,
+        (Gap.ONLY_NEW_INPUT,),
+    )
 
 
 def test_a_history_with_results_and_no_calls_is_partial(load):
     [opened] = load([span("a", 0, chat([ASK, result(7)], ANSWER))])
 
-    assert opened.run.gaps(opened.run.step(1)) == (CALLS_LOST,)
+    assert opened.run.gaps(opened.run.step(1)) == (Gap.CALLS_LOST,)
 
 
 @pytest.mark.parametrize("inner", [chat([ASK], None, None), chat(None, None), chat([ASK], ANSWER)])

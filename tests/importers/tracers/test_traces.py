@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from importers.sources.tracers.calls import DROPPED
-from importers.sources.tracers.repairs import ONLY_NEW
 from importers.sources.tracers.spans import usage_of
-from storage.model import NO_TOOLS, Supplied, ToolSpec, Usage
+from storage.gaps import Gap
+from storage.model import Supplied, ToolSpec, Usage
 from tests.importers.tracers.spans import ANSWER, ASK, calling, chat, report_of, result, span, tool
 
 
@@ -78,7 +77,7 @@ def test_a_span_that_lost_attributes_is_partial(cut, load):
     [opened] = load([cut])
 
     [decision] = opened.run.decisions
-    assert (opened.run.fidelity(decision), opened.run.gaps(decision)) == ("partial", (DROPPED,))
+    assert (opened.run.fidelity(decision), opened.run.gaps(decision)) == ("partial", (Gap.TRACER_DROPPED,))
 
 
 def test_flattened_messages_are_ordered_by_number(load):
@@ -93,7 +92,7 @@ def test_missing_tools_are_named_and_can_be_supplied(load):
 
     [bare], [given] = load(spans), load(spans, supplied=Supplied((ToolSpec("get_order"),)))
 
-    assert bare.run.gaps(bare.run.decisions[0]) == (NO_TOOLS,)
+    assert bare.run.gaps(bare.run.decisions[0]) == (Gap.NO_TOOLS,)
     assert given.run.fidelity(given.run.decisions[0]) == "reconstructed"
     assert given.run.request(given.run.decisions[0])["tools"][0]["function"]["name"] == "get_order"
 
@@ -135,7 +134,7 @@ def test_an_input_that_holds_only_what_is_new_is_rebuilt_and_partial(logged, loa
 
     second = opened.run.decisions[1]
     assert [message.role for _, message in opened.run.context(second)] == ["user", "assistant", "tool"]
-    assert opened.run.gaps(second) == (ONLY_NEW,)
+    assert opened.run.gaps(second) == (Gap.ONLY_NEW_INPUT,)
 
 
 def test_a_reply_that_was_not_logged_is_taken_from_the_next_request(load):

@@ -13,11 +13,11 @@ from typer.testing import CliRunner
 
 from importers.files import from_bytes, from_paths
 from storage import findings, listing
+from storage.gaps import Gap
 from storage.model import Origin, StudioError, Supplied, ToolSpec
 from storage.packing import pack
 from studio.cli import app
 from studio.export import formats, tables
-from studio.export.bundle import MASKED_GAP
 from studio.export.masking import MASK, Masker
 from studio.intake.ingest import import_files, store
 from studio.library import verify
@@ -147,14 +147,14 @@ def test_a_masked_bundle_no_longer_claims_the_requests_that_masking_changed(libr
 
     [copy] = load(exported(library, load(log), "bundle"), project="copy")
 
-    assert [copy.run.gaps(decision) for decision in copy.run.decisions] == [(), (MASKED_GAP,)]
+    assert [copy.run.gaps(decision) for decision in copy.run.decisions] == [(), (Gap.MASKED_ON_EXPORT,)]
     assert list(verify.problems(library)) == []
 
 
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda line: line.update(replay_studio_bundle=2),
+        lambda line: line.update(replay_studio_bundle=99),
         lambda line: line["transcript"]["decisions"][0].update(context=[[0, 10**12]]),
         lambda line: line["transcript"]["decisions"][0].update(step="x"),
         lambda line: line["transcript"]["messages"][0].update(thread=5),

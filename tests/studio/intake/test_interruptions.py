@@ -150,7 +150,7 @@ def test_a_damaged_analysis_is_worked_out_again(studio, load, db_path):
 
 
 def test_the_helper_process_stores_what_a_single_process_does(library, log):
-    script = "from studio import cli, helper\nhelper._WORTH_IT_FROM_BYTES = 0\ncli.main()"
+    script = "from studio import cli\nfrom studio.intake import worker\nworker._WORTH_IT_FROM_BYTES = 0\ncli.main()"
     assert python(script, "import", log, "--model", "gpt-4o", "--project", "two").returncode == 0
     assert python("from studio import cli\ncli.main()", "import", log, "--model", "gpt-4o").returncode == 0
 

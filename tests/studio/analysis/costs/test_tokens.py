@@ -35,7 +35,9 @@ PIECES = [
 @pytest.fixture(scope="module")
 def official():
     """tiktoken's own o200k_base, with the shipped vocabulary in place of its download."""
-    lines = gzip.decompress((files("studio.analysis") / "data" / "o200k_base.tiktoken.gz").read_bytes()).splitlines()
+    lines = gzip.decompress(
+        (files("studio.analysis.costs") / "data" / "o200k_base.tiktoken.gz").read_bytes()
+    ).splitlines()
 
     def shipped(_url, expected_hash):
         assert expected_hash == tokens.VOCABULARY_SHA256
