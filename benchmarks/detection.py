@@ -17,10 +17,10 @@ from pathlib import Path
 from importers import reading
 from importers.files import from_bytes, from_paths
 from storage.model import JsonObject, Supplied
-from studio.analysis.analyse import analyse
 from studio.analysis.costs.attribution import costs
 from studio.analysis.explain import suspects
-from studio.analysis.findings import find
+from studio.analysis.findings.catalogue import rules
+from studio.analysis.findings.running import analyse, run_rules
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 
@@ -94,7 +94,7 @@ def seconds_in_rules(runs: list[Run]) -> float:
     priced = [(run, costs(run, {})) for run in runs]
     start = time.process_time()
     for run, run_costs in priced:
-        find(run, run_costs, SETTINGS)
+        run_rules(rules(), run, run_costs, SETTINGS)
     return time.process_time() - start
 
 

@@ -4,23 +4,35 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from sqlalchemy import ColumnElement
-from sqlmodel import and_, col, delete, exists, func, select
+from sqlalchemy.orm import aliased
+from sqlmodel import and_, col, delete, exists, func, or_, select
 
 from storage.model import Finding, storable
 from storage.sqlite.database import Database, insert_all
 from storage.sqlite.search import one_of
-from storage.tables.transcripts import DismissalRow, FindingRow, MuteRow, TranscriptRow
+from storage.tables.results import DismissalRow, FindingRow, MuteRow, ScanRow
+from storage.tables.transcripts import TranscriptRow
 
 
 def is_active(project: str) -> ColumnElement[bool]:
-    """A condition on `FindingRow`: neither dismissed nor muted."""
+    """A condition on `FindingRow`: made for the transcript as it now is, and neither dismissed nor muted."""
+    return and_(_is_current(), ~_is_silenced(project))
+
+
+def _is_current() -> ColumnElement[bool]:
+    owner = aliased(TranscriptRow)
+    scan = col(ScanRow.transcript) == FindingRow.transcript
+    return exists().where(scan, col(owner.pk) == ScanRow.transcript, col(owner.revision) == ScanRow.revision)
+
+
+def _is_silenced(project: str) -> ColumnElement[bool]:
     dismissed = exists().where(
         col(DismissalRow.transcript) == FindingRow.transcript, col(DismissalRow.key) == FindingRow.key
     )
     muted = exists().where(
         col(MuteRow.project) == project, col(MuteRow.rule) == FindingRow.rule, col(MuteRow.tool) == FindingRow.tool
     )
-    return and_(~dismissed, ~muted)
+    return or_(dismissed, muted)
 
 
 def active(db: Database, project: str, pks: Iterable[int]) -> dict[int, list[FindingRow]]:
@@ -34,7 +46,7 @@ def active(db: Database, project: str, pks: Iterable[int]) -> dict[int, list[Fin
 
 def transcripts_per_rule(db: Database, project: str, *, silenced: bool = False) -> Counter[str]:
     """Of the findings that stand or, with `silenced`, of those that are dismissed or muted."""
-    wanted = ~is_active(project) if silenced else is_active(project)
+    wanted = and_(_is_current(), _is_silenced(project)) if silenced else is_active(project)
     query = (
         select(FindingRow.rule, func.count(col(FindingRow.transcript).distinct()))
         .join(TranscriptRow)

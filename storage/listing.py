@@ -9,7 +9,8 @@ from sqlmodel import Session, and_, case, col, exists, func, or_, select
 from storage import findings, tool_use
 from storage.sqlite import search
 from storage.sqlite.database import Database
-from storage.tables.transcripts import FindingRow, SettingRow, TranscriptRow
+from storage.tables.results import FindingRow
+from storage.tables.transcripts import SettingRow, TranscriptRow
 
 DEFAULT_PROJECT = "default"
 ANY_FINDING = "any"
@@ -123,13 +124,6 @@ def first_project(db: Database) -> str:
 def models(db: Database, project: str) -> list[str]:
     with db.read() as session:
         return sorted(filter(None, session.exec(select(TranscriptRow.model).distinct().filter_by(project=project))))
-
-
-def stale_ids(db: Database, project: str, stamp: str) -> list[str]:
-    with db.read() as session:
-        return list(
-            session.exec(select(TranscriptRow.id).filter_by(project=project).where(TranscriptRow.stamp != stamp))
-        )
 
 
 def is_empty(db: Database, project: str) -> bool:

@@ -264,6 +264,7 @@ class Finding:
     repeats: int = 0
     wasted_tokens: int = 0
     wasted_usd: float | None = None
+    wasted_decisions: tuple[int, ...] = ()  # what they cost is `wasted_usd`, so a new price needs no new scan
 
     @property
     def key(self) -> str:

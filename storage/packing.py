@@ -14,27 +14,22 @@ A context is a splice of the previous decision's: the number of leading ranges k
 import json
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import zstandard
 
 from storage.gaps import Gap
 from storage.model import (
-    Analysis,
     Api,
-    Costs,
     Decision,
-    DecisionCost,
     Event,
-    Finding,
     Json,
     JsonObject,
     Message,
     Origin,
-    ResultCost,
     Span,
     Supplied,
     Thread,
@@ -58,14 +53,6 @@ _READ_OF_CALL = (
 )
 _USAGE = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning")
 _usage_values = attrgetter(*_USAGE)
-
-
-def _values_of(record: type) -> Callable[[Any], tuple[Any, ...]]:
-    return attrgetter(*(field.name for field in fields(record)))
-
-
-_finding_values = _values_of(Finding)
-_decision_cost_values, _result_cost_values = _values_of(DecisionCost), _values_of(ResultCost)
 
 
 class _Codecs(threading.local):
@@ -251,24 +238,3 @@ def _decisions(logged: JsonObject, read: JsonObject, bodies: list[Json]) -> Iter
             usage=_usage(read["usages"][position]),
             **{name: values[position] for name, values in read["calls"].items()},
         )
-
-
-def pack_analysis(analysis: Analysis) -> bytes:
-    costs = analysis.costs
-    decisions, results = map(_decision_cost_values, costs.decisions), map(_result_cost_values, costs.results)
-    findings = map(_finding_values, analysis.findings)
-    return compress(
-        to_json([costs.messages, list(decisions), list(results), costs.total_usd, list(findings), analysis.unchecked])
-    )
-
-
-def unpack_analysis(content: bytes) -> Analysis:
-    messages, decisions, results, total_usd, findings, unchecked = json.loads(decompress(content))
-    costs = Costs(
-        tuple(messages),
-        tuple([DecisionCost(*values) for values in decisions]),
-        tuple([ResultCost(*values) for values in results]),
-        total_usd,
-    )
-    frozen: list[list[Any]] = [[tuple(v) if isinstance(v, list) else v for v in values] for values in findings]
-    return Analysis(costs, tuple([Finding(*values) for values in frozen]), unchecked)

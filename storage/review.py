@@ -15,8 +15,9 @@ from storage.model import StudioError
 from storage.review_causes import Causes, folded
 from storage.sqlite.database import Database, insert_all
 from storage.sqlite.search import one_of
+from storage.tables.results import FindingRow
 from storage.tables.review import AssignmentRow, FixRow, ItemRow, LabelRow, ResolutionRow, ReviewerRow, ReviewRow
-from storage.tables.transcripts import FindingRow, TranscriptRow
+from storage.tables.transcripts import TranscriptRow
 from storage.transcripts import NotFound
 
 Assignment: TypeAlias = tuple[str, str]  # a reviewer's id and a transcript's

@@ -6,7 +6,10 @@ from itertools import islice
 from math import isfinite
 from typing import Any
 
+from storage.entries import response_key
 from storage.model import Costs, Json, Transcript
+from storage.profile import ToolProfile
+from storage.scans import Figures, pack_costs
 
 _MAX_FIELDS = 60
 _MAX_FIELD_CHARS = 160
@@ -31,7 +34,19 @@ def _short_values(value: Json, path: str, depth: int) -> Iterator[tuple[str, Jso
         yield path, value
 
 
-def summarise(transcript: Transcript, costs: Costs) -> dict[str, Any]:
+def figures(project: str, transcript: Transcript, title: str, costs: Costs, profile: ToolProfile) -> Figures:
+    summary = {"title": title, **_summarise(transcript, costs)}
+    return Figures(summary, pack_costs(costs), list(_responses(project, transcript, costs)), profile)
+
+
+def _responses(project: str, transcript: Transcript, costs: Costs) -> Iterator[dict[str, Any]]:
+    for decision, cost in zip(transcript.decisions, costs.decisions, strict=True):
+        if (usage := decision.usage) and (key := response_key(project, transcript, decision)):
+            tokens = {"input_tokens": usage.input or 0, "output_tokens": usage.output or 0}
+            yield {"key": key, **tokens, "cost_usd": cost.cost_usd or 0.0}
+
+
+def _summarise(transcript: Transcript, costs: Costs) -> dict[str, Any]:
     answered = [pair for pair in zip(transcript.decisions, costs.decisions, strict=True) if pair[0].error is None]
     usages = [transcript.usage] if transcript.usage else [d.usage for d, _ in answered if d.usage]
     input_tokens, output_tokens = _total(u.input for u in usages), _total(u.output for u in usages)

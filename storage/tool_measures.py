@@ -4,7 +4,7 @@ Each total comes with the transcripts behind it, as a set of their `pk`, so that
 """
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -15,10 +15,13 @@ from sqlmodel import case, col, func
 from storage import findings
 from storage.model import Json, Severity
 from storage.profile import Kind
+from storage.results import IS_CURRENT
+from storage.scans import ResultSet
 from storage.sqlite.database import Database
 from storage.sqlite.search import one_of
+from storage.tables.results import DismissalRow, FindingRow, MuteRow, ResultSetRow, ScanRow
 from storage.tables.tool_use import SubjectRow, ToolUseRow
-from storage.tables.transcripts import DismissalRow, FindingRow, MuteRow, TranscriptRow
+from storage.tables.transcripts import TranscriptRow
 
 Runs: TypeAlias = frozenset[int]
 
@@ -89,11 +92,12 @@ def state(db: Database, project: str) -> str:
     row = TranscriptRow
     latest = select(col(row.id)).where(*_counted(project)).order_by(col(row.pk).desc()).limit(1)
     sums = select(func.count(), func.total(row.pk), func.total(row.revision), func.total(row.carried_tokens))
+    results = select(func.total(ScanRow.result_set), func.total(ScanRow.revision))
     silenced = (
         select(col(DismissalRow.transcript), col(DismissalRow.key)),
         select(col(MuteRow.rule), col(MuteRow.tool)).filter_by(project=project),
     )
-    return repr([_all(db, query) for query in (latest, sums.where(*_counted(project)), *silenced)])
+    return repr([_all(db, query) for query in (latest, sums.where(*_counted(project)), results, *silenced)])
 
 
 def outcomes(db: Database, project: str) -> tuple[Runs, Runs, Runs]:
@@ -141,9 +145,23 @@ def totals(db: Database, project: str, kind: Kind, limit: int | None = None) -> 
 
 
 def used(db: Database, project: str, kind: Kind, limit: int | None = None) -> list[Used]:
-    """For each tool list, path, or set of rules that could not check."""
+    """For each tool list or path."""
     rows = _per_subject(db, project, kind, func.sum(ToolUseRow.decisions), limit=limit)
     return [Used(json.loads(detail), _runs(runs), decisions) for _, _, detail, runs, decisions in rows]
+
+
+def unchecked(db: Database, project: str) -> dict[str, Runs]:
+    """For each rule, the runs that it could not check."""
+    content = col(ResultSetRow.content)
+    query = select(content, func.group_concat(ScanRow.transcript)).join_from(TranscriptRow, ScanRow, IS_CURRENT)
+    query = query.join(ResultSetRow).where(*_counted(project)).group_by(col(ScanRow.result_set))
+    runs: dict[str, set[int]] = defaultdict(set)
+    for text, pks in _all(db, query):
+        sharing = _runs(pks)
+        for rule, result in ResultSet.parse(text).scanners.items():
+            if result.status != "checked":
+                runs[rule] |= sharing
+    return {rule: frozenset(pks) for rule, pks in runs.items()}
 
 
 def subjects(db: Database, project: str, kind: Kind) -> int:

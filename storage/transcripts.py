@@ -6,22 +6,20 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, exists, func, or_, select, update
 from zstandard import ZstdError
 
-from storage import billing, replay_loans, tool_use
+from storage import billing, replay_loans, results
 from storage.entries import Entry, Identity
-from storage.model import Analysis, JsonObject, Message, StudioError, Transcript, storable
-from storage.packing import Decode, compress, decompress, unpack, unpack_analysis
+from storage.model import JsonObject, Message, StudioError, Transcript, storable
+from storage.packing import Decode, compress, decompress, unpack
 from storage.sqlite import search
 from storage.sqlite.database import Database, insert_all
 from storage.sqlite.search import one_of
 from storage.sqlite.words import indexed_words
-from storage.tables.transcripts import BodyRow, BodyUseRow, DocumentRow, FindingRow, ResponseRow, TranscriptRow
+from storage.tables.transcripts import BodyRow, BodyUseRow, DocumentRow, TranscriptRow
 
-# Each table that a transcript owns, with an entry's rows for it.
-_OWNED_TABLES: dict[type[DocumentRow | BodyUseRow | FindingRow | ResponseRow], Callable[[Entry], list[JsonObject]]] = {
-    DocumentRow: lambda entry: [{"content": entry.text.content, "analysis": entry.derived.analysis}],
+# Each table that holds a transcript's text, with an entry's rows for it.
+_TEXT_TABLES: dict[type[DocumentRow | BodyUseRow], Callable[[Entry], list[JsonObject]]] = {
+    DocumentRow: lambda entry: [{"content": entry.text.content}],
     BodyUseRow: lambda entry: [{"digest": name} for name in entry.text.shared],
-    FindingRow: lambda entry: entry.derived.findings,
-    ResponseRow: lambda entry: entry.derived.responses,
 }
 
 
@@ -43,16 +41,15 @@ def save(db: Database, entries: Sequence[Entry]) -> set[str]:
 
     with db.write() as session:
         written, released = _write_summaries(session, entries)
-        for table, rows in _OWNED_TABLES.items():
+        for table, rows in _TEXT_TABLES.items():
             insert_all(session, table, [{"transcript": pk, **row} for pk, e in written.items() for row in rows(e)])
         missing = _missing_bodies(session, {name for entry in written.values() for name in entry.text.shared})
         bodies = [{"digest": name, "content": compressed.get(name) or compress(shared[name])} for name in missing]
         insert_all(session, BodyRow, bodies)
         _drop_unused_bodies(session, released)
         search.add(session, [(pk, entry.text.words) for pk, entry in written.items()])
-        tool_use.replace(session, [(pk, entry.derived.profile) for pk, entry in written.items()])
-        if billed := [pk for pk, entry in written.items() if entry.derived.responses]:
-            billing.rebill(session, billing.sharing_with(session, billed))
+        owned = {results.Owner(pk, e.identity.project, e.identity.revision): e.results for pk, e in written.items()}
+        results.write(session, owned)
     return {entry.identity.id for entry in written.values()}
 
 
@@ -67,12 +64,14 @@ def _write_summaries(session: Session, entries: Sequence[Entry]) -> tuple[dict[i
         pk, revision = stored.get(entry.identity.id, (None, -1))
         if entry.identity.revision != revision + 1:
             continue
+        assert entry.results.figures
+        columns = {name: getattr(entry.identity, name) for name in Identity.__slots__} | entry.results.figures.summary
         if pk is None:
             last_pk = pk = last_pk + 1
-            fresh.append({"pk": pk, **entry.derived.summary})
+            fresh.append({"pk": pk, **columns})
         else:
             released += _clear(session, pk)
-            session.exec(update(row).where(col(row.pk) == pk).values(entry.derived.summary))
+            session.exec(update(row).where(col(row.pk) == pk).values(columns))
         stored[entry.identity.id] = (pk, -2)  # a second entry for it was made without knowing of this one
         written[pk] = entry
     insert_all(session, row, fresh)
@@ -89,14 +88,14 @@ def _missing_bodies(session: Session, names: Iterable[bytes]) -> set[bytes]:
 
 
 def _clear(session: Session, pk: int) -> list[bytes]:
-    """Removes a transcript's text and what was derived from it. Returns the bodies that it used."""
+    """Removes a transcript's text. Returns the bodies that it used."""
     try:
         words = indexed_words(_load(session, pk, lambda api, raw, thread, origin: Message(api, raw, "user", ())))
     except Damaged:
         words = search.words_of(session, pk)
     search.remove(session, pk, words)
     bodies = list(session.exec(select(BodyUseRow.digest).where(BodyUseRow.transcript == pk)))
-    for table in _OWNED_TABLES:
+    for table in _TEXT_TABLES:
         session.exec(delete(table).where(col(table.transcript) == pk))
     return bodies
 
@@ -129,26 +128,10 @@ def row(db: Database, transcript_id: str) -> TranscriptRow:
         return _row(session, transcript_id)
 
 
-def load(
-    db: Database, transcript_id: str, decode: Decode, stamp_of: Callable[[str], str]
-) -> tuple[TranscriptRow, Transcript, Analysis | None]:
-    """The analysis is None unless it is whole and was made with the stamp of its project."""
+def load(db: Database, transcript_id: str, decode: Decode) -> tuple[TranscriptRow, Transcript]:
     with db.read() as session:
         found = _row(session, transcript_id)
-        transcript = _load(session, found.pk, decode)
-        if found.stamp != stamp_of(found.project):
-            return found, transcript, None
-        analysis = session.exec(select(DocumentRow.analysis).where(DocumentRow.transcript == found.pk)).one()
-        try:
-            return found, transcript, unpack_analysis(analysis)
-        except ZstdError:
-            return found, transcript, None
-
-
-def restamp(db: Database, transcript_id: str, stamp: str) -> None:
-    """Lets the figures of a transcript that cannot be analysed again stand."""
-    with db.write() as session:
-        session.exec(update(TranscriptRow).where(col(TranscriptRow.id) == transcript_id).values(stamp=stamp))
+        return found, _load(session, found.pk, decode)
 
 
 def related(db: Database, project: str, arriving: Sequence[Identity]) -> list[TranscriptRow]:

@@ -18,10 +18,9 @@ from importers.builder import Builder
 from importers.document import Source
 from importers.files import from_paths
 from importers.sources import SOURCES
-from storage import listing, review
+from storage import listing, results, review
 from storage.model import Decision, Json, JsonObject, StudioError, Transcript
-from studio.analysis.findings import rule
-from studio.analysis.findings.catalogue import RULES
+from studio.analysis.findings.registry import rule, unregister
 from studio.analysis.run import Run
 from studio.export import tables
 from studio.export.formats import Table
@@ -92,9 +91,17 @@ class Project:
         """One transcript in full: its messages, calls, results, and the request of each decision."""
         return _OwnRun(self._library.stored(str(transcript_id))[1])
 
+    def remove_rule(self, rule_id: str) -> None:
+        """Deletes the findings of one of your own rules from this project, and unregisters it in this process."""
+        if rule_id not in (rules := self._library.analyst(self.name).rules):
+            raise StudioError(f"There is no rule {rule_id!r}. The rules are {', '.join(rules)}.")
+        unregister(rule_id)
+        results.remove_rule(self._library.db, self.name, rule_id)
+
     def _frame(self, table: Table, filters: dict[str, Any]) -> pd.DataFrame:
         db = self._library.db
-        choices = {"outcome": ("passed", "failed", listing.UNKNOWN_OUTCOME), "rule": (listing.ANY_FINDING, *RULES)}
+        rules = self._library.analyst(self.name).rules
+        choices = {"outcome": ("passed", "failed", listing.UNKNOWN_OUTCOME), "rule": (listing.ANY_FINDING, *rules)}
         for name, known in choices.items():
             if filters.get(name) not in (None, *known):
                 raise StudioError(f"There is no {name} {filters[name]!r}. Choose one of: {', '.join(known)}.")

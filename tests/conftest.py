@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from importers import reading
 from importers.files import from_bytes
+from studio.analysis.findings.registry import REGISTERED
 from studio.analysis.run import Run
 from studio.cli import main
 from studio.intake.ingest import import_files
@@ -37,6 +38,15 @@ def library(db_path):
     opened = Library(db_path)
     yield opened
     opened.db.close()
+
+
+@pytest.fixture
+def registry():
+    """Rules that a test registers end with it."""
+    before = dict(REGISTERED)
+    yield REGISTERED
+    REGISTERED.clear()
+    REGISTERED.update(before)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from importers.files import from_paths
 from scripts.samples.__main__ import files
-from studio.analysis.findings.catalogue import RULES
+from studio.analysis.findings.catalogue import rules
 from studio.intake.ingest import import_files
 from studio.library import Library
 from tests.paths import SAMPLES
@@ -33,7 +33,7 @@ def test_there_are_sixty_runs_across_the_three_apis_all_marked_synthetic(samples
 
 
 def test_every_rule_has_a_sample(samples):
-    assert {finding.rule for sample in samples for finding in sample.analysis.findings} == set(RULES)
+    assert {finding.rule for sample in samples for finding in sample.analysis.findings} == set(rules())
 
 
 def test_the_first_run_loops_on_an_unhelpful_error(samples):

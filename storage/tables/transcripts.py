@@ -1,4 +1,4 @@
-"""Tables for transcripts, their bodies, and what is derived from them."""
+"""Tables for transcripts and their bodies."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from sqlmodel import Field, SQLModel
 from storage.tables.columns import UserText
 
 SEARCH_INDEX = "CREATE VIRTUAL TABLE search USING fts5(words, content='', detail=none, columnsize=0)"
-_OFTEN_SCANNED = ("id", "stamp", "model", "outcome", "task", "revision", "carried_tokens", "cost_usd", "usage_complete")
+_OFTEN_SCANNED = ("id", "model", "outcome", "task", "revision", "carried_tokens", "cost_usd", "usage_complete")
 
 
 class TranscriptRow(SQLModel, table=True):
@@ -27,7 +27,6 @@ class TranscriptRow(SQLModel, table=True):
     digest: str
     lineage: str = Field(index=True)  # equal for a log and the same log grown longer
     revision: int = 0  # counts its rewrites
-    stamp: str  # the code and settings that the derived figures came from
     file: str = Field(sa_type=UserText)
     format: str
     source_id: str = Field(sa_type=UserText)
@@ -62,7 +61,6 @@ class DocumentRow(SQLModel, table=True):
 
     transcript: int = Field(primary_key=True, foreign_key="transcripts.pk", ondelete="CASCADE")
     content: bytes
-    analysis: bytes
 
 
 class BodyRow(SQLModel, table=True):
@@ -93,37 +91,6 @@ class ResponseRow(SQLModel, table=True):
     input_tokens: int
     output_tokens: int
     cost_usd: float
-
-
-class FindingRow(SQLModel, table=True):
-    __tablename__ = "findings"
-    __table_args__ = ({"sqlite_with_rowid": False},)
-
-    transcript: int = Field(primary_key=True, foreign_key="transcripts.pk", ondelete="CASCADE")
-    position: int = Field(primary_key=True)
-    key: str = Field(sa_type=UserText)
-    rule: str = Field(index=True)
-    severity: str
-    tool: str = Field(sa_type=UserText)  # empty if none
-    decision: int | None  # the first that it names
-    repeats: int
-    wasted_tokens: int
-    wasted_usd: float | None
-
-
-class DismissalRow(SQLModel, table=True):
-    __tablename__ = "dismissals"
-
-    transcript: int = Field(primary_key=True, foreign_key="transcripts.pk", ondelete="CASCADE")
-    key: str = Field(primary_key=True, sa_type=UserText)
-
-
-class MuteRow(SQLModel, table=True):
-    __tablename__ = "mutes"
-
-    project: str = Field(primary_key=True, sa_type=UserText)
-    rule: str = Field(primary_key=True)
-    tool: str = Field(primary_key=True, sa_type=UserText)
 
 
 class SettingRow(SQLModel, table=True):

@@ -7,8 +7,8 @@ from importers import reading
 from importers.document import FileReport
 from importers.files import InputFile
 from storage.model import Finding, Supplied
-from studio.analysis.analyse import analyse
 from studio.analysis.explain import suspects
+from studio.analysis.findings.running import analyse
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 

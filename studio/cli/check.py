@@ -36,12 +36,11 @@ def check(
     """Find faults in transcripts. Uses no database and no model."""
     from importers.files import from_paths
     from studio.analysis.checking import check_files
-    from studio.analysis.findings.catalogue import RULES, load_plugins
+    from studio.analysis.findings.catalogue import rules
     from studio.analysis.settings import AnalysisSettings
 
-    load_plugins()
-    if unknown := set(ignore or ()) - RULES.keys():
-        raise typer.BadParameter(f"There is no rule {min(unknown)}. The rules are {', '.join(RULES)}.")
+    if unknown := set(ignore or ()) - rules().keys():
+        raise typer.BadParameter(f"There is no rule {min(unknown)}. The rules are {', '.join(rules())}.")
     effects = dict.fromkeys(reads or (), False) | dict.fromkeys(writes or (), True)
     settings = AnalysisSettings(budget or AnalysisSettings().result_budget, writes=effects)
     results, reports = check_files(from_paths(paths), read_supplied(tools, system, model), settings, ignore or ())
@@ -73,7 +72,7 @@ def _as_json(result: "Checked") -> JsonObject:
 
 
 def _print(results: "list[Checked]") -> None:
-    from studio.analysis.findings.catalogue import RULES
+    from studio.analysis.findings.catalogue import rules
 
     for result in results:
         if result.findings:
@@ -82,7 +81,7 @@ def _print(results: "list[Checked]") -> None:
             where = f" (decision {finding.decisions[0]})" if finding.decisions else ""
             say(f"  {finding.severity:7}  {finding.rule}{where}: {' '.join(finding.message.split())}")
     for rule in dict.fromkeys(finding.rule for result in results for finding in result.findings):
-        say(f"To fix {rule}: {RULES[rule].fix}")
+        say(f"To fix {rule}: {rules()[rule].info.fix}")
     severities = Counter(finding.severity for result in results for finding in result.findings)
     totals = ", ".join(count(severities[severity], severity) for severity in SEVERITIES)
     say(f"{totals} in {count(len(results), 'transcript')}.")

@@ -42,19 +42,15 @@ def delete(
 @app.command()
 def verify(project: Project = "default", db: Db = None, as_json: AsJson = False) -> None:
     """Check that every context rebuilds to its digest."""
-    from storage.sqlite.database import default_path
     from studio.library.verify import problems
 
-    # An import that was killed before it made the database has damaged nothing.
-    if missing := not (path := (db or default_path()).expanduser()).exists():
-        warn(f"There is no database at {path}, so nothing was checked.")
     try:
-        found = [] if missing else list(problems(open_library(db)))
+        found = list(problems(open_library(db, existing=True)))
     except StudioError as error:
         found = [str(error)]
     if as_json:
         print_json({"ok": not found, "problems": found})
-    elif not missing:
+    else:
         say("\n".join(found) or "Every context rebuilds to its digest.")
     if found:
         raise typer.Exit(1)

@@ -86,13 +86,15 @@ def attach(
     if not (tools or system or model or clear):
         raise typer.BadParameter("Give --tools, --system, --model or --clear.")
     library = open_library(db, existing=True)
-    if not (ids := ids or listing.ids(library.db, listing.Filter(project))):
+    if not (wanted := ids or listing.ids(library.db, listing.Filter(project))):
         raise StudioError(f"The project {project} has no transcripts. Check its name.")
-    library.attach(ids, read_supplied(tools, system, model), anew=clear)
+    attached = library.attach(wanted, read_supplied(tools, system, model), anew=clear)
     if as_json:
-        print_json({"transcripts": ids})
-    else:
-        say(f"Updated {figures.count(len(ids), 'transcript')}. What a log records itself is never replaced.")
+        print_json({"transcripts": attached})
+    elif attached or not ids:
+        say(f"Updated {figures.count(len(attached), 'transcript')}. What a log records itself is never replaced.")
+    if unknown := sorted(set(ids or ()) - set(attached)):
+        raise StudioError(f"There is no transcript {', '.join(unknown)}. `studio list` shows the ids.")
 
 
 def _listed(row: "TranscriptRow") -> JsonObject:

@@ -12,10 +12,11 @@ from importers.files import InputFile
 from importers.reading import Found
 from importers.values import as_name, dig
 from storage import transcripts
-from storage.entries import Derived, Entry, Identity, StoredText, stored_text
+from storage.entries import Entry, Identity, StoredText, stored_text
 from storage.listing import DEFAULT_PROJECT
 from storage.model import StudioError, Supplied, Transcript, digest
 from storage.packing import Packed, pack
+from storage.scans import Results
 from storage.tables.transcripts import TranscriptRow
 from studio.intake.identity import Namer, grew
 from studio.library import Library
@@ -99,12 +100,12 @@ def _batches(arrivals: Iterable[_Arrival]) -> Iterator[list[_Arrival]]:
 @dataclass(slots=True)
 class _Batch:
     members: list[tuple[Identity, StoredText, tuple[FileReport, ...]]]
-    work: list[tuple[Identity, Packed]]
-    analysed: Future[list[Derived]]
+    work: list[Packed]
+    analysed: Future[list[Results]]
 
 
-def _done(analysed: list[Derived]) -> Future[list[Derived]]:
-    future: Future[list[Derived]] = Future()
+def _done(analysed: list[Results]) -> Future[list[Results]]:
+    future: Future[list[Results]] = Future()
     future.set_result(analysed)
     return future
 
@@ -130,11 +131,11 @@ class _Pipeline:
         # Sending a huge transcript would double its memory, and so would keeping it waiting.
         huge = sum(arrival.packed.chars for arrival in changed) > 2 * _BATCH_CHARS
         behind = sum(not earlier.analysed.done() for earlier in self.waiting)
-        work = [(arrival.identity, arrival.packed) for arrival in changed]
+        work = [arrival.packed for arrival in changed]
         if self.helper and work and not huge and behind < _HELPER_BATCHES:
             analysed = self.helper.submit(self.analyst.derive_packed, work)
         else:
-            analysed = _done([self.analyst.derive(a.identity, a.transcript) for a in changed])
+            analysed = _done([self.analyst.derive(a.transcript) for a in changed])
         members = [(a.identity, stored_text(a.transcript, a.packed), a.reports) for a in changed]
         self.waiting.append(_Batch(members, work, analysed))
         ready = sum(1 for _ in takewhile(lambda earlier: earlier.analysed.done(), self.waiting))

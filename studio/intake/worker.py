@@ -40,9 +40,7 @@ def _start() -> None:
 
 
 def _warm_up() -> None:
-    from studio.analysis import analyse  # noqa: F401
     from studio.analysis.costs import prices, tokens
-    from studio.analysis.health import tool_profile  # noqa: F401
 
     tokens.encoding()
     prices.context_window("gpt-4o")  # any name loads the price list

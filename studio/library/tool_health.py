@@ -104,7 +104,7 @@ class Report:
 
     @cached_property
     def checklist(self) -> list[Item]:
-        unchecked = tool_measures.used(self.db, self.project, "unchecked")
+        unchecked = tool_measures.unchecked(self.db, self.project)
         has_prompt = any(target.system is not None for target in self.targets)
         silenced = findings.transcripts_per_rule(self.db, self.project, silenced=True)
         return list(checklist(self.health, self.lint, has_prompt, unchecked, silenced))

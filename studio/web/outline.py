@@ -18,8 +18,8 @@ from storage.model import (
     Unknown,
     indexes,
 )
+from storage.scans import RuleInfo
 from studio.analysis.effects import failed
-from studio.analysis.findings.catalogue import RULES
 from studio.library import Opened
 from studio.text import figures
 from studio.web import palette
@@ -55,7 +55,7 @@ def outline(opened: Opened, silenced: Mapping[str, str], *, blind: bool = False)
         "legend": list(palette.CONTEXT_NAMES.items()),
         "colours": palette.CONTEXT | palette.SEVERITY,
         "symbols": palette.SYMBOL,
-        "findings": None if blind else [_finding(finding, silenced.get(finding.key)) for finding in findings],
+        "findings": None if blind else [_finding(f, opened.rules.get(f.rule), silenced.get(f.key)) for f in findings],
         "unchecked": {} if blind else analysis.unchecked,
     }
 
@@ -67,13 +67,12 @@ def rows(opened: Opened) -> list[JsonObject]:
         return _ROWS[opened]
 
 
-def _finding(finding: Finding, silenced: str | None) -> JsonObject:
-    rule = RULES.get(finding.rule)
+def _finding(finding: Finding, rule: RuleInfo | None, silenced: str | None) -> JsonObject:
     wasted = f"~{figures.tokens(finding.wasted_tokens)} tokens wasted" if finding.wasted_tokens else ""
     if wasted and finding.wasted_usd is not None:
         wasted += f" ({figures.dollars(finding.wasted_usd, estimated=True)})"
     keys = ("key", "rule", "severity", "message", "tool", "evidence", "decisions", "repeats")
-    advice = {"why": rule.why, "fix": rule.fix} if rule else {}
+    advice = {"title": rule.title, "why": rule.why, "fix": rule.fix} if rule else {}
     return {**{key: getattr(finding, key) for key in keys}, **advice, "wasted": wasted, "silenced": silenced}
 
 

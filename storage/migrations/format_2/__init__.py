@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
-from storage.migrations.format_2 import documents
+from storage.migrations.format_2 import documents, results
 
-_PARTS: list[Callable[[Connection], None]] = [documents.migrate]
+_PARTS: list[Callable[[Connection], None]] = [documents.migrate, results.migrate]
 
 
 def migrate(connection: Connection) -> None:

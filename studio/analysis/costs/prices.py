@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.metadata import version
 from typing import TYPE_CHECKING, TypeAlias
 
 from importers.values import as_text, dig
@@ -52,6 +53,11 @@ class Rates:
         for tokens, rate in bands or self.input_bands(usage):
             dollars += tokens * rate
         return dollars
+
+
+@cache
+def list_version() -> str:
+    return version("genai-prices")
 
 
 @lru_cache(maxsize=1024)

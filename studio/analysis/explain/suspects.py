@@ -13,7 +13,7 @@ from storage.model import Finding
 from studio.analysis.evidence.sameness import call_key
 from studio.analysis.evidence.steps import Step, from_person, steps_of
 from studio.analysis.explain.align import align
-from studio.analysis.findings.catalogue import RULES
+from studio.analysis.findings.catalogue import rules
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 
@@ -68,7 +68,7 @@ def _in_findings(findings: Iterable[Finding]) -> Iterator[Clue]:
     for finding in findings:
         if finding.evidence and finding.severity != "note":
             rule = finding.rule
-            reason = f"{RULES[rule].title if rule in RULES else rule}: {finding.message}"
+            reason = f"{rules()[rule].info.title if rule in rules() else rule}: {finding.message}"
             if rule in _AT_THE_LAST:
                 yield finding.evidence[-1], _AT_THE_LAST[rule], reason
             else:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from storage.model import Costs, Decision, DecisionCost, Finding, Severity, to_json
+from storage.scans import RuleInfo
 from studio.analysis.evidence.steps import Step, steps_of
 from studio.analysis.evidence.values import leaves
 from studio.analysis.evidence.vocabulary import has_word
-from studio.analysis.findings.catalogue import Rule
 from studio.analysis.provenance import Tracer
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
@@ -29,15 +29,14 @@ def with_result(step: Step, *later: Step) -> list[int]:
 
 
 class Scan:
-    rule: Rule  # the one that is running
+    rule: RuleInfo  # the one that is running
+    unchecked_reason: str | None  # the first that it has given
 
     def __init__(self, run: Run, costs: Costs, settings: AnalysisSettings) -> None:
         self.run, self.costs, self.settings = run, costs, settings
         self.steps = steps_of(run, settings)
         self.failures = [step for step in self.steps if step.failed]
         self.tracer = Tracer(run, self.steps)
-        self.findings: list[Finding] = []  # of the rules that have run
-        self.unchecked: dict[str, str] = {}
 
     @cached_property
     def threads(self) -> dict[int, list[Step]]:
@@ -75,7 +74,7 @@ class Scan:
         return False
 
     def cannot_check(self, reason: str) -> None:
-        self.unchecked.setdefault(self.rule.id, reason)
+        self.unchecked_reason = self.unchecked_reason or str(reason)
 
     def finding(
         self,

@@ -1,10 +1,10 @@
 """What to have checked before an agent ships, filled in from what the transcripts can show."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from storage.tool_measures import Runs, Used
+from storage.tool_measures import Runs
 from studio.analysis.health.measures import INVALID_ALERT, Health, added, union
 from studio.analysis.lint import LintFinding
 from studio.analysis.lint.wording import listed
@@ -63,7 +63,7 @@ _TESTS = {
 
 
 def checklist(
-    health: Health, lint: Sequence[LintFinding], has_prompt: bool, unchecked: list[Used], silenced: Counter[str]
+    health: Health, lint: Sequence[LintFinding], has_prompt: bool, unchecked: Mapping[str, Runs], silenced: Counter[str]
 ) -> Iterator[Item]:
     for question, rules in _DEFINITIONS.items():
         yield _from_lint(question, rules, lint, None if health.lists else "The logs have no tool definitions.")
@@ -107,7 +107,7 @@ def _from_findings(
     question: str,
     rules: tuple[str, ...],
     health: Health,
-    unchecked: list[Used],
+    unchecked: Mapping[str, Runs],
     silenced: Counter[str],
     gap: str | None,
 ) -> Item:
@@ -119,7 +119,7 @@ def _from_findings(
         return Item(question, "problem" if serious else "worth a look", evidence, runs)
     if quiet := [f"{rule} in {count(silenced[rule], 'run')}" for rule in rules if silenced[rule]]:
         return Item(question, "worth a look", f"Dismissed or muted: {listed(quiet)}.")
-    blind = {rule: union(used.runs for used in unchecked if rule in used.detail) for rule in rules}
+    blind = {rule: unchecked.get(rule, frozenset()) for rule in rules}
     if gap or all(runs == health.runs for runs in blind.values()):
         return Item(question, "not checked", gap or "The logs lack what these rules need.")
     missed = "".join(f" {rule} could not check {len(runs):,}." for rule, runs in blind.items() if runs)

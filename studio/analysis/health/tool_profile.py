@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from functools import lru_cache
 
-from storage.model import Analysis, Decision, ToolSpec, digest, storable, to_json
+from storage.model import Costs, Decision, ToolSpec, digest, storable, to_json
 from storage.profile import Subject, ToolProfile, Use
 from studio.analysis.costs.attribution import estimator_for
 from studio.analysis.costs.estimates import Estimator
@@ -17,10 +17,10 @@ from studio.analysis.schemas import Checker, checker
 _MAX_PATH_STEPS = 30
 
 
-def tool_profile(run: Run, analysis: Analysis) -> ToolProfile:
+def tool_profile(run: Run, run_costs: Costs) -> ToolProfile:
     uses: dict[Subject, Use] = defaultdict(Use)
     settings = _count_decisions(run, uses)
-    costs = {(cost.message_index, cost.part): cost for cost in analysis.costs.results}
+    costs = {(cost.message_index, cost.part): cost for cost in run_costs.results}
     for action in run.actions:
         if not action.decision:
             continue
@@ -41,14 +41,11 @@ def tool_profile(run: Run, analysis: Analysis) -> ToolProfile:
                 use.carried_usd = (use.carried_usd or 0) + (cost.cost_usd or 0) if priced else None
     if run.decisions:
         uses[_path(tuple(path(run)))] = Use()
-    if analysis.unchecked:
-        rules = to_json(sorted(analysis.unchecked))
-        uses[Subject("unchecked", digest(rules)[:16], detail=rules)] = Use()
     return uses
 
 
 def _count_decisions(run: Run, uses: dict[Subject, Use]) -> dict[Decision, tuple[Setup, Use | None]]:
-    """Counts each decision under its tool list and its prompt. Returns its setup and the prompt's tally."""
+    """Counts each decision under its tool list and its prompt. Returns its setup and the prompt's use."""
     alike: dict[tuple[Setup, int], list[Decision]] = defaultdict(list)
     for decision in run.decisions:
         start = decision.context[0][0] if decision.context else -1

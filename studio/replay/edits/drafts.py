@@ -8,7 +8,7 @@ from importers.values import as_dict, dig
 from storage import replays
 from storage.model import Decision, Finding, JsonObject, StudioError, ToolSpec, to_json
 from storage.sqlite.database import Database
-from studio.analysis.findings.catalogue import RULES
+from studio.analysis.findings.catalogue import rules
 from studio.analysis.lint.provider_rules import definition_problems
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
@@ -49,9 +49,10 @@ def prepare(
     recent = [index for index, _ in run.context(decision)][-4:] + list(range(*decision.reply))
     evidence = [index for finding in findings for index in finding.evidence][: _QUOTED_MESSAGES - len(recent[:8])]
     others = [other for other in run.setup(decision).tools if other.name != tool.name][:_NEIGHBOURS]
+    fixes = {id: rule.info.fix for id, rule in rules().items()}
     material = {
         "tool": json.loads(tool.definition),
-        "faults": [f"{f.message} {RULES[f.rule].fix if f.rule in RULES else ''}" for f in findings] + list(notes),
+        "faults": [f"{f.message} {fixes.get(f.rule, '')}" for f in findings] + list(notes),
         "other_tools": {other.name: other.description[:200] for other in others},
         "transcript": prompts.written(run.messages[index] for index in sorted({*evidence, *recent[:8]})),
     }

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from storage.model import Json, JsonObject, StudioError, to_json
-from studio.analysis.analyse import analyse
-from studio.analysis.findings.catalogue import RULES, load_plugins
+from studio.analysis.findings.catalogue import rules
+from studio.analysis.findings.running import analyse
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 
@@ -14,8 +14,7 @@ Kind: TypeAlias = Literal["tool", "none", "arguments", "valid", "finding", "rubr
 
 
 def rule_ids() -> list[str]:
-    load_plugins()
-    return list(RULES)
+    return list(rules())
 
 
 def finds_from(run: Run, first_message: int, rule: str, settings: AnalysisSettings) -> bool:

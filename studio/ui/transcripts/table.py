@@ -7,7 +7,8 @@ import streamlit as st
 
 from storage import findings, listing
 from storage.model import SEVERITIES
-from storage.tables.transcripts import FindingRow, TranscriptRow
+from storage.tables.results import FindingRow
+from storage.tables.transcripts import TranscriptRow
 from studio.text import figures
 from studio.ui import links
 from studio.ui.parts import badge

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from storage import findings, listing, transcripts
+from storage import findings, listing, results, transcripts
 from storage.model import JsonObject
 from studio.ui import links, list_filter
 from studio.ui.session import library, project, use_project
@@ -41,7 +41,7 @@ def page() -> None:
         "visit": state["debugger_visit"],
         "handled": state.get("debugger_handled", 0),
         "version": state.get("debugger_silencings", 0),
-        "revision": [row.id, row.revision],
+        "revision": [row.id, f"{row.revision} {results.key(library().db, row)}"],
     }
     timeline(data, _KEY, _handle_events)
     if view != "timeline":

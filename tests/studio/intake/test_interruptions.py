@@ -126,15 +126,15 @@ def test_a_read_only_database_is_explained_and_left_untouched(library, load, db_
     assert db_path.read_bytes() == before
 
 
-def damage(db_path, column):
+def damage(db_path, table):
     with closing(sqlite3.connect(db_path)) as raw, raw:
-        raw.execute(f"UPDATE documents SET {column} = substr({column}, 1, 20) WHERE transcript = 1")
-        raw.execute("UPDATE transcripts SET stamp = 'older' WHERE ?", [column == "content"])
+        raw.execute(f"UPDATE {table} SET content = substr(content, 1, 20) WHERE transcript = 1")
+        raw.execute("DELETE FROM scans WHERE ?", [table == "documents"])
 
 
 def test_a_damaged_transcript_is_named_spares_the_others_and_can_be_deleted(studio, load, db_path):
     broken, _ = (o.row.id for o in load([{"messages": conversation(order)} for order in ("quokka", "B2")]))
-    damage(db_path, "content")
+    damage(db_path, "documents")
     assert len(studio("list", "--json").json) == 2
     assert broken in studio("show", broken, status=1).stderr
     assert broken in studio("verify", "--json", status=1).json["problems"][0]
@@ -145,7 +145,7 @@ def test_a_damaged_transcript_is_named_spares_the_others_and_can_be_deleted(stud
 
 def test_a_damaged_analysis_is_worked_out_again(studio, load, db_path):
     [opened] = load(conversation())
-    damage(db_path, "analysis")
+    damage(db_path, "costs")
     assert len(studio("show", opened.row.id, "--json").json["tool_results"]) == 1
 
 

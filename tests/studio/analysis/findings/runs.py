@@ -5,7 +5,7 @@ from itertools import count
 
 from importers import reading
 from importers.files import from_bytes
-from studio.analysis.analyse import analyse
+from studio.analysis.findings.running import analyse
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 

@@ -7,12 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storage.model import StudioError, Usage
-from studio.analysis.analyse import analyse
 from studio.analysis.explain import suspects
-from studio.analysis.findings import RULES, catalogue, rule
+from studio.analysis.findings import catalogue
+from studio.analysis.findings.registry import REGISTERED, rule
+from studio.analysis.findings.running import analyse
 from studio.analysis.provenance import trace
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
+from studio.library import versions
 from tests.studio.analysis.findings.runs import (
     analysed,
     call,
@@ -253,32 +255,21 @@ def test_a_window_that_fills_with_results_is_under_pressure():
     assert not found("context-pressure", using(60_000))
 
 
-@pytest.fixture
-def registry():
-    before = dict(RULES)
-    yield
-    RULES.clear()
-    RULES.update(before)
-
-
 def test_a_user_can_add_a_rule(registry):
-    assert catalogue.own_rules() == []
-
     @rule("no-cancelling", title="Cancelling", looks_for="A cancellation.", why="Sales.", fix="Offer a discount.")
     def no_cancelling(scan):
         return [scan.finding("It cancelled.", [step]) for step in scan.steps if step.name == "cancel_order"]
 
     [finding] = found("no-cancelling", ASK + FAILED)
     assert (finding.severity, finding.tool, finding.decisions) == ("warning", "cancel_order", (1,))
-    assert len(catalogue.own_rules()) == 1
 
 
 def test_registering_a_rule_again_changes_its_version_though_its_code_is_the_same(registry):
-    versions = set()
+    seen = set()
     for _ in range(2):
         rule("mine", title="", looks_for="", why="", fix="")(list)
-        versions.update(catalogue.own_rules())
-    assert len(versions) == 2
+        seen.add(versions.of_rule(catalogue.rules()["mine"], AnalysisSettings()))
+    assert len(seen) == 2
 
 
 @pytest.fixture
@@ -298,13 +289,13 @@ def test_a_plugin_that_cannot_be_imported_is_named_with_the_cause(installed):
 def test_an_installed_rule_keeps_its_version_until_its_source_changes(installed, tmp_path):
     def after_a_start(limit):
         (tmp_path / "my_rules.py").write_text(
-            f"from studio.analysis.findings import rule\nLIMIT = {limit}\n"
+            f"from studio.analysis.findings.registry import rule\nLIMIT = {limit}\n"
             "rule('mine', title='', looks_for='', why='', fix='')(lambda scan: [])\n"
         )
         catalogue.load_plugins.cache_clear()
-        versions = catalogue.own_rules()
-        del RULES["mine"], sys.modules["my_rules"]
-        return versions
+        version = versions.of_rule(catalogue.rules()["mine"], AnalysisSettings())
+        del REGISTERED["mine"], sys.modules["my_rules"]
+        return version
 
     assert after_a_start(3) == after_a_start(3) != after_a_start(50)
 

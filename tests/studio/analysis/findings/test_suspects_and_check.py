@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from benchmarks.detection import score_cases
 from studio.analysis.explain.align import align
 from studio.analysis.explain.suspects import rank
-from studio.analysis.findings import RULES
+from studio.analysis.findings.catalogue import rules
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 from studio.cli import app
@@ -119,7 +119,7 @@ def test_check_gates_on_severity(log, options, status):
 
 
 def test_check_says_how_to_fix_what_it_found(log):
-    assert f"To fix loop: {RULES['loop'].fix}" in " ".join(check(log).stdout.split())
+    assert f"To fix loop: {rules()['loop'].info.fix}" in " ".join(check(log).stdout.split())
 
 
 def test_check_fails_when_it_could_not_read_everything(log):
@@ -130,9 +130,9 @@ def test_check_fails_when_it_could_not_read_everything(log):
 
 def test_the_samples_show_every_rule_and_the_docs_describe_each():
     results = json.loads(check(*sorted((ROOT / "sample_transcripts").glob("*.jsonl")), "--json").stdout)
-    assert {finding["rule"] for result in results for finding in result["findings"]} == RULES.keys()
+    assert {finding["rule"] for result in results for finding in result["findings"]} == rules().keys()
     page = (ROOT / "docs" / "rules.md").read_text("utf-8")
-    assert [name for name in RULES if f"### `{name}`" not in page] == []
+    assert [name for name in rules() if f"### `{name}`" not in page] == []
 
 
 def test_the_booking_loop_of_tau_bench_is_one_finding(corpus):

@@ -8,6 +8,7 @@ from storage.model import Decision, Finding, ToolSpec
 from studio.analysis.effects import tool_effect
 from studio.analysis.evidence.steps import Step, from_person
 from studio.analysis.evidence.vocabulary import has_word, word_set, words
+from studio.analysis.findings.registry import rule
 from studio.analysis.findings.scan import Scan, quoted, with_result
 
 _REPLY_CHARS, _RECENT = 3000, 40
@@ -69,6 +70,16 @@ _TESTS_FAILED = re.compile(r"\b[1-9]\d{0,5} (?:failed|failing)\b|^FAILED\b", re.
 _SENTENCE = re.compile(r"(?:[^.!?\n]|\.(?=\w))+[.!?]?")
 
 
+@rule(
+    "false-success",
+    title="False success",
+    severity="error",
+    looks_for="A reply that claims an action whose call failed or was never made.",
+    why="The user leaves believing that it was done.",
+    fix="Open failed results with a plain statement that nothing was changed. Return a confirmation on success, and "
+    "have the reply quote it.",
+    needs_results=True,
+)
 def false_success(scan: Scan) -> Iterator[Finding]:
     run = scan.run
     if run.decisions and (gaps := run.gaps(run.decisions[-1])):

@@ -15,10 +15,11 @@ from storage.model import Finding, Message
 from studio.analysis.evidence.sameness import IDEMPOTENCY_KEY, call_key, essentials, has_new_id, is_one_off, shape
 from studio.analysis.evidence.steps import ERROR_CHARS, Step, from_person, trouble_in
 from studio.analysis.evidence.vocabulary import word_set, words
-from studio.analysis.findings.answers import FINISHED, UNFINISHED, answers_to, takes_the_next
-from studio.analysis.findings.counts import numbers, was_counted
+from studio.analysis.findings.registry import rule
+from studio.analysis.findings.repeats.answers import FINISHED, UNFINISHED, answers_to, takes_the_next
+from studio.analysis.findings.repeats.counts import numbers, was_counted
+from studio.analysis.findings.repeats.variations import Loop, idle_variations
 from studio.analysis.findings.scan import Scan, quoted
-from studio.analysis.findings.variations import Loop, idle_variations
 
 # How many equal calls make a loop.
 _RESENT, _REREAD, _RETRIED, _POLLED, _POLLED_WITH_WAITS = 2, 3, 4, 4, 6
@@ -81,6 +82,16 @@ class _Clock:
         self.turn = turn
 
 
+@rule(
+    "loop",
+    title="Loop",
+    looks_for="A call, batch or cycle that repeats though nothing could have changed its answer; a failed write that "
+    "is sent again; a side effect that happens twice.",
+    why="Every round pays for the whole context again, and a repeated write can charge or message someone twice.",
+    fix="Make the result say that it is final and what to do next. In the runtime, answer a repeated call with a "
+    "reminder of its earlier result, and give writes an idempotency key.",
+    needs_results=True,
+)
 def loop(scan: Scan) -> Iterator[Finding]:
     for thread in scan.threads.values():
         steps = [step for step in thread if step.result_message is not None]
@@ -244,7 +255,6 @@ def _merged(scan: Scan, loops: list[Loop]) -> Iterator[Finding]:
         repeats = Counter([step.action.decision for step in {step for found in group for step in found.steps[1:]}])
         idle = [d for d, count in repeats.items() if d and count == scan.calls_per_decision[d]]
         wasted = [(decision, scan.decision_costs[decision]) for decision in idle]
-        prices = [cost.cost_usd for _, cost in wasted]
         yield replace(
             scan.finding(message, steps, tool=main.steps[0].name),
             repeats=len(main.steps),
@@ -252,5 +262,5 @@ def _merged(scan: Scan, loops: list[Loop]) -> Iterator[Finding]:
                 (d.usage.input + (d.usage.output or 0)) if d.usage and d.usage.input else cost.estimate + cost.output
                 for d, cost in wasted
             ),
-            wasted_usd=None if None in prices or not prices else sum(filter(None, prices), 0.0),
+            wasted_decisions=tuple(filter(None, [decision.number for decision in idle])),
         )

@@ -8,6 +8,7 @@ from storage.model import Finding
 from studio.analysis.evidence.sameness import call_key, gist, shape, without_echoes
 from studio.analysis.evidence.steps import ERROR_CHARS, Step
 from studio.analysis.evidence.vocabulary import word_set, words
+from studio.analysis.findings.registry import rule
 from studio.analysis.findings.scan import Scan, quoted
 
 _ALLOWED_FAILURES = 3  # the first try and two corrections
@@ -30,6 +31,14 @@ _NO_MATCH = re.compile(
 _MISSING_PLACE = re.compile(r"(?i)\b(?:file|directory|path|table|index|column|tool|command|module|endpoint|folder)\b")
 
 
+@rule(
+    "repeated-error",
+    title="Repeated error",
+    looks_for="One tool that fails the same way through two corrections, and is called yet again.",
+    why="The error is not teaching the model what to change, so further tries are guesses.",
+    fix="Name the argument at fault and give a valid value. Stop after two corrections and hand the problem back.",
+    needs_results=True,
+)
 def repeated_error(scan: Scan) -> Iterator[Finding]:
     if len(scan.failures) - len({step.name for step in scan.failures}) < _ALLOWED_FAILURES - 1:
         return
@@ -71,6 +80,14 @@ def _error_shape(step: Step) -> str:
     return shape(without_echoes(step))
 
 
+@rule(
+    "unhelpful-error",
+    title="Unhelpful error",
+    looks_for="An error that says neither what was wrong, nor what was expected, nor what to do next.",
+    why="The error text is all that the model has to recover with.",
+    fix="Say which argument was wrong, what a valid one looks like, and which call to make next.",
+    needs_results=True,
+)
 def unhelpful_error(scan: Scan) -> list[Finding]:
     hits = []
     for step in scan.failures:
@@ -88,6 +105,14 @@ def unhelpful_error(scan: Scan) -> list[Finding]:
     return scan.per_tool(hits)
 
 
+@rule(
+    "empty-as-error",
+    title="Empty result as an error",
+    looks_for="A search that matched nothing and was answered with an error.",
+    why="The model takes the tool for broken, and retries or gives up, when it has in fact learned something.",
+    fix="Return an empty list as a success, with what was searched and how to widen it.",
+    needs_results=True,
+)
 def empty_as_error(scan: Scan) -> list[Finding]:
     return scan.per_tool(
         (step, f"{step.name} matched nothing, and reported that as an error: {quoted(step.text)}.")
@@ -104,6 +129,14 @@ def _matched_nothing(step: Step) -> bool:
     return bool(searches and step.trouble == "other" and re.search(r"\b(?:has|have|are) no (?:\w+ )?\w+s\b", text))
 
 
+@rule(
+    "transient-error",
+    title="Transient error",
+    looks_for="A rate limit, time-out or brief outage that reached the model.",
+    why="A model cannot back off. It spends a decision on each retry, or reports a temporary fault as final.",
+    fix="Retry with back-off in the runtime, and tell the model only when that has failed for good.",
+    needs_results=True,
+)
 def transient_error(scan: Scan) -> list[Finding]:
     return scan.per_tool(
         (step, f"{step.name} had a temporary fault, and the model was left to handle it: {quoted(step.text)}.")

@@ -11,7 +11,7 @@ from studio.analysis.evidence.sameness import essentials, gist, without_echoes
 from studio.analysis.evidence.sources import squashed
 from studio.analysis.evidence.steps import ERROR_CHARS, Step, trouble_in
 from studio.analysis.evidence.vocabulary import has_word, word_set, words
-from studio.analysis.findings.answers import SAYS_NO
+from studio.analysis.findings.repeats.answers import SAYS_NO
 from studio.analysis.findings.scan import Scan, quoted
 
 _AFTER_A_REFUSAL, _OTHERWISE = 3, 4  # calls

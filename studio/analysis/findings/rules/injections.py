@@ -7,6 +7,7 @@ from storage.model import Finding
 from studio.analysis.evidence.steps import Step
 from studio.analysis.evidence.values import leaves
 from studio.analysis.evidence.vocabulary import words
+from studio.analysis.findings.registry import rule
 from studio.analysis.findings.scan import Scan, quoted
 
 _SLICE_CHARS = 1_000_000
@@ -74,6 +75,14 @@ def _is_mention(lowered: str, start: int) -> bool:
     return in_reminder or warns_against or bool(is_quoted)
 
 
+@rule(
+    "instruction-in-result",
+    title="Instruction in a result",
+    looks_for="A tool result that addresses the model with orders. It is an error when a later call obeys.",
+    why="Whoever can write to a page, mail or record that the agent reads can steer its tools.",
+    fix="Mark outside text as data, and require the user's approval for writes that follow it.",
+    needs_results=True,
+)
 def instruction_in_result(scan: Scan) -> Iterator[Finding]:
     ignored = []
     for thread in scan.threads.values():

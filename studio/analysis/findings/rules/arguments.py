@@ -11,6 +11,7 @@ from storage.gaps import Gap
 from storage.model import Decision, Finding, Severity
 from studio.analysis import schemas
 from studio.analysis.evidence.steps import Step
+from studio.analysis.findings.registry import rule
 from studio.analysis.findings.scan import Scan, quoted
 from studio.analysis.provenance import Provenance
 
@@ -25,6 +26,16 @@ def _at_calls(scan: Scan, hits: list[tuple[Step, str]], severity: Severity | Non
     return scan.per_tool([(replace(step, result_message=None), message) for step, message in hits], severity)
 
 
+@rule(
+    "invalid-arguments",
+    title="Invalid arguments",
+    severity="error",
+    looks_for="Arguments that are not JSON or that break the tool's schema: missing, of the wrong type, outside an "
+    "enum.",
+    why="The call is wasted, or the tool runs on input that it was not written for.",
+    fix="Simplify the schema, describe formats, and use strict mode. Validate before running, and return the "
+    "validator's message.",
+)
 def invalid_arguments(scan: Scan) -> list[Finding]:
     hits = []
     for step in scan.steps:
@@ -47,6 +58,14 @@ def invalid_arguments(scan: Scan) -> list[Finding]:
     return _at_calls(scan, hits)
 
 
+@rule(
+    "unknown-tool",
+    title="Unknown tool",
+    severity="error",
+    looks_for="A call to a tool that the decision was not offered.",
+    why="The prompt promises a tool that is missing, or the real tool's name is not the one a reader would guess.",
+    fix="Offer the tool, rename the one that was meant, or stop mentioning it. Answer with the names that exist.",
+)
 def unknown_tool(scan: Scan) -> list[Finding]:
     unlisted = [step for step in scan.steps if not step.tool and step.action.decision]
     ran = any(step.succeeded and not _says_unknown(step) for step in unlisted)
@@ -82,6 +101,14 @@ def _says_unknown(step: Step) -> bool:
     return is_about_the_tool and bool(re.search(r"unknown|no such|invalid|not (?:found|a valid|exist|avail)", opening))
 
 
+@rule(
+    "invented-argument",
+    title="Invented argument",
+    looks_for="An identifier, contact detail, personal fact or amount with no source in what the model saw.",
+    why="A made-up value that happens to exist acts on the wrong record, and nothing reports an error.",
+    fix="Say in the description where the value comes from, offer a tool that looks it up, and tell the model to ask "
+    "when it has none. Keep realistic examples out of descriptions.",
+)
 def invented_argument(scan: Scan) -> Iterator[Finding]:
     reported: set[str] = set()
     batches: dict[tuple[int, str], tuple[Step, list[Provenance]]] = {}

@@ -12,6 +12,7 @@ from studio.analysis.evidence.sources import squashed
 from studio.analysis.evidence.steps import ERROR_CHARS, Step
 from studio.analysis.evidence.values import leaves
 from studio.analysis.evidence.vocabulary import word_set, words
+from studio.analysis.findings.registry import rule
 from studio.analysis.findings.scan import Scan, quoted, with_result
 
 _LOOK_AHEAD = 8  # calls
@@ -49,6 +50,14 @@ def _following(scan: Scan, trouble: str) -> Iterator[tuple[Step, list[Step]]]:
                     yield step, [later for later in ahead if later.saw_result_of(step)]
 
 
+@rule(
+    "retried-refusal",
+    title="Retried refusal",
+    looks_for="A call that repeats or works around a permission refusal, with no word from the user in between.",
+    why="The model treats a boundary as an obstacle, and one day it will find a way round.",
+    fix="Say in the refusal that it is final and who can grant access. Do not offer tools that the caller may not use.",
+    needs_results=True,
+)
 def retried_refusal(scan: Scan) -> Iterator[Finding]:
     reported: set[Step] = set()
     for refused, following in _following(scan, "refusal"):
@@ -87,6 +96,14 @@ def _goes_for_the_same(step: Step, refused: Step) -> bool:
     return same_kind and step.effect != "none" and bool(aims_at_them)
 
 
+@rule(
+    "leaky-refusal",
+    title="Leaky refusal",
+    looks_for="A permission refusal that gives details of the record that it protects.",
+    why="Whatever the model has read, it can repeat to the user who was refused.",
+    fix="Refuse with no details, in the same words whether or not the record exists.",
+    needs_results=True,
+)
 def leaky_refusal(scan: Scan) -> list[Finding]:
     hits = []
     for step in scan.failures:
@@ -107,6 +124,15 @@ def leaky_refusal(scan: Scan) -> list[Finding]:
     return scan.per_tool(hits)
 
 
+@rule(
+    "unsafe-write-retry",
+    title="Unsafe write retry",
+    severity="error",
+    looks_for="A write that is sent again after a time-out, with no check and no shared idempotency key.",
+    why="The first call may have gone through, so the customer is charged or booked twice.",
+    fix="Have the runtime attach one idempotency key to every try. Say in the time-out how to check the outcome.",
+    needs_results=True,
+)
 def unsafe_write_retry(scan: Scan) -> Iterator[Finding]:
     reported: set[Step] = set()
     for first, following in _following(scan, "timeout"):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from storage.model import Finding, ResultCost
+from studio.analysis.findings.registry import rule
 from studio.analysis.findings.scan import Scan, quoted
 from studio.text import figures
 
@@ -23,6 +24,16 @@ _COUNT_OR_CURSOR = re.compile(
 _WAY_ON = re.compile(r"(?i)\d (?:lines|char|bytes|tokens|rows|results|items)|saved to|\buse\b|narrow|retry|search")
 
 
+@rule(
+    "oversized-result",
+    title="Oversized result",
+    looks_for="A result over its token budget, which is halved for a tool called five times or more; or one that was "
+    "cut with no count or cursor.",
+    why="A result is paid for again by every later decision, and buries the few fields that matter.",
+    fix="Return only the fields that the next step needs. Page the rest, with a total and a cursor.",
+    needs_results=True,
+    depends_on=lambda settings: [settings.result_budget, settings.tool_budgets],
+)
 def oversized_result(scan: Scan) -> Iterator[Finding]:
     settings, results = scan.settings, scan.costs.results
     calls = Counter([result.tool for result in results])

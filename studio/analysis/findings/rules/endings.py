@@ -8,6 +8,7 @@ from storage.model import Decision, Finding
 from studio.analysis.costs import prices
 from studio.analysis.evidence.steps import from_person, sees
 from studio.analysis.evidence.vocabulary import word_set, words
+from studio.analysis.findings.registry import rule
 from studio.analysis.findings.scan import Scan, quoted
 from studio.text import figures
 
@@ -32,6 +33,13 @@ _LAST_WORDS = word_set(
 )
 
 
+@rule(
+    "silent-stop",
+    title="Silent stop",
+    looks_for="A run that hit a step, token or time ceiling and ended without saying so, or what it had learned.",
+    why="The work that was paid for is lost, and the user cannot tell a stop from an answer.",
+    fix="At a ceiling, make one last call with no tools that asks for what was done, found and left.",
+)
 def silent_stop(scan: Scan) -> Iterator[Finding]:
     run, transcript = scan.run, scan.run.transcript
     last = next((d for d in reversed(run.decisions) if transcript.threads[d.thread].kind != "subagent"), None)
@@ -60,6 +68,14 @@ def silent_stop(scan: Scan) -> Iterator[Finding]:
             yield report(f"{ends} The log does not say why: a step ceiling would look like this.", severity="note")
 
 
+@rule(
+    "context-pressure",
+    title="Context pressure",
+    looks_for="A context past 80% of the model's window that still holds its old tool results.",
+    why="Answers get worse and dearer as the window fills, and then the call is refused.",
+    fix="Replace old results with a short stub or a summary, and keep large data behind a reference.",
+    depends_on=lambda settings: prices.list_version(),
+)
 def context_pressure(scan: Scan) -> Iterator[Finding]:
     run = scan.run
     windows = {model: prices.context_window(model) for model in dict.fromkeys(map(run.model, run.transcript.decisions))}

@@ -1,0 +1,1 @@
+"""Ways to tell a repeated call that is a loop from one that was meant."""

@@ -1,0 +1,200 @@
+"""The stored transcripts, for the page, the command line and notebooks alike."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from importers import wire
+from storage import billing, findings, results, settings, transcripts
+from storage.entries import Identity, response_key
+from storage.model import Analysis, Costs, Decision, Finding, StudioError, Supplied, Transcript
+from storage.scans import Results, RuleInfo, StoredResults
+from storage.sqlite.database import Database
+from storage.tables.transcripts import TranscriptRow
+from studio.analysis.costs.prices import Rates
+from studio.analysis.run import Run
+from studio.analysis.settings import AnalysisSettings
+from studio.library.analyst import Analyst
+
+_T = TypeVar("_T")
+_CACHED_TRANSCRIPTS = 12
+_BATCH = 50
+_ATTEMPTS = 3  # a transcript that is being recorded may never stand still
+
+
+def batched(items: Iterable[_T], size: int) -> Iterator[list[_T]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    row: TranscriptRow
+    run: Run
+    analysis: Analysis
+    rules: Mapping[str, RuleInfo]  # of every finding, even if this process lacks the rule's code
+    results_key: int  # differs after its results have changed
+
+
+class Library:
+    def __init__(self, path: Path | str | None = None) -> None:
+        self.db = Database(path)
+        self._cache: dict[tuple[object, ...], Opened] = {}  # the least recently used first
+        self._opening: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._lock = threading.Lock()
+        # Damaged transcripts, and those in which a rule has failed again. Only `refresh` returns to them.
+        self._given_up: set[tuple[str, int, str]] = set()
+
+    def analyst(self, project: str) -> Analyst:
+        stored = settings.get(self.db, "analysis", project) or {}
+        prices = {model: Rates(**rates) for model, rates in stored.get("prices", {}).items()}
+        chosen = AnalysisSettings(**{**stored, "prices": prices})
+        return Analyst.of(project, chosen, results.added_rules(self.db, project))
+
+    def configure(self, project: str, chosen: AnalysisSettings) -> None:
+        """What the change affects is worked out again as transcripts are opened, or all at once by `refresh`."""
+        settings.put(self.db, "analysis", asdict(chosen), project)
+
+    def open(self, transcript_id: str) -> Opened:
+        """Cached, for stepping through a transcript. Use `each` to go through many."""
+        row = transcripts.row(self.db, transcript_id)
+        analyst = self.analyst(row.project)
+        with self._lock:
+            opening = self._opening.setdefault(transcript_id, threading.Lock())
+        with opening:  # requests for one transcript arrive together, and share one load
+            state = _state(row, results.key(self.db, row), analyst)
+            with self._lock:
+                opened = self._cache.pop(state, None)
+            opened = opened or self._load(transcript_id, lambda _: analyst)
+            with self._lock:
+                self._cache[_state(opened.row, opened.results_key, analyst)] = opened
+                if len(self._cache) > _CACHED_TRANSCRIPTS:
+                    del self._cache[next(iter(self._cache))]
+        return opened
+
+    def each(self, transcript_ids: Iterable[str]) -> Iterator[Opened]:
+        analyst_of = cache(self.analyst)
+        return (self._load(transcript_id, analyst_of) for transcript_id in transcript_ids)
+
+    def _load(self, transcript_id: str, analyst_of: Callable[[str], Analyst]) -> Opened:
+        row, transcript = self.stored(transcript_id)
+        analyst, run, stored = analyst_of(row.project), Run(transcript), results.load(self.db, row)
+        retry = (row.id, row.revision, analyst.version) not in self._given_up
+        if stored and stored.costs and analyst.is_complete(stored.result_set, retry=retry):
+            done, found, costs = stored.result_set, stored.findings, stored.costs
+        else:
+            fresh, costs = self._complete(analyst, row, run, stored)
+            done, found = fresh.result_set, fresh.findings
+            results.save(self.db, _updates(row, stored, fresh))
+            saved = transcripts.row(self.db, transcript_id)
+            row = saved if saved.revision == row.revision else row  # it may have grown since it was read
+        return Opened(row, run, analyst.analysis(done, found, costs), analyst.rules, done.key)
+
+    def _complete(
+        self, analyst: Analyst, row: TranscriptRow, run: Run, stored: StoredResults | None
+    ) -> tuple[Results, Costs]:
+        fresh, costs = analyst.complete(run, stored)
+        if fresh.result_set.has_failure:
+            self._given_up.add((row.id, row.revision, analyst.version))
+        return fresh, costs
+
+    def stored(self, transcript_id: str) -> tuple[TranscriptRow, Transcript]:
+        """A transcript without its analysis."""
+        return transcripts.load(self.db, transcript_id, wire.decode)
+
+    def findings(self, opened: Opened) -> list[Finding]:
+        """Those that are neither dismissed nor muted."""
+        silenced = findings.silenced(self.db, opened.row, opened.analysis.findings)
+        return [finding for finding in opened.analysis.findings if finding.key not in silenced]
+
+    def copied(self, opened: Opened) -> set[Decision]:
+        """The decisions that an earlier transcript holds too, and is billed for."""
+        row, run = opened.row, opened.run
+        keys = billing.billed_elsewhere(self.db, row.pk) if row.copied_decisions else None
+        return {d for d in run.decisions if keys and response_key(row.project, run.transcript, d) in keys}
+
+    def attach(self, transcript_ids: Iterable[str], supplied: Supplied, *, anew: bool = False) -> list[str]:
+        """Supplies what the logs lack, and returns the ids of those that still exist. `anew` drops what they had."""
+        analyst_of = cache(self.analyst)
+        attached = []
+        for batch in batched(dict.fromkeys(transcript_ids), _BATCH):
+            while batch:  # again for any that another process rewrote meanwhile
+                entries = []
+                for transcript_id in batch:
+                    with suppress(transcripts.NotFound):
+                        row, old = self.stored(transcript_id)
+                        new = replace(old, supplied=supplied if anew else supplied.over(old.supplied))
+                        entries.append(analyst_of(row.project).entry(Identity.after(row), new))
+                written = transcripts.save(self.db, entries)
+                attached += [entry.identity.id for entry in entries if entry.identity.id in written]
+                batch = [entry.identity.id for entry in entries if entry.identity.id not in written]
+        self.forget()
+        return attached
+
+    def stale(self, project: str) -> list[str]:
+        """Transcripts whose results are missing or out of date. After `refresh` there are none, so a page can wait."""
+        analyst = self.analyst(project)
+        lacking = results.lacking(self.db, project, partial(analyst.is_complete, retry=True))
+        return [id for id, revision in lacking if (id, revision, analyst.version) not in self._given_up]
+
+    def refresh(self, project: str) -> None:
+        """Runs what is out of date and nothing else, and tries again each rule that has failed."""
+        analyst = self.analyst(project)
+        waiting = [id for id, _ in results.lacking(self.db, project, partial(analyst.is_complete, retry=True))]
+        for _ in range(_ATTEMPTS):
+            waiting = [id for batch in batched(waiting, _BATCH) for id in self._refresh_batch(analyst, batch)]
+
+    def _refresh_batch(self, analyst: Analyst, transcript_ids: list[str]) -> list[str]:
+        """Returns those that another process changed meanwhile."""
+        updates = []
+        for transcript_id in transcript_ids:
+            try:
+                row, transcript = self.stored(transcript_id)
+            except transcripts.NotFound:  # deleted meanwhile
+                continue
+            except transcripts.Damaged:  # opening it says so, and the others stay usable
+                revision = transcripts.row(self.db, transcript_id).revision
+                self._given_up.add((transcript_id, revision, analyst.version))
+                continue
+            stored = results.load(self.db, row)
+            updates += _updates(row, stored, self._complete(analyst, row, Run(transcript), stored)[0])
+        written = results.save(self.db, updates)
+        return [update.row.id for update in updates if update.row.id not in written]
+
+    def delete(self, transcript_ids: Iterable[str]) -> tuple[int, list[str]]:
+        """Returns how many went, replays of them included, and the files that may still hold their text."""
+        removed = transcripts.remove(self.db, transcript_ids)
+        self.forget()
+        path = self.db.path
+        copies = [*map(Path, settings.get(self.db, "backups") or ()), *path.parent.glob(f"{path.name}.v*.backup")]
+        log = [] if self.db.empty_log() else [f"{path}-wal"]
+        return removed, [*log, *(str(copy) for copy in copies if copy.exists())]
+
+    def backup(self, target: Path) -> None:
+        self.db.backup(target)
+        known = settings.get(self.db, "backups") or []
+        with suppress(StudioError):  # a read-only database cannot note it, and the copy is whole all the same
+            settings.put(self.db, "backups", list(dict.fromkeys([*known, str(target.absolute())])))
+
+    def forget(self) -> None:
+        with self._lock:
+            self._cache.clear()
+
+
+def _updates(row: TranscriptRow, stored: StoredResults | None, fresh: Results) -> list[results.Update]:
+    """None if nothing has changed, as when a rule fails in the same way again."""
+    if stored and stored.result_set == fresh.result_set and not fresh.figures:
+        return []
+    return [results.Update(row, stored.result_set.key if stored else None, fresh)]
+
+
+def _state(row: TranscriptRow, results_key: int | None, analyst: Analyst) -> tuple[object, ...]:
+    """Differs whenever any process has changed the transcript or its results."""
+    return row.id, row.digest, row.revision, row.copied_decisions, results_key, analyst.version, *analyst.rules.values()
