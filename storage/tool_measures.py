@@ -92,7 +92,7 @@ def state(db: Database, project: str) -> str:
     row = TranscriptRow
     latest = select(col(row.id)).where(*_counted(project)).order_by(col(row.pk).desc()).limit(1)
     sums = select(func.count(), func.total(row.pk), func.total(row.revision), func.total(row.carried_tokens))
-    results = select(func.total(ScanRow.result_set), func.total(ScanRow.revision))
+    results = select(func.count(), func.total(ScanRow.result_set)).join(row, IS_CURRENT).where(*_counted(project))
     silenced = (
         select(col(DismissalRow.transcript), col(DismissalRow.key)),
         select(col(MuteRow.rule), col(MuteRow.tool)).filter_by(project=project),

@@ -76,7 +76,7 @@ def test_a_mistyped_database_id_or_project_is_not_a_success(studio, load, tmp_pa
     [opened] = load(conversation())
     typo = tmp_path / "typo.db"
     assert "no database" in studio("backup", tmp_path / "copy.db", "--db", typo, status=1).stderr
-    assert "nothing was checked" in studio("verify", "--db", typo).stderr
+    assert "no database" in studio("verify", "--db", typo, status=1).stdout
     assert not typo.exists()
     assert "typo" in studio("attach", "--model", "m", "--project", "typo", status=1).stderr
     assert studio("delete", opened.row.id, "--project", "other", "--json", status=1).json["deleted"] == 0
