@@ -6,6 +6,7 @@ from importers.values import as_count, as_dict, as_list, as_name, as_text, dig
 from importers.wire.common import (
     Decoded,
     Reply,
+    ToolRules,
     function_fields,
     function_spec,
     joined_text,
@@ -16,12 +17,14 @@ from importers.wire.common import (
 )
 from storage.model import Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolSpec, Usage
 
+TITLE = "Anthropic Messages"
 HISTORY = "messages"
 REQUEST_KEYS = frozenset(
     {"model", "messages", "system", "tools", "tool_choice", "max_tokens", "temperature", "top_p", "top_k"}
     | {"stop_sequences", "thinking", "output_config", "stream", "service_tier", "mcp_servers", "container"}
     | {"context_management", "cache_control"}
 )
+TOOL_RULES = ToolRules("input_schema", needs_schema=True, max_strict_tools=20, strict_mode="no bounds")
 
 # Tools that Anthropic defines and the client runs.
 _BUILTIN_TOOLS = ("bash_", "text_editor_", "computer_", "memory_")

@@ -6,6 +6,7 @@ from importers.values import as_count, as_dict, as_list, as_name, as_text, dig, 
 from importers.wire.common import (
     Decoded,
     Reply,
+    ToolRules,
     function_fields,
     function_spec,
     joined_text,
@@ -15,10 +16,12 @@ from importers.wire.common import (
 )
 from storage.model import Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolSpec, Usage
 
+TITLE = "Bedrock Converse"
 HISTORY = "messages"
 REQUEST_KEYS = frozenset(
     {"modelId", "messages", "system", "toolConfig", "inferenceConfig", "additionalModelRequestFields"}
 )
+TOOL_RULES = ToolRules("inputSchema", "grouped", name_chars=64)
 
 
 def decode(raw: Json) -> Decoded:

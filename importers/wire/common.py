@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 from importers.values import as_text
 from storage.model import Json, JsonObject, Media, Part, Role, Text, ToolResult, ToolSpec, Unknown, Usage
@@ -27,11 +27,40 @@ class Reply:
     stop_reason: str | None = None
 
 
+@dataclass(frozen=True)
+class ToolRules:
+    """What an API demands of tool definitions."""
+
+    schema_key: str
+    layout: Literal["flat", "inside function", "grouped"] = "flat"  # where a definition has its name and schema
+    needs_schema: bool = False
+    name_chars: int = 128
+    name_punctuation: str = "_-"  # what a name may hold besides letters and digits
+    max_tools: int | None = None
+    max_strict_tools: int | None = None
+    own_schema_dialect: bool = False  # it takes a variant of JSON Schema, so the rules below do not apply
+    implies_object_root: bool = False  # unless the schema is strict
+    banned_at_root: tuple[str, ...] = ("oneOf", "anyOf", "allOf")
+    arrays_need_items: bool = False
+    strict_mode: Literal["all required", "no bounds"] | None = None  # what it demands besides closed objects
+
+
+OPENAI_TOOL_RULES = ToolRules(
+    "parameters",
+    implies_object_root=True,
+    banned_at_root=("oneOf", "anyOf", "allOf", "enum", "not"),
+    arrays_need_items=True,
+    strict_mode="all required",
+)
+
+
 class Wire(Protocol):
     """What each API's module provides."""
 
+    TITLE: str
     HISTORY: str  # the request key that holds the messages
     REQUEST_KEYS: frozenset[str]
+    TOOL_RULES: ToolRules
 
     def decode(self, raw: Json) -> Decoded: ...
     def reply(self, response: JsonObject) -> Reply | None: ...

@@ -97,6 +97,16 @@ def api_of_messages(messages: list[Json]) -> Api:
     return _api_shown_by(messages) or "openai-chat"
 
 
+def api_of_tool(definition: Json) -> Api | None:
+    """The API whose shape the definition has. MCP's and a bare function's belong to none."""
+    raw = as_dict(definition)
+    if "function" in raw:
+        return "openai-chat"
+    if raw.get("type") == "function":
+        return "openai-responses"
+    return "anthropic" if "input_schema" in raw else "bedrock" if "toolSpec" in raw else None
+
+
 def _api_of_settings(request: JsonObject) -> Api:
     if {"toolConfig", "inferenceConfig", "modelId"} & request.keys():
         return "bedrock"

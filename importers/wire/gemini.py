@@ -4,14 +4,25 @@ import re
 from collections.abc import Iterable
 
 from importers.values import as_count, as_dict, as_list, as_name, as_text, dig, without
-from importers.wire.common import Decoded, Reply, function_fields, function_spec, joined_text, spoken_by, unknown
+from importers.wire.common import (
+    Decoded,
+    Reply,
+    ToolRules,
+    function_fields,
+    function_spec,
+    joined_text,
+    spoken_by,
+    unknown,
+)
 from storage.model import Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolResult, ToolSpec, Usage
 
+TITLE = "Gemini"
 HISTORY = "contents"
 REQUEST_KEYS = frozenset(
     {"model", "contents", "tools", "systemInstruction", "toolConfig", "generationConfig", "safetySettings"}
     | {"system_instruction", "tool_config", "generation_config", "safety_settings", "cachedContent"}
 )
+TOOL_RULES = ToolRules("parameters", "grouped", name_punctuation="_.:-", own_schema_dialect=True)
 
 _SNAKE = re.compile(r"_([a-z])")
 

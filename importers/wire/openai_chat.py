@@ -5,9 +5,11 @@ an assistant message and `is_error` on a tool message.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from importers.values import as_count, as_dict, as_list, as_name, as_text, dig
 from importers.wire.common import (
+    OPENAI_TOOL_RULES,
     Decoded,
     Reply,
     function_fields,
@@ -20,6 +22,7 @@ from importers.wire.common import (
 )
 from storage.model import Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolSpec, Usage
 
+TITLE = "OpenAI Chat Completions"
 HISTORY = "messages"
 REQUEST_KEYS = frozenset(
     {"model", "messages", "tools", "tool_choice", "functions", "function_call", "parallel_tool_calls"}
@@ -27,6 +30,7 @@ REQUEST_KEYS = frozenset(
     | {"presence_penalty", "frequency_penalty", "response_format", "reasoning_effort", "verbosity"}
     | {"stream", "stream_options", "store", "user", "service_tier", "web_search_options"}
 )
+TOOL_RULES = replace(OPENAI_TOOL_RULES, layout="inside function", name_chars=64, max_tools=128)
 
 
 def decode(raw: Json) -> Decoded:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from importers.values import as_count, as_dict, as_list, as_name, as_text, dig, without
 from importers.wire.common import (
+    OPENAI_TOOL_RULES,
     Decoded,
     Reply,
     function_fields,
@@ -16,12 +17,14 @@ from importers.wire.common import (
 )
 from storage.model import Json, JsonObject, Part, Reasoning, Text, ToolCall, ToolSpec, Usage
 
+TITLE = "OpenAI Responses"
 HISTORY = "input"
 REQUEST_KEYS = frozenset(
     {"model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "temperature", "top_p"}
     | {"max_output_tokens", "max_tool_calls", "reasoning", "text", "truncation", "include", "store", "stream"}
     | {"previous_response_id", "conversation", "service_tier", "user"}
 )
+TOOL_RULES = OPENAI_TOOL_RULES
 
 # Tools that OpenAI defines and the client runs.
 _BUILTIN_TOOLS = frozenset({"local_shell", "shell", "apply_patch", "computer", "computer_use_preview"})

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from importers import wire
 from importers.values import parsed
@@ -181,6 +181,21 @@ class Run:
         if Gap.NO_SYSTEM in decision.gaps or not decision.context:
             return False
         return self.messages[decision.context[0][0]].role == "system"
+
+    def _system_texts(self, decision: Decision) -> list[str]:
+        """The prompt outside the history, then the system messages that open it."""
+        opening = takewhile(lambda index: self.messages[index].role == "system", indexes(decision.context))
+        texts = [self.setup(decision).system, *(self.as_sent(decision, index).text for index in opening)]
+        return [text for text in texts if text]
+
+    def system_prompt(self, decision: Decision) -> str | None:
+        """All of it, or None if the log lacks it."""
+        known = decision.recorded and Gap.NO_SYSTEM not in decision.gaps
+        return "\n\n".join(self._system_texts(decision)) or ("" if known else None)
+
+    def main_prompt(self, decision: Decision) -> str:
+        """The first text of the system prompt, which an edit of it replaces. Any others are edited as messages."""
+        return next(iter(self._system_texts(decision)), "")
 
     def gaps(self, decision: Decision) -> tuple[Gap, ...]:
         """What the model saw and neither the log nor the user has given."""

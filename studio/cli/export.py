@@ -2,13 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from storage.model import StudioError
 from studio.cli.common import Db, Project, open_library, print_json, warn
 from studio.export.formats import SUFFIXES, Format, Table
+from studio.providers import ReplayApi
 from studio.text import figures
 
 app = typer.Typer()
@@ -20,9 +21,7 @@ AlwaysJson = Annotated[bool, typer.Option("--json", hidden=True)]
 def context(
     transcript_id: Annotated[str, typer.Argument(metavar="ID")],
     step: Annotated[str, typer.Argument(metavar="N", help="A decision's number, or a failed call's step, such as f1.")],
-    api: Annotated[
-        Literal["openai-chat", "openai-responses", "anthropic"] | None, typer.Option(help="Translate it to this API.")
-    ] = None,
+    api: Annotated[ReplayApi | None, typer.Option(help="Translate it to this API.")] = None,
     project: Project = "default",
     db: Db = None,
     as_json: AlwaysJson = False,

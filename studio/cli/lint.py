@@ -1,11 +1,11 @@
 """Lint of tool definitions."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from storage.model import SEVERITIES, Severity, StudioError
+from storage.model import SEVERITIES, Api, Severity, StudioError
 from studio.cli.common import AsJson, ToolsFile, print_json, say, warn
 from studio.intake.supplying import read_supplied
 from studio.text.figures import count
@@ -22,7 +22,7 @@ def lint(
     tools: ToolsFile = None,
     system: Annotated[Path | None, typer.Option(metavar="FILE", help="The system prompt.")] = None,
     api: Annotated[
-        Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"] | None,
+        Api | None,
         typer.Option(help="The API that the tools are sent to. [default: the one whose shape they have]"),
     ] = None,
     ignore: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Skip this rule. Can be repeated.")] = None,

@@ -6,12 +6,13 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from storage.model import StudioError
 from studio.cli.common import Db, Project, warn
+from studio.providers.vendors import VendorName
 
 if TYPE_CHECKING:
     from studio.web.recorder_store import Tally
@@ -30,9 +31,7 @@ def record(
     port: Annotated[
         int | None, typer.Option(metavar="N", min=0, max=65535, help=f"[default: {_PORT}, or any with a command]")
     ] = None,
-    api: Annotated[
-        Literal["openai", "anthropic", "gemini"] | None, typer.Option(help="The API that a gateway serves.")
-    ] = None,
+    api: Annotated[VendorName | None, typer.Option(help="The API that a gateway serves.")] = None,
     project: Project = "default",
     db: Db = None,
 ) -> None:

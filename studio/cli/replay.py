@@ -13,6 +13,7 @@ from storage.model import StudioError
 from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, warn
 from studio.intake.supplying import read_supplied
 from studio.jobs.budget import CONCURRENCY, MAX_COST, MAX_SAMPLES, MAX_SECONDS, MAX_STEPS, MAX_TOKENS, Spend
+from studio.providers import ReplayApi
 
 if TYPE_CHECKING:
     from studio.library import Library
@@ -32,9 +33,7 @@ def _finite(value: float | None) -> float | None:
 
 
 EditsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="What to change, as JSON.")]
-ApiName = Annotated[
-    Literal["openai-chat", "openai-responses", "anthropic"] | None, typer.Option(help="[default: the recorded one]")
-]
+ApiName = Annotated[ReplayApi | None, typer.Option(help="[default: the recorded one]")]
 BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="A compatible server, in place of the provider.")]
 KeyName = Annotated[str | None, typer.Option(metavar="NAME", help="The environment variable that holds the key.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="[default: the recorded one]")]
@@ -206,6 +205,7 @@ def test_suite(
     from importers.files import from_paths
     from studio.cli import replay_output as output
     from studio.providers.endpoints import Endpoint, is_loopback
+    from studio.providers.registry import only_api_of
     from studio.replay.experiments import experiments
     from studio.replay.experiments.design import Design, propose
     from studio.replay.suites import suites
@@ -214,8 +214,8 @@ def test_suite(
     if suite.is_dir():
         raise StudioError(f"{suite} is a folder. Name one suite file.")
     lines = suites.read(next(from_paths([suite])), read_supplied(tools, system))
-    if not (api or base_url) and (model or "").startswith("claude"):
-        api = "anthropic"
+    if model and not (api or base_url):
+        api = only_api_of(model)
     endpoint, cap = Endpoint(api, base_url, api_key_env, model, timeout), Spend(max_cost, max_tokens)
     proposal = propose(None, Design("test", _edits(edits), endpoint, samples), [*map(suites.case_of, lines)], cap=cap)
     saved = open_library(db) if save else None

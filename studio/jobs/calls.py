@@ -1,7 +1,6 @@
 """Every paid call of an experiment: priced, admitted under the cap, and retried where that is free."""
 
 import random
-import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -17,23 +16,17 @@ from studio.analysis.costs.estimates import estimator
 from studio.analysis.costs.prices import Rates
 from studio.analysis.run import Run
 from studio.jobs.budget import Budget, Spend
+from studio.providers import models
 from studio.providers.clients import send
 from studio.providers.endpoints import Endpoint
 from studio.providers.errors import ProviderError
-from studio.replay.translate.settings import limit_key
+from studio.providers.registry import limit_key
 
 _ATTEMPTS = 3
 FIRST_PAUSE_SECONDS = 0.5
 _INPUT_MARGIN = 1.5  # for the estimate's error, and the surcharge on writing to a cache
 _DEARER_TERMS = (("service_tier", "priority"), ("speed", "fast"))
 CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "incomplete")
-_LONGEST_REPLIES = (
-    (r"gpt-3\.5|gpt-4-(turbo|\d{4}-)|gpt-4o-2024-05", 4096),
-    (r"gpt-4(-|$)", 8192),
-    (r"gpt-4o", 16_384),
-    (r"gpt-4\.1", 32_768),
-    (r"", 128_000),
-)
 
 
 def unsent(request: JsonObject, api: Api | None = None) -> Run:
@@ -66,7 +59,7 @@ def own_limit(api: Api, request: JsonObject) -> int | None:
 
 def longest_reply(api: Api, request: JsonObject) -> int:
     """Its own output limit, or else the most that its model writes."""
-    return own_limit(api, request) or next(most for name, most in _LONGEST_REPLIES if re.search(name, request["model"]))
+    return own_limit(api, request) or models.longest_reply(request["model"])
 
 
 def limit_for(api: Api, request: JsonObject, limit: int | None) -> JsonObject:

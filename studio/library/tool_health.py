@@ -18,7 +18,7 @@ from studio.analysis.effects import failed
 from studio.analysis.health.ceilings import MEASURES, Ceiling, Measure, ceiling
 from studio.analysis.health.checklist import Item, checklist
 from studio.analysis.health.measures import Health, Version, health, in_order
-from studio.analysis.health.prompts import prompt_version, system_prompt
+from studio.analysis.health.prompts import prompt_version
 from studio.analysis.health.sequences import Sequences
 from studio.analysis.lint import LintFinding
 from studio.analysis.lint.evidence import Evidence
@@ -117,7 +117,7 @@ class Report:
 
     def prompt(self, version: Version) -> str:
         run = self._newest(version.runs)
-        texts = (system_prompt(run, decision) for decision in run.decisions)
+        texts = (run.system_prompt(decision) for decision in run.decisions)
         return next((text for text in texts if text and prompt_version(text) == version.name), "")
 
     def typical_errors(self, tool: str) -> list[str]:

@@ -12,15 +12,13 @@ import httpx2
 
 from importers import wire
 from importers.values import as_dict, parsed
-from storage.model import JsonObject, StudioError
+from storage.model import Api, JsonObject, StudioError
 from studio.providers.endpoints import DUMMY_KEY, Endpoint, is_loopback
 from studio.providers.errors import ProviderError, error_in, refusal
-from studio.replay.translate.models import SAMPLING
+from studio.providers.registry import provider_for
 
 _CONNECT_SECONDS = 10.0
 _MAX_REPLY_BYTES = 64 * 2**20
-# The last version of Anthropic's API that takes a temperature.
-_SAMPLING_VERSION = "2023-06-01"
 # The reasons for which a provider, and not the model, ends a reply.
 _WITHHELD = re.compile(
     r"error|fail|filter|refusal|safety|guardrail|malformed|insufficient|abort|cancel|pause|progress|queued"
@@ -71,21 +69,24 @@ def _failure_within(endpoint: Endpoint, status: int, response: JsonObject, body:
 
 
 def _post(endpoint: Endpoint, key: str, request: JsonObject) -> tuple[int, httpx2.Headers, str]:
+    provider = endpoint.provider
     with _building:
-        sdk, client = _client(endpoint.api == "anthropic", endpoint.root, key, endpoint.hosted, endpoint.timeout)
-    older = endpoint.api == "anthropic" and not request.keys().isdisjoint(SAMPLING)
+        client = _client(provider.api, endpoint.root, key, endpoint.hosted, endpoint.timeout)
     try:
         # The typed methods would reorder the body's keys and reject those that they do not know.
         response = client.post(
             endpoint.path,
             cast_to=httpx2.Response,
             content=json.dumps(request, separators=(",", ":")).encode(),
-            options={"headers": {"anthropic-version": _SAMPLING_VERSION} if older else {}},
+            options={"headers": provider.headers(request)},
         )
-    except sdk.APIStatusError as error:
-        response = error.response
-    except (sdk.APIConnectionError, httpx2.HTTPError) as error:
-        raise _unanswered(endpoint, error.__cause__ if isinstance(error, sdk.APIError) else error) from None
+    except Exception as error:  # each SDK has error classes of its own, around those of httpx
+        response = getattr(error, "response", None)
+        if response is None:
+            cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__
+            if not isinstance(cause, httpx2.HTTPError):
+                raise
+            raise _unanswered(endpoint, cause) from None
     return response.status_code, response.headers, response.text
 
 
@@ -123,7 +124,7 @@ class _Bounded(httpx2.SyncByteStream):
 
 
 @lru_cache(maxsize=16)
-def _client(is_anthropic: bool, root: str, key: str, hosted: bool, timeout: float) -> tuple[Any, Any]:
+def _client(api: Api, root: str, key: str, hosted: bool, timeout: float) -> Any:
     def before(request: httpx2.Request) -> None:
         # The SDKs add headers from the environment, even over an explicit key. Those are for the provider alone.
         if not hosted:
@@ -131,7 +132,7 @@ def _client(is_anthropic: bool, root: str, key: str, hosted: bool, timeout: floa
             request.headers = httpx2.Headers(
                 {"host": request.url.netloc.decode(), "content-length": str(len(request.content))}
                 | {"accept": "application/json", "user-agent": "agent-replay-studio"}
-                | ({"anthropic-version": version} if is_anthropic and version else {})
+                | ({"anthropic-version": version} if version else {})
             )
         request.headers.update({"authorization": f"Bearer {key}", "content-type": "application/json"})
         request.extensions["deadline"] = time.monotonic() + timeout
@@ -145,11 +146,4 @@ def _client(is_anthropic: bool, root: str, key: str, hosted: bool, timeout: floa
         event_hooks={"request": [before], "response": [after]},
     )
     limit = httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
-    options: dict[str, Any] = {"api_key": key, "base_url": root, "timeout": limit, "max_retries": 0}
-    if is_anthropic:
-        import anthropic
-
-        return anthropic, anthropic.Anthropic(**options, http_client=http, open_telemetry=False)
-    import openai
-
-    return openai, openai.OpenAI(**options, http_client=http)
+    return provider_for(api).client(api_key=key, base_url=root, timeout=limit, max_retries=0, http_client=http)

@@ -8,18 +8,11 @@ from urllib.parse import urlsplit
 from storage import settings
 from storage.model import Api, StudioError
 from storage.sqlite.database import Database
+from studio.providers import REPLAY_APIS
+from studio.providers.base import Provider
+from studio.providers.registry import check_api, provider_for
 
-REPLAY_APIS: tuple[Api, ...] = ("openai-chat", "openai-responses", "anthropic")
-API_NAMES: dict[Api, str] = {
-    "openai-chat": "OpenAI Chat Completions",
-    "openai-responses": "OpenAI Responses",
-    "anthropic": "Anthropic Messages",
-    "gemini": "Gemini",
-    "bedrock": "Bedrock Converse",
-}
 DUMMY_KEY = "no-key"
-_HOSTED = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.anthropic.com"}
-_PATHS = {"openai-chat": "/chat/completions", "openai-responses": "/responses", "anthropic": "/v1/messages"}
 
 
 @dataclass(frozen=True)
@@ -31,8 +24,8 @@ class Endpoint:
     timeout: float = 300.0  # seconds for one call
 
     def __post_init__(self) -> None:
-        if self.api is not None and self.api not in REPLAY_APIS:
-            raise StudioError(f"Cannot replay on {self.api!r}. Choose one of: {', '.join(REPLAY_APIS)}.")
+        if self.api is not None:
+            check_api(self.api)
         if self.base_url:
             check_url(self.base_url)
         if self.api_key_env:
@@ -40,23 +33,26 @@ class Endpoint:
 
     def on(self, recorded: Api) -> "Endpoint":
         """With its API settled."""
-        return replace(self, api=self.api or (recorded if recorded in REPLAY_APIS else "openai-chat"))
+        return replace(self, api=self.api or provider_for(recorded).api)
 
     @property
-    def _vendor(self) -> str:
-        return "ANTHROPIC" if self.api == "anthropic" else "OPENAI"
+    def provider(self) -> Provider:
+        """Until the API is settled, that of Chat Completions, which most servers speak."""
+        return provider_for(self.api or "openai-chat")
 
     @property
     def path(self) -> str:
-        return _PATHS[self.api or "openai-chat"]
+        return self.provider.path
 
     @property
     def root(self) -> str:
         """The address that `path` is added to. People paste it with and without that path."""
+        vendor = self.provider.vendor
         # Whoever sets the SDK's address variable keeps that address's key in the SDK's key variable.
-        address = self.base_url or os.environ.get(f"{self._vendor}_BASE_URL") or _HOSTED[self._vendor]
-        address = re.sub(r"(/chat/completions|/responses|/messages)?/*$", "", check_url(address))
-        return address.removesuffix("/v1") if self.api == "anthropic" else address
+        address = check_url(self.base_url or os.environ.get(vendor.address_variables[0]) or vendor.address).rstrip("/")
+        for api in REPLAY_APIS:
+            address = address.removesuffix(provider_for(api).path.removeprefix("/v1"))
+        return address if vendor.address_has_version else address.removesuffix("/v1")
 
     @property
     def destination(self) -> str:
@@ -68,13 +64,13 @@ class Endpoint:
 
     @property
     def hosted(self) -> bool:
-        """Whether this is OpenAI's or Anthropic's own service."""
-        return self.root == _HOSTED[self._vendor]
+        """Whether this is the vendor's own service."""
+        return self.root == self.provider.vendor.address
 
     @property
     def key_variable(self) -> str | None:
         """An address that the user gave gets no key unless they name one for it."""
-        return self.api_key_env or (None if self.base_url else f"{self._vendor}_API_KEY")
+        return self.api_key_env or (None if self.base_url else self.provider.vendor.key_variable)
 
     @property
     def has_key(self) -> bool:

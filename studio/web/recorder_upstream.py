@@ -7,25 +7,18 @@ from urllib.parse import unquote_to_bytes
 import httpx2
 
 from storage.model import StudioError
+from studio.providers.vendors import ANTHROPIC, OPENAI, VENDORS, Vendor, VendorName
 from studio.web.guard import LOOPBACK_HOSTS
-
-_OPENAI, _ANTHROPIC = ("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("ANTHROPIC_BASE_URL",)
-# Only one provider's clients are pointed at a remote upstream, or another provider's key would be sent there.
-_VARIABLES = {"openai": _OPENAI, "anthropic": _ANTHROPIC, "gemini": ("GOOGLE_GEMINI_BASE_URL",)}
-_PROVIDERS = {
-    "api.openai.com": "openai",
-    "api.anthropic.com": "anthropic",
-    "generativelanguage.googleapis.com": "gemini",
-}
 
 
 @dataclass(frozen=True)
 class Upstream:
     url: httpx2.URL
-    clients: tuple[str, ...]  # the variables that point an SDK at the recorder
+    # Whose SDKs are pointed at the recorder: only one's for a remote upstream, or another's key would be sent there.
+    vendors: tuple[Vendor, ...]
 
     @classmethod
-    def at(cls, address: str, api: str | None = None) -> "Upstream":
+    def at(cls, address: str, api: VendorName | None = None) -> "Upstream":
         try:
             url = httpx2.URL(address.strip())
         except httpx2.InvalidURL:
@@ -34,10 +27,11 @@ class Upstream:
             raise StudioError("--upstream is an http or https address, such as https://api.openai.com/v1.")
         if url.userinfo or url.query:
             raise StudioError("--upstream takes no password or query. The agent sends its own key.")
-        api = api or ("openai" if url.path.rstrip("/").endswith("/openai") else _PROVIDERS.get(url.host))
-        if api is None and url.host not in LOOPBACK_HOSTS:
+        api = api or (OPENAI.name if url.path.rstrip("/").endswith("/openai") else None)
+        vendors = tuple(vendor for vendor in VENDORS if (vendor.name == api if api else vendor.host == url.host))
+        if not vendors and url.host not in LOOPBACK_HOSTS:
             raise StudioError(f"Say which API {url.host} serves, with --api, so that only its key is sent there.")
-        return cls(url, _VARIABLES[api] if api else _OPENAI + _ANTHROPIC)
+        return cls(url, vendors or (OPENAI, ANTHROPIC))
 
     @property
     def _base(self) -> bytes:
@@ -59,7 +53,11 @@ class Upstream:
 
     def variables(self, recorder: str) -> dict[str, str]:
         versioned = f"{recorder}/v1" if not self._base or self._base.endswith(b"/v1") else recorder
-        return {name: versioned if name in _OPENAI else recorder for name in self.clients}
+        return {
+            name: versioned if vendor.address_has_version else recorder
+            for vendor in self.vendors
+            for name in vendor.address_variables
+        }
 
     def environment(self, recorder: str, inherited: Mapping[str, str]) -> dict[str, str]:
         """For a command. Its proxy, if it has one, cannot reach the recorder."""

@@ -9,7 +9,7 @@ from storage.profile import Subject, ToolProfile, Use
 from studio.analysis.costs.attribution import estimator_for
 from studio.analysis.costs.estimates import Estimator
 from studio.analysis.effects import failed
-from studio.analysis.health.prompts import prompt_version, system_prompt
+from studio.analysis.health.prompts import prompt_version
 from studio.analysis.health.sequences import path
 from studio.analysis.run import Action, Run, Setup
 from studio.analysis.schemas import Checker, checker
@@ -55,7 +55,7 @@ def _count_decisions(run: Run, uses: dict[Subject, Use]) -> dict[Decision, tuple
     estimator, settings = estimator_for(run), {}
     lists = {setup: _tool_list(setup.tools, estimator) for setup in {setup for setup, _ in alike if setup.tools}}
     for (setup, _), decisions in alike.items():
-        text = system_prompt(run, decisions[0])
+        text = run.system_prompt(decisions[0])
         prompt = uses[Subject("prompt", prompt_version(text))] if text else None
         for use in filter(None, (prompt, uses[lists[setup]] if setup.tools else None)):
             use.decisions += len(decisions)

@@ -5,34 +5,25 @@ from collections import Counter
 from collections.abc import Iterator
 
 from importers.values import as_dict, as_list, dig
+from importers.wire import WIRES
+from importers.wire.common import ToolRules
+from importers.wire.detect import api_of_tool
 from storage.model import Api, Json, JsonObject, ToolSpec
 from studio.analysis.lint.subject import Hit, Subject
 from studio.analysis.lint.wording import clipped, listed
 from studio.analysis.schemas import schema_problems
 
-API_NAMES: dict[Api | None, str] = {
-    "openai-chat": "Chat Completions",
-    "openai-responses": "The Responses API",
-    "anthropic": "Anthropic",
-    "gemini": "Gemini",
-    "bedrock": "Bedrock",
-    None: "A model's API",
-}
-_NAME_CHARS: dict[Api | None, int] = {"openai-chat": 64, "bedrock": 64}
-_SCHEMA_KEYS: dict[Api | None, str] = {
-    "openai-chat": "parameters",
-    "openai-responses": "parameters",
-    "anthropic": "input_schema",
-}
+_ANY_API = ToolRules("parameters")  # what all of them demand
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength")
 
 
 def provider_mismatch(subject: Subject) -> Iterator[Hit]:
-    apis = {subject.api or shaped_for(tool.spec) for tool in subject.tools} - {None}
+    apis = {api for tool in subject.tools if (api := subject.api or api_of_tool(tool.spec.raw))}
     for tool in subject.tools:
         # A definition whose own shape names no API is for that of the others.
-        api = next(iter(apis)) if len(apis) == 1 else shaped_for(tool.spec)
+        api = next(iter(apis)) if len(apis) == 1 else api_of_tool(tool.spec.raw)
         for problem in _shape_problems(tool.spec, api):
             yield tool.hit("error", f"{clipped(tool.name)}: {problem}")
         for problem in definition_problems(tool.spec, api):
@@ -49,48 +40,50 @@ def provider_mismatch(subject: Subject) -> Iterator[Hit]:
         if times > 1:
             yield Hit("error", (name,), f"{times} tools are called {clipped(name)}. Give each its own name.")
     if len(apis) > 1:
-        mixed = listed(sorted(API_NAMES[api] for api in apis))
+        mixed = listed(sorted(WIRES[api].TITLE for api in apis))
         yield Hit("error", (), f"The list mixes the shapes of several APIs ({mixed}). Write them all for one.")
-    if apis == {"openai-chat"} and len(subject.offered) > 128:
-        yield Hit("warning", (), "Chat Completions is reported to refuse more than 128 tools. Offer fewer.")
-    if apis == {"anthropic"} and sum(bool(tool.spec.strict) for tool in subject.tools) > 20:
-        yield Hit("error", (), "Anthropic takes at most 20 strict tools. Turn strict off for some.")
+    elif apis:
+        yield from _too_many(subject, *apis)
 
 
-def shaped_for(spec: ToolSpec) -> Api | None:
-    """The API whose shape the definition has. MCP's and a bare function's belong to none."""
-    raw = as_dict(spec.raw)
-    if "function" in raw:
-        return "openai-chat"
-    if raw.get("type") == "function":
-        return "openai-responses"
-    return "anthropic" if "input_schema" in raw else "bedrock" if "toolSpec" in raw else None
+def _too_many(subject: Subject, api: Api) -> Iterator[Hit]:
+    who, rules = WIRES[api].TITLE, WIRES[api].TOOL_RULES
+    if rules.max_tools and len(subject.offered) > rules.max_tools:
+        yield Hit("warning", (), f"{who} is reported to refuse more than {rules.max_tools} tools. Offer fewer.")
+    if rules.max_strict_tools and sum(bool(tool.spec.strict) for tool in subject.tools) > rules.max_strict_tools:
+        yield Hit("error", (), f"{who} takes at most {rules.max_strict_tools} strict tools. Turn strict off for some.")
 
 
 def _shape_problems(spec: ToolSpec, api: Api | None) -> Iterator[str]:
     raw = as_dict(spec.raw)
-    if api not in _SCHEMA_KEYS or not raw or spec.kind != "function":
+    if api is None or not raw or spec.kind != "function":
         return
-    fields, wanted = as_dict(raw.get("function")) or raw, _SCHEMA_KEYS[api]
-    wrong = [key for key in ("parameters", "input_schema", "inputSchema") if key != wanted and key in fields]
-    if "function" in raw and api != "openai-chat":
-        yield f"{API_NAMES[api]} takes name, description and {wanted} at the top level, not inside “function”."
+    who, rules = WIRES[api].TITLE, WIRES[api].TOOL_RULES
+    if rules.layout == "grouped":
+        return
+    fields, wanted = as_dict(raw.get("function")) or raw, rules.schema_key
+    wrong = [key for key in _SCHEMA_KEYS if key != wanted and key in fields]
+    if "function" in raw and rules.layout == "flat":
+        yield f"{who} takes name, description and {wanted} at the top level, not inside “function”."
     elif wrong and wanted not in fields:
-        yield f"{API_NAMES[api]} takes the schema as {wanted}, not {wrong[0]}. Rename the key."
-    elif api == "openai-chat" and "function" not in raw and "type" in raw:
-        yield "Chat Completions takes name, description and parameters inside “function”. Wrap them."
-    elif api == "anthropic" and wanted not in fields:
-        yield 'Anthropic requires input_schema. For no arguments, use {"type": "object"}.'
+        yield f"{who} takes the schema as {wanted}, not {wrong[0]}. Rename the key."
+    elif rules.layout == "inside function" and "function" not in raw and "type" in raw:
+        yield f"{who} takes name, description and {wanted} inside “function”. Wrap them."
+    elif rules.needs_schema and wanted not in fields:
+        yield f'{who} requires {wanted}. For no arguments, use {{"type": "object"}}.'
 
 
 def definition_problems(spec: ToolSpec, api: Api | None) -> list[str]:
     """Why the API would refuse the tool's name or schema, however the definition is wrapped."""
     if spec.kind not in ("function", "freeform"):
         return []
-    problems, limit, who = [], _NAME_CHARS.get(api, 128), API_NAMES[api]
-    allowed, extra = (r"[\w.:-]", "_ . : and -") if api == "gemini" else (r"[\w-]", "_ and -")
-    if not re.fullmatch(f"{allowed}{{1,{limit}}}", spec.name, re.ASCII):
-        problems.append(f"{who} takes a name of 1 to {limit} characters: letters, digits, {extra}.")
+    who, rules = (WIRES[api].TITLE, WIRES[api].TOOL_RULES) if api else ("A model's API", _ANY_API)
+    problems = []
+    if not re.fullmatch(f"[a-zA-Z0-9{rules.name_punctuation}]{{1,{rules.name_chars}}}", spec.name):
+        *marks, last = list(rules.name_punctuation)
+        problems.append(
+            f"{who} takes a name of 1 to {rules.name_chars} characters: letters, digits, {' '.join(marks)} and {last}."
+        )
     if spec.parameters is None or spec.parameters == {}:
         return problems
     nodes = list(_nodes(spec.parameters))
@@ -99,28 +92,27 @@ def definition_problems(spec: ToolSpec, api: Api | None) -> list[str]:
         return [*problems, f"JSON Schema has no type {listed(unknown)}. Use one of {', '.join(_TYPES)}."]
     if invalid := schema_problems(spec.parameters):
         problems.append(f"The schema is not valid JSON Schema. {invalid[0]}")
-    if not isinstance(root := spec.parameters, dict) or api == "gemini":
+    if not isinstance(root := spec.parameters, dict) or rules.own_schema_dialect:
         return problems
-    is_openai = api in ("openai-chat", "openai-responses")
-    if root.get("type", "object" if is_openai and not spec.strict else None) != "object":
+    if root.get("type", "object" if rules.implies_object_root and not spec.strict else None) != "object":
         problems.append(f'{who} needs "type": "object" at the root of the schema.')
-    if banned := [key for key in ("oneOf", "anyOf", "allOf", *(("enum", "not") * is_openai)) if key in root]:
+    if banned := [key for key in rules.banned_at_root if key in root]:
         problems.append(f"{who} refuses {listed(banned)} at the root of the schema. Move it into a property.")
     bare = [path for path, node, _ in nodes if _is(node, "array") and not node.keys() & {"items", "prefixItems"}]
-    if is_openai and bare:
+    if rules.arrays_need_items and bare:
         problems.append(f"{who} refuses an array without items: {listed(bare)}.")
-    if spec.strict and (is_openai or api == "anthropic"):
-        problems += _strict_problems(nodes, is_openai)
+    if spec.strict and rules.strict_mode:
+        problems += _strict_problems(nodes, who, rules)
     return problems
 
 
-def _strict_problems(nodes: list[tuple[str, JsonObject, int]], is_openai: bool) -> Iterator[str]:
+def _strict_problems(nodes: list[tuple[str, JsonObject, int]], who: str, rules: ToolRules) -> Iterator[str]:
     objects = [(path, node) for path, node, _ in nodes if _is(node, "object")]
     if unclosed := [path or "the root" for path, node in objects if node.get("additionalProperties") is not False]:
         yield f'A strict schema needs "additionalProperties": false on every object: {listed(unclosed)}.'
     names = [(path, node, name) for path, node in objects for name in as_dict(node.get("properties"))]
     optional = [f"{path}.{name}".lstrip(".") for path, node, name in names if name not in as_list(node.get("required"))]
-    if is_openai:
+    if rules.strict_mode == "all required":
         if optional:
             yield f"A strict schema must require every property: {listed(optional)}. Allow null for an optional one."
         limits = {
@@ -130,12 +122,12 @@ def _strict_problems(nodes: list[tuple[str, JsonObject, int]], is_openai: bool) 
         }
     else:
         if refused := [key for _, node, _ in nodes for key in ("oneOf", "not", *_BOUNDS) if key in node]:
-            yield f"Anthropic's strict mode refuses {listed(refused)}. Say it in the description."
+            yield f"In strict mode, {who} refuses {listed(refused)}. Say it in the description."
         references = [(path, node["$ref"]) for path, node, _ in nodes if isinstance(node.get("$ref"), str)]
         if any(
             target == "#" or f"{path}.".startswith(f"{target[2:].replace('/', '.')}.") for path, target in references
         ):
-            yield "Anthropic's strict mode refuses a schema that refers to itself."
+            yield f"In strict mode, {who} refuses a schema that refers to itself."
         unions = sum("anyOf" in node or len(as_list(node.get("type"))) > 1 for _, node, _ in nodes)
         limits = {"optional parameters": (len(optional), 24), "parameters with a union type": (unions, 16)}
     for what, (found, limit) in limits.items():

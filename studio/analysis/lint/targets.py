@@ -9,7 +9,6 @@ from importers.files import InputFile
 from importers.values import as_dict
 from importers.wire import WIRES
 from storage.model import SEVERITIES, Api, JsonObject, Supplied, ToolSpec
-from studio.analysis.health.prompts import system_prompt
 from studio.analysis.lint import LintFinding, lint
 from studio.analysis.lint.evidence import Evidence
 from studio.analysis.run import Run
@@ -36,7 +35,7 @@ def targets_in(run: Run) -> Iterator[Target]:
             api = None if setup.tools_supplied else decision.api
             accepted = decision.error is None and bool(decision.recorded or decision.usage)
             request = {"model": run.model(decision), **decision.request}
-            yield Target(setup.tools, system_prompt(run, decision), api, request, accepted)
+            yield Target(setup.tools, run.system_prompt(decision), api, request, accepted)
 
 
 def lint_all(targets: Iterable[Target], evidence: Evidence, *, defaults: bool = False) -> list[LintFinding]:
@@ -61,7 +60,7 @@ def read_targets(
         logged.update({target.key: target for target in targets_in(run)})
         if run.decisions:
             evidence.add(found.transcript.source_id or str(found.position), run)
-            last_system = system_prompt(run, run.decisions[-1])
+            last_system = run.system_prompt(run.decisions[-1])
     by_name = {file.name: file for file in files}
     listed = [_listed(report, by_name.get(report.path), last_system) for report in reports if report.tools]
     targets = listed or list(logged.values()) or ([Target(supplied.tools, last_system)] if supplied.tools else [])
@@ -74,5 +73,5 @@ def _listed(report: FileReport, file: InputFile | None, system: str | None) -> T
     if file and not report.problems:
         with file.open() as stream:
             request = as_dict(next(containers.records(stream, report)).value)
-    stated = WIRES["anthropic"].system(request) or WIRES["openai-responses"].system(request)
+    stated = next(filter(None, (api.system(request) for api in WIRES.values())), None)
     return Target(tuple(report.tools), stated or system, request=request)

@@ -10,7 +10,7 @@ from storage.sqlite.database import Database
 from storage.tables.edit_sets import EditSetRow
 from storage.tables.transcripts import TranscriptRow
 from studio.replay.edits.model import Edits
-from studio.replay.translate.tools import standard_schema
+from studio.replay.planning.schemas import standard_schema
 
 remove = edit_sets.remove
 
@@ -37,7 +37,7 @@ def drafts(db: Database, project: str, limit: int) -> list[Edits]:
 def definitions(tools: Iterable[ToolSpec], recorded: Api, api: Api) -> list[JsonObject]:
     """The value of `tools` in a request to `api`. Tools that only a provider can define are left out."""
     functions = [tool for tool in tools if tool.kind == "function"]
-    if recorded == "gemini" != api:
+    if recorded != api and wire.WIRES[recorded].TOOL_RULES.own_schema_dialect:
         functions = [replace(tool, parameters=standard_schema(tool.parameters)) for tool in functions]
     request = wire.WIRES[api].with_tools({}, functions)
     entries: list[JsonObject] = request.get("toolConfig", request)["tools"]

@@ -17,7 +17,7 @@ from studio.library import Library, Opened
 from studio.providers.endpoints import Endpoint
 from studio.replay.edits.model import Edits
 from studio.replay.experiments.expectations import Expectation, finds_from, rule_ids
-from studio.replay.planning.plan import Plan, fitted, plan, system_prompt
+from studio.replay.planning.plan import Plan, fitted, plan
 from studio.replay.playback.recorded_results import Recording
 from studio.replay.playback.samples import Arm
 from studio.text import figures
@@ -178,7 +178,7 @@ class Proposal:
     @cached_property
     def changes(self) -> list[str]:
         """To the requests, besides the edit."""
-        return _counted([[*each.plan.changes, *_limit_set(each)] for each in self.cases])
+        return _counted([[*map(str, each.plan.changes), *_limit_set(each)] for each in self.cases])
 
     @property
     def samples(self) -> int:
@@ -201,7 +201,7 @@ class Proposal:
         arm, parts = self.design.arms[-1], set[str]()
         for each in self.cases:
             request = each.request(arm)
-            prompt = each.edits.system if each.edits.system is not None else system_prompt(each.run, each.decision)
+            prompt = each.edits.system if each.edits.system is not None else each.run.main_prompt(each.decision)
             parts |= {str(request["model"]), prompt, *(tool.definition for tool in each.tools(arm).values())}
         return digest(to_json(sorted(parts)))[:8]
 

@@ -1,28 +1,30 @@
 """Applies edits to a request."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 from importers.values import as_list
 from storage.model import Json, StudioError, Text, ToolCall, ToolResult, ToolSpec
 from studio.analysis.lint.provider_rules import definition_problems
 from studio.analysis.schemas import argument_problems
+from studio.providers.draft import Draft, Tool, Turn, spread
+from studio.providers.recorded_settings import OUTPUT_LIMITS
+from studio.providers.registry import limit_key
 from studio.replay.edits.model import Edits, ToolEdit
 from studio.replay.edits.trimming import PRUNED, trimmed_for
-from studio.replay.translate.pairing import Slot, paired
-from studio.replay.translate.settings import OUTPUT_LIMITS, limit_key
-from studio.replay.translate.working import Tool, Turn, Working, spread
+from studio.replay.planning.pairing import Slot, paired
 
 NOT_SETTINGS = ("model", "messages", "input", "tools", "functions", "system", "instructions")
 
 
-def apply_to_history(work: Working, edits: Edits) -> None:
+def apply_to_history(draft: Draft, edits: Edits) -> None:
     """Comes before the history is fitted, while each turn is still one recorded message."""
     if edits.system is not None:
-        _set_system(work, edits.system)
-    turns = {turn.index: turn for turn in work.turns}
+        _set_system(draft, edits.system)
+    turns = {turn.index: turn for turn in draft.turns}
     if missing := sorted({*edits.messages, *(place.message for place in edits.results)} - turns.keys()):
         raise StudioError(f"Message {missing[0]} is not in what this decision saw. Remove that edit.")
-    answers = paired(work.turns)
+    answers = paired(draft.turns)
     tools = {answer: call.part.name for call, answer in answers.items() if isinstance(call.part, ToolCall)}
     for place, edit in edits.results.items():
         found = list(turns[place.message].each(ToolResult))[place.nth : place.nth + 1]
@@ -31,7 +33,7 @@ def apply_to_history(work: Working, edits: Edits) -> None:
         position, result = found[0]
         text, is_error = edit.applied(result.text, result.is_error)
         turns[place.message].parts[position] = replace(result, text=text, is_error=is_error)
-    results = list(work.each(ToolResult))
+    results = list(draft.each(ToolResult))
     pruned = 0 if edits.keep_results is None else len(results) - edits.keep_results
     for number, (turn, position, result) in enumerate(results):
         if number >= pruned:
@@ -43,21 +45,24 @@ def apply_to_history(work: Working, edits: Edits) -> None:
         if new_text is not None:
             _set_text(turns[index], new_text)
     if removed := {turns[index] for index, text in edits.messages.items() if text is None}:
-        _remove(work, removed, answers)
+        _remove(draft, removed, answers)
 
 
-def _remove(work: Working, removed: set[Turn], answers: dict[Slot, Slot | None]) -> None:
+def _remove(draft: Draft, removed: set[Turn], answers: dict[Slot, Slot | None]) -> None:
     for call, answer in answers.items():
         if answer and call.turn in removed:
             answer.put(None)
-    work.turns = [turn for turn in work.turns if turn not in removed]
+    draft.turns = [turn for turn in draft.turns if turn not in removed]
 
 
-def _set_system(work: Working, text: str) -> None:
-    if work.system is None and work.turns and work.turns[0].role == "system":
-        _set_text(work.turns[0], text)
+def _set_system(draft: Draft, text: str) -> None:
+    """In place of `Run.main_prompt`."""
+    opening = takewhile(lambda turn: turn.role == "system", draft.turns)
+    main = next((turn for turn in opening if any(part.text for _, part in turn.each(Text))), None)
+    if draft.system is None and main:
+        _set_text(main, text)
     else:
-        work.system = text or None
+        draft.system = text or None
 
 
 def _set_text(turn: Turn, text: str) -> None:
@@ -72,23 +77,23 @@ def _set_text(turn: Turn, text: str) -> None:
         turn.parts.insert(0, Text(text))
 
 
-def apply_to_tools(work: Working, edits: Edits) -> dict[str, str]:
+def apply_to_tools(draft: Draft, edits: Edits) -> dict[str, str]:
     """Returns the name that each merged tool's calls now go by."""
-    by_name = {tool.recorded.name: tool for tool in reversed(work.tools) if tool.recorded}
+    by_name = {tool.recorded.name: tool for tool in reversed(draft.tools) if tool.recorded}
     for name, edit in edits.tools.items():
         tool = by_name.get(name)
         if tool is None and (edit is None or edit.existing or edit.merge_into):
             known = ", ".join(sorted(by_name)[:30]) or "none; attach the tool definitions first"
             raise StudioError(f"This decision was not offered a tool called {name}. Its tools: {known}.")
         if tool is None:
-            work.tools.append(tool := Tool(None, ToolSpec(name)))
+            draft.tools.append(tool := Tool(None, ToolSpec(name)))
             by_name[name] = tool
-        tool.spec = None if edit is None or edit.merge_into else _rewritten(work, tool, edit)
-    names = [spec.name for spec in work.offered]
+        tool.spec = None if edit is None or edit.merge_into else _rewritten(draft, tool, edit)
+    names = [spec.name for spec in draft.offered]
     for key in edits.tools:
         if (spec := by_name[key].spec) and names.count(spec.name) > 1:
             raise StudioError(f"Two tools would be called {spec.name}. Choose another name, or merge them.")
-    targets = {spec.name: spec for spec in work.offered} | {name: t.spec for name, t in by_name.items() if t.spec}
+    targets = {spec.name: spec for spec in draft.offered} | {name: t.spec for name, t in by_name.items() if t.spec}
     merged = {name: edit.merge_into for name, edit in edits.tools.items() if edit and edit.merge_into}
     for name, target in merged.items():
         if target not in targets:
@@ -96,7 +101,7 @@ def apply_to_tools(work: Working, edits: Edits) -> dict[str, str]:
     return {name: targets[target].name for name, target in merged.items()}
 
 
-def _rewritten(work: Working, tool: Tool, edit: ToolEdit) -> ToolSpec:
+def _rewritten(draft: Draft, tool: Tool, edit: ToolEdit) -> ToolSpec:
     before = tool.spec
     if before is None or before.kind in ("builtin", "provider"):
         name = tool.recorded.name if tool.recorded else ""
@@ -104,26 +109,26 @@ def _rewritten(work: Working, tool: Tool, edit: ToolEdit) -> ToolSpec:
     if before.kind == "freeform" and edit.parameters is not None:
         raise StudioError(f"{before.name} takes plain text, so it has no parameters to edit.")
     after = edit.applied(before)
-    known = definition_problems(before, work.api) if tool.recorded else []
-    if problems := [problem for problem in definition_problems(after, work.api) if problem not in known]:
+    known = definition_problems(before, draft.api) if tool.recorded else []
+    if problems := [problem for problem in definition_problems(after, draft.api) if problem not in known]:
         raise StudioError(f"The edited tool {after.name or before.name} would be refused. {' '.join(problems)}")
     examples = as_list(before.raw.get("input_examples")) if isinstance(before.raw, dict) else []
     if edit.parameters is not None and any(argument_problems(after.parameters, each) for each in examples):
         after = replace(after, raw={key: value for key, value in before.raw.items() if key != "input_examples"})
-        work.changes.add(f"Left out the input examples of {after.name}, which do not fit its edited schema.")
+        draft.changes.add(f"Left out the input examples of {after.name}, which do not fit its edited schema.")
     return after
 
 
-def apply_to_settings(work: Working, edits: Edits) -> dict[str, Json]:
+def apply_to_settings(draft: Draft, edits: Edits) -> dict[str, Json]:
     """Returns the settings under the names that they were given in the request."""
     chosen = {}
     for name, value in edits.settings.items():
         if name in NOT_SETTINGS:
             raise StudioError(f"'{name}' is not a setting. Edit it under its own key.")
-        key = limit_key(work.api, work.body) if name in OUTPUT_LIMITS else name
+        key = limit_key(draft.api, draft.body) if name in OUTPUT_LIMITS else name
         chosen[key] = value
         if value is None:
-            work.body.pop(key, None)
+            draft.body.pop(key, None)
         else:
-            work.body[key] = value
+            draft.body[key] = value
     return chosen

@@ -11,14 +11,17 @@ from importers.values import as_list, as_name, without
 from storage.gaps import Gap
 from storage.model import Api, Decision, Json, JsonObject, StudioError, ToolResult, ToolSpec, to_json
 from studio.analysis.run import Run
-from studio.providers.endpoints import API_NAMES, Endpoint
+from studio.providers.base import Provider
+from studio.providers.blocks import with_text
+from studio.providers.changes import Change, Changes
+from studio.providers.draft import Draft, Tool, Turn, spread
+from studio.providers.endpoints import Endpoint
+from studio.providers.models import profile
+from studio.providers.recorded_settings import read_choice
+from studio.providers.registry import provider_for
 from studio.replay.edits.model import Edits
-from studio.replay.planning import apply
-from studio.replay.translate import history, models, pairing, settings, tools
-from studio.replay.translate.blocks import with_text
-from studio.replay.translate.working import Changes, Tool, Turn, Working, spread
+from studio.replay.planning import apply, history, pairing, settings, tools
 
-_MAX_ANTHROPIC_BYTES = 32 * 2**20
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -27,7 +30,7 @@ class Plan:
     api: Api
     control: JsonObject
     edited: JsonObject | None  # None without edits
-    changes: list[str]  # all that differs from the recording, other than the edits
+    changes: list[Change]  # all that differs from the recording, other than the edits
     endpoint: Endpoint  # with its API settled; send to this one
     # The name that each arm sends, by recorded name, for tools that go by another.
     control_names: Mapping[str, str] = field(default_factory=dict)
@@ -36,30 +39,30 @@ class Plan:
 
 @dataclass(frozen=True)
 class _Arm:
-    work: Working
+    draft: Draft
     request: JsonObject
-    names: dict[str, str]
 
 
 def plan(run: Run, decision: Decision, edits: Edits, endpoint: Endpoint, *, provider_tools: bool = False) -> Plan:
     """`provider_tools` is the user's approval to keep tools that the provider runs, which can act on the world."""
     planned = preview(run, decision, edits, endpoint, provider_tools=provider_tools)
-    endpoint = planned.endpoint
+    endpoint, provider = planned.endpoint, planned.endpoint.provider
     for request in filter(None, (planned.control, planned.edited)):
         model = as_name(request.get("model"))
         if not model:
             raise StudioError("The log does not name the model. Name the model to replay on.")
-        if endpoint.hosted and not endpoint.model and _foreign(planned.api, model):
+        if endpoint.hosted and not endpoint.model and not _is_own_name(provider, model):
             raise StudioError(f"{endpoint.host} does not serve {model}. Name a model of its own, or another endpoint.")
-        if planned.api == "anthropic" and (size := len(json.dumps(request))) > _MAX_ANTHROPIC_BYTES:
-            raise StudioError(f"The request is {size / 2**20:.0f} MB, and Anthropic takes 32. Prune old results.")
+        if (most := provider.max_request_bytes) and (size := len(json.dumps(request))) > most:
+            raise StudioError(
+                f"The request is {size / 2**20:.0f} MB, and this API takes {most >> 20}. Prune old results."
+            )
     return planned
 
 
-def _foreign(api: Api, model: str) -> bool:
-    if api == "anthropic":
-        return not model.startswith("claude-")
-    return not models.is_openai(model)
+def _is_own_name(provider: Provider, model: str) -> bool:
+    """A cloud or a gateway puts a prefix of its own before the vendor's name for a model."""
+    return profile(model).vendor == provider.vendor and not re.match(r"[a-z.]+[./]", model)
 
 
 def preview(run: Run, decision: Decision, edits: Edits, endpoint: Endpoint, *, provider_tools: bool = False) -> Plan:
@@ -75,29 +78,23 @@ def preview(run: Run, decision: Decision, edits: Edits, endpoint: Endpoint, *, p
     arms = planner.arms()
     if reason := planner.reasoning_lost(arms):
         arms = planner.arms(reason)
-    unset = set().union(*(arm.work.unset for arm in arms))
+    unset = set().union(*(arm.draft.unset for arm in arms))
     control, *edited = [_encodable(without(arm.request, *unset), planner.changes) for arm in arms]
     return Plan(
         endpoint.api,
         control,
         edited[0] if edited else None,
-        planner.changes.sentences(),
+        list(planner.changes),
         endpoint,
-        arms[0].names,
-        arms[-1].names,
+        arms[0].draft.renamed,
+        arms[-1].draft.renamed,
     )
 
 
 def translated(run: Run, decision: Decision, api: Api) -> tuple[JsonObject, list[str]]:
     """The request as a replay on `api` would send it, and how that differs from the recording."""
     planned = preview(run, decision, Edits(), Endpoint(api))
-    return planned.control, planned.changes
-
-
-def system_prompt(run: Run, decision: Decision) -> str:
-    """The text that `Edits.system` replaces."""
-    first = run.as_sent(decision, decision.context[0][0]) if decision.context else None
-    return run.setup(decision).system or (first.text if first and first.role == "system" else "")
+    return planned.control, list(map(str, planned.changes))
 
 
 def fitted(edits: Edits, run: Run, decision: Decision) -> Edits:
@@ -119,19 +116,18 @@ def fitted(edits: Edits, run: Run, decision: Decision) -> Edits:
 
 class _Planner:
     def __init__(self, run: Run, decision: Decision, edits: Edits, endpoint: Endpoint, provider_tools: bool) -> None:
-        assert endpoint.api
         self.run, self.decision, self.endpoint, self.provider_tools = run, decision, endpoint, provider_tools
-        self.api: Api = endpoint.api
+        self.provider = endpoint.provider
+        self.api = self.provider.api
         self.setup, self.edits = run.setup(decision), edits
         self.recorded_model = as_name(decision.request.get("model")) or run.model(decision)
         self.model = endpoint.model or self.recorded_model
         self.models = tuple(dict.fromkeys(filter(None, (self.model, edits.model))))
         self.same_model = set(self.models) <= {self.recorded_model, decision.model}
-        # Many servers speak Chat Completions, each with fields of its own.
-        same_server = self.same_model or self.api != "openai-chat" or models.is_openai(self.recorded_model or "")
+        from_vendor = profile(self.recorded_model).vendor == self.provider.vendor
+        same_server = self.same_model or from_vendor or not self.provider.fields_vary_by_server
         self.exact = decision.recorded and self.api == decision.api and same_server
         self.proven = self.exact and decision.error is None and self.same_model and not edits.settings
-        self.sampling_chosen = any(edits.settings.get(key) is not None for key in models.SAMPLING)
 
     def arms(self, reasoning_lost: str | None = None) -> list[_Arm]:
         """The control, and the edited request if there is one. `changes` then tells how they were made."""
@@ -142,7 +138,7 @@ class _Planner:
     def _describe(self) -> None:
         add = self.changes.add
         if self.api != self.decision.api:
-            add(f"Translated from {API_NAMES[self.decision.api]} to {API_NAMES[self.api]}.")
+            add(f"Translated from {wire.WIRES[self.decision.api].TITLE} to {wire.WIRES[self.api].TITLE}.")
         if self.model != self.recorded_model:
             logged = f"has {self.recorded_model}" if self.recorded_model else "names no model"
             add(f"Sent to {self.model}; the log {logged}.")
@@ -154,32 +150,29 @@ class _Planner:
             add("The system prompt is the one that you supplied.")
 
     def _arm(self, edits: Edits | None, reasoning_lost: str | None) -> _Arm:
-        work = self._start()
-        tools.fit(work, self.provider_tools)
+        draft = self._start()
+        tools.fit(draft, self.provider_tools)
         merged, chosen = {}, {}
         if edits:
-            apply.apply_to_history(work, edits)
-            merged = apply.apply_to_tools(work, edits)
-            chosen = apply.apply_to_settings(work, edits)
-            work.body |= {"model": edits.model} if edits.model else {}
-        settings.without_side_effects(work, self.endpoint.host, self.provider_tools)
-        names = tools.rename_calls(work, merged)
-        settings.follow_tools(work, names)
-        settings.fit_model(work, self.sampling_chosen)
+            apply.apply_to_history(draft, edits)
+            merged = apply.apply_to_tools(draft, edits)
+            chosen = apply.apply_to_settings(draft, edits)
+            draft.body |= {"model": edits.model} if edits.model else {}
+        settings.remove_side_effects(draft, self.provider, self.endpoint.host, self.provider_tools)
+        tools.rename_calls(draft, merged)
+        settings.follow_tools(draft)
+        self.provider.fit_settings(draft)
         for key, value in chosen.items():
-            if work.body.get(key) != value:
-                reasons = [sentence for sentence in self.changes.sentences() if f"'{key}'" in sentence]
+            if draft.body.get(key) != value:
+                reasons = [str(change) for change in self.changes if change.setting == key]
                 raise StudioError(" ".join([f"The setting '{key}' cannot be sent as edited. Undo it.", *reasons]))
-        tools.write(work)
-        request = _finished(work, reasoning_lost)
-        if names and self.api == "anthropic":
-            request["messages"] = tools.with_references(request["messages"], names)
-        return _Arm(work, request, names)
+        tools.write(draft)
+        return _Arm(draft, _finished(draft, self.provider, reasoning_lost))
 
-    def _start(self) -> Working:
-        decision, api = self.decision, self.api
+    def _start(self) -> Draft:
+        decision, api, provider = self.decision, self.api, self.provider
         same = api == decision.api
-        body = dict(decision.request) if same else settings.carried(decision.request, decision.api, api, self.changes)
+        body = dict(decision.request) if same else settings.translated(decision.request, provider, self.changes)
         if self.model:
             body = body | {"model": self.model} if "model" in body else {"model": self.model} | body
         legacy = self.exact and bool(body.get("functions"))
@@ -188,12 +181,15 @@ class _Planner:
             self.changes.add("Sent 'functions' as 'tools'.")
 
         def own(spec: ToolSpec) -> ToolSpec:
-            as_is = same and not self.setup.tools_supplied and (legacy or tools.in_own_shape(spec, api))
+            in_own_shape = legacy or spec.kind != "function" or provider.takes_definition(spec)
+            as_is = same and in_own_shape and not self.setup.tools_supplied
             return spec if as_is else replace(spec, raw=None)
 
         offered = [Tool(spec, spec) for spec in map(own, self.setup.tools)]
-        turns = [history.turn_for(api, m, index, self.exact, self.changes) for index, m in self.run.context(decision)]
-        return Working(
+        turns = [
+            history.turn_for(provider, m, index, self.exact, self.changes) for index, m in self.run.context(decision)
+        ]
+        return Draft(
             api,
             decision.api,
             body,
@@ -202,48 +198,44 @@ class _Planner:
             turns,
             self.changes,
             self.exact,
-            self.models,
+            tuple(map(profile, self.models)),
             self.proven,
+            frozenset(key for key, value in self.edits.settings.items() if value is not None),
         )
 
     def reasoning_lost(self, arms: list[_Arm]) -> str | None:
         """Why neither arm may keep the recorded reasoning, if there is such a reason."""
-        if not any(history.holds_reasoning(m) for _, m in self.run.context(self.decision) if m.api == self.api):
+        context = self.run.context(self.decision)
+        if not any(self.provider.holds_reasoning(message) for _, message in context if message.api == self.api):
             return None
         if not self.same_model:
             return "it belongs to another model."
-        if self.api == "openai-chat" and (not self.exact or arms[0].work.any_model(models.is_openai)):
-            return "this API does not take it back."
-        if self.api == "anthropic" and arms[0].work.any_model(models.binds_thinking):
-            signed = ("system", "tools", "messages")
-            logged = self.run.logged_request(self.decision, inline=True)
-            if not self.exact or any(to_json(a.request.get(k)) != to_json(logged.get(k)) for a in arms for k in signed):
-                return "its signature covers the exact prompt, tools and history, so both arms go without it."
-        return None
+        logged = self.run.logged_request(self.decision, inline=True)
+        return self.provider.why_reasoning_is_invalid(arms[0].draft, [arm.request for arm in arms], logged)
 
 
-def _finished(work: Working, reasoning_lost: str | None = None) -> JsonObject:
-    history.drop_reasoning(work, reasoning_lost)
-    history.fit_parts(work)
-    history.fit_roles(work)
-    pairing.repair(work)
-    history.end_with_a_prompt(work)
-    request = wire.join_request(work.api, work.body, history.WRITERS[work.api].write(work))
-    return _with_system(work, request)
+def _finished(draft: Draft, provider: Provider, reasoning_lost: str | None = None) -> JsonObject:
+    provider.drop_reasoning(draft, reasoning_lost)
+    history.fit_parts(draft, provider)
+    provider.arrange(draft)
+    pairing.repair(draft, provider)
+    history.end_with_a_prompt(draft, provider)
+    request = wire.join_request(draft.api, draft.body, provider.write(draft))
+    return _with_system(draft, request)
 
 
-def _with_system(work: Working, request: JsonObject) -> JsonObject:
-    api = wire.WIRES[work.api]
-    if work.system == api.system(request):
+def _with_system(draft: Draft, request: JsonObject) -> JsonObject:
+    api = wire.WIRES[draft.api]
+    if draft.system == api.system(request):
         return request
-    if not (work.system or "").strip():
+    if not (draft.system or "").strip():
         return without(request, "system", "instructions")
-    assert work.system
+    assert draft.system
     blocks = as_list(request.get("system"))
     if blocks and all(isinstance(block, dict) and isinstance(block.get("text"), str) for block in blocks):
-        texts = spread([block["text"] for block in blocks], work.system)
+        texts = spread([block["text"] for block in blocks], draft.system)
         return request | {"system": [with_text(b, text) for b, text in zip(blocks, texts, strict=True) if text]}
-    return api.with_system(request, work.system)
+    return api.with_system(request, draft.system)
 
 
 def _encodable(request: JsonObject, changes: Changes) -> JsonObject:
@@ -272,18 +264,18 @@ def continued(
 ) -> JsonObject:
     """The next request: `request`, the model's reply to it, the results of its calls, then what the user says."""
     body, sent = wire.split_request(api, request)
-    changes = Changes()
+    provider, changes = provider_for(api), Changes()
     turns = [Turn.of(wire.decode(api, raw)) for raw in sent]
-    turns += [history.turn_for(api, wire.decode(api, raw), None, False, changes) for raw in reply_messages]
+    turns += [history.turn_for(provider, wire.decode(api, raw), None, False, changes) for raw in reply_messages]
     if results:
         turns.append(Turn("tool", list(results)))
     turns += said
-    work = Working(api, api, dict(body), wire.WIRES[api].system(body), [], turns, changes, exact=True)
+    draft = Draft(api, api, dict(body), wire.WIRES[api].system(body), [], turns, changes, exact=True)
     offered = wire.WIRES[api].tools(body)
-    work.tools = [Tool(spec, spec) for spec in offered]
-    tools.rename_calls(work, {})
-    work.proven = True  # the server has taken this request, and wrote this reply
-    if (choice := settings.read_choice(body.get("tool_choice"))) and choice.tool:
+    draft.tools = [Tool(spec, spec) for spec in offered]
+    tools.rename_calls(draft, {})
+    draft.proven = True  # the server has taken this request, and wrote this reply
+    if (choice := read_choice(body.get("tool_choice"))) and choice.tool:
         # A named tool is forced for one call; kept, it would be called for ever.
-        del work.body["tool_choice"]
-    return _encodable(_finished(work), changes)
+        del draft.body["tool_choice"]
+    return _encodable(_finished(draft, provider), changes)

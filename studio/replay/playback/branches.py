@@ -9,11 +9,11 @@ from importers.values import dig
 from storage.model import Api, Json, JsonObject, Media, Origin, Text, ToolCall, ToolResult, Transcript, indexes
 from studio.analysis.run import Run
 from studio.jobs.calls import messages_in, reply_in
+from studio.providers.draft import Turn
 from studio.replay.experiments.design import Planned
 from studio.replay.experiments.expectations import finds_from
 from studio.replay.planning.plan import continued
 from studio.replay.playback.samples import Arm
-from studio.replay.translate.working import Turn
 
 FORMAT = "replay"
 
@@ -93,7 +93,7 @@ def branch(planned: Planned, arm: Arm, journal: Sequence[JsonObject], session: s
         source_id=f"{arm} {session}",
         session=session,
         title=f"{'Edited' if arm == 'edited' else 'Control'} replay: {planned.run.title}",
-        notes=planned.plan.changes,
+        notes=list(map(str, planned.plan.changes)),
         metadata={"arm": arm, "replay_of": case.name} | ({"recorded_names": renamed} if renamed else {}),
     )
     return replace(transcript, origin=Origin(case.transcript_id, case.step) if case.transcript_id else None)

@@ -14,7 +14,8 @@ from importers.wire.detect import api_of_request, is_message_list
 from storage import replays
 from storage.model import Api, Json, JsonObject, StudioError, Supplied, digest, to_json
 from studio.library import Library
-from studio.providers.endpoints import REPLAY_APIS, Endpoint
+from studio.providers import REPLAY_APIS
+from studio.providers.endpoints import Endpoint
 from studio.replay.edits.model import Edits
 from studio.replay.experiments.design import MAX_CASES, Case, runs_of
 from studio.replay.experiments.expectations import Expectation

@@ -18,7 +18,7 @@ from studio.replay.edits.editing import Passage
 from studio.replay.edits.model import EVERY_TOOL, MIN_TRIM_TOKENS, Edits, ResultEdit
 from studio.replay.edits.trimming import trimmed
 from studio.replay.planning.apply import NOT_SETTINGS
-from studio.replay.planning.plan import preview, system_prompt
+from studio.replay.planning.plan import preview
 from studio.ui.replay import endpoints
 from studio.ui.replay.editor_state import Desk, show_diff, show_findings, token_change
 from studio.ui.text import literal, plain
@@ -41,7 +41,7 @@ def _change_in(desk: Desk, before: str, after: str) -> None:
 
 
 def system_tab(desk: Desk) -> None:
-    draft, recorded = desk.draft, system_prompt(desk.opened.run, desk.decision)
+    draft, recorded = desk.draft, desk.opened.run.main_prompt(desk.decision)
     current = recorded if draft.edits.system is None else draft.edits.system
     desk.text_area(
         "System prompt",

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
+from importers.wire import WIRES
 from storage.model import StudioError
-from studio.providers.endpoints import API_NAMES
 from studio.replay.edits import edit_sets, editing
 from studio.replay.edits.model import Edits
 from studio.ui.replay.editor_state import Desk, indented
@@ -64,8 +64,10 @@ def _export(desk: Desk) -> None:
     edits = desk.edits
     tools = editing.edited_tools(run.setup(decision).tools, edits)
     with st.container(horizontal=True, vertical_alignment="center"):
-        apis = list(API_NAMES)
-        api = st.selectbox("API", apis, apis.index(decision.api), API_NAMES.__getitem__, label_visibility="collapsed")
+        apis = list(WIRES)
+        api = st.selectbox(
+            "API", apis, apis.index(decision.api), lambda api: WIRES[api].TITLE, label_visibility="collapsed"
+        )
         only_edited = st.toggle("Only the edited tools", bool(edits.tools), disabled=not edits.tools)
     chosen = [tool for name, tool in tools.items() if name in edits.tools or not only_edited]
     if left_out := [tool.name for tool in chosen if tool.kind != "function"]:

@@ -15,7 +15,6 @@ from studio.analysis.costs.estimates import estimator
 from studio.analysis.lint import LintFinding, lint
 from studio.replay.edits import drafts, editing
 from studio.replay.edits.model import Edits, ToolEdit
-from studio.replay.planning.plan import system_prompt
 from studio.text import figures
 from studio.ui.replay import endpoints
 from studio.ui.replay.editor_state import Desk, indented, show_diff, show_findings, token_change
@@ -138,7 +137,7 @@ def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
     show_diff((before.name, tool.name), (before.description, tool.description), (schemas[0], schemas[1]))
     api = endpoints.chosen().on(decision.api).api
     problems = lint(
-        [replace(spec, raw=None) for spec in tools.values()], edits.system or system_prompt(run, decision), api
+        [replace(spec, raw=None) for spec in tools.values()], edits.system or run.main_prompt(decision), api
     )
     problems = [finding for finding in problems if tool.name in finding.tools]
     counter = estimator(decision.api, run.model(decision))

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import streamlit as st
 
+from importers.wire import WIRES
 from storage import settings
-from storage.model import StudioError
-from studio.providers import endpoints
-from studio.providers.endpoints import API_NAMES, REPLAY_APIS, Endpoint
+from storage.model import Api, StudioError
+from studio.providers import REPLAY_APIS, endpoints
+from studio.providers.endpoints import Endpoint
 from studio.ui.session import library
 from studio.ui.text import literal, plain
 
-_HOSTED = {API_NAMES[api]: Endpoint(api) for api in REPLAY_APIS}
+_HOSTED = {WIRES[api].TITLE: Endpoint(api) for api in REPLAY_APIS}
 _RECORDED, _ADD = "Its own provider", "Another server…"
 _CHOICE, _MODELS = "endpoint_choice", "endpoint_models"  # stored, as a link or a reload starts a new session
 
@@ -64,8 +65,8 @@ def picker(recorded_model: str | None) -> Endpoint:
 def _dialog(old_name: str, old: Endpoint) -> None:
     with st.form("endpoint", border=False):
         url = st.text_input("Base URL", old.base_url or "", placeholder="http://127.0.0.1:8080/v1")
-        apis = [None, *REPLAY_APIS]
-        api = st.selectbox("API", apis, apis.index(old.api), lambda api: API_NAMES[api] if api else "As recorded")
+        apis: list[Api | None] = [None, *REPLAY_APIS]
+        api = st.selectbox("API", apis, apis.index(old.api), lambda api: WIRES[api].TITLE if api else "As recorded")
         model = st.text_input("Model", old.model or "", placeholder="As recorded")
         variable = st.text_input(
             "Environment variable that holds its key",

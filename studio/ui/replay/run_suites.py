@@ -16,7 +16,6 @@ from studio.replay.experiments import experiments, selection
 from studio.replay.experiments.design import Case, Design, runs_of
 from studio.replay.experiments.expectations import Expectation
 from studio.replay.experiments.results import Experiment
-from studio.replay.planning.plan import system_prompt
 from studio.replay.playback.samples import NO_TOOL
 from studio.replay.suites import suites
 from studio.text import figures
@@ -102,7 +101,7 @@ def _from_file(name: str) -> None:
         supplied = Supplied(read_tools(from_bytes(definitions.name, definitions.getvalue())))
     elif latest and right.checkbox("Or use the tools and system prompt of the latest transcript"):
         run = library().open(latest[0]).run
-        supplied = Supplied(run.setup(run.decisions[-1]).tools, system_prompt(run, run.decisions[-1]) or None)
+        supplied = Supplied(run.setup(run.decisions[-1]).tools, run.main_prompt(run.decisions[-1]) or None)
     if upload:
         lines = suites.read(from_bytes(upload.name, upload.getvalue()), supplied)
         if st.button(f"Save {figures.count(len(lines), 'case')}", type="primary"):

@@ -34,6 +34,10 @@ def planned(content, edits=None, api=None, model=None, **options):
     return result
 
 
+def said(result):
+    return " ".join(map(str, result.changes))
+
+
 def differences(old, new, path=()):
     """The paths at which values or key order differ."""
     if isinstance(old, dict) and isinstance(new, dict):

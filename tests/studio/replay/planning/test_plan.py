@@ -7,23 +7,19 @@ import pytest
 
 from importers import wire
 from storage.model import StudioError, Text, ToolResult
+from studio.providers.draft import Turn
 from studio.providers.endpoints import Endpoint
 from studio.replay.edits.model import Edits
 from studio.replay.edits.trimming import PRUNED
 from studio.replay.planning.plan import continued, fitted, plan, preview
-from studio.replay.translate.working import Turn
 from tests.provider_contract import problems, signature
-from tests.studio.replay.logs import APIS, RESULT, SCHEMA, conversation, differences, exchange, planned, run_of
+from tests.studio.replay.logs import APIS, RESULT, SCHEMA, conversation, differences, exchange, planned, run_of, said
 
 each_api = pytest.mark.parametrize("api", APIS)
 
 
 def parts(api, request):
     return [part for raw in wire.split_request(api, request)[1] for part in wire.decode(api, raw).parts]
-
-
-def said(result):
-    return " ".join(result.changes)
 
 
 @each_api

@@ -27,6 +27,7 @@ from tests.studio.replay.logs import (
     exchange,
     planned,
     run_of,
+    said,
 )
 
 each_api = pytest.mark.parametrize("api", APIS)
@@ -89,7 +90,7 @@ def test_what_the_model_saw_arrives_on_every_api(source, api):
     assert [found.text for found in results_in(result)] == [RESULT]
     [name] = [call.name for message in messages for call in message.calls]
     assert name == wire.WIRES[api].tools(result.control)[0].name
-    assert any("Translated from" in change for change in result.changes) == (source != api)
+    assert ("Translated from" in said(result)) == (source != api)
 
 
 def test_geminis_schema_settings_and_losses_are_carried_or_listed():
@@ -101,7 +102,7 @@ def test_geminis_schema_settings_and_losses_are_carried_or_listed():
     }
     assert (result.control["tool_choice"], result.control["max_completion_tokens"]) == ("required", 300)
     assert result.control_names == {"crm.lookup": "crm_lookup"}
-    assert all(word in " ".join(result.changes) for word in ("topK", "googleSearch", "reasoning", "new ids"))
+    assert all(word in said(result) for word in ("topK", "googleSearch", "reasoning", "new ids"))
 
 
 @each_api
@@ -109,7 +110,7 @@ def test_an_unanswered_call_is_named_and_given_a_note(api):
     log = conversation(calling(chat_call("a"), chat_call("b", "refund")), answering("a"))
     result = planned(log, api=api)
     assert {found.call_id: found.text[:10] for found in results_in(result)} == {"a": RESULT[:10], "b": "[No result"}
-    assert any("The call to refund (b) has no result" in change for change in result.changes)
+    assert "The call to refund (b) has no result" in said(result)
 
 
 def test_a_message_between_a_call_and_its_result_is_moved_after_the_result():
@@ -125,7 +126,7 @@ def test_a_reasoning_item_without_its_following_item_is_dropped(role):
     log = exchange("openai-responses")
     log["request"]["input"][2:] = [{"role": role, "content": "Well?"}]
     assert problems("openai-responses", log["request"])
-    assert "the item that it led to is missing (message 1)" in planned(log).changes[0]
+    assert "the item that it led to is missing (message 1)" in str(planned(log).changes[0])
 
 
 @each_api
@@ -143,7 +144,7 @@ def test_the_neutral_shapes_own_fields_never_reach_a_provider(api):
     result = planned(log, api=api)
     assert "Hm." not in json.dumps(result.control)
     assert results_in(result) == [ToolResult("a", "", "No.", True if api == "anthropic" else None)]
-    assert "reasoning" in " ".join(result.changes) and ("error" in " ".join(result.changes)) == (api != "anthropic")
+    assert "reasoning" in said(result) and ("error" in said(result)) == (api != "anthropic")
 
 
 @each_api
@@ -176,7 +177,7 @@ def test_a_plain_text_tool_becomes_a_function_elsewhere(api):
 def test_a_schema_that_the_api_would_refuse_is_repaired_and_listed(api, schema):
     result = planned(conversation() | {"tools": chat_tools("lookup", schema=schema)}, api=api)
     assert "query" in wire.WIRES[api].tools(result.control)[0].parameters["properties"]
-    assert "of lookup" in " ".join(result.changes)
+    assert "of lookup" in said(result)
 
 
 @pytest.mark.parametrize(("marked", "sent"), [(4, 4), (5, 0)])

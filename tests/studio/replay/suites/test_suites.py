@@ -8,7 +8,7 @@ from importers.files import from_bytes
 from importers.sources.tool_definitions import specs_in
 from storage.model import StudioError, Supplied
 from studio.analysis.statistics import wilson
-from studio.providers.endpoints import REPLAY_APIS
+from studio.providers import REPLAY_APIS
 from studio.replay.edits.model import Edits
 from studio.replay.experiments import selection
 from studio.replay.experiments.expectations import Expectation

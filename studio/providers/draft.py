@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from storage.model import Api, Json, JsonObject, Message, Part, Role, ToolSpec
+from storage.model import Api, Json, JsonObject, Message, Part, Reasoning, Role, ToolSpec
+from studio.providers.changes import Changes
+from studio.providers.models import Profile
+from studio.providers.vendors import Vendor
 
 _P = TypeVar("_P", bound=Part)
-_NAMED_MESSAGES = 8
 
 
 @dataclass(eq=False)
@@ -39,27 +41,6 @@ class Turn:
         return zip(self.recorded, self.parts, strict=True)
 
 
-class Changes:
-    """What differs from the recording, each said once, with the messages that it touches."""
-
-    def __init__(self) -> None:
-        self._messages: dict[str, set[int]] = {}
-
-    def add(self, sentence: str, turn: Turn | None = None) -> None:
-        touched = self._messages.setdefault(sentence, set())
-        if turn and turn.index is not None:
-            touched.add(turn.index)
-
-    def sentences(self) -> list[str]:
-        return [sentence.removesuffix(".") + _where(sorted(at)) + "." for sentence, at in self._messages.items()]
-
-
-def _where(indexes: list[int]) -> str:
-    more = f" and {len(indexes) - _NAMED_MESSAGES:,} more" if indexes[_NAMED_MESSAGES:] else ""
-    listed = ", ".join(map(str, indexes[:_NAMED_MESSAGES]))
-    return f" (message{'s' if indexes[1:] else ''} {listed}{more})" if indexes else ""
-
-
 @dataclass(eq=False)
 class Tool:
     recorded: ToolSpec | None  # None for one that an edit adds
@@ -67,7 +48,7 @@ class Tool:
 
 
 @dataclass(eq=False)
-class Working:
+class Draft:
     api: Api  # the target
     source: Api
     body: JsonObject  # in the target's terms; the history is in `turns`
@@ -76,9 +57,11 @@ class Working:
     turns: list[Turn]
     changes: Changes
     exact: bool  # the log held this very request for this API, so fields unknown here were meant to be sent
-    models: tuple[str, ...] = ()  # of both arms, which are fitted alike
+    models: tuple[Profile, ...] = ()  # of both arms, which are fitted alike
     proven: bool = False  # the provider accepted these settings for these models
+    edited_settings: frozenset[str] = frozenset()  # those that the user gave a value, in either arm
     unset: set[str] = field(default_factory=set)  # settings that the other arm must go without too
+    renamed: dict[str, str] = field(default_factory=dict)  # the name that a tool is sent under, by recorded name
 
     @property
     def offered(self) -> list[ToolSpec]:
@@ -87,20 +70,30 @@ class Working:
     def each(self, kind: type[_P]) -> Iterator[tuple[Turn, int, _P]]:
         return ((turn, place, part) for turn in self.turns for place, part in turn.each(kind))
 
-    def any_model(self, test: Callable[[str], object]) -> bool:
-        return any(map(test, self.models))
+    def is_for(self, vendor: Vendor) -> bool:
+        return any(model.vendor == vendor for model in self.models)
 
     def drop(self, key: str, reason: str, *, both_arms: bool = True) -> None:
         if self.body.get(key) is not None:
             del self.body[key]
             if both_arms:
                 self.unset.add(key)
-            self.changes.add(f"Left out '{key}': {reason}")
+            self.changes.add(f"Left out '{key}': {reason}", setting=key)
 
-    def force(self, key: str, value: Json, sentence: str) -> None:
+    def force(self, key: str, value: Json, text: str) -> None:
         if key not in self.body or self.body[key] != value:
             self.body[key] = value
-            self.changes.add(sentence)
+            self.changes.add(text, setting=key)
+
+    def drop_reasoning(self, why: Callable[[int, Reasoning], str | None]) -> bool:
+        """Drops each part for which `why`, given its turn's position, has a reason. Returns whether there was one."""
+        dropped = False
+        for position, turn in enumerate(self.turns):
+            for place, part in turn.each(Reasoning) if turn.raw is not None else ():
+                if reason := why(position, part):
+                    turn.parts[place], dropped = None, True
+                    self.changes.add(f"Left out the recorded reasoning: {reason}", turn.index)
+        return dropped
 
 
 def spread(old: Sequence[str], text: str) -> list[str | None]:

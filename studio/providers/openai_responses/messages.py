@@ -5,8 +5,8 @@ from itertools import groupby
 
 from importers.values import as_dict, as_list, dig, without
 from storage.model import Json, JsonObject, Media, Part, Text, ToolCall, ToolResult
-from studio.replay.translate.blocks import address, content_of, is_image, patched_content, result_content, with_text
-from studio.replay.translate.working import Turn, Working
+from studio.providers.blocks import address, content_of, is_image, patched_content, result_content, with_text
+from studio.providers.draft import Draft, Turn
 
 _INPUT_BLOCKS = ("input_text", "input_image", "input_file", "input_audio")
 
@@ -37,10 +37,10 @@ def native(raw: Json, exact: bool) -> Json:
     return None if not valid else item if exact else {key: value for key, value in item.items() if value is not None}
 
 
-def write(work: Working) -> list[Json]:
+def write(draft: Draft) -> list[Json]:
     items: list[Json] = []
     call_types: dict[str, str] = {}
-    for turn in work.turns:
+    for turn in draft.turns:
         if turn.raw is None:
             items += _written(turn, call_types)
         else:

@@ -4,16 +4,8 @@ from collections.abc import Iterator
 
 from importers.values import as_dict, as_list, dig, without
 from storage.model import Json, JsonObject, Media, Part, Text, ToolCall, ToolResult
-from studio.replay.translate.blocks import (
-    address,
-    content_of,
-    is_image,
-    only,
-    patched_content,
-    result_content,
-    with_text,
-)
-from studio.replay.translate.working import Turn, Working
+from studio.providers.blocks import address, content_of, is_image, only, patched_content, result_content, with_text
+from studio.providers.draft import Draft, Turn
 
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
 _KEYS = {
@@ -59,9 +51,9 @@ def _well_formed(call: Json) -> bool:
     return kind == "custom" or (kind == "function" and isinstance(dig(call, "function", "arguments"), str))
 
 
-def write(work: Working) -> list[Json]:
+def write(draft: Draft) -> list[Json]:
     messages: list[Json] = []
-    for turn in work.turns:
+    for turn in draft.turns:
         messages += [turn.raw] if turn.untouched else _written(turn) if turn.raw is None else [_patched(turn)]
     return messages
 

@@ -2,8 +2,8 @@
 
 from importers.values import as_dict, as_list, dig, parsed, without
 from storage.model import Json, JsonObject, Media, Part, Text, ToolCall, ToolResult
-from studio.replay.translate.blocks import content_of, is_image, only, patched_content, result_content, with_text
-from studio.replay.translate.working import Turn, Working
+from studio.providers.blocks import content_of, is_image, only, patched_content, result_content, with_text
+from studio.providers.draft import Draft, Turn
 
 _MAX_CACHE_MARKERS = 4
 
@@ -43,29 +43,41 @@ def _blank(block: JsonObject) -> bool:
     return block["type"] == "text" and not block["text"].strip()
 
 
-def write(work: Working) -> list[Json]:
+def write(draft: Draft) -> list[Json]:
     messages: list[JsonObject] = []
     as_logged = False
-    for turn in work.turns:
+    for turn in draft.turns:
         message = turn.raw if turn.untouched else _written(turn) if turn.raw is None else _patched(turn)
-        follows_logged, as_logged = as_logged, work.exact and turn.raw is not None
+        follows_logged, as_logged = as_logged, draft.exact and turn.raw is not None
         # The API joins neighbours of one role too; servers that copy it want the results in one message.
         if messages and messages[-1]["role"] == message["role"] and not (as_logged and follows_logged):
             messages[-1] = messages[-1] | {"content": _as_blocks(messages[-1]) + _as_blocks(message)}
-            if work.source == work.api:
-                work.changes.add("Joined neighbouring messages of one role, as the provider does.", turn)
+            if draft.source == draft.api:
+                draft.changes.add("Joined neighbouring messages of one role, as the provider does.", turn.index)
         else:
             messages.append(message)
-    return messages if work.proven else _within_marker_limit(work, messages)
+    if draft.renamed:
+        messages = _with_references(messages, draft.renamed)
+    return messages if draft.proven else _within_marker_limit(draft, messages)
 
 
-def _within_marker_limit(work: Working, messages: list[Json]) -> list[Json]:
+def _with_references(content: Json, names: dict[str, str]) -> Json:
+    """The results of a tool search name tools too."""
+    if isinstance(content, list):
+        return [_with_references(block, names) for block in content]
+    if dig(content, "type") == "tool_reference":
+        return {key: names.get(v, v) if key.endswith("name") else v for key, v in content.items()}
+    nested = [key for key in ("content", "tool_references", "tool") if key in as_dict(content)]
+    return content | {key: _with_references(content[key], names) for key in nested} if nested else content
+
+
+def _within_marker_limit(draft: Draft, messages: list[Json]) -> list[Json]:
     """A message list can hold a cache marker from each of the requests that it grew through."""
-    blocks = [*as_list(work.body.get("system")), *as_list(work.body.get("tools")), work.body]
+    blocks = [*as_list(draft.body.get("system")), *as_list(draft.body.get("tools")), draft.body]
     blocks += [block for message in messages for block in as_list(message["content"])]
     if sum(bool(dig(block, "cache_control")) for block in blocks) <= _MAX_CACHE_MARKERS:
         return messages
-    work.changes.add(f"Left out the messages' cache markers, as a request may have {_MAX_CACHE_MARKERS}.")
+    draft.changes.add(f"Left out the messages' cache markers, as a request may have {_MAX_CACHE_MARKERS}.")
     return [m | {"content": [without(block, "cache_control") for block in _as_blocks(m)]} for m in messages]
 
 

@@ -4,17 +4,14 @@ import re
 from dataclasses import dataclass, replace
 from itertools import count, pairwise
 
+from importers import neutral
 from storage.model import Message, Part, Text, ToolCall, ToolResult, Transcript
 from studio.analysis.run import Run
-from studio.replay.translate.working import Turn, Working
+from studio.providers.base import Provider
+from studio.providers.draft import Draft, Turn
 
 NO_RESULT = "[No result was recorded for this call.]"
 _PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
-_NATIVE_IDS = {
-    "openai-chat": re.compile(r".{1,40}", re.DOTALL),
-    "openai-responses": re.compile(r".{1,64}", re.DOTALL),
-    "anthropic": re.compile(r"[a-zA-Z0-9_-]+"),
-}
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,7 @@ class Slot:
 
 def paired(turns: list[Turn]) -> dict[Slot, Slot | None]:
     """Each call's result, found as the debugger finds it."""
-    messages = [Message("openai-chat", None, t.role, tuple(part or Text("") for part in t.parts)) for t in turns]
+    messages = [Message(neutral.API, None, t.role, tuple(part or Text("") for part in t.parts)) for t in turns]
     return {
         Slot(turns[action.message], action.part): (
             Slot(turns[answer.message], answer.part)
@@ -43,46 +40,48 @@ def paired(turns: list[Turn]) -> dict[Slot, Slot | None]:
     }
 
 
-def repair(work: Working) -> None:
-    results = paired(work.turns)
-    _orphans_to_text(work, set(results.values()))
-    if not (work.exact and work.body.get("functions")):  # that form has no ids
-        _repair_ids(work, results)
+def repair(draft: Draft, provider: Provider) -> None:
+    results = paired(draft.turns)
+    _orphans_to_text(draft, set(results.values()))
+    if not (draft.exact and draft.body.get("functions")):  # that form has no ids
+        _repair_ids(draft, provider, results)
     turns: list[Turn] = []
-    for reply in _replies(work):
-        turns += work.turns[reply]
-        calls = [Slot(turn, place) for turn in work.turns[reply] for place, _ in turn.each(ToolCall)]
-        turns += _results_to_add(work, calls, results, reply.stop) if calls else []
-    work.turns = [turn for turn in turns if turn.kept or turn.untouched]
+    for reply in _replies(draft, provider):
+        turns += draft.turns[reply]
+        calls = [Slot(turn, place) for turn in draft.turns[reply] for place, _ in turn.each(ToolCall)]
+        turns += _results_to_add(draft, provider, calls, results, reply.stop) if calls else []
+    draft.turns = [turn for turn in turns if turn.kept or turn.untouched]
 
 
-def _replies(work: Working) -> list[slice]:
+def _replies(draft: Draft, provider: Provider) -> list[slice]:
     """The turns in order, with each run of items that the API takes as one reply together."""
     starts, has_calls = [], False
-    for position, turn in enumerate(work.turns):
-        joins = position and turn.role == work.turns[position - 1].role == "assistant" and work.api != "openai-chat"
-        # Some Responses servers take a call for unanswered if a message comes before its result.
-        interrupts = work.api == "openai-responses" and has_calls and any(turn.each(Text)) and not work.proven
+    for position, turn in enumerate(draft.turns):
+        joins = (
+            provider.reply_spans_messages and position and turn.role == draft.turns[position - 1].role == "assistant"
+        )
+        # Where the API itself does not mind, some servers still take a call for unanswered if a message follows it.
+        interrupts = not provider.results_follow_calls and has_calls and any(turn.each(Text)) and not draft.proven
         if interrupts or not joins:
             starts.append(position)
             has_calls = False
         has_calls = has_calls or any(turn.each(ToolCall))
-    return [slice(*bounds) for bounds in pairwise([*starts, len(work.turns)])]
+    return [slice(*bounds) for bounds in pairwise([*starts, len(draft.turns)])]
 
 
-def _orphans_to_text(work: Working, answers: set[Slot | None]) -> None:
+def _orphans_to_text(draft: Draft, answers: set[Slot | None]) -> None:
     turns = []
-    for turn in work.turns:
+    for turn in draft.turns:
         turns.append(turn)
         for place, result in turn.each(ToolResult):
             if Slot(turn, place) not in answers:
                 turn.parts[place] = None
                 turns.append(Turn("user", [Text(f"Result of {result.name or 'a tool'}: {result.text}")], turn.index))
-                work.changes.add("Sent the text of a result that answers no call as a user message.", turn)
-    work.turns = turns
+                draft.changes.add("Sent the text of a result that answers no call as a user message.", turn.index)
+    draft.turns = turns
 
 
-def _repair_ids(work: Working, results: dict[Slot, Slot | None]) -> None:
+def _repair_ids(draft: Draft, provider: Provider, results: dict[Slot, Slot | None]) -> None:
     recorded = {slot.part.id for slot in results if isinstance(slot.part, ToolCall)}
     fresh = (name for number in count(1) if (name := f"call{number:05}") not in recorded)
     latest: dict[str, Slot] = {}
@@ -90,43 +89,46 @@ def _repair_ids(work: Working, results: dict[Slot, Slot | None]) -> None:
         call = slot.part
         assert isinstance(call, ToolCall)
         native, earlier = slot.turn.raw is not None, latest.get(call.id)
-        may_repeat = native and work.api != "anthropic" and not (earlier and earlier.turn is slot.turn)
-        if not (_NATIVE_IDS[work.api] if native else _PORTABLE_ID).fullmatch(call.id) or (earlier and not may_repeat):
+        may_repeat = native and provider.repeats_call_ids and not (earlier and earlier.turn is slot.turn)
+        if not (provider.call_id if native else _PORTABLE_ID).fullmatch(call.id) or (earlier and not may_repeat):
             slot.put(call := replace(call, id=next(fresh)))
-            work.changes.add("Gave new ids to calls whose id is missing, repeated or not valid here.", slot.turn)
+            draft.changes.add("Gave new ids to calls whose id is missing, repeated or not valid here.", slot.turn.index)
         elif answer and isinstance(answer.part, ToolResult) and answer.part.call_id != call.id:
-            work.changes.add("Paired results that name no call with the call before them.", answer.turn)
+            draft.changes.add("Paired results that name no call with the call before them.", answer.turn.index)
         latest[call.id] = slot
         if answer and isinstance(answer.part, ToolResult):
             answer.put(replace(answer.part, call_id=call.id))
 
 
-def _results_to_add(work: Working, calls: list[Slot], results: dict[Slot, Slot | None], after: int) -> list[Turn]:
+def _results_to_add(
+    draft: Draft, provider: Provider, calls: list[Slot], results: dict[Slot, Slot | None], after: int
+) -> list[Turn]:
     """What has to go straight after a reply: results that are elsewhere, and notes for those that are missing."""
     answers = {answer for call in calls if (answer := results.get(call))}
-    in_place = _lead(work, after, answers) or (work.api == "openai-responses" and work.proven)
+    in_place = _lead(draft, after, answers) or (not provider.results_follow_calls and draft.proven)
     added = []
     for slot in calls:
         call, answer = slot.part, results.get(slot)
         assert isinstance(call, ToolCall)
         if answer is None:
             added.append(Turn("tool", [ToolResult(call.id, call.name, NO_RESULT)]))
-            work.changes.add(
-                f"The call to {call.name} ({call.id}) has no result, which the API refuses; a note says so.", slot.turn
+            draft.changes.add(
+                f"The call to {call.name} ({call.id}) has no result, which the API refuses; a note says so.",
+                slot.turn.index,
             )
         elif not in_place:
-            work.changes.add("Moved results to just after their calls.", answer.turn)
+            draft.changes.add("Moved results to just after their calls.", answer.turn.index)
             alone = [part if place == answer.place else None for place, part in enumerate(answer.turn.parts)]
             added.append(replace(answer.turn, parts=alone))
             answer.put(None)
     return added
 
 
-def _lead(work: Working, start: int, answers: set[Slot]) -> bool:
+def _lead(draft: Draft, start: int, answers: set[Slot]) -> bool:
     """Whether `answers` are the first things in the turns from `start` on."""
     remaining = len(answers)
-    for position in range(start, len(work.turns)):
-        turn = work.turns[position]
+    for position in range(start, len(draft.turns)):
+        turn = draft.turns[position]
         for place, part in enumerate(turn.parts):
             if remaining and part is not None:
                 if Slot(turn, place) not in answers:
