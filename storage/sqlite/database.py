@@ -145,6 +145,7 @@ class Database:
         if logging != "wal" and os.access(self.path, os.W_OK):
             # Of two processes that switch at once, one is refused without waiting, and the other does it.
             with closing(_connect(self.path)) as raw, suppress(sqlite3.OperationalError):
+                raw.execute("PRAGMA page_size=2048")  # a typical document leaves a fifth of a larger page empty
                 raw.execute("PRAGMA journal_mode=WAL")
         if version == migrations.current_version():
             return

@@ -13,7 +13,7 @@ from studio.intake.supplying import read_supplied
 from studio.text.figures import count
 
 if TYPE_CHECKING:
-    from studio.analysis.checking import Checked
+    from studio.intake.checking import Checked
 
 app = typer.Typer()
 
@@ -35,9 +35,9 @@ def check(
 ) -> None:
     """Find faults in transcripts. Uses no database and no model."""
     from importers.files import from_paths
-    from studio.analysis.checking import check_files
     from studio.analysis.findings.catalogue import rules
     from studio.analysis.settings import AnalysisSettings
+    from studio.intake.checking import check_files
 
     if unknown := set(ignore or ()) - rules().keys():
         raise typer.BadParameter(f"There is no rule {min(unknown)}. The rules are {', '.join(rules())}.")

@@ -10,7 +10,7 @@ import jinja2
 
 from importers.values import as_dict, parsed
 from storage.model import Decision, Finding, Media, Message, Reasoning, Text, ToolCall, Unknown, indexes, to_json
-from studio.analysis.effects import failed
+from studio.analysis.evidence.effects import failed
 from studio.analysis.run import Setup
 from studio.export.masking import Masker
 from studio.library import Library, Opened

@@ -14,14 +14,14 @@ from heapq import nlargest
 from storage import findings, tool_measures
 from storage.model import Decision, StudioError, storable
 from storage.tool_measures import Runs, Used
-from studio.analysis.effects import failed
+from studio.analysis.evidence.effects import failed
+from studio.analysis.evidence.prompts import prompt_version
 from studio.analysis.health.ceilings import MEASURES, Ceiling, Measure, ceiling
 from studio.analysis.health.checklist import Item, checklist
 from studio.analysis.health.measures import Health, Version, health, in_order
-from studio.analysis.health.prompts import prompt_version
 from studio.analysis.health.sequences import Sequences
-from studio.analysis.lint import LintFinding
-from studio.analysis.lint.evidence import Evidence
+from studio.analysis.lint.observed import Evidence
+from studio.analysis.lint.subject import LintFinding
 from studio.analysis.lint.targets import Target, lint_all, targets_in
 from studio.analysis.lint.wording import clipped, things
 from studio.analysis.run import Run

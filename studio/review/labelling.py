@@ -156,7 +156,9 @@ def reveal(library: Library, assignment: Assignment) -> JsonObject:
 
 def suspects(library: Library, opened: Opened) -> list[JsonObject]:
     """Without the comparison that the debugger makes with a passing run, which may be outside the session."""
-    ranked = rank(opened.run, library.findings(opened), library.analyst(opened.row.project).settings)
+    ranked = rank(
+        opened.run, library.findings(opened), library.analyst(opened.row.project).settings, None, opened.rules
+    )
     return [{"message": suspect.message, "reasons": suspect.reasons} for suspect in ranked[:_SHOWN_SUSPECTS]]
 
 

@@ -10,7 +10,7 @@ _SHOWN_SUSPECTS = 5
 
 
 def provenance(library: Library, opened: Opened, step: str) -> list[JsonObject]:
-    from studio.analysis.provenance import trace
+    from studio.analysis.evidence.provenance import trace
 
     run, settings = opened.run, library.analyst(opened.row.project).settings
     decision = run.step(step)
@@ -35,5 +35,5 @@ def suspects(library: Library, opened: Opened) -> list[JsonObject]:
     if row.outcome != "passed":
         passed = [other for other in listing.comparable(library.db, row) if other.outcome == "passed"]
         passing = library.open(passed[0].id).run if passed else None
-    ranked = rank(opened.run, library.findings(opened), library.analyst(row.project).settings, passing)
+    ranked = rank(opened.run, library.findings(opened), library.analyst(row.project).settings, passing, opened.rules)
     return [{"message": suspect.message, "reasons": suspect.reasons} for suspect in ranked[:_SHOWN_SUSPECTS]]

@@ -19,7 +19,7 @@ from storage.model import (
     indexes,
 )
 from storage.scans import RuleInfo
-from studio.analysis.effects import failed
+from studio.analysis.evidence.effects import failed
 from studio.library import Opened
 from studio.text import figures
 from studio.web import palette

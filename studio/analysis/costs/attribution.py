@@ -20,7 +20,7 @@ from studio.analysis.run import Run, Setup
 _TOLERANCE, _TOLERATED_TOKENS = 0.15, 100
 
 
-class _Ledger:
+class _Readings:
     """Adds up, per message, how many decisions read it and what they paid for it."""
 
     def __init__(self, sizes: list[int]) -> None:
@@ -79,13 +79,13 @@ def costs(run: Run, own_prices: Mapping[str, Rates]) -> Costs:
     estimated_ends = [0, *accumulate(estimated)]
     fixed, thinking = _fixed_parts(run, counter), _thinking_read_back(run)
     factor = calibration.factor(run, estimated_ends, fixed, counter.own_tokenizer)
-    ledger = _Ledger(estimated if factor == 1 else [round(size * factor) for size in estimated])
+    readings = _Readings(estimated if factor == 1 else [round(size * factor) for size in estimated])
     system_ends, result_ends = (
-        [0, *accumulate([size * (m.role == role) for m, size in zip(run.messages, ledger.sizes, strict=True)])]
+        [0, *accumulate([size * (m.role == role) for m, size in zip(run.messages, readings.sizes, strict=True)])]
         for role in ("system", "tool")
     )
 
-    ends = ledger.ends
+    ends = readings.ends
     sizes: list[tuple[int, int, int, int, int, int, int]] = []
     usages: dict[Decision, Usage] = {}
     for decision in transcript.decisions:
@@ -107,18 +107,18 @@ def costs(run: Run, own_prices: Mapping[str, Rates]) -> Costs:
             usages[decision] = usage
         sizes.append((prompt + system, tools, history - system - results, results, unlogged, estimate, output))
 
-    paid, total = _bill(run, usages, own_prices, ledger)
+    paid, total = _bill(run, usages, own_prices, readings)
     decisions = [DecisionCost(*size, paid.get(d)) for d, size in zip(transcript.decisions, sizes, strict=True)]
-    totals, result_costs = ledger.totals(), []
+    totals, result_costs = readings.totals(), []
     for answer in run.answers:
         tokens, (rereads, dollars) = round(counted[id(answer.result)] * factor), totals[answer.message]
         if dollars is not None and (rereads or total is not None):
-            dollars = round(dollars * tokens / (ledger.sizes[answer.message] or 1), 10)
+            dollars = round(dollars * tokens / (readings.sizes[answer.message] or 1), 10)
         else:
             dollars = None
         number = answer.action.decision.number if answer.action and answer.action.decision else None
         result_costs.append(ResultCost(answer.tool, number, answer.message, answer.part, tokens, rereads, dollars))
-    return Costs(tuple(ledger.sizes), tuple(decisions), tuple(result_costs), total)
+    return Costs(tuple(readings.sizes), tuple(decisions), tuple(result_costs), total)
 
 
 def _fixed_parts(run: Run, counter: Estimator) -> dict[Decision, tuple[int, int]]:
@@ -163,24 +163,27 @@ def _usage(reported: Usage | None, input_tokens: int, output_tokens: int) -> Usa
     return with_cache(replace(reported, output=output_tokens) if reported.output is None else reported)
 
 
+def rates_of(run: Run, decision: Decision, usage: Usage, own_prices: Mapping[str, Rates]) -> Rates | None:
+    terms = prices.BATCH if run.transcript.format.endswith("-batch") else prices.terms_of(decision)
+    return prices.rates(run.model(decision), usage.input or 0, decision.started_at, own_prices, terms)
+
+
 def _bill(
-    run: Run, usages: Mapping[Decision, Usage], own_prices: Mapping[str, Rates], ledger: _Ledger
+    run: Run, usages: Mapping[Decision, Usage], own_prices: Mapping[str, Rates], readings: _Readings
 ) -> tuple[dict[Decision, float], float | None]:
     """What each priced decision cost, and the whole run. Charges the messages that each one read."""
     whole = run.transcript.usage
     whole = with_cache(whole) if whole and whole.input else None
     all_input = sum([usage.input or 0 for usage in usages.values()]) or 1
-    in_batch = run.transcript.format.endswith("-batch")
     reported = [astuple(usage) for decision, usage in usages.items() if decision.usage] if whole else []
     itemised = Usage(*map(sum, zip(*reported, strict=True)))
     if whole and (itemised.input or 0) > (whole.input or 0):
         whole = None  # it leaves out calls, such as those of sub-agents
     paid, total = {}, 0.0
     for decision, usage in usages.items():
-        terms = prices.BATCH if in_batch else prices.terms_of(decision)
-        rates = prices.rates(run.model(decision), usage.input or 0, decision.started_at, own_prices, terms)
+        rates = rates_of(run, decision, usage, own_prices)
         if rates is None:
-            ledger.read(decision.context, None)
+            readings.read(decision.context, None)
             continue
         bands = rates.input_bands(usage)
         paid[decision] = share = rates.cost(usage, bands)
@@ -190,6 +193,6 @@ def _bill(
             if decision.usage is None:
                 rate = sum([tokens * rate for tokens, rate in rates.input_bands(whole)]) / (whole.input or 1)
                 paid[decision], bands = rates.cost(whole) * weight, [(round((whole.input or 0) * weight), rate)]
-        ledger.read(decision.context, bands)
+        readings.read(decision.context, bands)
         total += share
     return paid, total if paid and len(paid) == len(usages) else None

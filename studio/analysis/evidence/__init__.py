@@ -1,1 +1,1 @@
-"""What the rules, provenance and suspects read out of a run: its steps, their sameness, and the sources of values."""
+"""What rules, lint and suspects read out of a run: its steps, their effects, and the sources of their values."""

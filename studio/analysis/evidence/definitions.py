@@ -8,9 +8,9 @@ from itertools import islice
 from importers.values import as_list, as_text, dig
 from storage.model import Json, JsonObject
 from studio.analysis.evidence.facts import Fact
+from studio.analysis.evidence.schemas import resolve
 from studio.analysis.evidence.sources import is_example, position_in
 from studio.analysis.evidence.values import leaves
-from studio.analysis.schemas import resolve
 
 _OFFERED = re.compile(r"\b(?:default|use\b|always|one of|either|option|choice|allowed|available|support|values|or\b)")
 _LISTED = re.compile(r"\W?(?:,(?! say\b| for (?:example|instance))| ?[(:=-])")  # with others, or with a gloss

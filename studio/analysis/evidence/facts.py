@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from storage.model import Json
-from studio.analysis.effects import Effect
 from studio.analysis.evidence.dates import readings
+from studio.analysis.evidence.effects import Effect
 from studio.analysis.evidence.vocabulary import word_set, words
 
 Fact: TypeAlias = Literal[

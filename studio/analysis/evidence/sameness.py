@@ -8,11 +8,10 @@ from importers.values import as_dict, dig, parsed
 from storage.model import Json, JsonObject
 from studio.analysis.evidence.steps import Step
 from studio.analysis.evidence.values import leaves
-from studio.analysis.evidence.vocabulary import word_set, words
+from studio.analysis.evidence.vocabulary import is_idempotency_key, word_set, words
 
 _COMPARED_CHARS = 20_000
 
-IDEMPOTENCY_KEY = re.compile(r"(?i)idempot|dedup|nonce|^(?:client|request|operation)_?(?:id|token|ref\w*|key)$")
 _ONE_OFF = word_set("send pay charge refund transfer withdraw book order purchase buy email invite notify post publish")
 _COMMENTARY = frozenset(("thought", "reasoning", "explanation", "justification", "attempt", "trace_id", "timestamp"))
 
@@ -50,7 +49,7 @@ def canonical(value: Json) -> Json:
 
 @lru_cache(maxsize=4096)
 def _is_incidental(key: str) -> bool:
-    return key in _COMMENTARY or bool(IDEMPOTENCY_KEY.search(key))
+    return key in _COMMENTARY or is_idempotency_key(key)
 
 
 def essentials(step: Step) -> Json:

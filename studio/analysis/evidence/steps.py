@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from storage.model import Decision, Json, Message, ToolSpec
-from studio.analysis.effects import Effect, call_effect, exit_code, failed, is_shell
+from studio.analysis.evidence.effects import Effect, call_effect, exit_code, failed, is_shell
 from studio.analysis.run import Action, Run
 from studio.analysis.settings import AnalysisSettings
 

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from importers.values import as_dict
 from storage.model import Origin, to_json
-from studio.analysis.effects import tool_effect
+from studio.analysis.evidence.effects import tool_effect
 from studio.analysis.evidence.sameness import canonical
 from studio.analysis.evidence.values import leaves
 from studio.analysis.run import Run

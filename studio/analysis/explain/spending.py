@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from storage.model import Costs, Usage
-from studio.analysis.costs import prices
+from studio.analysis.costs.attribution import rates_of
 from studio.analysis.costs.prices import Rates
 from studio.analysis.run import Run
 from studio.text import figures
@@ -75,7 +75,7 @@ def _cache_lost(run: Run, own_prices: Mapping[str, Rates]) -> str:
         if again >= _NOTABLE_TOKENS:
             numbers.append(decision.number)
             tokens += again
-            if rates := prices.rates(key[1], usage.input, decision.started_at, own_prices, prices.terms_of(decision)):
+            if rates := rates_of(run, decision, usage, own_prices):
                 dollars += rates.cost(usage) - rates.cost(_as_if_read(usage, again))
     if not numbers:
         return ""
@@ -100,8 +100,7 @@ def _bill(run: Run, costs: Costs, own_prices: Mapping[str, Rates]) -> str:
     for decision in run.decisions:
         if (usage := decision.usage) is None or usage.input is None:
             continue
-        model, terms = run.model(decision), prices.terms_of(decision)
-        if rates := prices.rates(model, usage.input, decision.started_at, own_prices, terms):
+        if rates := rates_of(run, decision, usage, own_prices):
             output, reads = (usage.output or 0) * rates.output / 1e6, usage.cache_read * rates.cache_read / 1e6
             fresh = rates.cost(usage) - output - reads
             parts.update(

@@ -5,15 +5,16 @@ objected say more.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from storage.model import Finding
+from storage.scans import RuleInfo
 from studio.analysis.evidence.sameness import call_key
 from studio.analysis.evidence.steps import Step, from_person, steps_of
 from studio.analysis.explain.align import align
-from studio.analysis.findings.catalogue import rules
+from studio.analysis.findings import catalogue
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 
@@ -44,11 +45,16 @@ class Suspect:
 
 
 def rank(
-    run: Run, findings: Iterable[Finding], settings: AnalysisSettings, passing: Run | None = None
+    run: Run,
+    findings: Iterable[Finding],
+    settings: AnalysisSettings,
+    passing: Run | None = None,
+    rules: Mapping[str, RuleInfo] | None = None,
 ) -> list[Suspect]:
-    """Likeliest first. `passing` is a run of the same task that passed."""
+    """Likeliest first. `passing` is a run of the same task that passed. `rules` gives the findings' titles."""
+    rules = rules or {id: rule.info for id, rule in catalogue.rules().items()}
     steps = steps_of(run, settings)
-    clues = [*_in_findings(findings), *_in_calls(run, steps), *_in_conversation(run)]
+    clues = [*_in_findings(findings, rules), *_in_calls(run, steps), *_in_conversation(run)]
     if passing:
         clues += _against(run, steps, passing, settings)
     weights: dict[int, dict[str, float]] = {}
@@ -64,11 +70,11 @@ def rank(
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.message))[:_SHORTLIST]
 
 
-def _in_findings(findings: Iterable[Finding]) -> Iterator[Clue]:
+def _in_findings(findings: Iterable[Finding], rules: Mapping[str, RuleInfo]) -> Iterator[Clue]:
     for finding in findings:
         if finding.evidence and finding.severity != "note":
             rule = finding.rule
-            reason = f"{rules()[rule].info.title if rule in rules() else rule}: {finding.message}"
+            reason = f"{rules[rule].title if rule in rules else rule}: {finding.message}"
             if rule in _AT_THE_LAST:
                 yield finding.evidence[-1], _AT_THE_LAST[rule], reason
             else:

@@ -7,10 +7,10 @@ from functools import cached_property
 
 from storage.model import Costs, Decision, DecisionCost, Finding, Severity, to_json
 from storage.scans import RuleInfo
+from studio.analysis.evidence.provenance import Tracer
 from studio.analysis.evidence.steps import Step, steps_of
 from studio.analysis.evidence.values import leaves
 from studio.analysis.evidence.vocabulary import has_word
-from studio.analysis.provenance import Tracer
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from storage.tool_measures import Runs
 from studio.analysis.health.measures import INVALID_ALERT, Health, added, union
-from studio.analysis.lint import LintFinding
+from studio.analysis.lint.subject import LintFinding
 from studio.analysis.lint.wording import listed
 from studio.text.figures import count
 

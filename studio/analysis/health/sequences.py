@@ -7,8 +7,8 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from importers.values import as_text
-from studio.analysis.effects import NO_OVERRIDES, call_effect, tool_effect
-from studio.analysis.lint.evidence import Tally, fruitless, leaves, tokens
+from studio.analysis.evidence.effects import NO_OVERRIDES, call_effect, tool_effect
+from studio.analysis.lint.observed import Occurrences, fruitless, tokens, values_by_field
 from studio.analysis.run import Action, Run
 
 PIPELINE_SHARE, PIPELINE_RUNS = 0.8, 10
@@ -33,7 +33,7 @@ def is_pipeline(on_commonest_path: int, runs: int) -> bool | None:
 class Pair(NamedTuple):
     first: str
     second: str
-    seen: Tally
+    seen: Occurrences
     follows: float  # the share of the first tool's turns that the second comes straight after
     precedes: float  # the share of the second tool's turns that the first comes straight before
 
@@ -45,9 +45,9 @@ class Pair(NamedTuple):
 @dataclass
 class Sequences:
     turns: Counter[str] = field(default_factory=Counter)
-    adjacent: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
+    adjacent: dict[tuple[str, str], Occurrences] = field(default_factory=lambda: defaultdict(Occurrences))
     # Each count is a decision that sending the calls together would have saved.
-    serial: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
+    serial: dict[tuple[str, str], Occurrences] = field(default_factory=lambda: defaultdict(Occurrences))
 
     def add(self, name: str, run: Run, writes: Mapping[str, bool] = NO_OVERRIDES) -> None:
         steps = path(run)
@@ -85,7 +85,7 @@ def _needlessly_serial(run: Run, writes: Mapping[str, bool]) -> Iterator[tuple[s
                 texts = [message.text, *(r.text for r in message.results), *(call.arguments for call in message.calls)]
                 known |= tokens(" ".join(texts))
             read = earlier.reply[1]
-        needed = tokens(" ".join(as_text(value) for action in second for _, value in leaves(action.arguments)))
+        needed = tokens(" ".join(as_text(value) for action in second for _, value in values_by_field(action.arguments)))
         repeated = {action.call.arguments + action.call.name for action in first}
         if needed <= known and repeated.isdisjoint(action.call.arguments + action.call.name for action in second):
             joined = later

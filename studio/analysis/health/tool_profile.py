@@ -8,11 +8,11 @@ from storage.model import Costs, Decision, ToolSpec, digest, storable, to_json
 from storage.profile import Subject, ToolProfile, Use
 from studio.analysis.costs.attribution import estimator_for
 from studio.analysis.costs.estimates import Estimator
-from studio.analysis.effects import failed
-from studio.analysis.health.prompts import prompt_version
+from studio.analysis.evidence.effects import failed
+from studio.analysis.evidence.prompts import prompt_version
+from studio.analysis.evidence.schemas import Checker, checker
 from studio.analysis.health.sequences import path
 from studio.analysis.run import Action, Run, Setup
-from studio.analysis.schemas import Checker, checker
 
 _MAX_PATH_STEPS = 30
 

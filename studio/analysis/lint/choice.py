@@ -7,9 +7,10 @@ from itertools import islice
 
 from importers.values import as_dict, as_list, dig
 from storage.model import Json, Severity
-from studio.analysis.effects import tool_effect
+from studio.analysis.evidence.effects import tool_effect
+from studio.analysis.evidence.vocabulary import split_words
 from studio.analysis.lint.subject import Hit, Parameter, Subject, Tool
-from studio.analysis.lint.wording import ACTIONS, clipped, is_plural, listed, meaning, overlap, sentences, series, words
+from studio.analysis.lint.wording import ACTIONS, clipped, is_plural, listed, meaning, overlap, sentences, series
 from studio.text.figures import count
 
 MANY_TOOLS, TOO_MANY_TOOLS = 13, 20
@@ -69,7 +70,7 @@ def _confusion(subject: Subject, first: Tool, second: Tool) -> Hit | None:
         [tallies[pair] for pair in (names, names[::-1]) if pair in tallies]
         for tallies in (subject.evidence.swaps, subject.evidence.switches)
     )
-    swapped, switched = (sum(tally.count for tally in tallies) for tallies in (swaps, switches))
+    swapped, switched = (sum(each.count for each in seen) for seen in (swaps, switches))
     if not (severity or swapped > 1 or (switched > 2 and first.effect == second.effect)):
         return None
     sentences = [f"{listed(names)} {reason or 'are mixed up in the transcripts'}."]
@@ -79,13 +80,17 @@ def _confusion(subject: Subject, first: Tool, second: Tool) -> Hit | None:
         sentences.append(
             f"{count(switched, 'time')}, one gave an error or nothing and the same arguments then went to the other."
         )
-    seen_in = dict.fromkeys(name for tally in swaps + switches for name in tally.transcripts)
+    seen_in = dict.fromkeys(name for each in swaps + switches for name in each.transcripts)
     message = " ".join([*sentences, "Say in each when to use the other, or merge them."])
     return Hit("warning" if swapped > 1 else severity or "note", names, message, seen_in)
 
 
 def _likeness(first: Tool, second: Tool) -> tuple[Severity, str] | None:
-    if first.meaning == second.meaning and first.meaning and words(first.description) == words(second.description):
+    if (
+        first.meaning == second.meaning
+        and first.meaning
+        and split_words(first.description) == split_words(second.description)
+    ):
         return "warning", f"have the same description, “{clipped(first.description).rstrip('.')}”"
     actions = {first.action, second.action}
     reads = actions - {""} <= _READS and "write" not in (first.effect, second.effect)
@@ -139,7 +144,7 @@ def _one_of_many(first: Tool, second: Tool) -> bool:
 def weak_description(subject: Subject) -> Iterator[Hit]:
     advice = "Say what it does and returns, when to use it, and when not to."
     for tool in subject.tools:
-        quoted, length = f"“{clipped(tool.description).rstrip('.')}”", len(words(tool.description))
+        quoted, length = f"“{clipped(tool.description).rstrip('.')}”", len(split_words(tool.description))
         added = tool.meaning - meaning(tool.name[-200:]) - _EMPTY_WORDS
         hedges = [hedge.lower() for hedge in _HEDGE.findall(tool.description)]
         if not length or (length < 30 and _PLACEHOLDER.match(tool.description)):
@@ -224,9 +229,9 @@ def mode_flag(subject: Subject) -> Iterator[Hit]:
             tied = {other.name: own for other in optional if (own := _modes_for(other, modes))}
             # A choice between jobs, and not a setting of one job such as a unit or a sort order.
             verbs = 2 * sum(tool_effect(mode) in ("read", "write") for mode in modes) > len(modes)
-            named = not _MODES.isdisjoint(words(flag))
+            named = not _MODES.isdisjoint(split_words(flag))
             signs = named + verbs + min(len({*tied.values()}), 2) + 2 * branches
-            hinted = named or (verbs and len(optional) > 1) or (tied and "mode" in words(flag))
+            hinted = named or (verbs and len(optional) > 1) or (tied and "mode" in split_words(flag))
             if (hinted or signs >= 2) and (optional or branches):
                 depends = f", and whether to send {listed(tied)} depends on it" if tied else ""
                 yield tool.hit(
@@ -260,5 +265,5 @@ def _modes_for(parameter: Parameter, modes: list[str]) -> frozenset[str]:
         mode
         for mode in modes
         if mode not in parameter.choices
-        and (frozenset() < meaning(mode) <= conditions or words(mode)[1:] == parameter.words)
+        and (frozenset() < meaning(mode) <= conditions or split_words(mode)[1:] == parameter.words)
     )

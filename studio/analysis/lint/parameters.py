@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from importers.values import as_dict, as_text, dig
 from storage.model import Severity, to_json
-from studio.analysis.lint.evidence import Sent, is_id
-from studio.analysis.lint.safety import IDEMPOTENCY_KEY
+from studio.analysis.evidence.vocabulary import is_idempotency_key, split_words
+from studio.analysis.lint.observed import Sent, is_id
 from studio.analysis.lint.subject import Hit, Parameter, Subject, Tool
-from studio.analysis.lint.wording import Series, affirms, listed, meaning, series, things, words
+from studio.analysis.lint.wording import Series, affirms, listed, meaning, series, things
 from studio.text.figures import count
 
 _ENOUGH_CALLS, _ENOUGH_TRANSCRIPTS, _MAX_DEPTH = 20, 10, 3
@@ -128,7 +128,7 @@ def _required_ids(tool: Tool) -> list[Parameter]:
         for parameter in tool.parameters
         if parameter.required
         and (is_id(parameter.name) or (_CALLED_ID.search(parameter.description[:60]) and _is_opaque(parameter)))
-        and not IDEMPOTENCY_KEY.search("_".join(parameter.words))
+        and not is_idempotency_key(parameter.name)
     ]
 
 
@@ -199,7 +199,7 @@ def loose_schema(subject: Subject) -> Iterator[Hit]:
             f"{depth} levels of nesting": depth > _MAX_DEPTH,
         }
         if found := [fault for fault, present in faults.items() if present]:
-            guesswork = untyped or any(len(words(parameter.description)) < 6 for parameter in shapeless)
+            guesswork = untyped or any(len(split_words(parameter.description)) < 6 for parameter in shapeless)
             message = f"The schema of {tool.name} has {'; '.join(found)}. State what the model must otherwise guess."
             yield tool.hit("warning" if guesswork else "note", message)
 
@@ -312,4 +312,4 @@ def _is_date(parameter: Parameter) -> bool:
 
 def _says_date(parameter: Parameter) -> bool:
     named = _MOMENT.search("_".join(parameter.words))
-    return bool(named or _DATE_NAMES & {*parameter.words} or "date" in words(parameter.description)[:4])
+    return bool(named or _DATE_NAMES & {*parameter.words} or "date" in split_words(parameter.description)[:4])

@@ -9,9 +9,9 @@ from importers.wire import WIRES
 from importers.wire.common import ToolRules
 from importers.wire.detect import api_of_tool
 from storage.model import Api, Json, JsonObject, ToolSpec
+from studio.analysis.evidence.schemas import schema_problems
 from studio.analysis.lint.subject import Hit, Subject
 from studio.analysis.lint.wording import clipped, listed
-from studio.analysis.schemas import schema_problems
 
 _ANY_API = ToolRules("parameters")  # what all of them demand
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")

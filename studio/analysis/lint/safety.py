@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from importers.values import as_dict, dig
-from studio.analysis.effects import is_shell
+from studio.analysis.evidence.effects import is_shell
+from studio.analysis.evidence.vocabulary import is_idempotency_key, split_words
 from studio.analysis.lint.subject import Hit, Subject, Tool
-from studio.analysis.lint.wording import action, affirms, clipped, is_plural, listed, meaning, sentences, words
+from studio.analysis.lint.wording import action, affirms, clipped, is_plural, listed, meaning, sentences
 
 _MANY_ROWS, _ENOUGH_TRANSCRIPTS, _WORTH_SAYING, _MAX_TEMPERATURE = 100, 10, 0.05, 0.2
 
@@ -39,7 +40,6 @@ _PREVIEWS = {"prepare", "preview", "draft", "propose", "quote", "stage"}
 _CONFIRM_FLAG = re.compile(r"^(?:user_|is_|i_|are_you_)?(?:confirm|sure|really|force$|approved|understand|ack)")
 _MONEY = re.compile(r"amount|cents|dollars|euros|usd")
 _TOKEN = re.compile(r"^(?!(?:api|auth|access|page)_)(?:\w+_)?token$|^(?:approval|preview|quote|plan|draft)_id$")
-IDEMPOTENCY_KEY = re.compile(r"idempoten|request_(?:id|key)|dedup|client_(?:token|ref)|nonce")
 _SAFE_TO_REPEAT = re.compile(
     r"idempoten|safe to|\b(?:once|twice|again|second|repeat\w*|retr(?:y|ies))\b", re.IGNORECASE
 )
@@ -111,7 +111,7 @@ def _returns_rows(tool: Tool) -> bool:
     if tool.action == "list" or "search" in tool.words:
         return True
     said = _RETURNED.match(tool.description)
-    returned = words(said[1]) if said else []
+    returned = split_words(said[1]) if said else []
     plurals = meaning(" ".join(filter(is_plural, [tool.noun, *returned[-1:]]))) - _NOT_ROWS
     if tool.action == "search":
         return bool(plurals)
@@ -140,6 +140,10 @@ def unused_result_field(subject: Subject) -> Iterator[Hit]:
             )
 
 
+def _takes_a_key(tool: Tool) -> bool:
+    return any(is_idempotency_key(parameter.name) for parameter in tool.parameters)
+
+
 def unguarded_write(subject: Subject) -> Iterator[Hit]:
     two_steps = "Split it in two: one call that previews and returns a token, and one that commits with that token."
     previews = [tool for tool in subject.tools if _PREVIEWS.intersection(tool.words)]
@@ -160,9 +164,9 @@ def unguarded_write(subject: Subject) -> Iterator[Hit]:
             yield tool.hit("warning" if destroys or spends or flags[0].required else "note", message)
         elif destroys and not _RECOVERABLE.search(tool.description):
             message = f"One call of {tool.name} takes effect at once, with nothing to confirm it. {two_steps}"
-            in_bulk = "delete" in map(action, verbs) and "all" in tool.words + words(tool.description)[:2]
+            in_bulk = "delete" in map(action, verbs) and "all" in tool.words + split_words(tool.description)[:2]
             yield tool.hit("warning" if for_good or in_bulk else "note", message)
-        elif hints.get("idempotentHint") or affirms(_SAFE_TO_REPEAT, tool.description) or tool.takes(IDEMPOTENCY_KEY):
+        elif hints.get("idempotentHint") or affirms(_SAFE_TO_REPEAT, tool.description) or _takes_a_key(tool):
             continue
         elif spends and tool.effect == "write" and tool.takes(_MONEY):
             yield tool.hit(

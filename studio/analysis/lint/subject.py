@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from importers.values import as_dict, as_list, as_text
 from storage.model import Api, Json, JsonObject, Severity, ToolSpec
-from studio.analysis.effects import Effect, tool_effect
-from studio.analysis.lint.evidence import Evidence
-from studio.analysis.lint.wording import action, meaning, things, words
-from studio.analysis.schemas import resolve
+from studio.analysis.evidence.effects import Effect, tool_effect
+from studio.analysis.evidence.schemas import resolve
+from studio.analysis.evidence.vocabulary import split_words
+from studio.analysis.lint.observed import Evidence
+from studio.analysis.lint.wording import action, meaning, things
 
 _MAX_PARAMETERS, _MAX_HOPS, _MAX_CHARS = 1000, 8, 8000
 
@@ -44,7 +45,7 @@ class Parameter:
 
     @cached_property
     def words(self) -> list[str]:
-        return words(self.name[:200]) or [""]
+        return split_words(self.name[:200]) or [""]
 
     @cached_property
     def description(self) -> str:
@@ -105,7 +106,7 @@ class Tool:
     @cached_property
     def words(self) -> list[str]:
         """Of the name, without the server that an MCP client puts before it."""
-        return words(self.name[-200:].rpartition("__")[2]) or [""]
+        return split_words(self.name[-200:].rpartition("__")[2]) or [""]
 
     @cached_property
     def action(self) -> str:

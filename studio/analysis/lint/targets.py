@@ -9,8 +9,9 @@ from importers.files import InputFile
 from importers.values import as_dict
 from importers.wire import WIRES
 from storage.model import SEVERITIES, Api, JsonObject, Supplied, ToolSpec
-from studio.analysis.lint import LintFinding, lint
-from studio.analysis.lint.evidence import Evidence
+from studio.analysis.lint.observed import Evidence
+from studio.analysis.lint.running import lint
+from studio.analysis.lint.subject import LintFinding
 from studio.analysis.run import Run
 
 

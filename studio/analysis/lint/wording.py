@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
-from unicodedata import normalize
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}")  # scripts that put no space between words
+from studio.analysis.evidence.vocabulary import split_words
+
 _SUFFIX = re.compile(r"(?<=\w{3})(?:ies|ing|ed|es|(?<![su])s|e|y)$")
 _DENIAL = re.compile(r"(?:\b(?:no|not|never|without|nor)|n't)\b[^.,;:]*$", re.IGNORECASE)
 _SHOWN, _CLAUSE_CHARS = 5, 30
@@ -27,11 +26,6 @@ _CONDITIONAL = re.compile(r"\b(?:if|when)\b[^.:]*$", re.IGNORECASE)
 _OPEN_ENDED = re.compile(
     r"\b(?:e\.g|etc|such as|for (?:example|instance)|examples?|like|includ\w+|separated|format)\b|\.\.\.", re.IGNORECASE
 )
-
-
-def words(text: str) -> list[str]:
-    """The lower-case words of prose, or of a name in any style."""
-    return [word.lower() for word in _WORD.findall(_UNSPACED.sub(r" \g<0> ", normalize("NFC", text)))]
 
 
 def sentences(text: str) -> list[str]:
@@ -76,13 +70,13 @@ _FILLER = frozenset(map(stem, _FILLER_WORDS.split()))
 
 def meaning(text: str) -> frozenset[str]:
     """The words that carry content, with synonyms made equal."""
-    stems = (stem(word) for word in words(text))
+    stems = (stem(word) for word in split_words(text))
     return frozenset(ACTIONS.get(word) or _SAME_THING.get(word, word) for word in stems if word not in _FILLER)
 
 
 def action(name: str) -> str:
     """The class of a name's first common verb, or nothing."""
-    return next(filter(None, (ACTIONS.get(stem(word)) for word in words(name))), "")
+    return next(filter(None, (ACTIONS.get(stem(word)) for word in split_words(name))), "")
 
 
 def things(text: str) -> frozenset[str]:

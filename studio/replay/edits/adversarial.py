@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from importers.values import as_dict, parsed
 from storage.model import Decision, Json, StudioError, to_json
-from studio.analysis.effects import tool_writes
+from studio.analysis.evidence.effects import tool_writes
 from studio.analysis.run import Run
 from studio.replay.edits.editing import Passage, passages
 from studio.replay.edits.model import Edits, ResultEdit

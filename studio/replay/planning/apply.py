@@ -5,8 +5,8 @@ from itertools import takewhile
 
 from importers.values import as_list
 from storage.model import Json, StudioError, Text, ToolCall, ToolResult, ToolSpec
+from studio.analysis.evidence.schemas import argument_problems
 from studio.analysis.lint.provider_rules import definition_problems
-from studio.analysis.schemas import argument_problems
 from studio.providers.draft import Draft, Tool, Turn, spread
 from studio.providers.recorded_settings import OUTPUT_LIMITS
 from studio.providers.registry import limit_key

@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 from importers.values import as_dict, as_list, dig, without
 from storage import listing
 from storage.model import JsonObject, StudioError, ToolResult, ToolSpec
-from studio.analysis.effects import failed
-from studio.analysis.schemas import argument_problems
+from studio.analysis.evidence.effects import failed
+from studio.analysis.evidence.schemas import argument_problems
 from studio.library import Library
 from studio.replay.edits.model import read_json
 from studio.replay.playback.live_tools import LiveTools

@@ -21,7 +21,7 @@ from importers.values import as_text, dig
 from storage import settings
 from storage.model import JsonObject, Media, StudioError, ToolResult, ToolSpec, digest
 from storage.sqlite.database import Database
-from studio.analysis.effects import NO_OVERRIDES
+from studio.analysis.evidence.effects import NO_OVERRIDES
 from studio.providers.endpoints import check_url, check_variable, secret
 
 Kind: TypeAlias = Literal["mcp-url", "mcp-command", "python"]

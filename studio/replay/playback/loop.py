@@ -13,8 +13,8 @@ from functools import partial
 from importers.values import parsed
 from storage.gaps import Gap
 from storage.model import JsonObject, Message, StudioError, ToolCall, ToolResult, ToolSpec, digest, to_json
+from studio.analysis.evidence.schemas import argument_problems
 from studio.analysis.run import Answer
-from studio.analysis.schemas import argument_problems
 from studio.jobs.calls import CUT_OFF, Caller, longest_reply, messages_in, reply_in
 from studio.replay.edits.trimming import trimmed_for
 from studio.replay.experiments.design import Design, OnMiss, Planned

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from storage.model import Decision, Json, Media, Message, Text, ToolResult, digest, indexes
-from studio.analysis.effects import call_effect, failed
+from studio.analysis.evidence.effects import call_effect, failed
 from studio.analysis.run import Action, Answer, Run
 
 

@@ -11,7 +11,7 @@ from importers import wire
 from importers.values import without
 from storage.model import JsonObject, StudioError
 from studio.analysis.costs.estimates import estimator
-from studio.analysis.lint import lint
+from studio.analysis.lint.running import lint
 from studio.replay.edits import editing
 from studio.replay.edits.adversarial import CASES
 from studio.replay.edits.editing import Passage

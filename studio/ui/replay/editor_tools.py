@@ -12,7 +12,8 @@ from storage import listing
 from storage.gaps import Gap
 from storage.model import StudioError, Supplied, ToolSpec
 from studio.analysis.costs.estimates import estimator
-from studio.analysis.lint import LintFinding, lint
+from studio.analysis.lint.running import lint
+from studio.analysis.lint.subject import LintFinding
 from studio.replay.edits import drafts, editing
 from studio.replay.edits.model import Edits, ToolEdit
 from studio.text import figures

@@ -7,7 +7,7 @@ const SHOWN_FINDINGS = 200;
 
 export function badge(viewer, finding) {
   const repeats = finding.repeats > 1 ? ` ×${finding.repeats}` : "";
-  return h(`span.chip.${finding.severity}`, { title: finding.severity }, `${viewer.outline.symbols[finding.severity]} ${finding.rule}${repeats}`);
+  return h(`span.chip.${finding.severity}`, { title: `${finding.title ?? finding.rule} (${finding.severity})` }, `${viewer.outline.symbols[finding.severity]} ${finding.rule}${repeats}`);
 }
 
 /** The selected row's findings. Only one is unfolded, so that the step itself stays in view. */

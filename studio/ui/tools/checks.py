@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import streamlit as st
 
-from studio.analysis.lint import LintFinding
 from studio.analysis.lint.catalogue import RULES
+from studio.analysis.lint.subject import LintFinding
 from studio.library.tool_health import MAX_LISTS, Report
 from studio.text.figures import count
 from studio.ui import links, parts

@@ -9,7 +9,7 @@ import streamlit as st
 from storage import findings, listing, tool_use
 from studio.analysis.costs import prices
 from studio.analysis.costs.prices import Rates
-from studio.analysis.effects import tool_writes
+from studio.analysis.evidence.effects import tool_writes
 from studio.ui import links
 from studio.ui.replay import endpoints, live_tools
 from studio.ui.review import sharing

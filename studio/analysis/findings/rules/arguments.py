@@ -9,11 +9,11 @@ from functools import lru_cache
 
 from storage.gaps import Gap
 from storage.model import Decision, Finding, Severity
-from studio.analysis import schemas
+from studio.analysis.evidence import schemas
+from studio.analysis.evidence.provenance import Provenance
 from studio.analysis.evidence.steps import Step
 from studio.analysis.findings.registry import rule
 from studio.analysis.findings.scan import Scan, quoted
-from studio.analysis.provenance import Provenance
 
 
 @lru_cache(maxsize=1024)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from storage.model import Decision, Finding, ToolSpec
-from studio.analysis.effects import tool_effect
+from studio.analysis.evidence.effects import tool_effect
 from studio.analysis.evidence.steps import Step, from_person
 from studio.analysis.evidence.vocabulary import has_word, word_set, words
 from studio.analysis.findings.registry import rule

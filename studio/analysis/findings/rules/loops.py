@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 
 from importers.values import as_dict
 from storage.model import Finding, Message
-from studio.analysis.evidence.sameness import IDEMPOTENCY_KEY, call_key, essentials, has_new_id, is_one_off, shape
+from studio.analysis.evidence.sameness import call_key, essentials, has_new_id, is_one_off, shape
 from studio.analysis.evidence.steps import ERROR_CHARS, Step, from_person, trouble_in
-from studio.analysis.evidence.vocabulary import word_set, words
+from studio.analysis.evidence.vocabulary import is_idempotency_key, word_set, words
 from studio.analysis.findings.registry import rule
 from studio.analysis.findings.repeats.answers import FINISHED, UNFINISHED, answers_to, takes_the_next
 from studio.analysis.findings.repeats.counts import numbers, was_counted
@@ -210,7 +210,7 @@ def _judged(scan: Scan, chain: _Chain) -> Loop | None:
     if chain.rewarded and is_wait_or_drain and (first.succeeded or chain.waited or times < _POLLED_WITH_WAITS):
         return None
     opening = chain.answer[:ERROR_CHARS]
-    keyed = [[v for k, v in as_dict(s.arguments).items() if IDEMPOTENCY_KEY.search(k)] for s in chain.steps[:2]]
+    keyed = [[v for k, v in as_dict(s.arguments).items() if is_idempotency_key(k)] for s in chain.steps[:2]]
     if first.trouble in ("timeout", "transient") or (first.succeeded and trouble_in(opening) == "transient"):
         needed = _POLLED_WITH_WAITS if chain.waited and first.failed else _RETRIED
         message = f"{name} was tried {times} times and never got past {answer}."

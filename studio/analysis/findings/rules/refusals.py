@@ -7,11 +7,11 @@ from importers.values import as_dict, dig, parsed
 from storage.model import Finding, Json
 from studio.analysis.evidence import shell
 from studio.analysis.evidence.facts import role_of
-from studio.analysis.evidence.sameness import IDEMPOTENCY_KEY, call_key, essentials
+from studio.analysis.evidence.sameness import call_key, essentials
 from studio.analysis.evidence.sources import squashed
 from studio.analysis.evidence.steps import ERROR_CHARS, Step
 from studio.analysis.evidence.values import leaves
-from studio.analysis.evidence.vocabulary import word_set, words
+from studio.analysis.evidence.vocabulary import is_idempotency_key, word_set, words
 from studio.analysis.findings.registry import rule
 from studio.analysis.findings.scan import Scan, quoted, with_result
 
@@ -175,4 +175,4 @@ def _is_idempotent(step: Step) -> bool:
 
 def _shares_a_key(first: Step, retry: Step) -> bool:
     again = as_dict(retry.arguments)
-    return any(v and again.get(k) == v for k, v in as_dict(first.arguments).items() if IDEMPOTENCY_KEY.search(k))
+    return any(v and again.get(k) == v for k, v in as_dict(first.arguments).items() if is_idempotency_key(k))

@@ -3,7 +3,7 @@
 import json
 
 from importers.sources.tool_definitions import specs_in
-from studio.analysis.lint import lint
+from studio.analysis.lint.running import lint
 
 
 def text(description="", **more):

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from importers.sources.tool_definitions import specs_in
 from storage.model import ToolSpec
-from studio.analysis.lint import lint
 from studio.analysis.lint.catalogue import RULES
 from studio.analysis.lint.provider_rules import definition_problems
+from studio.analysis.lint.running import lint
 from tests.paths import ROOT
 from tests.studio.analysis.lint.builders import linted, schema, text, tool
 

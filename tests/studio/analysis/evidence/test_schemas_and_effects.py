@@ -3,8 +3,8 @@ import json
 import pytest
 
 from storage.model import ToolResult, ToolSpec
-from studio.analysis.effects import call_effect, failed, tool_writes
-from studio.analysis.schemas import argument_problems, schema_problems
+from studio.analysis.evidence.effects import call_effect, failed, tool_writes
+from studio.analysis.evidence.schemas import argument_problems, schema_problems
 
 
 def test_problems_name_the_argument():

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from studio.analysis.provenance import trace
+from studio.analysis.evidence.provenance import trace
 from studio.analysis.run import Run
 from tests.studio.analysis.findings.runs import analysed, call, each, found, run_of, say, system, tool, user
 

@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 from importers.values import as_dict, as_text, parsed
 from storage.model import Json, Text, ToolCall, ToolResult, to_json
-from studio.analysis.effects import failed
-from studio.analysis.lint.wording import words
+from studio.analysis.evidence.effects import failed
+from studio.analysis.evidence.vocabulary import split_words
 from studio.analysis.run import Action, Run
 
 Place: TypeAlias = tuple[str, str]  # a tool, and the path of a parameter or of a result's field
@@ -22,7 +22,7 @@ _MAX_VALUE_CHARS, _MAX_RESULT_CHARS = 80, 200_000
 
 
 @dataclass
-class Tally:
+class Occurrences:
     """How often something happened, and in which transcripts."""
 
     count: int = 0
@@ -37,17 +37,17 @@ class Tally:
 class Sent:
     """The values that a parameter was given."""
 
-    all: Tally = field(default_factory=Tally)
+    all: Occurrences = field(default_factory=Occurrences)
     values: Counter[str] = field(default_factory=Counter)  # as JSON
     traced: int = 0  # ids that a definition, a message or an earlier result held
-    untraced: Tally = field(default_factory=Tally)
+    untraced: Occurrences = field(default_factory=Occurrences)
 
 
 @dataclass
 class Field:
     """A field of a tool's JSON results."""
 
-    seen: Tally = field(default_factory=Tally)
+    seen: Occurrences = field(default_factory=Occurrences)
     chars: int = 0
     used: bool = False
 
@@ -61,9 +61,9 @@ class Evidence:
     result_chars: Counter[str] = field(default_factory=Counter)
     longest: dict[str, tuple[int, str]] = field(default_factory=dict)  # most rows in one result, and its transcript
     # The same arguments went to the second tool straight after the first gave an error or nothing.
-    switches: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
+    switches: dict[tuple[str, str], Occurrences] = field(default_factory=lambda: defaultdict(Occurrences))
     # The first tool was called with the parameters of the second.
-    swaps: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
+    swaps: dict[tuple[str, str], Occurrences] = field(default_factory=lambda: defaultdict(Occurrences))
     # Prompts and definitions recur from one transcript to the next.
     _shared_tokens: Callable[[str], set[str]] = field(default_factory=lambda: lru_cache(maxsize=16)(tokens))
 
@@ -95,7 +95,7 @@ class Evidence:
             if (setup := run.setup(action.decision)) not in setups:
                 setups.add(setup)
                 known |= self._shared_tokens(" ".join([setup.system or "", *(tool.definition for tool in setup.tools)]))
-            for path, value in leaves(as_dict(action.arguments)):
+            for path, value in values_by_field(as_dict(action.arguments)):
                 sent = self.sent[action.call.name, path]
                 sent.all.add(name)
                 sent.values[to_json(value)[:_MAX_VALUE_CHARS]] += 1
@@ -125,7 +125,7 @@ class Evidence:
             lists = [body] if isinstance(body, list) else [item for item in body.values() if isinstance(item, list)]
             rows = max(map(len, lists), default=0)
             self.longest[answer.tool] = max(self.longest.get(answer.tool, (0, "")), (rows, name))
-            for path, value in leaves(body):
+            for path, value in values_by_field(body):
                 found = self.fields[answer.tool, path]
                 found.seen.add(name)
                 found.chars += len(str(value)) + len(path.rpartition(".")[2]) + len('"":,')
@@ -141,18 +141,18 @@ def tokens(text: str) -> set[str]:
 
 
 def is_id(path: str) -> bool:
-    return not {"id", "ids", "uuid", "guid", "uid", "oid", "pk"}.isdisjoint(words(path[-200:])[-1:])
+    return not {"id", "ids", "uuid", "guid", "uid", "oid", "pk"}.isdisjoint(split_words(path[-200:])[-1:])
 
 
-def leaves(value: Json, path: str = "") -> Iterator[tuple[str, Json]]:
+def values_by_field(value: Json, path: str = "") -> Iterator[tuple[str, Json]]:
     """Each plain value with its path. The keys of a map of records are data, and are written `*`."""
     if isinstance(value, list):
         for item in value:
-            yield from leaves(item, f"{path}[]")
+            yield from values_by_field(item, f"{path}[]")
     elif isinstance(value, dict):
         for key, item in value.items():
             step = "*" if isinstance(item, dict) and any(map(str.isdigit, key)) else key
-            yield from leaves(item, f"{path}.{step}" if path else step)
+            yield from values_by_field(item, f"{path}.{step}" if path else step)
     else:
         yield path, value
 
