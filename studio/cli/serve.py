@@ -28,6 +28,7 @@ def serve(
     url: Annotated[str | None, typer.Option("--url", metavar="URL", help="The address to put in links.")] = None,
     cert: _Pem = None,
     key: _Pem = None,
+    no_tls: Annotated[bool, typer.Option("--no-tls", help="Share in clear text, as behind a proxy.")] = False,
     project: Annotated[str | None, typer.Option(metavar="NAME", help="Print only this project's links.")] = None,
     db: Db = None,
 ) -> None:
@@ -40,6 +41,8 @@ def serve(
         raise typer.BadParameter("add --share to let other machines in; they will need a link.")
     if bool(cert) != bool(key):
         raise typer.BadParameter("--cert and --key go together.")
+    if cert and no_tls:
+        raise typer.BadParameter("--cert and --no-tls contradict each other.")
     if db:
         os.environ["STUDIO_DB"] = str(db)
     os.environ.pop(SHARE_VARIABLE, None)
@@ -47,11 +50,16 @@ def serve(
     if share:
         port = port or _PORT
         name = socket.gethostname() if host in _EVERY_ADDRESS else f"[{host}]" if ":" in host else host
-        os.environ[SHARE_VARIABLE] = url = _origin(url or f"{'https' if cert else 'http'}://{name}:{port}")
+        encrypted = bool(cert) or not (no_tls or host in LOOPBACK_HOSTS)
+        os.environ[SHARE_VARIABLE] = url = _origin(url or f"{'https' if encrypted else 'http'}://{name}:{port}")
+        if encrypted and url.startswith("http:"):
+            raise typer.BadParameter("the studio is shared over TLS. Start --url with https://, or add --no-tls.")
         _check_free(host, port)
+        if encrypted and not cert:
+            options["server.sslCertFile"], options["server.sslKeyFile"] = _own_certificate(url, host)
         _print_links(url, project)
-        if url.startswith("http:") and host not in LOOPBACK_HOSTS:
-            warn("Without TLS, others on this network can read links and transcripts. Add --cert and --key.")
+        if url.startswith("http:") and urlsplit(url).hostname not in LOOPBACK_HOSTS:
+            warn("Without TLS, others on this network can read links and transcripts.")
         # Streamlit's welcome would ask a web service for this machine's public address.
         options |= {"server.port": port, "server.headless": "true", "logger.hideWelcomeMessage": "true"}
     flags = [f"--{option}={value}" for option, value in options.items() if value]
@@ -62,7 +70,7 @@ def serve(
 def _origin(url: str) -> str:
     """As a browser writes it: in lower case, and without its scheme's usual port."""
     parts = urlsplit(url.lower())
-    if parts.scheme not in ("http", "https") or not parts.netloc or parts.path.strip("/") or parts.query:
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.path.strip("/") or parts.query:
         raise typer.BadParameter("--url is a scheme and a host with no path, such as https://studio.example.com.")
     return f"{parts.scheme}://{parts.netloc}".removesuffix(":443" if parts.scheme == "https" else ":80")
 
@@ -73,6 +81,18 @@ def _check_free(host: str, port: int) -> None:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
         raise StudioError(f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port.") from None
+
+
+def _own_certificate(url: str, host: str) -> tuple[Path, Path]:
+    from studio.web import certificate
+    from studio.web.guard import LOOPBACK_HOSTS
+
+    hosts = {urlsplit(url).hostname or host, host, *LOOPBACK_HOSTS}.difference(_EVERY_ADDRESS)
+    cert, key = certificate.own_certificate(open_library(None).db.path, hosts)
+    say(f"Encrypted with the studio's own certificate, {cert}.")
+    say("A browser warns of it once. Send its SHA-256 fingerprint with each link, to be compared before going on:")
+    say(f"  {certificate.fingerprint(cert)}")
+    return cert, key
 
 
 def _print_links(url: str, project: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Who may reach what. Unshared, that is this machine. Shared, it is whoever holds a link, wherever they are."""
+"""Who may reach what. Unshared, that is the owner's account on this machine. Shared, it is whoever holds a link."""
 
 import asyncio
 import os
@@ -12,6 +12,7 @@ from starlette.responses import RedirectResponse
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from studio.web.accounts import OwnAccountOnly
 from studio.web.guard import Guard, refuse
 from studio.web.review_routes import GUEST, REVIEWER_ROUTES
 from studio.web.startup import library
@@ -21,6 +22,10 @@ _COOKIE = "studio_link_"
 _COOKIE_SECONDS = 30 * 24 * 3600
 _RECHECK_SECONDS = 1
 _NO_LINK = "This studio opens only with a personal link. Yours may have been revoked or replaced; ask the host for one."
+_OTHER_ACCOUNT = (
+    "This studio answers only the account that started it. To open it from another account or through a proxy,"
+    " start it with `studio serve --share --host 127.0.0.1` and follow the link that it prints."
+)
 _REVIEWER_PATH = re.compile(r"/(?:timeline|read/(?P<reviewer>\w+))/[\w./-]*", re.ASCII)
 
 
@@ -34,8 +39,9 @@ def reviewer_path(reviewer: str) -> str:
 
 
 def middleware() -> list[Middleware]:
-    url = shared_url()
-    return [Middleware(Guard, shared_at=url), Middleware(LinkGate)] if url else [Middleware(Guard)]
+    if url := shared_url():
+        return [Middleware(Guard, shared_at=url), Middleware(LinkGate)]
+    return [Middleware(Guard), Middleware(OwnAccountOnly, refusal=_OTHER_ACCOUNT)]
 
 
 def routes() -> list[BaseRoute]:

@@ -15,6 +15,7 @@ from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from storage.model import StudioError
+from studio.web.accounts import OwnAccountOnly
 from studio.web.guard import LOOPBACK_HOSTS, Guard
 from studio.web.recorder_store import Capture
 from studio.web.recorder_upstream import Upstream
@@ -122,7 +123,7 @@ def recording(upstream: Upstream, port: int, keep: Callable[[Capture], None]) ->
             raise StudioError(f"The upstream is on port {port} too. Choose another for the recorder with --port.")
         recorder = Recorder(upstream, keep)
         config = uvicorn.Config(
-            Guard(recorder),
+            Guard(OwnAccountOnly(recorder, "The recorder answers only the account that started it.")),
             ws="none",
             lifespan="off",
             log_level="critical",  # an access log would print keys in addresses

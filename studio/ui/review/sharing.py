@@ -1,5 +1,7 @@
 """Makes and revokes the links of a shared studio."""
 
+from urllib.parse import urlsplit
+
 import streamlit as st
 
 from storage import review as store
@@ -8,6 +10,7 @@ from storage.review import Review
 from studio.ui.session import library, project
 from studio.ui.text import literal
 from studio.web import access
+from studio.web.guard import LOOPBACK_HOSTS
 
 
 def section() -> None:
@@ -17,10 +20,10 @@ def section() -> None:
             "A reviewer's link opens only that session's transcripts, to read and label. "
             "The host's link gives full control, and is replaced whenever the studio starts."
         )
-        if url.startswith("http:"):
+        if url.startswith("http:") and urlsplit(url).hostname not in LOOPBACK_HOSTS:
             st.warning("There is no TLS, so others on the network can read links and transcripts. See docs/sharing.md.")
     else:
-        st.write("Only this machine can reach the studio. To give each reviewer a personal link, start it like this:")
+        st.write("Only you can reach the studio. To give each reviewer a personal link, start it like this:")
         st.code("studio serve --share", None)
     linked = review_links.holders(library().db)
     for row in store.sessions(library().db, project()):
