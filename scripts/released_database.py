@@ -21,8 +21,8 @@ from studio.library import Library
 from studio.providers import endpoints
 from studio.replay.edits import edit_sets
 from studio.replay.edits.model import Edits
-from studio.replay.experiments.design import Case
-from studio.replay.experiments.expectations import Expectation
+from studio.replay.playback.cases import Case
+from studio.replay.playback.expectations import Expectation
 from studio.replay.suites import suites
 from studio.review import sessions, sheet
 from tests.strict_server import StrictServer, say
@@ -30,7 +30,7 @@ from tests.studio.replay import shop
 
 FOLDER = Path(__file__).parents[1] / "tests" / "fixtures" / "databases"
 SCHEMA = shop.TOOLS[0]["function"]["parameters"]
-GET_ORDER = Expectation("tool", "get_order")
+GET_ORDER = Expectation.call("get_order")
 
 
 def chat_log():

@@ -1,21 +1,64 @@
 """Experiments, their samples and saved suites."""
 
 import json
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from secrets import token_hex
+from typing import Any, NamedTuple, TypeAlias
 
+from sqlalchemy import ColumnElement
 from sqlalchemy.dialects.sqlite import insert
-from sqlmodel import col, delete, func, select, update
+from sqlmodel import Session, col, delete, func, select, union, update
 
-from storage import replay_loans, replay_locks
+from storage import replay_borrowing
 from storage.model import Json, JsonObject, StudioError, to_json
 from storage.packing import compress, decompress
 from storage.sqlite.database import Database, insert_all
-from storage.tables.replays import SAMPLE_KEY, CaseRow, ExperimentRow, SampleRow, SuiteCaseRow
+from storage.sqlite.search import one_of
+from storage.tables.edit_sets import EditSetRow
+from storage.tables.replays import SAMPLE_KEY, BorrowedRow, CaseRow, ExperimentRow, SampleRow, SuiteCaseRow
+from storage.tables.transcripts import TranscriptRow
 
 SampleKey: TypeAlias = tuple[int, str, int]  # the case's position, the arm, and the number within that arm
 
 _NEWEST_FIRST = col(ExperimentRow.created_at).desc()
+_NAMED = 5
+
+
+class SuiteLine(NamedTuple):
+    line: JsonObject
+    transcript: str | None = None
+    step: str | None = None
+
+    @property
+    def subject(self) -> tuple[str | None, ...]:
+        """Equal for two lines that test the same decision, or the same labelled request."""
+        if self.transcript:
+            return self.transcript, self.step
+        return None, self.line["name"], to_json(self.line.get("messages"))
+
+
+@dataclass(frozen=True)
+class Touched:
+    """What goes, or changes, with some transcripts."""
+
+    suites: dict[str, int]  # how many cases each loses
+    deleted_experiments: dict[str, str]  # labels by id
+    changed_experiments: dict[str, str]  # they lose some of their decisions or samples
+    edit_sets: list[str]
+
+    def sentences(self) -> list[str]:
+        groups = {
+            "Saved tests that lose cases": [f"{name} ({number:,})" for name, number in self.suites.items()],
+            "Experiments that are deleted": [f"{label} ({id})" for id, label in self.deleted_experiments.items()],
+            "Experiments whose results change": [f"{label} ({id})" for id, label in self.changed_experiments.items()],
+            "Saved edits that are deleted": self.edit_sets,
+        }
+        return [
+            f"{title}: {'; '.join(names[:_NAMED])}{f'; and {len(names) - _NAMED:,} more' * (len(names) > _NAMED)}."
+            for title, names in groups.items()
+            if names
+        ]
 
 
 def add(db: Database, row: ExperimentRow, cases: Sequence[JsonObject], after: str | None) -> str:
@@ -55,6 +98,14 @@ def change(db: Database, experiment_id: str, **values: Any) -> None:
         session.exec(update(ExperimentRow).filter_by(id=experiment_id).values(values))
 
 
+def readdress(db: Database, experiment_id: str, requests: dict[int, str], **values: Any) -> None:
+    """As `change`, with a new digest of the requests of each case, by position."""
+    with db.write() as session:
+        session.exec(update(ExperimentRow).filter_by(id=experiment_id).values(values))
+        for position, new in requests.items():
+            session.exec(update(CaseRow).filter_by(experiment=experiment_id, position=position).values(requests=new))
+
+
 def should_stop(db: Database, experiment_id: str) -> bool:
     """Whether it was cancelled or deleted."""
     with db.read() as session:
@@ -64,7 +115,6 @@ def should_stop(db: Database, experiment_id: str) -> bool:
 def remove(db: Database, experiment_id: str) -> None:
     with db.write() as session:
         session.exec(delete(ExperimentRow).filter_by(id=experiment_id))
-    replay_locks.forget(db, experiment_id)
 
 
 def cases(db: Database, experiment_id: str) -> list[CaseRow]:
@@ -93,15 +143,17 @@ def journal(db: Database, experiment_id: str, key: SampleKey) -> list[Json]:
         return list(json.loads(decompress(row.journal))) if row else []
 
 
-def save_sample(db: Database, experiment_id: str, key: SampleKey, summary: JsonObject, entries: Json) -> None:
+def save_sample(
+    db: Database, experiment_id: str, key: SampleKey, summary: JsonObject, entries: Json, borrowed_from: set[str]
+) -> None:
     """Saves nothing for a case whose transcript was deleted meanwhile."""
     values = {"summary": summary, "journal": compress(to_json(entries))}
     with db.write() as session:
-        if session.exec(select(CaseRow.step).filter_by(experiment=experiment_id, position=key[0])).first():
+        if session.exec(select(CaseRow.experiment).filter_by(experiment=experiment_id, position=key[0])).first():
             row = insert(SampleRow).values(**_where(experiment_id, key), **values)
             session.exec(row.on_conflict_do_update(set_=values))
-            if lenders := {entry["lender"] for entry in entries if "lender" in entry}:
-                replay_loans.note(session, _where(experiment_id, key), lenders)
+            if borrowed_from:
+                replay_borrowing.note(session, _where(experiment_id, key), borrowed_from)
 
 
 def set_branch(db: Database, experiment_id: str, key: SampleKey, transcript_id: str) -> None:
@@ -126,18 +178,58 @@ def suite_cases(db: Database, project: str, suite: str) -> list[SuiteCaseRow]:
         return list(session.exec(query))
 
 
-def add_to_suite(db: Database, project: str, suite: str, rows: Sequence[tuple[str, str | None, JsonObject]]) -> None:
-    """`rows` are (key, transcript id, line). A key that the suite has keeps its place and takes the new line."""
+def add_to_suite(db: Database, project: str, suite: str, lines: Sequence[SuiteLine]) -> None:
+    """A line for a decision or a request that the suite already has takes the place of the old one."""
     with db.write() as session:
-        last = session.exec(select(func.max(SuiteCaseRow.position)).filter_by(project=project, suite=suite)).one() or 0
-        statement = insert(SuiteCaseRow).values(project=project, suite=suite)
-        session.connection().execute(
-            statement.on_conflict_do_update(set_={"line": statement.excluded.line}),
-            [{"key": k, "position": n, "transcript": t, "line": line} for n, (k, t, line) in enumerate(rows, last + 1)],
-        )
+        rows = session.exec(select(SuiteCaseRow).filter_by(project=project, suite=suite)).all()
+        known = {SuiteLine(row.line, row.transcript, row.step).subject: row for row in rows}
+        for position, new in enumerate(lines, max((row.position for row in rows), default=0) + 1):
+            if new.subject in known:
+                known[new.subject].line = new.line
+            else:
+                row = SuiteCaseRow(project=project, suite=suite, key=token_hex(16), position=position, **new._asdict())
+                session.add(known.setdefault(new.subject, row))
 
 
 def remove_from_suite(db: Database, project: str, suite: str, keys: Sequence[str]) -> None:
     with db.write() as session:
         doomed = delete(SuiteCaseRow).filter_by(project=project, suite=suite)
         session.exec(doomed.where(col(SuiteCaseRow.key).in_(keys)))
+
+
+def touched_by_deleting(db: Database, transcript_ids: Iterable[str]) -> Touched:
+    with db.read() as session:
+        doomed = _with_branches(session, list(transcript_ids))
+
+        def goes(transcript: str | None) -> ColumnElement[bool]:
+            return col(transcript).in_(one_of(doomed))
+
+        suite_cases = select(SuiteCaseRow.suite, func.count()).where(goes(SuiteCaseRow.transcript))
+        affected = union(
+            select(CaseRow.experiment).where(goes(CaseRow.transcript)),
+            select(BorrowedRow.experiment).where(goes(BorrowedRow.transcript)),
+        )
+        cases_left = func.count() - func.count().filter(goes(CaseRow.transcript))
+        experiments = session.exec(
+            select(ExperimentRow.id, ExperimentRow.label, cases_left)
+            .join(CaseRow)
+            .where(col(ExperimentRow.id).in_(affected))
+            .group_by(ExperimentRow.id)
+            .order_by(_NEWEST_FIRST)
+        ).all()
+        return Touched(
+            dict(session.exec(suite_cases.group_by(SuiteCaseRow.suite)).all()),
+            {id: label for id, label, left in experiments if not left},
+            {id: label for id, label, left in experiments if left},
+            [*session.exec(select(EditSetRow.name).where(goes(EditSetRow.transcript_id)))],
+        )
+
+
+def _with_branches(session: Session, ids: list[str]) -> set[str]:
+    found: set[str] = set()
+    while ids:
+        found.update(ids)
+        branches = select(TranscriptRow.id).where(col(TranscriptRow.origin_id).in_(one_of(ids)))
+        borrowers = select(SampleRow.branch).join(BorrowedRow).where(col(BorrowedRow.transcript).in_(one_of(ids)))
+        ids = [id for id in (*session.exec(branches), *session.exec(borrowers)) if id and id not in found]
+    return found

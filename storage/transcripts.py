@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, exists, func, or_, select, update
 from zstandard import ZstdError
 
-from storage import billing, replay_loans, results
+from storage import billing, replay_borrowing, results
 from storage.entries import Entry, Identity
 from storage.model import JsonObject, Message, StudioError, Transcript, storable
 from storage.packing import Decode, compress, decompress, unpack
@@ -168,7 +168,7 @@ def _remove(session: Session, ids: list[str]) -> int:
     while ids:
         pks.update(session.exec(select(TranscriptRow.pk).where(col(TranscriptRow.id).in_(one_of(ids)))))
         replays = select(TranscriptRow.id).where(col(TranscriptRow.origin_id).in_(one_of(ids)))
-        ids = [*replay_loans.recall(session, ids), *session.exec(replays)]
+        ids = [*replay_borrowing.erase(session, ids), *session.exec(replays)]
     copies = billing.sharing_with(session, pks) - pks
     _drop_unused_bodies(session, [name for pk in pks for name in _clear(session, pk)])
     session.exec(delete(TranscriptRow).where(col(TranscriptRow.pk).in_(one_of(pks))))

@@ -25,3 +25,5 @@ class DraftRow(SQLModel, table=True):
     edits: dict[str, Any] = Field(sa_type=JSON)
     unreadable: dict[str, list[str]] = Field(sa_type=JSON)  # by field: JSON that is half typed, and its fault
     changed_at: float
+    replaced: list[dict[str, Any]] = Field(default_factory=list, sa_type=JSON)  # earlier edits, to bring back
+    form: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)  # what the fields beside Send were set to

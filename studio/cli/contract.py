@@ -24,6 +24,9 @@ def contract(
     ] = None,
     mcp: Annotated[str | None, typer.Option(metavar="URL", help="An MCP server. [default: those in Settings]")] = None,
     mcp_command: Annotated[str | None, typer.Option(metavar="COMMAND", help="Starts an MCP server.")] = None,
+    mcp_env: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="An environment variable to pass on to that command.")
+    ] = None,
     token_env: Annotated[str | None, typer.Option(metavar="NAME", help="The variable with the MCP token.")] = None,
     python: Annotated[str | None, typer.Option(metavar="FILE[:NAME,...]", help="Python functions.")] = None,
     allow: Annotated[
@@ -43,13 +46,16 @@ def contract(
     written = contracts.from_lines(read_text(checks), str(checks)) if checks else None
     library = open_library(db)
     named: dict[live_tools.Kind, str | None] = {"mcp-url": mcp, "mcp-command": mcp_command, "python": python}
-    sources = [live_tools.Source(kind, target, token_env) for kind, target in named.items() if target]
-    given = live_tools.LiveTools(sources, live_tools.declared_writes(library.db, project)) if sources else None
-    if not (live := given or live_tools.connect(library.db, project)):
+    sources = [
+        live_tools.Source(kind, target, token_env, variables=tuple(mcp_env or ()))
+        for kind, target in named.items()
+        if target
+    ]
+    if not (live := live_tools.connect(library.db, project, sources)):
         raise StudioError("No live tools are on. Give --mcp, --mcp-command or --python, or add some in Settings.")
     with live:
         results = list(contracts.run_checks(live, written or contracts.from_project(library, project, live), approve))
-    counts = contracts.tally(results)
+    counts = contracts.counts(results)
     if as_json:
         rows = [asdict(r.check) | {"status": r.status, "reason": r.reason, "result": r.result} for r in results]
         print_json({"checks": rows} | {str(status): number for status, number in counts.items()})

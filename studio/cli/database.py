@@ -1,5 +1,6 @@
 """Looks after the database."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -20,16 +21,19 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Delete transcripts for good, with their replays and labels."""
-    from storage import listing
+    from storage import listing, replays
 
     library = open_library(db, existing=True)
     projects = [project] if project else listing.projects(library.db)
     known = {id for name in projects for id in listing.ids(library.db, listing.Filter(name, ids=(*ids,), replays=True))}
+    touched = replays.touched_by_deleting(library.db, known)
+    for sentence in touched.sentences():
+        warn(sentence)
     # Even with nothing to remove: this finishes a deletion that was interrupted.
     removed, copies = library.delete(known)
     unknown = [name for name in ids if name not in known]
     if as_json:
-        print_json({"deleted": removed, "unknown": unknown, "copies": copies})
+        print_json({"deleted": removed, "unknown": unknown, "copies": copies, "touched": asdict(touched)})
     else:
         say(f"Deleted {figures.count(removed, 'transcript')}.")
     for copy in copies:

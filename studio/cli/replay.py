@@ -3,13 +3,14 @@
 import math
 import sys
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from storage.model import StudioError
+from storage.model import StudioError, Supplied
 from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, warn
 from studio.intake.supplying import read_supplied
 from studio.jobs.budget import CONCURRENCY, MAX_COST, MAX_SAMPLES, MAX_SECONDS, MAX_STEPS, MAX_TOKENS, Spend
@@ -18,7 +19,7 @@ from studio.providers import ReplayApi
 if TYPE_CHECKING:
     from studio.library import Library
     from studio.replay.edits.model import Edits
-    from studio.replay.experiments.expectations import Expectation
+    from studio.replay.playback.expectations import WantedCall
     from studio.replay.playback.live_tools import LiveTools
 
 app = typer.Typer()
@@ -46,6 +47,7 @@ Concurrency = Annotated[int, typer.Option(min=1, max=64, metavar="N", help="Call
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be sent, and send nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Send without asking.")]
 Live = Annotated[str | None, typer.Option(metavar="URL|FILE.py", help="Live tools, in place of those in Settings.")]
+Allow = Annotated[list[str] | None, typer.Option(metavar="TOOL", help="Approve all calls to this live tool.")]
 
 
 @app.command()
@@ -65,9 +67,15 @@ def replay(
     ] = None,
     max_steps: Annotated[int, typer.Option(min=1, max=MAX_STEPS, metavar="N", help="Model calls in one sample.")] = 1,
     expect_tool: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Wanted: it calls this tool, or `none`.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Wanted: it calls this tool, or `none`. Repeat it for calls made at once."),
     ] = None,
-    expect_arguments: Annotated[str | None, typer.Option(metavar="JSON", help="Wanted: that call has these.")] = None,
+    expect_arguments: Annotated[
+        list[str] | None, typer.Option(metavar="JSON", help="Wanted: that call has these. One for each tool.")
+    ] = None,
+    expect_no_question: Annotated[
+        bool, typer.Option("--expect-no-question", help="Wanted: it asks the user nothing first.")
+    ] = False,
     expect_no_finding: Annotated[str | None, typer.Option(metavar="RULE", help="Wanted: no such finding.")] = None,
     expect_rubric: Annotated[str | None, typer.Option(metavar="TEXT", help="Wanted: a model judges it so.")] = None,
     on_miss: Annotated[
@@ -75,6 +83,7 @@ def replay(
         typer.Option(help="For a call that the recording cannot answer. [default: ask in a terminal, else stop]"),
     ] = None,
     live_tools: Live = None,
+    allow: Allow = None,
     max_cost: MaxCost = MAX_COST,
     max_tokens: MaxTokens = MAX_TOKENS,
     max_seconds: Annotated[
@@ -95,24 +104,30 @@ def replay(
     from studio.cli import replay_output as output
     from studio.providers.endpoints import Endpoint
     from studio.replay.experiments import experiments
-    from studio.replay.experiments.design import EXPERIMENT_SAMPLES, Case, Design, propose
+    from studio.replay.experiments.design import EXPERIMENT_SAMPLES, Design
+    from studio.replay.experiments.proposals import propose
+    from studio.replay.playback.cases import Case
+    from studio.replay.playback.expectations import Expectation
 
     library = open_library(db)
     opened = library.open(transcript_id)
     decision, project, cap = opened.run.step(step), opened.row.project, Spend(max_cost, max_tokens)
-    no_tool = expect_tool in ("none", "null") and expect_tool not in opened.run.setup(decision).by_name
-    expect = _expectation(expect_tool, no_tool, expect_arguments, expect_no_finding, expect_rubric)
+    tools, offered = expect_tool or [], opened.run.setup(decision).by_name
+    no_call = tools in (["none"], ["null"]) and tools[0] not in offered
+    calls = _wanted_calls([] if no_call else tools, expect_arguments or [])
+    expect = Expectation(calls, no_call, expect_no_question, expect_no_finding, expect_rubric)
+    stated = expect != Expectation()
     design = Design(
         "replay",
         _edits(edits),
         Endpoint(api, base_url, api_key_env, model, timeout),
-        samples or (EXPERIMENT_SAMPLES if expect else 1),
+        samples or (EXPERIMENT_SAMPLES if stated else 1),
         max_steps,
         max_seconds,
         on_miss or ("live" if live_tools else "ask" if sys.stdin.isatty() else "stop"),
         provider_tools,
     )
-    case = Case.of(opened, decision, expect)
+    case = Case.of(opened, decision, expect if stated else None)
     proposal = propose(library, design, [case], library.analyst(project).settings, cap)
     proposal, resumed = experiments.resuming(proposal, experiments.latest(library, project, proposal))
     if dry_run:
@@ -123,7 +138,8 @@ def replay(
     output.say_if_resumed(resumed)
     output.confirm(yes)
     id = experiments.submit(library, project, proposal, case.name)
-    output.report(library, output.follow(library, id, cap, concurrency, _live(library, project, live_tools)), as_json)
+    live = _live(library, project, live_tools, allow)
+    output.report(library, output.follow(library, id, cap, concurrency, live), as_json)
 
 
 @app.command("replays")
@@ -134,7 +150,7 @@ def list_replays(project: Project = "default", db: Db = None, as_json: AsJson = 
 
     library = open_library(db)
     rows = replays.experiments(library.db, project)
-    listed = [{"id": row.id, "kind": row.kind, "label": row.label, **headline(library, row)} for row in rows]
+    listed = [{"id": row.id, "kind": row.kind, "label": row.label, **asdict(headline(library, row))} for row in rows]
     if as_json:
         print_json(listed)
     else:
@@ -149,6 +165,7 @@ def resume(
     max_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", callback=_finite, help="A new cap.")] = None,
     max_tokens: Annotated[int | None, typer.Option(min=0, max=10**12, metavar="N", help="A new token cap.")] = None,
     live_tools: Live = None,
+    allow: Allow = None,
     concurrency: Concurrency = CONCURRENCY,
     yes: Yes = False,
     project: Project = "default",
@@ -165,8 +182,10 @@ def resume(
     cap = Spend(row.max_cost if max_cost is None else max_cost, row.max_tokens if max_tokens is None else max_tokens)
     if left := experiment.planned - (experiment.count("done") if retry_errors else experiment.finished):
         warn(f"{left:,} of {experiment.planned:,} samples are left, for {row.destination}. Spent: {experiment.bill}.")
+        if not retry_errors:
+            output.say_if_interrupted(experiment)
         output.confirm(yes)
-        live = _live(library, row.project, live_tools)
+        live = _live(library, row.project, live_tools, allow)
         experiment = output.follow(library, row.id, cap, concurrency, live, retry_errors)
     output.report(library, experiment, as_json)
 
@@ -176,7 +195,10 @@ def test_suite(
     suite: Annotated[Path, typer.Argument(metavar="SUITE", help="Labelled requests, as JSON Lines or CSV.")],
     edits: EditsFile = None,
     tools: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Tool definitions, in place of the suite's.")
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="Your current tool definitions, in place of the suite's. One for each agent."
+        ),
     ] = None,
     system: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A system prompt, in place of the suite's.")
@@ -201,19 +223,23 @@ def test_suite(
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """Test which tool a model picks first. It needs no database."""
+    """Test what a model does first. It needs no database."""
     from importers.files import from_paths
     from studio.cli import replay_output as output
     from studio.providers.endpoints import Endpoint, is_loopback
     from studio.providers.registry import only_api_of
     from studio.replay.experiments import experiments
-    from studio.replay.experiments.design import Design, propose
-    from studio.replay.suites import suites
-    from studio.replay.suites.suite_scores import Scores
+    from studio.replay.experiments.design import Design
+    from studio.replay.experiments.proposals import propose
+    from studio.replay.suites import current, suites
+    from studio.replay.suites.scores import Scores
 
     if suite.is_dir():
         raise StudioError(f"{suite} is a folder. Name one suite file.")
-    lines = suites.read(next(from_paths([suite])), read_supplied(tools, system))
+    files = [read_supplied(path, None).tools for path in tools or ()]
+    lines = suites.read(next(from_paths([suite])), Supplied(tuple(tool for file in files for tool in file)))
+    lines, frozen = current.applied(lines, files, read_supplied(None, system).system)
+    output.say_if_frozen(frozen, len(lines))
     if model and not (api or base_url):
         api = only_api_of(model)
     endpoint, cap = Endpoint(api, base_url, api_key_env, model, timeout), Spend(max_cost, max_tokens)
@@ -239,7 +265,9 @@ def test_suite(
     if junit:
         _write(junit, scores.junit(suite.stem))
     if as_json:
-        print_json(scores.to_json() | {"changes": proposal.changes, "version": proposal.version})
+        print_json(
+            scores.to_json() | {"changes": proposal.changes_in_words, "version": proposal.version, "frozen": frozen}
+        )
     else:
         output.scores(scores)
     if scores.unanswered:
@@ -264,26 +292,18 @@ def _edits(path: Path | None) -> "Edits":
     return Edits.from_file(path) if path else Edits()
 
 
-def _live(library: "Library", project: str, target: str | None) -> "LiveTools | None":
-    from studio.replay.playback.live_tools import LiveTools, Source, declared_writes
+def _live(library: "Library", project: str, target: str | None, allowed: list[str] | None) -> "LiveTools | None":
+    from studio.replay.playback.live_tools import Source, connect
 
-    if not target:
-        return None
-    return LiveTools([Source("mcp-url" if "://" in target else "python", target)], declared_writes(library.db, project))
+    sources = [Source("mcp-url" if "://" in target else "python", target)] if target else []
+    return connect(library.db, project, sources, allowed or ())
 
 
-def _expectation(
-    tool: str | None, no_tool: bool, arguments: str | None, rule: str | None, rubric: str | None
-) -> "Expectation | None":
+def _wanted_calls(tools: list[str], arguments: list[str]) -> tuple["WantedCall", ...]:
     from studio.replay.edits.model import read_json
-    from studio.replay.experiments.expectations import Expectation
+    from studio.replay.playback.expectations import WantedCall
 
-    if sum(each is not None for each in (tool, rule, rubric)) > 1 or (arguments and (no_tool or not tool)):
-        raise typer.BadParameter("State one wanted outcome. --expect-arguments goes with --expect-tool.")
-    if tool is not None:
-        if no_tool:
-            return Expectation("none")
-        return Expectation("arguments", tool, read_json(arguments)) if arguments else Expectation("tool", tool)
-    if rule is not None:
-        return Expectation("finding", rule)
-    return None if rubric is None else Expectation("rubric", rubric)
+    if arguments and len(arguments) != len(tools):
+        raise typer.BadParameter("--expect-arguments goes with --expect-tool: one for each, in order, and {} for any.")
+    values = [read_json(text) for text in arguments] or [{}] * len(tools)
+    return tuple(WantedCall(tool, None if value == {} else value) for tool, value in zip(tools, values, strict=True))

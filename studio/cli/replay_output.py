@@ -5,30 +5,48 @@ import time
 
 import typer
 
-from storage import replay_locks, replays
-from storage.model import JsonObject, StudioError
+from storage import replays
+from storage.model import StudioError
 from studio.cli.common import print_json, print_table, printable, say, warn
+from studio.jobs import locks
 from studio.jobs.budget import Spend
 from studio.library import Library
 from studio.replay.experiments import experiments, selection
-from studio.replay.experiments.design import Proposal
+from studio.replay.experiments.proposals import Proposal
 from studio.replay.experiments.results import Experiment
+from studio.replay.playback.entries import Result
 from studio.replay.playback.live_tools import LiveTools
-from studio.replay.playback.loop import TYPED, answer_entry, loan_entry, order_entry
-from studio.replay.playback.samples import Arm
-from studio.replay.suites.suite_scores import Scores
+from studio.replay.playback.samples import Arm, Order
+from studio.replay.suites.scores import Scores
 from studio.text import figures
 
 _POLL_SECONDS = 0.1
+_LISTED_MISSES = 2
 
 
 def say_if_resumed(earlier: Experiment | None) -> None:
     if earlier and earlier.finished:
         warn(f"Resuming {earlier.row.id}: {earlier.finished} of its samples are finished and are not sent again.")
+    if earlier:
+        say_if_interrupted(earlier)
+
+
+def say_if_interrupted(experiment: Experiment) -> None:
+    if experiment.interrupted:
+        warn(
+            f"{figures.count(experiment.interrupted, 'call')} in flight when it stopped may have been billed, and will "
+            f"count as errors. To pay for them again: studio resume {experiment.row.id} --retry-errors"
+        )
+
+
+def say_if_frozen(frozen: int, cases: int) -> None:
+    if frozen:
+        which = "The cases use" if frozen == cases else f"{frozen:,} of the {cases:,} cases, from another agent, use"
+        warn(f"{which} the definitions saved in the suite, and so say nothing of your code. Give yours with --tools.")
 
 
 def describe(proposal: Proposal) -> None:
-    warn("\n  ".join([proposal.sentence, *proposal.changes]))
+    warn("\n  ".join([proposal.sentence, *proposal.changes_in_words]))
     for warning in proposal.warnings:
         warn(f"Warning: {warning}")
 
@@ -42,7 +60,7 @@ def dry_run(proposal: Proposal, as_json: bool) -> None:
     print_json(
         {
             "requests": [each.request(arm) for each in proposal.cases for arm in arms],
-            "changes": proposal.changes,
+            "changes": proposal.changes_in_words,
             "warnings": proposal.warnings,
             "estimated_cost_usd": None if estimate.tokens else estimate.usd,
             "samples": proposal.samples,
@@ -83,7 +101,7 @@ def follow(
 
 
 def _wait(library: Library, id: str) -> None:
-    while replay_locks.is_claimed(library.db, id):
+    while locks.is_claimed(library.db.path, id):
         if sys.stderr.isatty():
             now = experiments.load(library, id)
             print(f"{now.finished:,} of {now.planned:,} samples, {now.bill}\033[K\r", end="", file=sys.stderr)
@@ -92,30 +110,31 @@ def _wait(library: Library, id: str) -> None:
         print("\033[K", end="", file=sys.stderr, flush=True)
 
 
-def _asked(library: Library, experiment: Experiment, key: replays.SampleKey, waiting: int) -> JsonObject:
+def _asked(library: Library, experiment: Experiment, key: replays.SampleKey, waiting: int) -> Result | Order:
     sample = experiment.samples[key]
-    tool, arguments, _ = sample.question
+    assert sample.question
+    tool, arguments = sample.question.tool, sample.question.arguments
     warn(f"Waiting in {figures.count(waiting, 'sample')}: {tool}({arguments})\n{sample.ending}")
     menu = "[t]ype a result, [b]orrow one, [s]imulate it, call the [l]ive tool (it may change real data), or [e]nd here"
     while True:
         choice = typer.prompt(menu, err=True).strip().lower()[:1]
         if choice == "t":
-            return answer_entry(typer.prompt("Result", err=True), TYPED)
+            return Result(typer.prompt("Result", err=True), "typed")
         if choice in ("s", "l", "e"):
-            return order_entry("simulate" if choice == "s" else "live" if choice == "l" else "stop")
+            return "simulate" if choice == "s" else "live" if choice == "l" else "stop"
         if choice == "b":
-            loans = selection.borrowable(library, experiment.row.project, experiment.cases[key[0]], tool, arguments)
-            for number, loan in enumerate(loans, 1):
-                warn(" ".join(f"{number}. {loan.arguments[:70]} -> {loan.result.text[:90]}".split()))
-            if 0 < (number := typer.prompt("Which (0 for none)", type=int, err=True)) <= len(loans):
-                return loan_entry(loans[number - 1])
+            found = selection.borrowable(library, experiment.row.project, experiment.cases[key[0]], tool, arguments)
+            for number, each in enumerate(found, 1):
+                warn(" ".join(f"{number}. {each.arguments[:70]} -> {each.result.text[:90]}".split()))
+            if 0 < (number := typer.prompt("Which (0 for none)", type=int, err=True)) <= len(found):
+                return Result.borrowed(found[number - 1])
 
 
 def report(library: Library, experiment: Experiment, as_json: bool) -> None:
     row, branches = experiment.row, replays.branches(library.db, experiment.row.id)
     runs = [
         {"arm": key[1], "state": s.state, "met": s.met, "answer": s.answer, "steps": s.steps, "ending": s.ending}
-        | {"branch": branches.get(key)}
+        | {"branch": branches.get(key), "outcome": s.score and s.score.outcome, "reason": s.score and s.score.reason}
         for key, s in sorted(experiment.samples.items())
     ]
     if as_json:
@@ -130,40 +149,56 @@ def report(library: Library, experiment: Experiment, as_json: bool) -> None:
                 say(f"  {run['ending']}")
     for error, number in experiment.errors.items():
         warn(f"{figures.count(number, 'sample')} failed: {error}")
+    if experiment.errors and experiment.state == "done":
+        warn(f"To send those again: studio resume {row.id} --retry-errors")
+    if experiment.deletion_note:
+        warn(experiment.deletion_note)
     if experiment.state == "stopped":
         warn(f"{experiment.why_stopped} To send the rest: studio resume {row.id} [--max-cost USD] [--max-tokens N]")
     elif experiment.state == "waiting":
         warn(f"It waits for a tool result. Give one on the Replays page, or in a terminal with: studio resume {row.id}")
-    if experiment.state != "done" or not all(tally.samples for tally in experiment.tallies.values()):
+    if experiment.state != "done" or not all(results.samples for results in experiment.arms.values()):
         raise typer.Exit(1)
 
 
 def _summarise(experiment: Experiment) -> None:
     def line(arm: Arm) -> list[object]:
-        tally = experiment.tallies[arm]
-        chose = ", ".join(f"{name} ×{number}" for name, number in tally.choices.most_common())
-        met = f"{tally.met} ({tally.interval[0]:.0%} to {tally.interval[1]:.0%})" if experiment.has_expectation else "-"
-        return [arm, tally.samples, met, tally.errors, tally.invalid_calls, chose]
+        results = experiment.arms[arm]
+        chose = ", ".join(f"{name} ×{number}" for name, number in results.choices.most_common())
+        met = (
+            f"{results.met} ({results.interval[0]:.0%} to {results.interval[1]:.0%})"
+            if experiment.has_expectation
+            else "-"
+        )
+        return [arm, results.samples, met, results.unproven, results.errors, results.invalid_calls, chose]
 
     print_table(
-        ["arm", "answers", "met (95% interval)", "errors", "invalid calls", "chose"], map(line, experiment.tallies)
+        ["arm", "answers", "met (95% interval)", "unproven", "errors", "invalid calls", "chose"],
+        map(line, experiment.arms),
     )
+    for arm, results in experiment.arms.items():
+        for reason, number in results.misses.most_common(_LISTED_MISSES):
+            say(f"{arm} missed ×{number}: {reason}")
     if judgement := experiment.judgement:
         say(f"{judgement.verdict.capitalize()}. {judgement.sentence}")
     say(f"Spent {experiment.bill}. Saved as {experiment.row.id}.")
 
 
 def scores(scored: Scores) -> None:
-    tally, matrix = scored.tally, scored.confusion
+    results, matrix = scored.totals, scored.confusion
     for score in scored.scores:
         if not score.passed:
-            what = score.error or f"expected {score.expected or 'no tool'}, got: {score.answer}"
+            what = score.error or f"{score.reason} It answered: {score.answer}"
             say(f"{'ERROR' if score.error else 'FAIL '} {score.name}: {what}")
     if scored.accuracy is None:
         return
     names = sorted({*matrix, *(chosen for row in matrix.values() for chosen in row)})
     rows = ([expected, *(matrix[expected].get(name, "·") for name in names)] for expected in sorted(matrix))
-    print_table(["expected \\ chosen", *map(printable, names)], rows)
-    low, high = tally.interval
-    say(f"Accuracy {scored.accuracy:.1%} ({tally.met} of {tally.samples}; 95% interval {low:.0%} to {high:.0%}).")
-    say(f"Invalid arguments {tally.invalid_rate:.1%} ({tally.invalid_calls} of {figures.count(tally.calls, 'call')}).")
+    if matrix:
+        print_table(["expected \\ chosen", *map(printable, names)], rows)
+    low, high = results.interval
+    say(f"Accuracy {scored.accuracy:.1%} ({results.met} of {results.samples}; 95% interval {low:.0%} to {high:.0%}).")
+    say(
+        f"Invalid arguments {results.invalid_rate:.1%} "
+        f"({results.invalid_calls} of {figures.count(results.calls, 'call')})."
+    )

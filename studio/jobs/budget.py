@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from studio.text import figures
 
@@ -39,6 +39,40 @@ class Spend:
 
 
 DEFAULT_CAP = Spend(MAX_COST, MAX_TOKENS)
+NOTHING = Spend()
+
+
+@dataclass(frozen=True, slots=True)
+class Bill:
+    """What some calls have cost."""
+
+    known: Spend = NOTHING
+    unconfirmed: Spend = NOTHING  # besides, the most that calls which brought no bill can have cost
+    dearest: Spend = NOTHING  # of one call, so that a resumed job knows what the next can cost
+    estimated: bool = False  # some reply came without usage
+    in_flight: Spend | None = None  # the most that a call can cost which has been sent and not yet answered
+
+    def __add__(self, other: "Bill") -> "Bill":
+        """Calls in flight are left out."""
+        return Bill(
+            self.known + other.known,
+            self.unconfirmed + other.unconfirmed,
+            self.dearest.at_least(other.dearest),
+            self.estimated or other.estimated,
+        )
+
+    def interrupted(self) -> "Bill":
+        """Once it is certain that the answer to the call in flight will not come."""
+        return replace(self, unconfirmed=self.unconfirmed + (self.in_flight or NOTHING), in_flight=None)
+
+    @property
+    def at_most(self) -> Spend:
+        """What a cap counts."""
+        return self.known + self.unconfirmed
+
+    def __str__(self) -> str:
+        known = f"{'~' * self.estimated}{self.known}"
+        return known if self.unconfirmed == NOTHING else f"at least {known}, at most {self.at_most}"
 
 
 class Halt(Exception):
@@ -46,8 +80,8 @@ class Halt(Exception):
 
 
 class Budget:
-    def __init__(self, cap: Spend, spent: Spend, dearest: Spend, stopped: Callable[[], bool]) -> None:
-        self.cap, self.spent, self._dearest, self._stopped = cap, spent, dearest, stopped
+    def __init__(self, cap: Spend, so_far: Bill, stopped: Callable[[], bool]) -> None:
+        self.cap, self.spent, self._dearest, self._stopped = cap, so_far.at_most, so_far.dearest, stopped
         self._changed = threading.Condition()
         self._held: list[Spend] = []
         self._bills = self._failures = 0

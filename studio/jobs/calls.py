@@ -1,21 +1,23 @@
-"""Every paid call of an experiment: priced, admitted under the cap, and retried where that is free."""
+"""Every paid call of a job: priced, admitted under the cap, and retried where that is free."""
 
 import random
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from importers import wire
 from importers.builder import Builder
 from importers.values import as_count, as_name
-from importers.wire.common import Reply
+from importers.wire.common import Reply, with_cache
 from importers.wire.detect import api_of_request
 from storage.model import Api, JsonObject, Message, Usage
 from studio.analysis.costs import prices
 from studio.analysis.costs.estimates import estimator
 from studio.analysis.costs.prices import Rates
 from studio.analysis.run import Run
-from studio.jobs.budget import Budget, Spend
+from studio.jobs.budget import Bill, Budget, Halt, Spend
+from studio.jobs.journal import Journal
 from studio.providers import models
 from studio.providers.clients import send
 from studio.providers.endpoints import Endpoint
@@ -23,10 +25,15 @@ from studio.providers.errors import ProviderError
 from studio.providers.registry import limit_key
 
 _ATTEMPTS = 3
-FIRST_PAUSE_SECONDS = 0.5
+FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 60
 _INPUT_MARGIN = 1.5  # for the estimate's error, and the surcharge on writing to a cache
-_DEARER_TERMS = (("service_tier", "priority"), ("speed", "fast"))
-CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "incomplete")
+# What a request can ask for, and the terms on which it is then served.
+_DEARER_TERMS = {
+    ("service_tier", "priority"): ("service_tier", "priority"),
+    ("service_tier", "fast"): ("service_tier", "priority"),
+    ("speed", "fast"): ("speed", "fast"),
+}
+_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "incomplete")
 
 
 def unsent(request: JsonObject, api: Api | None = None) -> Run:
@@ -48,9 +55,18 @@ def input_tokens(api: Api, request: JsonObject) -> int:
 
 
 def spend(request: JsonObject, usage: Usage, own_prices: Mapping[str, Rates]) -> Spend:
-    terms = tuple(term for term in _DEARER_TERMS if request.get(term[0]) == term[1])
+    """What a request is expected to cost. Only its response can say which tier served it."""
+    terms = tuple(term for asked, term in _DEARER_TERMS.items() if request.get(asked[0]) == asked[1])
     rates = prices.rates(as_name(request.get("model")), usage.input or 0, None, own_prices, terms)
     return Spend(usd=rates.cost(usage)) if rates else Spend(tokens=(usage.input or 0) + (usage.output or 0))
+
+
+def _price(api: Api, request: JsonObject, reply: "ModelReply", usage: Usage, own_prices: Mapping[str, Rates]) -> Spend:
+    """What an import of the call would say. Where that knows no price, the model that was asked for may have one."""
+    fields = {"response": reply.response, "started_at": reply.at, "model": as_name(request.get("model"))}
+    decision = Builder().main.decide(api, {}, reply.decoded(api), **fields)
+    rates = prices.rates(decision.model, usage.input or 0, reply.at, own_prices, prices.terms_of(decision))
+    return Spend(usd=rates.cost(usage)) if rates else spend(request, usage, own_prices)
 
 
 def own_limit(api: Api, request: JsonObject) -> int | None:
@@ -72,52 +88,87 @@ def worst_case(request: JsonObject, size: int, reply: int, own_prices: Mapping[s
     return spend(request, Usage(round(size * _INPUT_MARGIN), reply), own_prices)
 
 
-def reply_in(api: Api, entry: JsonObject) -> Reply:
-    reply = wire.WIRES[api].reply(entry["response"])
-    assert reply  # `send` returns no other response
-    return reply
+@dataclass(frozen=True)
+class ModelReply:
+    """A journal's entry for a call that was answered."""
 
+    response: JsonObject
+    at: float = 0.0
+    seconds: float = 0.0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    kind: Literal["reply"] = "reply"
 
-def messages_in(api: Api, entry: JsonObject) -> list[Message]:
-    return [wire.decode(api, raw) for raw in reply_in(api, entry).messages]
+    def decoded(self, api: Api) -> Reply:
+        reply = wire.WIRES[api].reply(self.response)
+        assert reply  # `send` returns no other response
+        return reply
+
+    def messages(self, api: Api) -> list[Message]:
+        return [wire.decode(api, raw) for raw in self.decoded(api).messages]
+
+    def text(self, api: Api) -> str:
+        """Without the reasoning that some servers leave in it."""
+        text = "\n".join(message.text for message in self.messages(api))
+        return text.rpartition("</think>")[2].partition("<think>")[0].strip()
+
+    def was_cut_off(self, api: Api) -> bool:
+        return self.decoded(api).stop_reason in _CUT_OFF
 
 
 class Caller:
     def __init__(self, budget: Budget, own_prices: Mapping[str, Rates]) -> None:
         self._budget, self._prices = budget, own_prices
 
-    def call(self, endpoint: Endpoint, request: JsonObject, on_loss: Callable[[JsonObject], None]) -> JsonObject:
-        """Sends `request` as it is, and returns its journal entry. `on_loss` gets any bill that bought no answer."""
+    def call(self, endpoint: Endpoint, request: JsonObject, journal: Journal[Any]) -> ModelReply:
+        """Sends `request` as it is, and adds its cost to the journal, which the caller then saves with the outcome."""
         assert endpoint.api
         api, size, failures = endpoint.api, input_tokens(endpoint.api, request), 0
         most = worst_case(request, size, longest_reply(api, request), self._prices)
         while True:
             with self._budget.call(most) as pay:
-                started = time.time()
+                earlier = journal.bill
+                # Saved first, so that the call counts even if this process dies before its answer comes.
+                journal.bill = replace(earlier, in_flight=most)
+                journal.save()
+                failure: ProviderError | None = None
                 try:
-                    entry = {"at": started, "response": send(endpoint, request), "seconds": time.time() - started}
+                    reply, bill = self._send(endpoint, request, size)
                 except ProviderError as error:
-                    failures += 1
-                    if error.usage and (error.usage.input or error.usage.output):
-                        on_loss(self._billed(request, error.usage, Usage(size, 0), pay))
-                    elif error.maybe_billed:
-                        pay(most)
-                        on_loss({"usd": most.usd, "unpriced": most.tokens, "at_most": True})
-                    if error.maybe_billed or not error.retryable or failures == _ATTEMPTS:
-                        raise
-                    pause = error.retry_after or FIRST_PAUSE_SECONDS * failures * random.uniform(1, 1.5)
-                else:
-                    written = sum(map(estimator(api, as_name(request.get("model"))).message, messages_in(api, entry)))
-                    reported = reply_in(api, entry).usage or Usage()
-                    return entry | self._billed(request, reported, Usage(size, written), pay)
-            self._budget.pause(pause)
+                    bill, failure = self._bill_for(error, request, size, most), error
+                journal.bill = earlier + bill
+                if bill != Bill() or not failure:
+                    pay(bill.at_most)
+            if not failure:
+                return reply
+            failures += 1
+            if failure.maybe_billed or not failure.retryable or failures == _ATTEMPTS:
+                raise failure
+            journal.save()
+            if (failure.retry_after or 0) > _LONGEST_PAUSE_SECONDS:
+                raise Halt(f"{endpoint.host} asks for a wait of {failure.retry_after:,.0f} seconds. Resume after that.")
+            self._budget.pause(failure.retry_after or FIRST_PAUSE_SECONDS * failures * random.uniform(1, 1.5))
 
-    def _billed(self, request: JsonObject, reported: Usage, guess: Usage, pay: Callable[[Spend], None]) -> JsonObject:
-        """Servers that count nothing report zeros, and those are filled from `guess` too."""
-        counted = reported.output is not None and bool(reported.input or reported.output)
-        usage = replace(
-            reported, input=reported.input or guess.input, output=reported.output if counted else guess.output
-        )
-        pay(cost := spend(request, usage, self._prices))
-        used = {"input": usage.input, "output": usage.output, "estimated": usage != reported}
-        return used | {"usd": cost.usd, "unpriced": cost.tokens}
+    def _send(self, endpoint: Endpoint, request: JsonObject, size: int) -> tuple[ModelReply, Bill]:
+        assert endpoint.api
+        api, started = endpoint.api, time.time()
+        reply = ModelReply(send(endpoint, request), started, time.time() - started)
+        written = sum(map(estimator(api, as_name(request.get("model"))).message, reply.messages(api)))
+        usage, estimated = _completed(reply.decoded(api).usage or Usage(), Usage(size, written))
+        cost = _price(api, request, reply, usage, self._prices)
+        counted = replace(reply, input_tokens=usage.input or 0, output_tokens=usage.output or 0)
+        return counted, Bill(cost, dearest=cost, estimated=estimated)
+
+    def _bill_for(self, error: ProviderError, request: JsonObject, size: int, most: Spend) -> Bill:
+        if not (error.usage and (error.usage.input or error.usage.output)):
+            return Bill(unconfirmed=most) if error.maybe_billed else Bill()
+        usage, estimated = _completed(error.usage, Usage(size, 0))
+        cost = spend(request, usage, self._prices)
+        return Bill(cost, dearest=cost, estimated=estimated)
+
+
+def _completed(reported: Usage, guess: Usage) -> tuple[Usage, bool]:
+    """Also says whether `guess` was needed. Servers that count nothing report zeros, and those are filled too."""
+    counted = reported.output is not None and bool(reported.input or reported.output)
+    usage = replace(reported, input=reported.input or guess.input, output=reported.output if counted else guess.output)
+    return with_cache(usage), usage != reported

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from starlette.datastructures import QueryParams
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from storage.model import StudioError
+from studio.jobs import background
 
 if TYPE_CHECKING:
     from studio.library import Library
@@ -74,7 +75,7 @@ class OpenAhead:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("path") == "/debugger" and (wanted := QueryParams(scope["query_string"]).get("t")):
-            threading.Thread(target=_open_ahead, args=(wanted,), daemon=True).start()
+            background.start("Opening a transcript", partial(_open_ahead, wanted))
         await self.app(scope, receive, send)
 
 
@@ -82,5 +83,5 @@ class OpenAhead:
 async def lifespan(_app: object, *, first: Sequence[str], later: Sequence[str]) -> AsyncIterator[None]:
     """Imports the modules `first` while the browser loads the page's scripts, and `later` after the first page."""
     _WARMING.acquire()
-    threading.Thread(target=_warm_up, args=(first, later), daemon=True).start()
+    background.start("The warm-up", partial(_warm_up, first, later))
     yield

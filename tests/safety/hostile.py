@@ -15,8 +15,10 @@ from studio.providers import endpoints
 from studio.replay.edits import edit_sets
 from studio.replay.edits.model import Edits
 from studio.replay.experiments import experiments
-from studio.replay.experiments.design import Case, Design, propose
-from studio.replay.experiments.expectations import Expectation
+from studio.replay.experiments.design import Design
+from studio.replay.experiments.proposals import propose
+from studio.replay.playback.cases import Case
+from studio.replay.playback.expectations import Expectation
 from studio.replay.suites import suites
 from studio.review import sessions, sheet
 from tests.strict_server import Fault, Reply
@@ -104,7 +106,7 @@ def project(library, t, provider_url):
     edit_sets.save(db, opened.row, t("edits"), edits)
     endpoint = endpoints.Endpoint(base_url=provider_url, model=t("replay model"))
     endpoints.save(db, t("endpoint"), endpoint)
-    cases = [Case.of(each, each.run.step("2"), Expectation("tool", t("get"))) for each in (opened, other)]
+    cases = [Case.of(each, each.run.step("2"), Expectation.call(t("get"))) for each in (opened, other)]
     suites.save(library, name, t("suite"), suites.lines_for(library, cases, edits), cases)
     ran = []
     for design, chosen, label in (

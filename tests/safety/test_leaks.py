@@ -17,8 +17,10 @@ from studio.providers.endpoints import Endpoint
 from studio.replay.edits import edit_sets
 from studio.replay.edits.model import Edits
 from studio.replay.experiments import experiments
-from studio.replay.experiments.design import Case, Design, propose
-from studio.replay.experiments.expectations import Expectation
+from studio.replay.experiments.design import Design
+from studio.replay.experiments.proposals import propose
+from studio.replay.playback.cases import Case
+from studio.replay.playback.expectations import Expectation
 from studio.replay.suites import suites
 from studio.review import sessions, sheet
 from tests.strict_server import Fault, Reply, StrictServer
@@ -169,13 +171,13 @@ def test_a_deleted_transcript_takes_its_replays_suites_edits_and_labels_with_it(
     [doomed], [kept] = load(conversation(word), f"{word}.json"), load(conversation("kept"))
     edits = Edits.from_json({"system": f"New {word} rules"})
     edit_sets.save(db, doomed.row, "mine", edits)
-    cases = [Case.of(doomed, doomed.run.step("2"), Expectation("tool", f"{word}_tool"))]
+    cases = [Case.of(doomed, doomed.run.step("2"), Expectation.call(f"{word}_tool"))]
     suites.save(library, "default", "suite", suites.lines_for(library, cases, edits), cases)
     (path := db_path.with_name("edits.json")).write_text(json.dumps(edits.to_json()))
     with StrictServer([Reply(word, [(f"{word}_tool", {"q": word})])]) as server:
         command("replay", doomed.row.id, "--from", 1, "--edits", path, "--base-url", server.url(), "--yes")
         server.script = [Reply("Fine")]
-        both = [*cases, Case.of(kept, kept.run.step("2"), Expectation("none"))]
+        both = [*cases, Case.of(kept, kept.run.step("2"), Expectation(no_call=True))]
         design = Design("across", Edits(system="Be brief."), Endpoint(base_url=server.url(), model="other"), 1)
         shared = experiments.submit(library, "default", propose(library, design, both), "both")
         command("resume", shared, "--yes")
@@ -187,6 +189,7 @@ def test_a_deleted_transcript_takes_its_replays_suites_edits_and_labels_with_it(
     command("delete", doomed.row.id)
     assert word not in everything_in(db_path)
     assert [row["id"] for row in command("list", "--json")[0]] == [kept.row.id]
-    changes = command("resume", shared, "--json")[0]["changes"]
-    assert any("no longer listed" in change for change in changes) and any("'store'" in change for change in changes)
+    left, said = command("resume", shared, "--json")
+    assert "no longer listed" in said and left["deleted_decisions"] == 1
+    assert any("'store'" in change for change in left["changes"])
     assert command("verify", "--json")[0]["ok"]

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
-from storage.migrations.format_2 import documents, results
+from storage.migrations.format_2 import documents, replays, results
 
-_PARTS: list[Callable[[Connection], None]] = [documents.migrate, results.migrate]
+_PARTS: list[Callable[[Connection], None]] = [documents.migrate, results.migrate, replays.migrate]
 
 
 def migrate(connection: Connection) -> None:

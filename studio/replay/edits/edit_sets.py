@@ -1,23 +1,24 @@
-"""Named sets of edits, and edited tools in the form that goes into the user's code."""
+"""Named sets of edits."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-
-from importers import wire
 from storage import edit_sets
-from storage.model import Api, JsonObject, StudioError, ToolSpec
+from storage.model import StudioError
 from storage.sqlite.database import Database
 from storage.tables.edit_sets import EditSetRow
 from storage.tables.transcripts import TranscriptRow
 from studio.replay.edits.model import Edits
-from studio.replay.planning.schemas import standard_schema
 
 remove = edit_sets.remove
 
 
-def save(db: Database, row: TranscriptRow, name: str, edits: Edits) -> None:
+class NameTaken(StudioError):
+    pass
+
+
+def save(db: Database, row: TranscriptRow, name: str, edits: Edits, *, replacing: bool = False) -> None:
     if not name.strip():
         raise StudioError("Give the edits a name.")
+    if not replacing and saved(db, row.project, row.id).get(name.strip(), edits) != edits:
+        raise NameTaken(f"Other edits are saved as {name.strip()}. Choose another name, or replace them.")
     edit_sets.put(db, EditSetRow(project=row.project, name=name.strip(), transcript_id=row.id, edits=edits.to_json()))
 
 
@@ -32,13 +33,3 @@ def saved(db: Database, project: str, transcript_id: str | None = None) -> dict[
 
 def drafts(db: Database, project: str, limit: int) -> list[Edits]:
     return [Edits.from_json(row.edits) for row in edit_sets.drafts(db, project, limit)]
-
-
-def definitions(tools: Iterable[ToolSpec], recorded: Api, api: Api) -> list[JsonObject]:
-    """The value of `tools` in a request to `api`. Tools that only a provider can define are left out."""
-    functions = [tool for tool in tools if tool.kind == "function"]
-    if recorded != api and wire.WIRES[recorded].TOOL_RULES.own_schema_dialect:
-        functions = [replace(tool, parameters=standard_schema(tool.parameters)) for tool in functions]
-    request = wire.WIRES[api].with_tools({}, functions)
-    entries: list[JsonObject] = request.get("toolConfig", request)["tools"]
-    return entries

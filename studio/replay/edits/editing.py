@@ -68,6 +68,12 @@ def with_tool(edits: Edits, key: str, recorded: ToolSpec | None, edit: ToolEdit 
     return replace(edits, tools={**edits.tools, key: edit})
 
 
+def with_rewrite(edits: Edits, key: str, recorded: ToolSpec | None, rewrite: ToolEdit) -> Edits:
+    """The fields that `rewrite` leaves out stay as the user has them."""
+    given = {name: value for name, value in vars(rewrite).items() if value is not None}
+    return with_tool(edits, key, recorded, replace(edits.tools.get(key) or ToolEdit(), **given))
+
+
 def without_tool(edits: Edits, key: str) -> Edits:
     """Undoes a tool's edit."""
     return replace(edits, tools={name: edit for name, edit in edits.tools.items() if name != key})

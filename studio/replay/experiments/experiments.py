@@ -1,37 +1,41 @@
 """Saved experiments: start, watch, cancel, resume, answer and delete them. A single replay is one with one sample."""
 
 import secrets
-import threading
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import asdict, replace
-from typing import cast
+from dataclasses import replace
 
-from storage import replay_locks, replays
-from storage.model import JsonObject, StudioError
+from storage import replays
+from storage.model import StudioError
 from storage.replays import SampleKey
 from storage.tables.replays import ExperimentRow
-from studio.intake import ingest
+from studio.jobs import background, locks
 from studio.jobs.budget import CONCURRENCY, Halt, Spend
 from studio.library import Library
-from studio.replay.experiments import jobs
-from studio.replay.experiments.design import Case, Design, Planned, Proposal, planned_case, runs_of
-from studio.replay.experiments.results import Experiment
-from studio.replay.playback import branches
+from studio.providers.endpoints import Endpoint
+from studio.replay.experiments import sending
+from studio.replay.experiments.design import CASE, CHANGES, DESIGN
+from studio.replay.experiments.proposals import Proposal
+from studio.replay.experiments.results import HEADLINE, Experiment, Headline
+from studio.replay.playback.entries import Result
 from studio.replay.playback.live_tools import LiveTools, connect
-from studio.replay.playback.samples import Arm, Sample
+from studio.replay.playback.samples import SAMPLE, Order
 
 _DOUBLE_CLICK_SECONDS = 3
 
 
 def load(library: Library, experiment_id: str) -> Experiment:
+    db = library.db
     # Asked first, so that a job that ends meanwhile is not taken for one that was interrupted.
-    running = experiment_id.isalnum() and replay_locks.is_claimed(library.db, experiment_id)
-    row = replays.experiment(library.db, experiment_id)
-    cases = {each.position: Case.from_json(each.case) for each in replays.cases(library.db, row.id)}
-    samples = {key: Sample(**summary) for key, summary in replays.summaries(library.db, row.id).items()}
-    return Experiment(row, running, Design.from_json(row.design), cases, samples)
+    running = locks.is_claimed(db.path, experiment_id)
+    row = replays.experiment(db, experiment_id)
+    cases = {
+        each.position: replace(CASE.load(each.case), transcript_id=each.transcript, step=each.step)
+        for each in replays.cases(db, row.id)
+    }
+    samples = {key: SAMPLE.load(summary) for key, summary in replays.summaries(db, row.id).items()}
+    return Experiment.of(row, running, DESIGN.load(row.design), cases, samples)
 
 
 def latest(library: Library, project: str, proposal: Proposal) -> Experiment | None:
@@ -43,11 +47,11 @@ def latest(library: Library, project: str, proposal: Proposal) -> Experiment | N
 def resuming(proposal: Proposal, earlier: Experiment | None) -> tuple[Proposal, Experiment | None]:
     """What sending would really do, given `latest`, and the experiment that it would go on with.
 
-    Another cap gives another output limit. One with answers worth keeping keeps its own, so that its samples are alike.
+    Another cap gives another output limit. One that has been paid for keeps its own, so that its samples are alike.
     """
     if not earlier or not earlier.unsent:
         return proposal, None
-    if earlier.running or any(sample.steps for sample in earlier.samples.values()):
+    if earlier.running or earlier.interrupted or any(sample.steps for sample in earlier.samples.values()):
         proposal = proposal.limited(earlier.design.output_limit)
     return proposal, earlier if earlier.design.output_limit == proposal.design.output_limit else None
 
@@ -58,7 +62,7 @@ def submit(library: Library, project: str, proposal: Proposal, label: str, *, cl
     earlier = latest(library, project, proposal)
     proposal, resumed = resuming(proposal, earlier)
     if resumed:
-        replays.change(library.db, resumed.row.id, design=proposal.design.to_json())  # for a new time limit or key
+        replays.change(library.db, resumed.row.id, design=DESIGN.dump(proposal.design))  # for a new time limit or key
         return resumed.row.id
     if earlier and clicked and not earlier.unsent and time.time() - earlier.row.created_at < _DOUBLE_CLICK_SECONDS:
         return earlier.row.id
@@ -69,16 +73,21 @@ def submit(library: Library, project: str, proposal: Proposal, label: str, *, cl
         label=label,
         fingerprint=proposal.fingerprint,
         created_at=time.time(),
-        design=proposal.design.to_json(),
+        design=DESIGN.dump(proposal.design),
         destination=proposal.destination,
         version=proposal.version,
-        changes=proposal.changes,
+        changes=CHANGES.dump(proposal.changes),
         max_cost=proposal.cap.usd,
         max_tokens=proposal.cap.tokens,
     )
     cases = [
-        {"transcript": p.case.transcript_id, "step": p.case.step, "requests": p.digest, "case": asdict(p.case)}
-        for p in proposal.cases
+        {
+            "transcript": each.case.transcript_id,
+            "step": each.case.step,
+            "requests": each.digest,
+            "case": CASE.dump(each.case, without={"transcript_id", "step"}),
+        }
+        for each in proposal.cases
     ]
     return replays.add(library.db, row, cases, earlier.row.id if earlier else None)
 
@@ -91,87 +100,68 @@ def start(
     retry_errors: bool = False,
     concurrency: int = CONCURRENCY,
     live: LiveTools | None = None,
-) -> threading.Thread | None:
+) -> background.Task | None:
     """Sends what is left, in the background. Returns None if that is already happening, here or in another process."""
-    row = replays.experiment(library.db, experiment_id)
+    db = library.db
+    row = replays.experiment(db, experiment_id)
     with ExitStack() as held:
-        if not held.enter_context(replay_locks.claim(library.db, row.id)):
+        if not held.enter_context(locks.claim(db.path, row.id)):
             return None
         limits = {"max_cost": cap.usd, "max_tokens": cap.tokens} if cap else {}
-        replays.change(library.db, row.id, stop_requested=False, halted=None, headline=None, **limits)
-        if live := live or connect(library.db, row.project):
+        replays.change(db, row.id, stop_requested=False, halted=None, headline=None, **limits)
+        sending.fail_interrupted(db, row.id)
+        if live := live or connect(db, row.project):
             held.enter_context(live)
         claim = held.pop_all()
 
     def work() -> None:
         with claim:
             try:
-                _send(library, load(library, row.id), retry_errors, concurrency, live)
-                replay_locks.forget(library.db, row.id)
+                sending.send(library, load(library, row.id), retry_errors, concurrency, live)
             except (Halt, StudioError) as reason:
-                replays.change(library.db, row.id, halted=str(reason))
+                replays.change(db, row.id, halted=str(reason))
 
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    return thread
+    return background.start(f"Replay {row.id}", work)
 
 
-def _send(
-    library: Library, experiment: Experiment, retry_errors: bool, concurrency: int, live: LiveTools | None
-) -> None:
-    to_play = ("partial", "failed") if retry_errors else ("partial",)
-    keys = [key for key in experiment.sample_keys() if experiment.samples.get(key, Sample()).state in to_play]
-    if not keys:
-        return
-    cases = _plans(library, experiment, {key[0] for key in keys})
-    for planned in cases.values():
-        planned.plan.endpoint.key()
-    try:
-        jobs.run(library.db, experiment, cases, keys, concurrency, live)
-    finally:
-        if experiment.design.kind == "replay" and experiment.design.max_steps > 1:
-            played = load(library, experiment.row.id)
-            for key in keys:  # the others become branches when the user opens them
-                if key[2] == 0 and played.samples.get(key, Sample()).steps:
-                    branch(library, played, key, cases[key[0]])
+def move(library: Library, experiment: Experiment, endpoint: Endpoint) -> None:
+    """Has what is left go to a corrected address. The requests must stay as they are."""
+    positions = list(experiment.cases)
+    design = replace(experiment.design, endpoint=replace(endpoint, model=experiment.design.endpoint.model))
+    before = sending.plans(library, experiment, positions)
+    after = sending.planned_now(library, replace(experiment, design=design), positions)
+    if any(before[at].request(arm) != after[at].request(arm) for at in positions for arm in design.arms):
+        raise StudioError("The endpoint now takes other requests than this replay began with. Start a new replay.")
+    moved = Proposal(design, list(after.values()), experiment.cap, Spend(), [])
+    destination = moved.destination
+    if destination != experiment.row.destination and any(sample.steps for sample in experiment.samples.values()):
+        destination = f"{experiment.row.destination}, then {destination}"
+    requests = {at: planned.digest for at, planned in after.items()}
+    values = {"design": DESIGN.dump(design), "destination": destination, "fingerprint": moved.fingerprint}
+    replays.readdress(library.db, experiment.row.id, requests, **values)
 
 
-def _plans(library: Library, experiment: Experiment, positions: Iterable[int]) -> dict[int, Planned]:
-    """The cases' requests, which must still be the ones that the user agreed to."""
-    cases = {at: experiment.cases[at] for at in positions}
-    agreed = {row.position: row.requests for row in replays.cases(library.db, experiment.row.id)}
-    settings, found = library.analyst(experiment.row.project).settings, {}
-    for (at, case), run in zip(cases.items(), runs_of(library, list(cases.values())), strict=True):
-        found[at] = planned_case(case, run, experiment.design, settings)
-        if found[at].digest != agreed.get(at):
-            raise StudioError(
-                f"The request or address of {case.name} has changed since this began. Start a new replay."
-            )
-    return found
+def branch(library: Library, experiment: Experiment, key: SampleKey) -> str:
+    """The id of a sample as a transcript."""
+    planned = sending.plans(library, experiment, [key[0]])[key[0]]
+    return sending.store_branch(library, experiment, key, experiment.samples[key], planned)
 
 
-def branch(library: Library, experiment: Experiment, key: SampleKey, planned: Planned | None = None) -> str:
-    """Stores a sample as a transcript that points at its origin, and returns its id."""
-    row, sample, (position, arm, number) = experiment.row, experiment.samples[key], key
-    planned = planned or _plans(library, experiment, [position])[position]
-    ending = {"partial": "It stopped before it had finished.", "waiting": "It stopped at a call with no result."}
-    journal, session = replays.journal(library.db, row.id, key), f"{row.id}-{position + 1}-{arm[0]}{number + 1}"
-    transcript = branches.branch(planned, cast(Arm, arm), journal, session, ending.get(sample.state, sample.ending))
-    transcript_id = ingest.store(library, transcript, row.project, f"replay {row.id}")
-    replays.set_branch(library.db, row.id, key, transcript_id)
-    return transcript_id
-
-
-def answer(library: Library, shown: Experiment, keys: Iterable[SampleKey], entry: JsonObject) -> None:
-    """Adds a result, a stop or an order to samples that still wait where `shown` has them. Then `start` it."""
+def answer(library: Library, shown: Experiment, keys: Iterable[SampleKey], given: Result | Order) -> None:
+    """Answers the samples that still wait where `shown` has them. Then `start` it."""
     db, experiment_id = library.db, shown.row.id
-    with replay_locks.claim(db, experiment_id) as claimed:
+    with locks.claim(db.path, experiment_id) as claimed:
         now = load(library, experiment_id).samples if claimed else {}
-        # Approval to call a live tool covers one call.
-        for key in list(keys)[: 1 if entry.get("how") == "live" else None]:
+        # One call to the model or the live tool is made, and the other samples that wait on it get its result.
+        for key in list(keys)[: 1 if given in ("live", "simulate") else None]:
             if (sample := now.get(key)) and sample.state == "waiting" and sample == shown.samples[key]:
-                summary = asdict(replace(sample, state="partial", ending="", question=[]))
-                replays.save_sample(db, experiment_id, key, summary, [*replays.journal(db, experiment_id, key), entry])
+                sample = replace(sample, state="partial", ending="", question=None)
+                journal = sending.entries(db, experiment_id, key)
+                if isinstance(given, Result):
+                    journal.append(given)
+                else:
+                    sample.order = given
+                sending.save(db, experiment_id, key, sample, journal)
 
 
 def cancel(library: Library, experiment_id: str) -> None:
@@ -182,25 +172,15 @@ def delete(library: Library, experiment_id: str) -> None:
     """With its branches."""
     stored = replays.branches(library.db, experiment_id)
     replays.remove(library.db, experiment_id)
+    locks.forget(library.db.path, experiment_id)
     library.delete(stored.values())
 
 
-def headline(library: Library, row: ExperimentRow) -> JsonObject:
-    """What a list shows. It is kept once the experiment is done, so that a list does not load every sample."""
+def headline(library: Library, row: ExperimentRow) -> Headline:
+    """It is kept once the experiment is done, so that a list does not load every sample."""
     if row.headline:
-        return row.headline
-    experiment = load(library, row.id)
-    tally, judgement = experiment.tallies[experiment.design.arms[-1]], experiment.judgement
-    summary = {
-        "state": experiment.state,
-        "verdict": judgement.verdict if judgement and experiment.state == "done" else None,
-        "arms": {arm: [each.met, each.samples] for arm, each in experiment.tallies.items()},
-        "scored": experiment.has_expectation,
-        "interval": tally.interval,
-        "invalid_rate": tally.invalid_rate,
-        "errors": experiment.count("failed"),
-        "spent": experiment.bill,
-    }
-    if experiment.state == "done":
-        replays.change(library.db, row.id, headline=summary)
+        return HEADLINE.load(row.headline)
+    summary = load(library, row.id).headline
+    if summary.state == "done":
+        replays.change(library.db, row.id, headline=HEADLINE.dump(summary))
     return summary

@@ -3,17 +3,40 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from statistics import fmean
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from storage.model import JsonObject
 from storage.replays import SampleKey
 from storage.tables.replays import ExperimentRow
-from studio.jobs.budget import Spend
-from studio.replay.experiments.design import Case, Design
-from studio.replay.experiments.verdicts import Judgement, Pair, Tally, judge
+from studio.analysis.statistics import Interval
+from studio.jobs.budget import Bill, Spend
+from studio.jobs.records import Codec
+from studio.replay.experiments.design import CHANGES, Design
+from studio.replay.experiments.verdicts import ArmResults, Judgement, Pair, Verdict, judge, without_false_credit
+from studio.replay.playback.cases import Case
 from studio.replay.playback.samples import Arm, Sample
+from studio.text import figures
+
+State: TypeAlias = Literal["running", "stopped", "waiting", "done"]
+
+
+@dataclass(frozen=True)
+class Headline:
+    """What a list shows of an experiment. The figures that are not by arm are those of the last one."""
+
+    state: State
+    verdict: Verdict | None
+    arms: dict[Arm, tuple[int, int]]  # how many met the outcome, of how many answers
+    scored: bool
+    interval: Interval
+    invalid_rate: float
+    errors: int
+    spent: str
+
+
+HEADLINE = Codec(Headline)
 
 
 @dataclass(frozen=True)
@@ -24,6 +47,25 @@ class Experiment:
     cases: Mapping[int, Case]
     samples: Mapping[SampleKey, Sample]
 
+    @classmethod
+    def of(
+        cls,
+        row: ExperimentRow,
+        running: bool,
+        design: Design,
+        cases: Mapping[int, Case],
+        stored: Mapping[SampleKey, Sample],
+    ) -> "Experiment":
+        """Each sample was scored alone, and the edited ones are now held against their control."""
+        missed = defaultdict(set)
+        for (position, arm, _), sample in stored.items():
+            if arm == "control" and sample.score and sample.score.outcome == "missed":
+                missed[position].add(sample.answer_key)
+        samples = {
+            key: without_false_credit(s, missed[key[0]]) if key[1] == "edited" else s for key, s in stored.items()
+        }
+        return cls(row, running, design, cases, samples)
+
     def sample_keys(self) -> Iterator[tuple[int, Arm, int]]:
         """In the order of sending. The arms alternate, so that a provider that drifts treats both alike."""
         for number in range(self.design.samples):
@@ -32,7 +74,7 @@ class Experiment:
                     yield position, arm, number
 
     @property
-    def state(self) -> Literal["running", "stopped", "waiting", "done"]:
+    def state(self) -> State:
         if self.running:
             return "running"
         return "stopped" if self.unsent else "waiting" if self.count("waiting") else "done"
@@ -45,8 +87,8 @@ class Experiment:
         """The waiting samples, grouped by the call that they wait on."""
         grouped = defaultdict(list)
         for key, sample in self.samples.items():
-            if sample.state == "waiting":
-                grouped[key[0], sample.question[2]].append(key)
+            if sample.question:
+                grouped[key[0], sample.question.key].append(key)
         return list(grouped.values())
 
     @property
@@ -66,39 +108,38 @@ class Experiment:
         return self.planned - self.count("done", "failed", "waiting")
 
     @property
-    def spent(self) -> Spend:
-        return sum((sample.spent for sample in self.samples.values()), Spend())
+    def interrupted(self) -> int:
+        """Samples whose call was in flight when the studio stopped. Resuming counts them as errors."""
+        return 0 if self.running else sum(sample.bill.in_flight is not None for sample in self.samples.values())
+
+    @cached_property
+    def bill(self) -> Bill:
+        return sum((s.bill if self.running else s.bill.interrupted() for s in self.samples.values()), Bill())
 
     @property
-    def spent_at_most(self) -> Spend:
-        """What the cap counts: a call that gave no bill may have run to its output limit."""
-        return sum((Spend(each.unknown_usd, each.unknown_tokens) for each in self.samples.values()), self.spent)
+    def changes(self) -> list[str]:
+        return [change.among(len(self.cases)) for change in CHANGES.load(self.row.changes)]
 
     @property
-    def estimated(self) -> bool:
-        return any(sample.estimated for sample in self.samples.values())
-
-    @property
-    def bill(self) -> str:
-        known, most = f"{'~' * self.estimated}{self.spent}", self.spent_at_most
-        return known if most == self.spent else f"at least {known}, at most {most}"
+    def deletion_note(self) -> str:
+        if not self.row.deleted_cases:
+            return ""
+        return (
+            f"It lost {figures.count(self.row.deleted_cases, 'decision')} when transcripts were deleted. The figures "
+            "are for the rest, and changes that were made to only some decisions are no longer listed."
+        )
 
     @property
     def cap(self) -> Spend:
         return Spend(self.row.max_cost, self.row.max_tokens)
 
     @property
-    def dearest_call(self) -> Spend:
-        dearest = (Spend(sample.dearest_usd, sample.dearest_tokens) for sample in self.samples.values())
-        return reduce(Spend.at_least, dearest, Spend())
-
-    @property
     def has_expectation(self) -> bool:
         return all(case.expect for case in self.cases.values())
 
     @cached_property
-    def tallies(self) -> dict[Arm, Tally]:
-        return {arm: Tally(s for key, s in self.samples.items() if key[1] == arm) for arm in self.design.arms}
+    def arms(self) -> dict[Arm, ArmResults]:
+        return {arm: ArmResults(s for key, s in self.samples.items() if key[1] == arm) for arm in self.design.arms}
 
     @cached_property
     def pairs(self) -> dict[int, Pair]:
@@ -106,7 +147,9 @@ class Experiment:
         for (position, arm, _), sample in self.samples.items():
             grouped[position, arm].append(sample)
         return {
-            at: Pair(Tally(grouped[at, "control"]), Tally(grouped[at, "edited"]), case.transcript_id or str(at))
+            at: Pair(
+                ArmResults(grouped[at, "control"]), ArmResults(grouped[at, "edited"]), case.transcript_id or str(at)
+            )
             for at, case in self.cases.items()
         }
 
@@ -130,31 +173,49 @@ class Experiment:
     def errors(self) -> Counter[str]:
         return Counter(sample.ending for sample in self.samples.values() if sample.state == "failed")
 
+    @property
+    def headline(self) -> Headline:
+        last, judgement = self.arms[self.design.arms[-1]], self.judgement
+        return Headline(
+            self.state,
+            judgement.verdict if judgement and self.state == "done" else None,
+            {arm: (results.met, results.samples) for arm, results in self.arms.items()},
+            self.has_expectation,
+            last.interval,
+            last.invalid_rate,
+            self.count("failed"),
+            str(self.bill),
+        )
+
     def to_json(self) -> JsonObject:
-        judgement, spent, most, wanted = self.judgement, self.spent, self.spent_at_most, self.has_expectation
+        judgement, spent, most, wanted = self.judgement, self.bill.known, self.bill.at_most, self.has_expectation
         arms = {
             arm: {
-                "samples": tally.samples,
-                "met": tally.met if wanted else None,
-                "errors": tally.errors,
-                "observations": tally.observations,
-                "interval": tally.interval if wanted else None,
-                "choices": dict(tally.choices),
-                "calls": tally.calls,
-                "invalid_calls": tally.invalid_calls,
-                "tokens_per_sample": tally.tokens,
+                "samples": results.samples,
+                "met": results.met if wanted else None,
+                "unproven": results.unproven if wanted else None,
+                "errors": results.errors,
+                "observations": results.observations,
+                "interval": results.interval if wanted else None,
+                "choices": dict(results.choices),
+                "calls": results.calls,
+                "invalid_calls": results.invalid_calls,
+                "tokens_per_sample": results.tokens,
             }
-            for arm, tally in self.tallies.items()
+            for arm, results in self.arms.items()
         }
         return {
             "arms": arms,
             "verdict": judgement and judgement.verdict,
             "p": judgement and judgement.p,
+            "evidence": judgement and judgement.evidence,
+            "explanation": judgement and judgement.sentence,
             "token_change": self.token_change,
             "unfinished": self.planned - self.finished,
             "errors": self.errors,
             "cost_usd": None if most.tokens else spent.usd,
             "cost_at_most_usd": None if most.tokens else most.usd,
-            "cost_estimated": self.estimated,
-            "changes": self.row.changes,
+            "cost_estimated": self.bill.estimated,
+            "changes": self.changes,
+            "deleted_decisions": self.row.deleted_cases,
         }

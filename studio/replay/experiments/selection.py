@@ -11,12 +11,12 @@ from storage.model import Decision
 from studio.analysis.run import Run
 from studio.library import Library
 from studio.replay.edits.model import Edits
-from studio.replay.experiments.design import Case
-from studio.replay.experiments.expectations import Expectation
-from studio.replay.playback.recorded_results import Loan, loans
+from studio.replay.playback.cases import Case
+from studio.replay.playback.expectations import Expectation, WantedCall
+from studio.replay.playback.recorded_results import Borrowable, borrowable_in
 
 SHADOW_CONVERSATIONS, SHADOW_STEPS = 100, 30
-_LENDERS, _LOANS = 40, 20
+_SEARCHED, _OFFERED = 40, 20
 
 
 def recorded_tool(run: Run, decision: Decision) -> str | None:
@@ -25,7 +25,7 @@ def recorded_tool(run: Run, decision: Decision) -> str | None:
 
 def as_recorded(run: Run, decision: Decision) -> Expectation:
     tool = recorded_tool(run, decision)
-    return Expectation("tool", tool, valid_only=True) if tool else Expectation("none")
+    return Expectation((WantedCall(tool),), as_recorded=True) if tool else Expectation(no_call=True)
 
 
 def with_finding(library: Library, wanted: Filter, expect: Expectation, limit: int) -> list[Case]:
@@ -86,21 +86,21 @@ def shadow(library: Library, project: str, conversations: int = SHADOW_CONVERSAT
     """The first decision of the latest conversations. Those with no time come before the rest, as imported."""
     rows = sorted(listing.rows(library.db, Filter(project, min_decisions=1)), key=lambda r: (r.started_at or 0, r.pk))
     latest = library.each(row.id for row in reversed(rows[-conversations:]))
-    return [Case.of(opened, opened.run.decisions[0], Expectation("valid")) for opened in latest]
+    return [Case.of(opened, opened.run.decisions[0], Expectation()) for opened in latest]
 
 
-def borrowable(library: Library, project: str, case: Case, tool: str, arguments: str) -> list[Loan]:
+def borrowable(library: Library, project: str, case: Case, tool: str, arguments: str) -> list[Borrowable]:
     """Recorded results of the tool, those for the same arguments first."""
     value = parsed(arguments)
     words = [item for item in value.values() if isinstance(item, str)] if isinstance(value, dict) else []
     filters = [Filter(project, tool=tool, search=search) for search in (max(words, key=len, default="")[:80], "")]
-    lenders = [case.transcript_id, *(id for each in filters for id in listing.ids(library.db, each)[:_LENDERS])]
+    ids = [case.transcript_id, *(id for each in filters for id in listing.ids(library.db, each)[:_SEARCHED])]
     found = {
-        (loan.arguments, loan.result.text): loan
-        for opened in library.each(dict.fromkeys(filter(None, lenders)))
-        for loan in loans(opened.row.id, opened.run, tool, value)
+        (each.arguments, each.result.text): each
+        for opened in library.each(dict.fromkeys(filter(None, ids)))
+        for each in borrowable_in(opened.row.id, opened.run, tool, value)
     }
-    return sorted(found.values(), key=lambda loan: not loan.same_arguments)[:_LOANS]
+    return sorted(found.values(), key=lambda each: not each.same_arguments)[:_OFFERED]
 
 
 def _shuffled(ids: list[str]) -> list[str]:

@@ -131,6 +131,6 @@ def _fault(check: Check, result: ToolResult) -> str:
     return ""
 
 
-def tally(results: Iterable[Checked]) -> Mapping[Status, int]:
+def counts(results: Iterable[Checked]) -> Mapping[Status, int]:
     statuses = [checked.status for checked in results]
     return {status: statuses.count(status) for status in ("passed", "failed", "skipped")}

@@ -5,23 +5,29 @@ import importlib
 import importlib.util
 import inspect
 import json
+import os
+import re
 import shlex
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, Self, TypeAlias
+
+from pydantic import TypeAdapter
 
 from importers.values import as_text, dig
 from storage import settings
 from storage.model import JsonObject, Media, StudioError, ToolResult, ToolSpec, digest
 from storage.sqlite.database import Database
 from studio.analysis.evidence.effects import NO_OVERRIDES
+from studio.jobs import background
+from studio.jobs.records import Codec
 from studio.providers.endpoints import check_url, check_variable, secret
 
 Kind: TypeAlias = Literal["mcp-url", "mcp-command", "python"]
@@ -35,14 +41,32 @@ class Source:
     target: str  # a URL, a command line, or `file.py` or `module`, optionally with `:function,function`
     token_env: str | None = None  # the variable that holds an MCP server's bearer token
     enabled: bool = False
+    variables: tuple[str, ...] = ()  # the names of those that a command gets from the studio's environment
 
     def __post_init__(self) -> None:
         if not self.target.strip():
             raise StudioError("Say where the tools are: a URL, a command, or a Python file.")
         if self.kind == "mcp-url":
             check_url(self.target)
+        if self.kind == "mcp-command":
+            command_words(self.target)
         if self.token_env:
             check_variable(self.token_env)
+        if not all(re.fullmatch(r"[A-Za-z_]\w{0,63}", name, re.ASCII) for name in self.variables):
+            raise StudioError("Give only the names of the variables, such as DATABASE_URL. Their values are not saved.")
+
+
+_SOURCES = Codec(list[Source])
+
+
+def command_words(command: str) -> list[str]:
+    """Quotes group words, as in a shell, but a backslash is part of a Windows path and not an escape."""
+    lexer = shlex.shlex(command, posix=True)
+    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+    try:
+        return list(lexer)
+    except ValueError:
+        raise StudioError(f"A quotation mark is not closed in the command {command}. Close it.") from None
 
 
 @dataclass(frozen=True)
@@ -111,6 +135,10 @@ class LiveTools:
             raise StudioError("MCP servers need the 'mcp' extra: install agent-replay-studio[mcp].") from None
 
         token = secret(source.token_env) if source.token_env else None
+        if unset := [name for name in source.variables if name not in os.environ]:
+            raise StudioError(
+                f"{unset[0]} is not set, and {source.target} needs it. Set it and start the studio again."
+            )
         try:
             if source.kind == "mcp-url":
                 server = mcp.Client(
@@ -120,9 +148,10 @@ class LiveTools:
                     keep_open_on_network_error=True,
                 )
             else:
-                command, *words = shlex.split(source.target)
+                command, *words = command_words(source.target)
                 # The SDK passes on only a few harmless variables, so the server does not get the model keys.
-                own = {source.token_env: token} if source.token_env and token else None
+                own = {name: os.environ[name] for name in source.variables}
+                own |= {source.token_env: token} if source.token_env and token else {}
                 launch = mcp.StdioServerParameters(command=command, args=words, env=own)
                 server = mcp.Client(launch, read_timeout_seconds=self._seconds)
             portal = self._open.enter_context(start_blocking_portal())
@@ -200,8 +229,6 @@ def _module(place: str) -> ModuleType:
 
 
 def _spec(name: str, function: Any) -> ToolSpec:
-    from pydantic import TypeAdapter
-
     return ToolSpec(name, inspect.getdoc(function) or "", TypeAdapter(function).json_schema())
 
 
@@ -217,7 +244,7 @@ def _called(name: str, function: Callable[..., Any], seconds: float, arguments: 
         except BaseException as error:
             outcome.set_result(ToolResult("", name, f"{type(error).__name__}: {error}", is_error=True))
 
-    threading.Thread(target=work, daemon=True).start()
+    background.start(f"The live tool {name}", work)
     try:
         return outcome.result(seconds)
     except TimeoutError:
@@ -225,11 +252,11 @@ def _called(name: str, function: Callable[..., Any], seconds: float, arguments: 
 
 
 def saved(db: Database, project: str) -> list[Source]:
-    return [Source(**fields) for fields in settings.get(db, "live_tools", project) or ()]
+    return _SOURCES.load(settings.get(db, "live_tools", project) or [])
 
 
 def save(db: Database, project: str, sources: Iterable[Source]) -> None:
-    settings.put(db, "live_tools", [asdict(source) for source in dict.fromkeys(sources)], project)
+    settings.put(db, "live_tools", _SOURCES.dump(list(dict.fromkeys(sources))), project)
 
 
 def declared_writes(db: Database, project: str) -> Mapping[str, bool]:
@@ -237,7 +264,9 @@ def declared_writes(db: Database, project: str) -> Mapping[str, bool]:
     return dig(settings.get(db, "analysis", project), "writes") or NO_OVERRIDES
 
 
-def connect(db: Database, project: str) -> LiveTools | None:
-    """None unless the user has switched a source on."""
-    sources = [source for source in saved(db, project) if source.enabled]
-    return LiveTools(sources, declared_writes(db, project)) if sources else None
+def connect(
+    db: Database, project: str, sources: Iterable[Source] = (), allowed: Iterable[str] = ()
+) -> LiveTools | None:
+    """To `sources`, or else to those that the user has switched on, if any. `allowed` tools need no approval."""
+    sources = list(sources) or [source for source in saved(db, project) if source.enabled]
+    return LiveTools(sources, {**declared_writes(db, project), **dict.fromkeys(allowed, False)}) if sources else None

@@ -1,65 +1,36 @@
-"""One sample: call the model, check and answer its calls, and go on until it finishes or meets a ceiling.
-
-Whatever comes from outside is written to the sample's journal at once. Playing a sample again reads the journal
-first and only then sends, which is how it resumes after a question, a cancel or a crash without paying twice.
-"""
+"""One sample: call the model, check and answer its calls, and go on until it finishes or meets a limit."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import asdict
-from difflib import get_close_matches
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from importers.values import parsed
-from storage.gaps import Gap
-from storage.model import JsonObject, Message, StudioError, ToolCall, ToolResult, ToolSpec, digest, to_json
-from studio.analysis.evidence.schemas import argument_problems
+from storage.model import JsonObject, Media, Message, StudioError, Text, ToolResult, ToolSpec, digest, to_json
 from studio.analysis.run import Answer
-from studio.jobs.calls import CUT_OFF, Caller, longest_reply, messages_in, reply_in
+from studio.jobs.calls import Caller, ModelReply, longest_reply
+from studio.jobs.journal import Journal
 from studio.replay.edits.trimming import trimmed_for
-from studio.replay.experiments.design import Design, OnMiss, Planned
-from studio.replay.experiments.expectations import Call
-from studio.replay.playback import branches, prompts
+from studio.replay.playback import branches, prompts, scoring
+from studio.replay.playback.cases import Planned
+from studio.replay.playback.entries import Entry, RecordedTurn, Result, Stop
 from studio.replay.playback.live_tools import LiveTools
-from studio.replay.playback.recorded_results import Loan, Playback, call_key
-from studio.replay.playback.samples import Arm, Sample
-from studio.text import figures
-
-# The origins of what a replay's model reads.
-RECORDED, CHECKED, TYPED = "from the recording", "from the schema check", "typed by you"
-SIMULATED, LIVE = "simulated by a model", "from the live tool"
+from studio.replay.playback.recorded_results import Playback, call_key
+from studio.replay.playback.samples import Arm, Limits, Question, Sample, Score
+from studio.replay.playback.steps import Call, Step, read_step
 
 CORRECTIONS, LOOP_REPEATS = 2, 3
-_RULES_ABOUT_CALLS = ("invalid-arguments", "unknown-tool", "invented-argument")
 _LINE_CHARS = 300
-_UNITS = ("usd", "unpriced")
 
 
-def answer_entry(text: str, origin: str, is_error: bool | None = False) -> JsonObject:
-    return {"kind": "answer", "text": text, "is_error": bool(is_error), "origin": origin}
+@dataclass(frozen=True)
+class Shared:
+    """What the samples of one job have in common."""
 
-
-def _result_entry(result: ToolResult, origin: str) -> JsonObject:
-    lost = f", without its {figures.count(len(result.attachments), 'attachment')}" if result.attachments else ""
-    return answer_entry(result.text, origin + lost, result.is_error)
-
-
-def loan_entry(loan: Loan) -> JsonObject:
-    other = "" if loan.same_arguments else ", where the arguments differed"
-    return _result_entry(loan.result, f"borrowed from {loan.transcript_id}{other}") | {"lender": loan.transcript_id}
-
-
-def _cost_entry(bill: JsonObject) -> JsonObject:
-    return {"kind": "cost"} | {key: bill.get(key) for key in (*_UNITS, "at_most", "estimated")}
-
-
-def _turn_entry(message: Message) -> JsonObject:
-    return answer_entry(message.text, RECORDED) | {"role": message.role, "parts": [*map(asdict, message.parts)]}
-
-
-def order_entry(how: OnMiss) -> JsonObject:
-    """What to do about the call that a sample waits on. "live" approves that one call."""
-    return {"kind": "order", "how": how}
+    limits: Limits
+    caller: Caller
+    live: LiveTools | None
+    # Results that the user ordered, by question. One call to the model or the tool serves all who wait on it.
+    ordered: dict[str, Result] = field(default_factory=dict)
 
 
 class _Ended(Exception):
@@ -71,240 +42,224 @@ class _Waiting(Exception):
 
 
 class Replay:
+    """Plays a sample from its start, reading from `entries` whatever an `earlier` play has already received."""
+
     def __init__(
         self,
         planned: Planned,
         arm: Arm,
-        design: Design,
-        journal: list[JsonObject],
-        caller: Caller,
-        live: LiveTools | None,
-        save: Callable[[Sample], None],
+        shared: Shared,
+        earlier: Sample,
+        entries: Sequence[Entry],
+        save: Callable[[Sample, list[Entry]], None],
     ) -> None:
-        self._planned, self._arm, self._design, self._api = planned, arm, design, planned.plan.api
-        self._journal, self._caller, self._live, self._save = journal, caller, live, save
-        self._unread = [entry for entry in reversed(journal) if entry["kind"] not in ("cost", "order")]
+        self._planned, self._arm, self._shared, self._api = planned, arm, shared, planned.plan.api
+        self._sample, self._order, self._save = Sample(), earlier.order, save
+        self._journal = Journal[Entry](entries, earlier.bill, self._saved)
         self._tools, self._playback = planned.tools(arm), Playback(planned.recording)
-        self._replies: list[list[Call]] = []
-        self._said: list[Message] = []
+        self._steps: list[Step] = []
         self._repeats: Counter[tuple[str, str, str]] = Counter()
-        self.sample = Sample()
 
     def play(self) -> Sample:
         """Raises `Halt` if it may send no more; what it has by then is saved."""
-        sample = self.sample
+        sample = self._sample
         try:
             try:
-                self._steps()
+                self._play_steps()
             except _Ended as ending:
                 sample.ending = str(ending)
-            sample.met, sample.state = self._met(), "done"
+            if self._planned.case.expect:
+                sample.score = scoring.score(self._planned, self._arm, self._steps, sample.on_path, self._judged)
+            sample.state = "done"
         except _Waiting as reason:
             sample.state, sample.ending = "waiting", str(reason)
         except StudioError as error:
             sample.state, sample.ending = "failed", str(error)
-        self._note()
+        self._saved()
         return sample
 
-    def _note(self, entry: JsonObject | None = None) -> None:
-        self._journal += [entry] if entry else []
-        sample, bills = self.sample, [entry for entry in self._journal if "usd" in entry]
-        known, unknown = [b for b in bills if not b.get("at_most")], [b for b in bills if b.get("at_most")]
-        sample.spent_usd, sample.unpriced_tokens = (sum(bill[key] for bill in known) for key in _UNITS)
-        sample.unknown_usd, sample.unknown_tokens = (sum(bill[key] for bill in unknown) for key in _UNITS)
-        sample.dearest_usd, sample.dearest_tokens = (max((bill[key] for bill in known), default=0) for key in _UNITS)
-        sample.estimated = any(bill.get("estimated") for bill in bills)
-        self._save(sample)
+    def _saved(self) -> None:
+        self._sample.bill = self._journal.bill
+        self._save(self._sample, self._journal.entries)
 
-    def _next(self, produce: Callable[[], JsonObject]) -> JsonObject:
-        if self._unread:
-            return self._unread.pop()
-        self._note(entry := produce())
-        return entry
+    def _call(self, request: JsonObject) -> ModelReply:
+        return self._shared.caller.call(self._planned.plan.endpoint, request, self._journal)
 
-    def _call(self, request: JsonObject) -> JsonObject:
-        return self._caller.call(self._planned.plan.endpoint, request, lambda loss: self._note(_cost_entry(loss)))
-
-    def _ask(self, request: JsonObject, *, partial_will_do: bool = False) -> str:
-        """A call on the replay's behalf, of which the journal keeps the cost."""
-        entry = self._call(request)
-        self._journal.append(_cost_entry(entry))
-        if reply_in(self._api, entry).stop_reason in CUT_OFF and not partial_will_do:
-            raise StudioError("The output limit cut the simulated result off. Try again, or type a result.")
-        return "\n".join(message.text for message in messages_in(self._api, entry)).strip()
-
-    def _steps(self) -> None:
-        design, request, seconds, wrong_in_a_row = self._design, self._planned.request(self._arm), 0.0, 0
+    def _play_steps(self) -> None:
+        request, seconds, invalid_in_a_row = self._planned.request(self._arm), 0.0, 0
         while True:
-            entry = self._next(partial(self._reply, request))
-            made, calls = self._read(request, entry)
-            if reply_in(self._api, entry).stop_reason in CUT_OFF:
+            reply = self._journal.next(partial(self._reply, request))
+            step = self._read(request, reply)
+            if reply.was_cut_off(self._api):
                 raise _Ended("The output limit cut its reply off.")
-            seconds += entry["seconds"]
-            wrong_in_a_row = wrong_in_a_row + 1 if any(call.problems for call in calls) else 0
-            if wrong_in_a_row > CORRECTIONS:
+            seconds += reply.seconds
+            invalid_in_a_row = invalid_in_a_row + 1 if any(call.problems for call in step.calls) else 0
+            if invalid_in_a_row > CORRECTIONS:
                 raise _Ended(f"Its call was still invalid after {CORRECTIONS} corrections.")
-            ceiling = None
-            if self.sample.steps >= design.max_steps:
-                ceiling = f"It reached the ceiling of {design.max_steps} steps." if design.max_steps > 1 else ""
-            elif seconds >= design.max_seconds:
-                ceiling = f"It reached the ceiling of {design.max_seconds:g} seconds."
-            answers = [self._result(*pair, ceiling) for pair in zip(made, calls, strict=True)]
-            turn = self._playback.said_next()
-            if not answers and not turn:
+            ceiling = self._ceiling(seconds)
+            results = self._results(step, ceiling)
+            said_next = self._playback.said_next()
+            if not results and not said_next:
                 raise _Ended(self._why_it_ends())
             if ceiling is not None:
                 raise _Ended(ceiling)
             if max(self._repeats.values(), default=0) >= LOOP_REPEATS:
                 raise _Ended(f"It was in a loop: one call got the same result {LOOP_REPEATS} times.")
-            self._said += turn
-            answers += [self._next(partial(_turn_entry, message)) for message in turn]
-            request = branches.next_request(self._api, request, entry, answers)
+            step.followed_by = said_next
+            turns = [self._journal.next(partial(_turn, message)) for message in said_next]
+            request = branches.next_request(self._api, request, reply, results, turns)
 
-    def _reply(self, request: JsonObject) -> JsonObject:
+    def _ceiling(self, seconds: float) -> str | None:
+        """Why there will be no further step, if so. Of a single step there is nothing to say."""
+        limits = self._shared.limits
+        if len(self._steps) >= limits.steps:
+            return f"It reached the ceiling of {limits.steps} steps." if limits.steps > 1 else ""
+        return f"It reached the ceiling of {limits.seconds:g} seconds." if seconds >= limits.seconds else None
+
+    def _why_it_ends(self) -> str:
+        off_path = "The model answered. It has left the recorded path, so no recorded user turn follows."
+        return "" if self._shared.limits.steps == 1 else "The model answered." if self._sample.on_path else off_path
+
+    def _reply(self, request: JsonObject) -> ModelReply:
         """A reply that its own limit cut off is kept only to be read, where nothing is scored."""
-        entry = self._call(request)
-        if reply_in(self._api, entry).stop_reason in CUT_OFF:
-            for_the_cap = longest_reply(self._api, request) == self._design.output_limit
-            empty = not any(message.calls or message.text.strip() for message in messages_in(self._api, entry))
+        reply = self._call(request)
+        if reply.was_cut_off(self._api):
+            for_the_cap = longest_reply(self._api, request) == self._planned.output_limit
+            empty = not any(message.calls or message.text.strip() for message in reply.messages(self._api))
             if for_the_cap or empty or self._planned.case.expect:
-                self._note(_cost_entry(entry))
                 remedy = "Start a new replay under a higher cap" if for_the_cap else "Raise the output limit"
                 raise StudioError(f"The output limit cut the reply off, so it is not the model's choice. {remedy}.")
-        return {"kind": "reply"} | entry
+        return reply
 
-    def _read(self, request: JsonObject, entry: JsonObject) -> tuple[list[ToolCall], list[Call]]:
-        sample, messages = self.sample, messages_in(self._api, entry)
-        made = [call for message in messages for call in message.calls]
-        calls = [self._checked(call) for call in made]
-        said = [message.text for message in messages if message.text]
-        if not self._replies:
-            sample.choice = made[0].name if made else None
-            sample.recorded_choice = self._recorded_name(calls[0]) if calls else None
-            line = "; ".join([f"{call.name}({call.arguments})" for call in made] or said)
+    def _read(self, request: JsonObject, reply: ModelReply) -> Step:
+        sample, step = self._sample, read_step(self._planned, self._arm, reply.messages(self._api))
+        calls, said = step.calls, [message.text for message in step.messages if message.text]
+        if not self._steps:
+            sample.choice, sample.recorded_choice = (calls[0].name, calls[0].recorded_name) if calls else (None, None)
+            line = "; ".join([f"{call.name}({call.made.arguments})" for call in calls] or said)
             sample.answer = " ".join(line.split())[:_LINE_CHARS]
         if request.get("temperature") == 0:
             so_far = sample.repeat_key or self._planned.digest  # equal answers to other requests are no repeats
-            sample.repeat_key = digest(to_json([so_far, said, [call_key(*call[:2]) for call in calls]]))
-        self._replies.append(calls)
-        self._said += messages
+            sample.repeat_key = digest(to_json([so_far, said, [call_key(call.name, call.arguments) for call in calls]]))
+        self._steps.append(step)
+        made = sorted(call.key for each in self._steps for call in each.calls)
+        sample.answer_key = digest(to_json(made or [each.text for each in self._steps]))
         sample.steps, sample.calls = sample.steps + 1, sample.calls + len(calls)
         sample.invalid_calls += (invalid := sum(bool(call.problems) for call in calls))
         sample.problems = sample.problems or next((call.problems for call in calls if call.problems), [])
-        sample.input_tokens += entry["input"]
-        sample.output_tokens += entry["output"]
-        self._playback.decided([(self._recorded_name(call), call.arguments) for call in calls], invalid)
+        sample.input_tokens += reply.input_tokens
+        sample.output_tokens += reply.output_tokens
+        self._playback.decided([(call.recorded_name, call.arguments) for call in calls], invalid)
         sample.on_path = self._playback.on_path
-        return made, calls
+        return step
 
-    def _checked(self, call: ToolCall) -> Call:
-        arguments = call.arguments if call.freeform else parsed(call.arguments.strip() or "{}")
-        if not self._tools and Gap.NO_TOOLS in self._planned.run.gaps(self._planned.decision):
-            problems = []  # there is nothing to check it against
-        elif (tool := self._tools.get(call.name)) is None:
-            close = [f"Did you mean {name}?" for name in get_close_matches(call.name[:200], self._tools, 1)]
-            problems = [f"There is no tool called {call.name}.", *close]
-        elif call.freeform:
-            problems = []
-        elif not isinstance(arguments, dict):
-            problems = ["The arguments are not a JSON object."]
-        else:
-            problems = argument_problems(tool.parameters, arguments)
-        return Call(call.name, arguments, problems)
+    def _results(self, step: Step, ceiling: str | None) -> list[Result]:
+        results: list[Result] = []
+        try:
+            for call in step.calls:
+                results.append(self._result(call, ceiling))
+        except _Ended:
+            for call in step.calls[len(results) + 1 :]:  # the score needs what the recording knows of the rest
+                call.answer_from(self._playback)
+            raise
+        return results
 
-    def _recorded_name(self, call: Call) -> str:
-        names = self._planned.recorded_names(self._arm, call.name)
-        return next((n for n in names if call_key(n, call.arguments) in self._planned.recording.answers), names[0])
+    def _result(self, call: Call, ceiling: str | None) -> Result:
+        name, state = call.recorded_name, self._playback.state
+        recorded = None if call.problems else self._playback.result(name, call.arguments)
+        entry = self._journal.next(partial(self._answer, call, recorded, ceiling))
+        if isinstance(entry, Stop):
+            raise _Ended(entry.reason)
+        call.heard = ToolResult(call.made.id, call.name, entry.text, entry.is_error or None)
+        if call.problems:
+            return entry
+        call.live = entry.source == "live"
+        call.real = recorded.result if recorded else call.heard if call.live else None
+        if self._arm == "edited" and (text := trimmed_for(self._planned.edits, name, entry.text)) != entry.text:
+            self._journal.amend(entry := replace(entry, text=text, trimmed=True))
+            call.heard = replace(call.heard, text=text)
+        if not recorded:
+            self._playback.saw(name, call.arguments, call.heard)
+        polling = self._playback.will_change(name, call.arguments, recorded)
+        self._repeats[state, call.key, entry.text] += not polling
+        return entry
 
-    def _lesson(self, call: Call) -> str:
+    def _answer(self, call: Call, recorded: Answer | None, ceiling: str | None) -> Result | Stop:
+        if call.problems:
+            return Result(self._correction(call), "schema", is_error=True)
+        if recorded:
+            return self._as_edited(recorded)
+        if constant := self._planned.recording.acknowledgement(call.recorded_name, call.arguments):
+            return Result.of(constant.result, "constant")
+        # After the last step no model reads the result, so it is only worth having if it is real and is scored.
+        if ceiling is not None and not (self._shared.limits.on_miss == "live" and self._planned.case.expect):
+            raise _Ended(ceiling)
+        return self._unrecorded(call)
+
+    def _correction(self, call: Call) -> str:
         if tool := self._tools.get(call.name):
             remedy = f"Call it again with arguments that fit this schema: {to_json(tool.parameters)}"
         else:
             remedy = f"Call one of these instead: {', '.join(self._tools)}." if self._tools else "Answer without it."
         return "\n".join([f"Error: {call.name} was not run.", *(f"- {problem}" for problem in call.problems), remedy])
 
-    def _result(self, made: ToolCall, call: Call, ceiling: str | None) -> JsonObject:
-        """At a ceiling only what costs nothing is looked up, so that the branch shows what the call would get."""
-        name, world = self._recorded_name(call), self._playback.world
-        recorded = None if call.problems else self._playback.result(name, call.arguments)
-
-        def produce() -> JsonObject:
-            if call.problems:
-                return answer_entry(self._lesson(call), CHECKED, True)
-            if recorded:
-                return self._recorded(recorded)
-            if stock := self._planned.recording.acknowledgement(name, call.arguments):
-                return _result_entry(stock.result, f"{RECORDED}, where this tool always says so")
-            if ceiling is not None:
-                raise _Ended(ceiling)
-            return self._missing(made, call, name)
-
-        entry = self._next(produce)
-        if entry["kind"] == "stop":
-            raise _Ended(entry["text"])
-        trims = self._arm == "edited" and not call.problems
-        if trims and (text := trimmed_for(self._planned.edits, name, entry["text"])) != entry["text"]:
-            entry |= {"text": text, "origin": f"{entry['origin']}, trimmed"}
-        result = ToolResult(made.id, made.name, entry["text"], entry["is_error"] or None)
-        self._said.append(Message(self._api, None, "tool", (result,)))
-        if not call.problems:
-            if not recorded:
-                self._playback.saw(name, call.arguments, result)
-            polling = self._playback.will_change(name, call.arguments, recorded)
-            self._repeats[world, call_key(name, call.arguments), result.text] += not polling
-        return entry
-
-    def _recorded(self, answer: Answer) -> JsonObject:
+    def _as_edited(self, answer: Answer) -> Result:
         """An edit to a result holds wherever the tool returns that same text."""
         result, answers_in = answer.result, self._planned.run.answers_in
         for place, edit in self._planned.edits.results.items() if self._arm == "edited" else ():
             edited = answers_in[place.message][place.nth]
             if (edited.tool, edited.result.text) == (answer.tool, result.text):
                 text, is_error = edit.applied(result.text, result.is_error)
-                return answer_entry(text, f"{RECORDED}, as edited", is_error)
-        return _result_entry(result, RECORDED)
+                return Result(text, "recording", bool(is_error), edited=True)
+        return Result.of(result, "recording")
 
-    def _missing(self, made: ToolCall, call: Call, name: str) -> JsonObject:
-        order = self._journal.pop()["how"] if self._journal[-1]["kind"] == "order" else None
-        how, why = order or self._design.on_miss, self._playback.why_missing(name, call.arguments)
-        if how == "simulate":
-            request = prompts.simulating(
-                self._planned, self._tools.get(call.name, ToolSpec(name)), name, made.arguments
-            )
-            return answer_entry(self._ask(request), SIMULATED)
+    def _unrecorded(self, call: Call) -> Result | Stop:
+        key = digest(self._planned.digest + self._playback.state + call.key)
+        order, self._order = self._order, None
+        how, why = order or self._shared.limits.on_miss, self._playback.why_missing(call.recorded_name, call.arguments)
         if how == "stop":
-            return {"kind": "stop", "text": f"It stopped at a call to {call.name}. {why}"}
-        if how == "live":
-            self._note()  # an approval is used up before the call, so that a crash cannot repeat a write
+            return Stop(f"It stopped at a call to {call.name}. {why}")
+        result = self._shared.ordered.get(key)
+        if not result and how == "simulate":
+            result = self._simulated(call)
+        elif not result and how == "live":
+            self._saved()  # an approval is used up before the call, so that a crash cannot repeat a write
             try:
-                if self._live is None:
-                    raise StudioError("No live tools are switched on. Add them under Settings.")
-                served = name if self._live.find(name) else call.name
-                return _result_entry(self._live.call(served, call.arguments, approved=order is not None), LIVE)
+                result = self._live(call, approved=order is not None)
             except StudioError as error:
                 why = str(error)
-        self.sample.question = [name, made.arguments, digest(self._playback.world + call_key(name, call.arguments))]
-        raise _Waiting(why)
+        if not result:
+            self._sample.question = Question(call.recorded_name, call.made.arguments, key)
+            raise _Waiting(why)
+        if order:
+            self._shared.ordered[key] = result
+        return result
 
-    def _why_it_ends(self) -> str:
-        off_path = "The model answered. It has left the recorded path, so no recorded user turn follows."
-        return "" if self._design.max_steps == 1 else "The model answered." if self.sample.on_path else off_path
+    def _simulated(self, call: Call) -> Result:
+        tool = self._tools.get(call.name, ToolSpec(call.recorded_name))
+        reply = self._call(prompts.simulating(self._planned, tool, call.recorded_name, call.made.arguments))
+        if reply.was_cut_off(self._api):
+            raise StudioError("The output limit cut the simulated result off. Try again, or type a result.")
+        return Result(prompts.unfenced(reply.text(self._api)), "simulated")
 
-    def _result_could_show(self, rule: str) -> bool:
-        """Whether a last call has no result, and one might have made a finding of the rule."""
-        if rule in _RULES_ABOUT_CALLS or self.sample.calls == sum(len(message.results) for message in self._said):
-            return False
-        keys = (call_key(self._recorded_name(call), call.arguments) for call in self._replies[-1])
-        return rule != "loop" or any(key in self._planned.recording.answers for key in keys)
+    def _live(self, call: Call, approved: bool) -> Result:
+        if (live := self._shared.live) is None:
+            raise StudioError("No live tools are switched on. Add them under Settings.")
+        served = call.recorded_name if live.find(call.recorded_name) else call.name
+        return Result.of(live.call(served, call.arguments, approved=approved), "live")
 
-    def _met(self) -> bool | None:
-        if (expect := self._planned.case.expect) is None:
-            return None
-        if expect.kind == "finding":
-            self.sample.unanswered = self._result_could_show(expect.subject)
-            return not branches.has_finding(self._planned, self._arm, self._journal, expect.subject)
-        if expect.kind != "rubric":
-            return expect.met_by(self._replies, self._planned.wanted_names(self._arm))
-        reason = self._ask(prompts.judging(self._planned, expect.subject, self._said), partial_will_do=True)
-        self.sample.reason = reason[:_LINE_CHARS]
-        return prompts.passed(reason)
+    def _judged(self, rubric: str) -> Score:
+        answer = self._call(prompts.judging(self._planned, rubric, self._said())).text(self._api)
+        reason = f"The judge: {answer[:_LINE_CHARS]}"
+        return Score("met", reason, "rubric") if prompts.passed(answer) else Score("missed", reason)
+
+    def _said(self) -> Iterator[Message]:
+        for step in self._steps:
+            yield from step.messages
+            yield from (Message(self._api, None, "tool", (call.heard,)) for call in step.calls if call.heard)
+            yield from step.followed_by
+
+
+def _turn(message: Message) -> RecordedTurn:
+    parts = tuple(part for part in message.parts if isinstance(part, Text | Media))
+    return RecordedTurn("system" if message.role == "system" else "user", parts)

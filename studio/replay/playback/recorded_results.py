@@ -1,6 +1,6 @@
 """Answers a replay's calls from the recording, as far as the recording can speak for them.
 
-A result holds only for the world that it was read from. The world is known by the writes that had succeeded, in
+A result holds only for the state that it was read from. The state is known by the writes that had succeeded, in
 order, so a call is answered only by an equal call that was recorded after the same writes.
 """
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from storage.model import Decision, Json, Media, Message, Text, ToolResult, digest, indexes
 from studio.analysis.evidence.effects import call_effect, failed
-from studio.analysis.run import Action, Answer, Run
+from studio.analysis.run import Answer, Run
 
 
 def call_key(name: str, arguments: Json) -> str:
@@ -26,10 +26,10 @@ class Recording:
     def __init__(self, run: Run, start: Decision, writes: Mapping[str, bool]) -> None:
         self.run, self.start, self._writes, self._tools = run, start, writes, run.setup(start).by_name
         self.later = [d for d in run.decisions if d.thread == start.thread and d.reply[0] >= start.reply[0]]
-        self.answers: dict[str, list[tuple[str, Answer]]] = defaultdict(list)  # by call, with the world it was in
+        self.answers: dict[str, list[tuple[str, Answer]]] = defaultdict(list)  # by call, with the state it was in
         self.calls: dict[Decision, list[str]] = defaultdict(list)
-        self.world_at_start = world = ""
-        walked: dict[Decision, list[tuple[str, Answer, str, str]]] = defaultdict(list)  # with the worlds around each
+        self.state_at_start = state = ""
+        walked: dict[Decision, list[tuple[str, Answer, str, str]]] = defaultdict(list)  # with the states around each
         seen = set(indexes(start.context))
         for action in run.actions:
             if action.thread != start.thread and action.message not in seen:
@@ -38,13 +38,13 @@ class Recording:
             if action.decision:
                 self.calls[action.decision].append(key)
             if action.answer:
-                self.answers[key].append((world, action.answer))
-                before, world = world, self.after(world, action.call.name, action.arguments, action.answer.result)
+                self.answers[key].append((state, action.answer))
+                before, state = state, self.after(state, action.call.name, action.arguments, action.answer.result)
                 if action.decision:
-                    walked[action.decision].append((key, action.answer, before, world))
+                    walked[action.decision].append((key, action.answer, before, state))
             if action.message < start.reply[0]:
-                self.world_at_start = world
-        # Writes made in one reply have no order. So such a reply is answered as a whole, by its world and its calls.
+                self.state_at_start = state
+        # Writes made in one reply have no order. So such a reply is answered as a whole, by its state and its calls.
         self.batches: dict[tuple[str, ...], tuple[list[tuple[str, Answer]], str]] = {}
         for steps in walked.values():
             keys, answers, befores, afters = zip(*steps, strict=True)
@@ -59,11 +59,11 @@ class Recording:
         constant = len({answer.result.text for answer in answers}) == 1
         return answers[0] if constant and (len(answers) > 1 or not answers[0].result.text) else None
 
-    def after(self, world: str, name: str, arguments: Json, result: ToolResult) -> str:
+    def after(self, state: str, name: str, arguments: Json, result: ToolResult) -> str:
         """A tool that gives no sign of what it does may have written."""
         effect = call_effect(name, arguments, self._tools.get(name), self._writes)
         changed = effect in ("write", "unknown") and not failed(result)
-        return digest(world + call_key(name, arguments)) if changed else world
+        return digest(state + call_key(name, arguments)) if changed else state
 
 
 class Playback:
@@ -71,16 +71,16 @@ class Playback:
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self.world = recording.world_at_start
+        self.state = recording.state_at_start
         self._used: set[Answer] = set()
         self._followed = 0  # recorded decisions that the replay has repeated
         self._batch: list[tuple[str, Answer]] = []  # the results that the latest reply has yet to get, if it is one
         self.on_path = self._in_step = True  # a call that is turned back is on the path, but not in step
 
     def _fitting(self, name: str, arguments: Json) -> tuple[list[Answer], list[Answer]]:
-        """The results that hold in this world, and those of them that are still to come."""
+        """The results that hold in this state, and those of them that are still to come."""
         recorded = self._recording.answers.get(call_key(name, arguments), ())
-        fitting = [answer for world, answer in recorded if world == self.world]
+        fitting = [answer for state, answer in recorded if state == self.state]
         return fitting, [a for a in fitting if a.message >= self._recording.start.reply[0] and a not in self._used]
 
     def result(self, name: str, arguments: Json) -> Answer | None:
@@ -107,7 +107,7 @@ class Playback:
 
     def saw(self, name: str, arguments: Json, result: ToolResult) -> None:
         """For a result that came from elsewhere."""
-        self.world = self._recording.after(self.world, name, arguments, result)
+        self.state = self._recording.after(self.state, name, arguments, result)
 
     def decided(self, calls: Sequence[tuple[str, Json]], invalid: int) -> None:
         """The replay stays on the recorded path while each decision makes the calls that the recorded one made."""
@@ -117,8 +117,8 @@ class Playback:
         # A call that is turned back changed nothing, so its correction can still follow the recording.
         self.on_path, self._in_step = same or (self.on_path and 0 < invalid == len(calls)), same
         self._followed += same
-        if not invalid and (batch := self._recording.batches.get((self.world, *made))):
-            self._batch, self.world = list(batch[0]), batch[1]
+        if not invalid and (batch := self._recording.batches.get((self.state, *made))):
+            self._batch, self.state = list(batch[0]), batch[1]
 
     def said_next(self) -> list[Message]:
         """What the user or the harness added before the next decision. Off the recorded path, nobody knows."""
@@ -136,8 +136,8 @@ class Playback:
 
 
 @dataclass(frozen=True, slots=True)
-class Loan:
-    """A result that the user may borrow."""
+class Borrowable:
+    """A recorded result that the user may give to a call that the recording cannot answer."""
 
     transcript_id: str
     title: str
@@ -146,11 +146,8 @@ class Loan:
     same_arguments: bool
 
 
-def loans(transcript_id: str, run: Run, name: str, arguments: Json) -> Iterator[Loan]:
-    wanted = call_key(name, arguments)
-
-    def loan(action: Action, answer: Answer) -> Loan:
-        same = call_key(name, action.arguments) == wanted
-        return Loan(transcript_id, run.title, action.call.arguments, answer.result, same)
-
-    return (loan(action, action.answer) for action in run.actions if action.call.name == name and action.answer)
+def borrowable_in(transcript_id: str, run: Run, name: str, arguments: Json) -> Iterator[Borrowable]:
+    for action in run.actions:
+        if action.call.name == name and action.answer:
+            same = call_key(name, action.arguments) == call_key(name, arguments)
+            yield Borrowable(transcript_id, run.title, action.call.arguments, action.answer.result, same)

@@ -3,21 +3,54 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from studio.jobs.budget import Spend
+from studio.jobs.budget import Bill
+from studio.jobs.records import Codec
 
 Arm: TypeAlias = Literal["control", "edited"]
 # A "partial" sample has more to send, a "waiting" one needs a tool result, and a "failed" one got no answer.
 State: TypeAlias = Literal["partial", "waiting", "done", "failed"]
+# What to do about a call that the recording cannot answer.
+Order: TypeAlias = Literal["stop", "simulate", "live"]
+OnMiss: TypeAlias = Literal["ask", Order]
+
+Outcome: TypeAlias = Literal["met", "unproven", "missed"]
+# What shows that a sample did right.
+Evidence: TypeAlias = Literal["wanted call", "wanted tool", "no call", "live result", "recorded result", "rubric"]
+# Why a sample with no fault proves nothing.
+Doubt: TypeAlias = Literal["unanswered", "other step", "unasked write", "unchecked arguments", "not a choice"]
 
 NO_TOOL = "(no tool)"
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    steps: int
+    seconds: float  # of model time
+    on_miss: OnMiss
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    outcome: Outcome
+    reason: str = ""
+    evidence: Evidence | None = None
+    doubt: Doubt | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """The call that a sample waits on."""
+
+    tool: str  # its recorded name
+    arguments: str
+    key: str  # equal for equal calls after equal writes
 
 
 @dataclass(slots=True)
 class Sample:
     state: State = "partial"
+    score: Score | None = None  # None with no wanted outcome
     ending: str = ""  # why it ended or waits, or the provider's error
-    met: bool | None = None  # None with no wanted outcome
-    reason: str = ""  # the judge's
     choice: str | None = None  # the first tool called
     recorded_choice: str | None = None  # the same, by the name that it had before the edit
     answer: str = ""  # the first reply, in a line
@@ -25,21 +58,18 @@ class Sample:
     calls: int = 0
     invalid_calls: int = 0
     problems: list[str] = field(default_factory=list)  # of its first invalid call
-    unanswered: bool = False  # it was scored on findings, and its last call has no result to show one
     on_path: bool = True
+    answer_key: str = ""  # equal for samples of either arm that made the same calls, or said the same and made none
     repeat_key: str = ""  # set at temperature 0, where samples with equal keys are one observation
-    question: list[str] = field(default_factory=list)  # a waiting call's recorded name, arguments and key
+    question: Question | None = None
+    order: Order | None = None  # the user's answer to that question, until it is carried out
     input_tokens: int = 0
     output_tokens: int = 0
-    estimated: bool = False  # some reply came without usage
-    # These include judging and simulating.
-    spent_usd: float = 0.0
-    unpriced_tokens: int = 0
-    unknown_usd: float = 0.0  # besides, the most that calls with no bill can have cost
-    unknown_tokens: int = 0
-    dearest_usd: float = 0.0  # of its calls, so that a resumed job knows what one can cost
-    dearest_tokens: int = 0
+    bill: Bill = field(default_factory=Bill)  # it includes judging and simulating
 
     @property
-    def spent(self) -> Spend:
-        return Spend(self.spent_usd, self.unpriced_tokens)
+    def met(self) -> bool | None:
+        return None if self.score is None else self.score.outcome == "met"
+
+
+SAMPLE = Codec(Sample)

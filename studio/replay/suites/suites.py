@@ -1,4 +1,4 @@
-"""Suites: labelled requests, one to a line, that test which tool a model picks first."""
+"""Suites: labelled requests, one to a line, that test what a model does first."""
 
 import json
 import re
@@ -12,25 +12,31 @@ from importers.sources.tool_definitions import specs_in
 from importers.values import as_dict, as_list, as_text, without
 from importers.wire.detect import api_of_request, is_message_list
 from storage import replays
-from storage.model import Api, Json, JsonObject, StudioError, Supplied, digest, to_json
+from storage.model import Api, Json, JsonObject, StudioError, Supplied
+from storage.replays import SuiteLine
+from studio.analysis.run import Run
 from studio.library import Library
 from studio.providers import REPLAY_APIS
 from studio.providers.endpoints import Endpoint
 from studio.replay.edits.model import Edits
-from studio.replay.experiments.design import MAX_CASES, Case, runs_of
-from studio.replay.experiments.expectations import Expectation
+from studio.replay.experiments.proposals import MAX_CASES
 from studio.replay.planning.plan import fitted, preview
+from studio.replay.playback.cases import Case, runs_of
+from studio.replay.playback.expectations import Expectation
+from studio.replay.suites import labels
 
 NOTHING = Supplied()
 _REQUEST_KEYS = frozenset().union(*(wire.WIRES[api].REQUEST_KEYS for api in REPLAY_APIS)) - {"input", "user"}
 _REQUEST_COLUMNS = ("messages", "request", "prompt", "input", "user", "message", "question", "query", "text")
 _LABEL_COLUMNS = ("expect", "expected", "expectedtool", "expecttool", "tool", "label")
-_NO_TOOL = ("", "none", "null", "no tool", "(no tool)", "-", "n/a")
 _LISTED_PROBLEMS = 5
 
 
 def read(file: InputFile, supplied: Supplied = NOTHING) -> list[JsonObject]:
-    """The suite lines in CSV or JSON Lines. One bad line refuses the file, since a score without it would mislead."""
+    """The suite lines in CSV or JSON Lines, with what is `supplied` for those that lack it.
+
+    One bad line refuses the file, since a score without it would mislead.
+    """
     report, lines = FileReport(file.name, "a suite"), []
     with report.guard(None):
         try:
@@ -50,8 +56,8 @@ def read(file: InputFile, supplied: Supplied = NOTHING) -> list[JsonObject]:
 def _line(value: Json, place: str, supplied: Supplied) -> JsonObject:
     row = {re.sub(r"[^a-z]", "", key.lower()): item for key, item in as_dict(value).items()}
     asked = next((row[column] for column in _REQUEST_COLUMNS if row.get(column) not in (None, "", [])), None)
-    labels = [row[column] for column in _LABEL_COLUMNS if column in row]
-    if asked is None or not labels:
+    given = [row[column] for column in _LABEL_COLUMNS if column in row]
+    if asked is None or not given:
         raise StudioError(
             "A case needs a request and its label: "
             '{"messages": [...], "tools": [...], "expect": {"tool": NAME or null}}, '
@@ -67,31 +73,28 @@ def _line(value: Json, place: str, supplied: Supplied) -> JsonObject:
     if row.get("api") not in (None, "", *REPLAY_APIS):
         raise StudioError(f"The api must be one of: {', '.join(REPLAY_APIS)}.")
     api = row.get("api") or api_of_request(request) or "openai-chat"
-    system = supplied.system or row.get("system") or row.get("systemprompt")
-    request = _with(api, request, replace(supplied, system=system))
-    offered = [tool.name for tool in specs_in(request.get("tools"))]
-    expect = _expected(labels[0], offered)
-    if not as_list(request.get("tools")) and expect["tool"]:
-        raise StudioError("The case offers no tools. Give their definitions in `tools`, or in a file with --tools.")
+    if own_tools := as_list(request.get("tools")):
+        request["tools"] = [entry for tool in own_tools for entry in _in_shape_of(api, tool)]
+    system = row.get("system") or row.get("systemprompt") or supplied.system
+    request = with_supplied({"api": api, **request}, Supplied(() if own_tools else supplied.tools, system))
+    label = given[0] if isinstance(given[0], dict) else {"tool": given[0]}
     if arguments := row.get("arguments") or row.get("expectedarguments"):
-        expect["arguments"] = arguments
-    line = {"name": as_text(row.get("name") or row.get("id")) or place, "api": api, **request, "expect": expect}
-    case_of(line)
-    return line
+        label = label | {"arguments": arguments}
+    expect = labels.read(label, [tool.name for tool in specs_in(request.get("tools"))])
+    if not as_list(request.get("tools")) and expect.calls:
+        raise StudioError("The case offers no tools. Give their definitions in `tools`, or in a file with --tools.")
+    return {"name": as_text(row.get("name") or row.get("id")) or place, **request, "expect": labels.written(expect)}
 
 
-def _with(api: Api, request: JsonObject, supplied: Supplied) -> JsonObject:
-    """Supplied tools and a supplied prompt replace the case's own: they are the version under test."""
-    dialect = wire.WIRES[api]
+def with_supplied(line: JsonObject, supplied: Supplied) -> JsonObject:
+    dialect = wire.WIRES[line["api"]]
     if supplied.tools:
-        request = dialect.with_tools(request, supplied.tools)
-    elif tools := as_list(request.get("tools")):
-        request = request | {"tools": [entry for tool in tools for entry in _in_shape_of(api, tool)]}
+        line = dialect.with_tools(line, supplied.tools)
     if isinstance(supplied.system, str):
-        first, *rest = request["messages"]
-        history = rest if wire.decode(api, first).role == "system" else request["messages"]
-        request = dialect.with_system(without(request, "system") | {"messages": history}, supplied.system)
-    return request
+        first, *rest = line["messages"]
+        history = rest if wire.decode(line["api"], first).role == "system" else line["messages"]
+        line = dialect.with_system(without(line, "system") | {"messages": history}, supplied.system)
+    return line
 
 
 def _in_shape_of(api: Api, tool: Json) -> list[Json]:
@@ -109,58 +112,57 @@ def _renamed(request: JsonObject, old: str, new: str) -> JsonObject:
     return {new if key == old else key: item for key, item in request.items()}
 
 
-def _expected(label: Json, offered: Sequence[str]) -> JsonObject:
-    expect = dict(label) if isinstance(label, dict) else {"tool": label}
-    if "tool" not in expect or not isinstance(expect["tool"], str | None) or expect.keys() - {"tool", "arguments"}:
-        raise StudioError('The label must be {"tool": NAME or null}, with "arguments" if those must match too.')
-    name = (expect["tool"] or "").strip()
-    if name not in offered:  # spreadsheets capitalise what is typed into them
-        unlisted = "" if name.lower() in _NO_TOOL else name
-        name = next((tool for tool in offered if tool.lower() == name.lower()), unlisted)
-    return expect | {"tool": name or None}
-
-
 def case_of(line: JsonObject, transcript_id: str | None = None) -> Case:
-    tool, arguments = line["expect"]["tool"], line["expect"].get("arguments")
-    expect = Expectation("arguments" if arguments else "tool", tool, arguments, True) if tool else Expectation("none")
     request = _renamed(without(line, "name", "api", "expect"), "messages", wire.WIRES[line["api"]].HISTORY)
+    expect = labels.read(line["expect"], [tool.name for tool in specs_in(line.get("tools"))])
     return Case(line["name"], expect, transcript_id, request=request, api=line["api"])
 
 
 def lines_for(library: Library, cases: Sequence[Case], edits: Edits, *, applied: bool = True) -> list[JsonObject]:
-    """Decisions as suite lines, for the API that a replay of each would use. A label may be a name from the edit."""
-    lines, renamed = [], {edit.name: old for old, edit in edits.tools.items() if edit and edit.name}
-    for case, run in zip(cases, runs_of(library, cases), strict=True):
-        assert case.expect
-        decision, tool = run.step(case.step), case.expect.tool
-        used = fitted(edits, run, decision) if applied else Edits()
-        planned = preview(run, decision, used, Endpoint())
-        request = without(planned.edited or planned.control, "store", "stream")
-        if tool:
-            offered = run.setup(decision).by_name
-            recorded = tool if tool in offered else renamed.get(tool, tool)
-            tool = planned.edited_names.get(recorded, recorded)
-            if used.removes(recorded) or (offered and recorded not in {*offered, *used.tools}):
-                raise StudioError(f"{case.name} would not be offered {recorded}, so it could never pass. Pick another.")
-        expect: JsonObject = {"tool": tool}
-        expect |= {"arguments": case.expect.arguments} if case.expect.arguments else {}
-        if isinstance(request.get("input"), str):
-            request["input"] = [{"role": "user", "content": request["input"]}]
-        request = _renamed(request, "input", "messages")
-        lines.append({"name": case.name, "api": planned.api, **request, "expect": expect})
-    return lines
+    return [line_for(case, run, edits, applied) for case, run in zip(cases, runs_of(library, cases), strict=True)]
+
+
+def line_for(case: Case, run: Run, edits: Edits, applied: bool) -> JsonObject:
+    """A decision as a suite line, for the API that a replay of it would use. A label may be a name from the edit."""
+    if case.expect in (None, Expectation()):
+        raise StudioError("It has no wanted outcome yet.")
+    assert case.expect
+    decision, former = run.step(case.step), {edit.name: old for old, edit in edits.tools.items() if edit and edit.name}
+    used, offered = fitted(edits, run, decision) if applied else Edits(), run.setup(decision).by_name
+    planned = preview(run, decision, used, Endpoint())
+    calls = []
+    for call in case.expect.calls:
+        recorded = call.tool if call.tool in offered else former.get(call.tool, call.tool)
+        if used.removes(recorded) or (offered and recorded not in {*offered, *used.tools}):
+            raise StudioError(f"{case.name} would not be offered {recorded}, so it could never pass. Pick another.")
+        calls.append(replace(call, tool=planned.edited_names.get(recorded, recorded)))
+    request = without(planned.edited or planned.control, "store", "stream")
+    if isinstance(request.get("input"), str):
+        request["input"] = [{"role": "user", "content": request["input"]}]
+    expect = labels.written(replace(case.expect, calls=tuple(calls)))
+    return {"name": case.name, "api": planned.api, **_renamed(request, "input", "messages"), "expect": expect}
+
+
+def _placed(lines: Sequence[JsonObject], cases: Sequence[Case]) -> list[SuiteLine]:
+    if not cases:
+        return [SuiteLine(line) for line in lines]
+    return [SuiteLine(line, case.transcript_id, case.step) for line, case in zip(lines, cases, strict=True)]
 
 
 def save(library: Library, project: str, suite: str, lines: Sequence[JsonObject], cases: Sequence[Case] = ()) -> None:
     """`cases` are the decisions that the lines came from, if any: such a line is deleted with its transcript."""
     if not (suite := suite.strip()):
-        raise StudioError("Give the suite a name.")
-    places = [(case.transcript_id, case.step) for case in cases] or [(None, line["name"]) for line in lines]
-    rows = [
-        (digest(to_json([id, step, None if id else line.get("messages")])), id, line)
-        for (id, step), line in zip(places, lines, strict=True)
-    ]
-    replays.add_to_suite(library.db, project, suite, rows)
+        raise StudioError("Give the test a name.")
+    replays.add_to_suite(library.db, project, suite, _placed(lines, cases))
+
+
+def replaced_by(
+    library: Library, project: str, suite: str, lines: Sequence[JsonObject], cases: Sequence[Case] = ()
+) -> list[str]:
+    """The names of the saved cases that `save` would change."""
+    rows = replays.suite_cases(library.db, project, suite.strip())
+    saved = {SuiteLine(row.line, row.transcript, row.step).subject: row.line for row in rows}
+    return [saved[new.subject]["name"] for new in _placed(lines, cases) if saved.get(new.subject, new.line) != new.line]
 
 
 def saved_cases(library: Library, project: str, suite: str) -> list[Case]:

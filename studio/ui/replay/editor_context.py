@@ -20,7 +20,7 @@ from studio.replay.edits.trimming import trimmed
 from studio.replay.planning.apply import NOT_SETTINGS
 from studio.replay.planning.plan import preview
 from studio.ui.replay import endpoints
-from studio.ui.replay.editor_state import Desk, show_diff, show_findings, token_change
+from studio.ui.replay.editor_state import EditorState, show_diff, show_findings, token_change
 from studio.ui.text import literal, plain
 
 _K = TypeVar("_K")
@@ -34,16 +34,16 @@ def _set(mapping: Mapping[_K, _V], key: _K, value: _V, unedited: bool) -> dict[_
     return {k: v for k, v in {**mapping, key: value}.items() if k != key or not unedited}
 
 
-def _change_in(desk: Desk, before: str, after: str) -> None:
-    counter = estimator(desk.decision.api, desk.opened.run.model(desk.decision))
+def _change_in(state: EditorState, before: str, after: str) -> None:
+    counter = estimator(state.decision.api, state.opened.run.model(state.decision))
     show_diff((before, after))
     st.caption(literal(token_change(counter.text(before), counter.text(after))))
 
 
-def system_tab(desk: Desk) -> None:
-    draft, recorded = desk.draft, desk.opened.run.main_prompt(desk.decision)
+def system_tab(state: EditorState) -> None:
+    draft, recorded = state.draft, state.opened.run.main_prompt(state.decision)
     current = recorded if draft.edits.system is None else draft.edits.system
-    desk.text_area(
+    state.text_area(
         "System prompt",
         "system",
         recorded,
@@ -53,31 +53,33 @@ def system_tab(desk: Desk) -> None:
         placeholder="The log has no system prompt. What you write here goes to the edited arm.",
         label_visibility="collapsed",
     )
-    _change_in(desk, recorded, current)
+    _change_in(state, recorded, current)
     show_findings([finding for finding in lint([], current) if not finding.tools], "prompt")
     if draft.edits.system is not None:
-        st.button("Undo", icon=":material/undo:", on_click=lambda: draft.load(replace(draft.edits, system=None)))
+        st.button(
+            "Undo", icon=":material/undo:", on_click=lambda: draft.change(lambda edits: replace(edits, system=None))
+        )
 
 
-def messages_tab(desk: Desk) -> None:
-    run, draft = desk.opened.run, desk.draft
-    seen = editing.passages(run, desk.decision)[::-1]
-    if seen and seen[-1].label == "system" and run.setup(desk.decision).system is None:
+def messages_tab(state: EditorState) -> None:
+    run, draft = state.opened.run, state.draft
+    seen = editing.passages(run, state.decision)[::-1]
+    if seen and seen[-1].label == "system" and run.setup(state.decision).system is None:
         seen.pop()  # it has a tab of its own
     if not seen:
         st.caption("This decision saw no messages.")
         return
-    place = f"passage {desk.decision.step}"
+    place = f"passage {state.decision.step}"
     at = st.selectbox(
         "Message, latest first",
         range(len(seen)),
         draft.places.get(place, next((at for at, passage in enumerate(seen) if passage.text), 0)),
-        lambda at: _label(seen[at], desk.opened.analysis.costs.messages[seen[at].index]),
-        **desk.on_change(place, lambda at: draft.places.update({place: at})),
+        lambda at: _label(seen[at], state.opened.analysis.costs.messages[seen[at].index]),
+        **state.on_change(place, lambda at: draft.places.update({place: at})),
     )
-    (_result if seen[at].place else _message)(desk, seen[at])
+    (_result if seen[at].place else _message)(state, seen[at])
     if any(passage.place for passage in seen):
-        _rules(desk, seen[at].label if seen[at].place else None)
+        _rules(state, seen[at].label if seen[at].place else None)
 
 
 def _label(passage: Passage, message_tokens: int) -> str:
@@ -87,8 +89,8 @@ def _label(passage: Passage, message_tokens: int) -> str:
     return plain(" · ".join(filter(None, (str(passage.place or passage.index), who, size, words))))
 
 
-def _message(desk: Desk, passage: Passage) -> None:
-    draft, index = desk.draft, passage.index
+def _message(state: EditorState, passage: Passage) -> None:
+    draft, index = state.draft, passage.index
 
     def change(text: str | None) -> Edits:
         return replace(draft.edits, messages=_set(draft.edits.messages, index, text, text == passage.text))
@@ -97,19 +99,21 @@ def _message(desk: Desk, passage: Passage) -> None:
     if current is None:
         st.info("Removed, with the results of any calls in it.")
     else:
-        desk.text_area(
+        state.text_area(
             "Text", f"message {index}", passage.text, current, change, height=200, label_visibility="collapsed"
         )
-        _change_in(desk, passage.text, current)
+        _change_in(state, passage.text, current)
     with st.container(horizontal=True):
         if current is not None:
-            st.button("Remove this message", icon=":material/delete:", on_click=lambda: draft.load(change(None)))
+            st.button(
+                "Remove this message", icon=":material/delete:", on_click=lambda: draft.change(lambda _: change(None))
+            )
         if current != passage.text:
-            st.button("Undo", icon=":material/undo:", on_click=lambda: draft.load(change(passage.text)))
+            st.button("Undo", icon=":material/undo:", on_click=lambda: draft.change(lambda _: change(passage.text)))
 
 
-def _result(desk: Desk, passage: Passage) -> None:
-    draft, place = desk.draft, passage.place
+def _result(state: EditorState, passage: Passage) -> None:
+    draft, place = state.draft, passage.place
     assert place
 
     def now() -> tuple[str, bool]:
@@ -122,7 +126,7 @@ def _result(desk: Desk, passage: Passage) -> None:
 
     text, is_error = now()
     with st.container(key="mono_result"):
-        desk.text_area(
+        state.text_area(
             "Text",
             f"result {place}",
             passage.text,
@@ -131,26 +135,29 @@ def _result(desk: Desk, passage: Passage) -> None:
             height=200,
             label_visibility="collapsed",
         )
-    _change_in(desk, passage.text, text)
+    _change_in(state, passage.text, text)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.button(
-            "Trim to", on_click=lambda: draft.load(change(trimmed(now()[0], st.session_state["budget"]), now()[1]))
+            "Trim to",
+            on_click=lambda: draft.change(lambda _: change(trimmed(now()[0], st.session_state["budget"]), now()[1])),
         )
         st.number_input(
             "Tokens", MIN_TRIM_TOKENS, 10**6, _DEFAULT_BUDGET, 100, key="budget", label_visibility="collapsed", width=90
         )
         st.markdown("tokens", width="content")
         st.space("stretch")
-        st.toggle("An error", is_error, **desk.on_change(f"error {place}", lambda on: change(now()[0], on)))
+        st.toggle("An error", is_error, **state.on_change(f"error {place}", lambda on: change(now()[0], on)))
         if place in draft.edits.results:
             st.button(
-                "Undo", icon=":material/undo:", on_click=lambda: draft.load(change(passage.text, passage.is_error))
+                "Undo",
+                icon=":material/undo:",
+                on_click=lambda: draft.change(lambda _: change(passage.text, passage.is_error)),
             )
 
 
-def _rules(desk: Desk, tool: str | None) -> None:
+def _rules(state: EditorState, tool: str | None) -> None:
     """Unlike an edit of one result, these hold for later steps and for other transcripts."""
-    draft = desk.draft
+    draft = state.draft
 
     def trim(name: str, budget: int | None) -> Edits:
         return replace(draft.edits, trim_results=_set(draft.edits.trim_results, name, budget or 0, not budget))
@@ -158,29 +165,31 @@ def _rules(desk: Desk, tool: str | None) -> None:
     with st.container(border=True, gap="xsmall"):
         for name in dict.fromkeys([*filter(None, [tool]), *draft.edits.trim_results, EVERY_TOOL]):
             label = "Trim every result" + ("" if name == EVERY_TOOL else f" of {literal(name)}")
-            _rule(desk, label, _TOKENS, draft.edits.trim_results.get(name), partial(trim, name))
+            _rule(state, label, _TOKENS, draft.edits.trim_results.get(name), partial(trim, name))
         kept = draft.edits.keep_results
-        _rule(desk, "Prune old results", _KEPT, kept, lambda number: replace(draft.edits, keep_results=number))
+        _rule(state, "Prune old results", _KEPT, kept, lambda number: replace(draft.edits, keep_results=number))
 
 
-def _rule(desk: Desk, label: str, amount: _Amount, value: int | None, change: Callable[[int | None], Edits]) -> None:
+def _rule(
+    state: EditorState, label: str, amount: _Amount, value: int | None, change: Callable[[int | None], Edits]
+) -> None:
     unit, least, default = amount
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        st.toggle(label, value is not None, **desk.on_change(label, lambda on: change(default if on else None)))
+        st.toggle(label, value is not None, **state.on_change(label, lambda on: change(default if on else None)))
         if value is not None:
-            writes = desk.on_change(f"{label} {unit}", change)
+            writes = state.on_change(f"{label} {unit}", change)
             st.number_input(unit, least, None, value, label_visibility="collapsed", width=90, **writes)
             st.markdown(unit, width="content")
 
 
-def model_tab(desk: Desk) -> None:
-    run, decision, draft = desk.opened.run, desk.decision, desk.draft
+def model_tab(state: EditorState) -> None:
+    run, decision, draft = state.opened.run, state.decision, state.draft
     st.caption("These apply to the edited arm alone. To move both arms to another model, choose it beside Send to.")
     st.text_input(
         "Model of the edited arm",
         plain(draft.edits.model or ""),
         placeholder="The same as the control",
-        **desk.on_change("model", lambda name: replace(draft.edits, model=name.strip() or None)),
+        **state.on_change("model", lambda name: replace(draft.edits, model=name.strip() or None)),
     )
     try:
         unedited = preview(run, decision, Edits(), endpoints.chosen())
@@ -193,16 +202,16 @@ def model_tab(desk: Desk) -> None:
         return replace(draft.edits, settings=differing)
 
     current = {key: value for key, value in (before | draft.edits.settings).items() if value is not None}
-    desk.json_area('Settings, such as {"temperature": 0}', "the settings", current, change, height=220)
+    state.json_area('Settings, such as {"temperature": 0}', "the settings", current, change, height=220)
 
 
-def cases_tab(desk: Desk) -> None:
-    draft = desk.draft
+def cases_tab(state: EditorState) -> None:
+    draft = state.draft
     st.caption("Each rewrites what the model has just read, in the edited arm. See the result under Messages.")
     staged = {}
     for name, case in CASES.items():
         try:
-            staged[name], why_not = case.edits(desk.opened.run, desk.decision), ""
+            staged[name], why_not = case.edits(state.opened.run, state.decision), ""
         except StudioError as error:
             why_not = str(error)
         edits = staged.get(name, Edits())
@@ -221,14 +230,16 @@ def cases_tab(desk: Desk) -> None:
                 type="primary" if on else "secondary",
                 disabled=not edits,
                 on_click=_stage,
-                args=(desk, edits, not on),
+                args=(state, edits, not on),
             )
 
 
-def _stage(desk: Desk, case: Edits, on: bool) -> None:
-    edits = desk.draft.edits
-    for index, text in case.messages.items():
-        edits = replace(edits, messages=_set(edits.messages, index, text, not on))
-    for place, result in case.results.items():
-        edits = replace(edits, results=_set(edits.results, place, result, not on))
-    desk.draft.load(edits)
+def _stage(state: EditorState, case: Edits, on: bool) -> None:
+    def staged(edits: Edits) -> Edits:
+        for index, text in case.messages.items():
+            edits = replace(edits, messages=_set(edits.messages, index, text, not on))
+        for place, result in case.results.items():
+            edits = replace(edits, results=_set(edits.results, place, result, not on))
+        return edits
+
+    (state.draft.overwrite if on else state.draft.change)(staged)

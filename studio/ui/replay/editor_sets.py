@@ -1,29 +1,36 @@
 """The editor's menus: named sets of edits, and the edits in forms to take away."""
 
+from functools import partial
+
 import streamlit as st
 
 from importers.wire import WIRES
 from storage.model import StudioError
+from studio.replay.definitions import definitions
 from studio.replay.edits import edit_sets, editing
 from studio.replay.edits.model import Edits
-from studio.ui.replay.editor_state import Desk, indented
+from studio.ui.replay.editor_state import EditorState, indented
 from studio.ui.session import library
 from studio.ui.text import literal, plain
 
 
-def menus(desk: Desk) -> None:
-    draft = desk.draft
+def menus(state: EditorState) -> None:
+    draft = state.draft
     if draft.edits or draft.unreadable:
         st.button("Undo all", type="tertiary", on_click=draft.load, args=(Edits(),))
+    if draft.replaced:
+        tip = literal(f"The edits that were replaced: {editing.in_words(draft.replaced[-1])}")
+        st.button("Bring back", type="tertiary", help=tip, on_click=draft.bring_back)
     if st.button("Saved edits", icon=":material/bookmark:"):
-        _sets(desk)
+        _sets(state)
     if st.button("Copy tools", icon=":material/content_copy:", help="The edited definitions, ready to paste"):
-        _export(desk)
+        _export(state)
 
 
 @st.dialog("Saved edits")
-def _sets(desk: Desk) -> None:
-    db, row, draft = library().db, desk.opened.row, desk.draft
+def _sets(state: EditorState) -> None:
+    db, row, draft = library().db, state.opened.row, state.draft
+    taken = ""
     try:
         with (
             st.form("save_edits", border=False),
@@ -33,7 +40,14 @@ def _sets(desk: Desk) -> None:
                 "Save the current edits as", help="A set is deleted with the transcript it was made in."
             )
             if st.form_submit_button("Save", type="primary", disabled=not draft.edits):
-                edit_sets.save(db, row, name, draft.edits)
+                try:
+                    edit_sets.save(db, row, name, draft.edits)
+                except edit_sets.NameTaken as error:
+                    taken = str(error)
+        if taken:
+            st.warning(literal(taken))
+            replacing = partial(edit_sets.save, db, row, name, draft.edits, replacing=True)
+            st.button(f"Replace {literal(name.strip())}", on_click=replacing)
         for name, edits in edit_sets.saved(db, row.project, row.id).items():
             with st.container(border=True, horizontal=True, vertical_alignment="center", wrap=False):
                 said = editing.in_words(edits) if edits else "Only edits of another transcript's messages"
@@ -41,8 +55,10 @@ def _sets(desk: Desk) -> None:
                 if st.button("Load", f"load_set_{name}", disabled=not edits):
                     draft.load(edits)
                     st.rerun()
-                st.button("Delete", f"delete_set_{name}", on_click=edit_sets.remove, args=(db, row.project, name))
-        if file := st.file_uploader("Or load an edits file", key=desk.key("file")):
+                with st.popover("Delete"):
+                    where = (db, row.project, name)
+                    st.button("Delete for good", f"delete_set_{name}", on_click=edit_sets.remove, args=where)
+        if file := st.file_uploader("Or load an edits file", key=state.key("file")):
             draft.load(Edits.from_bytes(file.getvalue(), file.name))
             st.rerun()
     except StudioError as error:
@@ -59,9 +75,9 @@ def _sets(desk: Desk) -> None:
 
 
 @st.dialog("Tool definitions, ready to paste", width="medium")
-def _export(desk: Desk) -> None:
-    run, decision = desk.opened.run, desk.decision
-    edits = desk.edits
+def _export(state: EditorState) -> None:
+    run, decision = state.opened.run, state.decision
+    edits = state.edits
     tools = editing.edited_tools(run.setup(decision).tools, edits)
     with st.container(horizontal=True, vertical_alignment="center"):
         apis = list(WIRES)
@@ -72,4 +88,4 @@ def _export(desk: Desk) -> None:
     chosen = [tool for name, tool in tools.items() if name in edits.tools or not only_edited]
     if left_out := [tool.name for tool in chosen if tool.kind != "function"]:
         st.caption(f"Not functions, so left out: {literal(', '.join(left_out))}.")
-    st.code(plain(indented(edit_sets.definitions(chosen, decision.api, api))), "json", height=440)
+    st.code(plain(indented(definitions(chosen, decision.api, api))), "json", height=440)

@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,10 +21,12 @@ from studio.replay.edits.model import Edits, read_json
 from studio.replay.planning.plan import fitted
 from studio.text.diffs import diff
 from studio.ui import parts
+from studio.ui.replay.fields import Fields
 from studio.ui.session import library
 from studio.ui.text import literal, plain
 
 _CONTEXT_CHARS, _SHOWN_CHARS = 160, 20_000
+_KEPT_EDITS = 10
 _TAGS = {"same": "span", "removed": "del", "added": "ins"}
 
 
@@ -35,23 +37,70 @@ class Draft:
     transcript_id: str
     edits: Edits = field(default_factory=Edits)
     unreadable: dict[str, list[str]] = field(default_factory=dict)  # by field: what was typed, and its fault
+    replaced: list[Edits] = field(default_factory=list)  # edits that others took the place of, the latest last
+    form: JsonObject = field(default_factory=dict)  # the fields beside Send
     generation: int = 0  # in the widgets' keys, so that they start afresh when something else changes the edits
+    changes_elsewhere: int = 0  # how often another tab has changed it
     places: dict[str, Any] = field(default_factory=dict)  # what each chooser stands at
     paying: threading.Lock = field(default_factory=threading.Lock)
 
+    def change(self, change: Callable[[Edits], Edits]) -> None:
+        """Starts from the stored edits, so that it keeps what another tab has done meanwhile."""
+        self.catch_up()
+        self.edits, self.unreadable, self.generation = change(self.edits), {}, self.generation + 1
+        self.store()
+
+    def overwrite(self, change: Callable[[Edits], Edits]) -> None:
+        """As `change`, for what overwrites the user's own work, which `bring_back` can then restore."""
+
+        def keeping(old: Edits) -> Edits:
+            if old and change(old) != old:
+                self.replaced = [*self.replaced, old][-_KEPT_EDITS:]
+            return change(old)
+
+        self.change(keeping)
+
     def load(self, edits: Edits) -> None:
-        self.edits, self.unreadable, self.generation = edits, {}, self.generation + 1
+        self.overwrite(lambda _: edits)
+
+    def bring_back(self) -> None:
+        self.change(lambda edits: self.replaced.pop() if self.replaced else edits)
+
+    def undo_tool(self, name: str) -> None:
+        """After a model's rewrite, back to what the user had written; otherwise back to the recording."""
+
+        def undone(edits: Edits) -> Edits:
+            edit = edits.tools.get(name)
+            if edit and edit.drafted_by and self.replaced and self.replaced[-1].tools.get(name, edit) != edit:
+                return replace(edits, tools={**edits.tools, name: self.replaced.pop().tools[name]})
+            return editing.without_tool(edits, name)
+
+        self.change(undone)
+
+    def fill_in(self, values: JsonObject) -> None:
+        self.catch_up()
+        self.form = self.form | values
         self.store()
 
     def store(self) -> None:
-        texts = {"edits": self.edits.to_json(), "unreadable": self.unreadable}
-        edit_sets.put(library().db, DraftRow(transcript_id=self.transcript_id, changed_at=time.time(), **texts))
+        row = DraftRow(
+            transcript_id=self.transcript_id,
+            edits=self.edits.to_json(),
+            unreadable=self.unreadable,
+            replaced=[edits.to_json() for edits in self.replaced],
+            form=self.form,
+            changed_at=time.time(),
+        )
+        edit_sets.put(library().db, row)
 
     def catch_up(self) -> None:
         row = edit_sets.draft(library().db, self.transcript_id)
         stored = (Edits.from_json(row.edits), row.unreadable) if row else (Edits(), {})
-        if stored != (self.edits, self.unreadable):
-            (self.edits, self.unreadable), self.generation = stored, self.generation + 1
+        self.replaced, form = ([*map(Edits.from_json, row.replaced)], row.form) if row else ([], {})
+        if stored != (self.edits, self.unreadable) or form != self.form:
+            self.changes_elsewhere += 1
+            self.generation += stored != (self.edits, self.unreadable)
+            (self.edits, self.unreadable), self.form = stored, form
 
     @property
     def fault(self) -> str:
@@ -59,7 +108,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Desk:
+class EditorState:
     """What a tab of the editor works on."""
 
     opened: Opened
@@ -74,6 +123,10 @@ class Desk:
     @cached_property
     def found(self) -> list[Finding]:
         return editing.findings_at(library().findings(self.opened), self.decision)
+
+    @property
+    def fields(self) -> Fields:
+        return Fields("run", self.draft.form, lambda name, value: self.draft.fill_in({name: value}))
 
     def key(self, name: str) -> str:
         return f"edit_{digest(f'{self.opened.row.id} {self.decision.step} {self.draft.generation} {name}')}"

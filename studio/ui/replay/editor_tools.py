@@ -14,24 +14,25 @@ from storage.model import StudioError, Supplied, ToolSpec
 from studio.analysis.costs.estimates import estimator
 from studio.analysis.lint.running import lint
 from studio.analysis.lint.subject import LintFinding
-from studio.replay.edits import drafts, editing
+from studio.replay import rewrites
+from studio.replay.edits import editing
 from studio.replay.edits.model import Edits, ToolEdit
 from studio.text import figures
 from studio.ui.replay import endpoints
-from studio.ui.replay.editor_state import Desk, indented, show_diff, show_findings, token_change
+from studio.ui.replay.editor_state import EditorState, indented, show_diff, show_findings, token_change
 from studio.ui.session import library, project
 from studio.ui.text import literal, plain
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
-def tools_tab(desk: Desk, focus: str | None) -> None:
-    run, decision, draft = desk.opened.run, desk.decision, desk.draft
+def tools_tab(state: EditorState, focus: str | None) -> None:
+    run, decision, draft = state.opened.run, state.decision, state.draft
     if unlogged := Gap.NO_TOOLS in run.gaps(decision):
-        _supply(desk)
+        _supply(state)
     recorded = run.setup(decision).by_name
-    edits = desk.edits
-    reasons = editing.involved(run, decision, library().findings(desk.opened))
+    edits = state.edits
+    reasons = editing.involved(run, decision, library().findings(state.opened))
     names = list(dict.fromkeys([*reasons, *recorded, *edits.tools]))
     place = f"tool {decision.step} {focus}"
     name = next((each for each in (draft.places.get(place), focus, *names) if each in names), None)
@@ -45,15 +46,15 @@ def tools_tab(desk: Desk, focus: str | None) -> None:
                 names.index(name),
                 lambda at: plain(" · ".join(filter(None, (names[at], reasons.get(names[at]))))),
                 label_visibility="collapsed",
-                **desk.on_change(place, lambda at: draft.places.update({place: names[at]})),
+                **state.on_change(place, lambda at: draft.places.update({place: names[at]})),
             )
-            _more(desk, name, recorded.get(name), edits)
-        st.button("Add", icon=":material/add:", help="Offer one more tool", on_click=_add, args=(desk, names, place))
+            _more(state, name, recorded.get(name), edits)
+        st.button("Add", icon=":material/add:", help="Offer one more tool", on_click=_add, args=(state, names, place))
     if name is not None:
-        _tool(desk, name, recorded.get(name), edits)
+        _tool(state, name, recorded.get(name), edits)
 
 
-def _supply(desk: Desk) -> None:
+def _supply(state: EditorState) -> None:
     st.warning("The log has no tool definitions, so a replay would offer the model none.", icon=":material/warning:")
     file = st.file_uploader("Supply them as an OpenAI, Anthropic or MCP tool list", key="editor_supplied")
     if not file:
@@ -66,33 +67,32 @@ def _supply(desk: Desk) -> None:
     with st.container(horizontal=True):
         here = st.button(f"Attach {figures.count(len(tools), 'tool')}", type="primary")
         if st.button("Attach to the whole project") or here:
-            ids = [desk.opened.row.id] if here else listing.ids(library().db, listing.Filter(project()))
+            ids = [state.opened.row.id] if here else listing.ids(library().db, listing.Filter(project()))
             with st.spinner("Analysing again…"):
                 library().attach(ids, Supplied(tools))
             st.rerun()
 
 
-def _add(desk: Desk, names: list[str], place: str) -> None:
+def _add(state: EditorState, names: list[str], place: str) -> None:
     name = next(name for number in count(1) if (name := f"new_tool_{number}") not in names)
-    desk.draft.places[place] = name
-    desk.draft.load(
-        editing.with_tool(desk.draft.edits, name, None, ToolEdit(description="", parameters=_NO_PARAMETERS))
-    )
+    state.draft.places[place] = name
+    blank = ToolEdit(description="", parameters=_NO_PARAMETERS)
+    state.draft.change(lambda edits: editing.with_tool(edits, name, None, blank))
 
 
-def _more(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> None:
-    draft = desk.draft
-    others = [key for key in editing.edited_tools(desk.opened.run.setup(desk.decision).tools, edits) if key != name]
+def _more(state: EditorState, name: str, recorded: ToolSpec | None, edits: Edits) -> None:
+    draft = state.draft
+    others = [key for key in editing.edited_tools(state.opened.run.setup(state.decision).tools, edits) if key != name]
 
     def put(edit: ToolEdit | None) -> None:
-        draft.load(editing.with_tool(draft.edits, name, recorded, edit))
+        draft.overwrite(lambda edits: editing.with_tool(edits, name, recorded, edit))
 
     if name in edits.tools or any(name in field for field in draft.unreadable):
-        st.button("Undo", icon=":material/undo:", on_click=lambda: draft.load(editing.without_tool(draft.edits, name)))
+        st.button("Undo", icon=":material/undo:", on_click=draft.undo_tool, args=(name,))
     if recorded:
-        with st.popover("Remove", key=desk.key(f"remove {name}")):
+        with st.popover("Remove", key=state.key(f"remove {name}")):
             st.button("Remove this tool", icon=":material/delete:", on_click=put, args=(None,))
-            key = desk.key(f"merge {name}")
+            key = state.key(f"merge {name}")
             st.selectbox(
                 "Or merge it into",
                 others,
@@ -104,8 +104,8 @@ def _more(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
             )
 
 
-def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> None:
-    run, decision, draft = desk.opened.run, desk.decision, desk.draft
+def _tool(state: EditorState, name: str, recorded: ToolSpec | None, edits: Edits) -> None:
+    run, decision, draft = state.opened.run, state.decision, state.draft
     tools = editing.edited_tools(run.setup(decision).tools, edits)
     edit = edits.tools.get(name)
     if name not in tools:
@@ -127,11 +127,11 @@ def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
 
     with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
         st.text_input(
-            "Name", plain(tool.name), **desk.on_change(f"name {name}", lambda v: change(name=v.strip() or None))
+            "Name", plain(tool.name), **state.on_change(f"name {name}", lambda v: change(name=v.strip() or None))
         )
         if tool.strict or before.strict:
-            st.toggle("Strict", bool(tool.strict), **desk.on_change(f"strict {name}", lambda on: change(strict=on)))
-    desk.text_area(
+            st.toggle("Strict", bool(tool.strict), **state.on_change(f"strict {name}", lambda on: change(strict=on)))
+    state.text_area(
         "Description", f"about {name}", before.description, tool.description, lambda v: change(description=v), height=96
     )
     schemas = [indented(spec.parameters) if spec.parameters is not None else "" for spec in (before, tool)]
@@ -145,13 +145,13 @@ def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
     with st.container(horizontal=True, vertical_alignment="center"):
         size = token_change(counter.tool(recorded) if recorded else 0, counter.tool(tool))
         st.caption(literal(f"{size} on every call." + ("" if problems else " Lint finds nothing.")), width="stretch")
-        if edit and edit.drafted_by and not drafts.replayed(library().db, project(), name, edit):
+        if edit and edit.drafted_by and not rewrites.replayed(library().db, project(), name, edit):
             st.markdown(f":orange-badge[Draft by {literal(edit.drafted_by)}, not yet replayed]", width="content")
         if st.button("Draft a rewrite", icon=":material/auto_awesome:", type="tertiary"):
-            _ask_for_draft(desk, name, tool, problems, draft.generation)
+            _ask_for_draft(state, name, tool, problems, draft.generation)
     show_findings(problems, "tool")
     if tool.kind == "function":
-        desk.json_area(
+        state.json_area(
             "Parameters (JSON Schema)",
             f"the parameters of {name}",
             tool.parameters or _NO_PARAMETERS,
@@ -163,27 +163,25 @@ def _tool(desk: Desk, name: str, recorded: ToolSpec | None, edits: Edits) -> Non
 
 
 @st.dialog("Draft a rewrite")
-def _ask_for_draft(desk: Desk, name: str, tool: ToolSpec, problems: list[LintFinding], generation: int) -> None:
-    run, decision = desk.opened.run, desk.decision
+def _ask_for_draft(state: EditorState, name: str, tool: ToolSpec, problems: list[LintFinding], generation: int) -> None:
+    run, decision = state.opened.run, state.decision
     recorded = run.setup(decision).by_name.get(name)
-    findings = [f for f in library().findings(desk.opened) if f.tool == name or decision.number in f.decisions][:5]
+    findings = [f for f in library().findings(state.opened) if f.tool == name or decision.number in f.decisions][:5]
     wish = st.text_area("What should the model have done? (optional)", height=68)
     notes = [*(problem.message for problem in problems), *filter(None, [wish.strip()])]
     try:
         chosen = library().analyst(project()).settings
-        prepared = drafts.prepare(run, decision, tool, findings, notes, endpoints.chosen(), chosen)
+        prepared = rewrites.prepare(run, decision, tool, findings, notes, endpoints.chosen(), chosen)
         sent = f"{tool.name}, {figures.count(len(findings), 'finding')}, its lint and the messages around them"
         place = f"{prepared.request['model']} at {prepared.endpoint.destination}"
         st.markdown(literal(f"Sends {sent} to {place}, for at most {prepared.most}."))
         prepared.endpoint.key()
         if st.button("Send", type="primary"):
             # A second click starts another run while the first still waits for its answer.
-            with st.spinner("Drafting…"), desk.draft.paying:
-                if desk.draft.generation == generation:
-                    edit = drafts.draft(prepared)
-                    own = desk.draft.edits.tools.get(name) or ToolEdit()
-                    given = {key: value for key, value in vars(edit).items() if value is not None}
-                    desk.draft.load(editing.with_tool(desk.draft.edits, name, recorded, replace(own, **given)))
+            with st.spinner("Drafting…"), state.draft.paying:
+                if state.draft.generation == generation:
+                    edit = rewrites.draft(prepared)
+                    state.draft.overwrite(lambda edits: editing.with_rewrite(edits, name, recorded, edit))
             st.rerun()
     except StudioError as error:
         st.error(literal(str(error)))

@@ -9,7 +9,7 @@ from storage import settings
 from storage.model import Api, StudioError
 from studio.providers import REPLAY_APIS, endpoints
 from studio.providers.endpoints import Endpoint
-from studio.ui.session import library
+from studio.ui.session import library, project
 from studio.ui.text import literal, plain
 
 _HOSTED = {WIRES[api].TITLE: Endpoint(api) for api in REPLAY_APIS}
@@ -18,13 +18,19 @@ _CHOICE, _MODELS = "endpoint_choice", "endpoint_models"  # stored, as a link or 
 
 
 def _choice() -> tuple[dict[str, Endpoint], str, str]:
-    """The endpoints on offer, the name of the one in use, and the model typed for it."""
+    """The endpoints on offer, the name of the one in use, and the model typed for it in this project."""
     db = library().db
     own = endpoints.saved(db)
     options = own | {name: each for name, each in ({_RECORDED: Endpoint()} | _HOSTED).items() if name not in own}
     if (name := settings.get(db, _CHOICE)) not in options:
         name = next(iter(options))  # someone who has saved one means to use it
-    return options, name, (settings.get(db, _MODELS) or {}).get(name, "")
+    typed = (settings.get(db, _MODELS, project()) or {}).get(name)
+    # A model chosen in Settings since then is the newer word.
+    return options, name, typed["model"] if typed and typed["in_place_of"] == options[name].model else ""
+
+
+def chosen_name() -> str:
+    return _choice()[1]
 
 
 def chosen() -> Endpoint:
@@ -49,7 +55,8 @@ def picker(recorded_model: str | None) -> Endpoint:
             settings.put(db, _CHOICE, state["send_to"])
 
     def name_model() -> None:
-        settings.put(db, _MODELS, (settings.get(db, _MODELS) or {}) | {name: state["send_model"].strip()})
+        typed = {"model": state["send_model"].strip(), "in_place_of": options[name].model}
+        settings.put(db, _MODELS, (settings.get(db, _MODELS, project()) or {}) | {name: typed}, project())
 
     # Only where they differ: a value that is set on every run would undo what is being typed.
     state.update({key: value for key, value in (("send_to", name), ("send_model", model)) if state.get(key) != value})

@@ -27,9 +27,10 @@ def section() -> None:
     )
     sources = live_tools.saved(library().db, project())
     for source in sources:
-        key = plain(f"{project()}:{source.kind}:{source.target}:{source.token_env}")
+        key = plain(f"{project()}:{source.kind}:{source.target}:{source.token_env}:{source.variables}")
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            st.markdown(f"**{_KINDS[source.kind][0]}**  \n{literal(source.target)}", width="stretch")
+            where = source.target + (f", with {', '.join(source.variables)}" if source.variables else "")
+            st.markdown(f"**{_KINDS[source.kind][0]}**  \n{literal(where)}", width="stretch")
             switched = [replace(each, enabled=not each.enabled) if each == source else each for each in sources]
             st.toggle("On", source.enabled, f"live_on_{key}", on_change=_save, args=(switched,))
             st.button("Remove", f"live_remove_{key}", on_click=_save, args=([s for s in sources if s != source],))
@@ -50,12 +51,14 @@ def _add(sources: list[Source]) -> None:
     with st.form("live_source", border=False):
         target = st.text_input("Where", placeholder=_KINDS[kind][1])
         token = "" if kind == "python" else st.text_input("Environment variable that holds its token, if it needs one")
+        label = "Environment variables to pass on to it, by name"
+        names = st.text_input(label, placeholder="DATABASE_URL, REGION") if kind == "mcp-command" else ""
         if kind != "mcp-url":
             st.caption("Once switched on, this runs on the studio's machine with your rights.")
         if not st.form_submit_button("Add", type="primary"):
             return
     try:
-        new = Source(kind, target.strip(), token.strip() or None)
+        new = Source(kind, target.strip(), token.strip() or None, variables=tuple(names.replace(",", " ").split()))
     except StudioError as error:
         st.error(literal(str(error)))
         return
@@ -78,7 +81,7 @@ def _contract_tests() -> None:
         ]
     if (results := st.session_state.get(key)) is None:
         return
-    st.markdown(" · ".join(f"{number} {status}" for status, number in contracts.tally(results).items()))
+    st.markdown(" · ".join(f"{number} {status}" for status, number in contracts.counts(results).items()))
     rows = [
         {"Status": _MARKS[r.status], "Tool": r.check.tool, "Check": r.check.title, "Why": r.reason, "Result": r.result}
         for r in results

@@ -13,16 +13,19 @@ from storage.model import Finding, StudioError, to_json
 from studio.replay.edits import edit_sets, editing
 from studio.replay.edits.model import Edits
 from studio.replay.experiments import experiments, selection
-from studio.replay.experiments.design import Case, Design, propose
-from studio.replay.experiments.expectations import Expectation
+from studio.replay.experiments.design import DESIGN, Design
+from studio.replay.experiments.proposals import propose
 from studio.replay.experiments.results import Experiment
+from studio.replay.playback.cases import Case
+from studio.replay.playback.expectations import Expectation
 from studio.text import figures
 from studio.ui import links
-from studio.ui.replay import run_form
+from studio.ui.replay import fields, outcome_form, run_form
 from studio.ui.session import library, project
 from studio.ui.text import literal, plain
 
 _T = TypeVar("_T")
+REMEMBERED = "remembered_plans"
 _RECENT_EDITS = 20
 _WITH_A_FINDING, _BY_FILTER = "With a finding", "Matching a filter"
 _RIGHT_ONES = "From runs that did not fail and have no finding. Each should choose as it did, to show what breaks."
@@ -35,13 +38,13 @@ class _Decisions:
     find: Callable[[int], list[Case]]  # at most so many
 
 
-def remembered(inputs: object, work: Callable[[], _T]) -> _T:
+def remembered(name: str, inputs: object, work: Callable[[], _T]) -> _T:
     """Planning many decisions takes seconds, and most reruns change nothing about it."""
-    key = (project(), repr(inputs))
-    if st.session_state.get("planned_for") != key:
-        with st.spinner("Working out the requests and their cost…"):
-            st.session_state["planned"], st.session_state["planned_for"] = work(), key
-    found: _T = st.session_state["planned"]
+    key, kept = (project(), repr(inputs)), st.session_state.setdefault(REMEMBERED, {})
+    if name not in kept or kept[name][0] != key:
+        with st.spinner("Working out the requests…"):
+            kept[name] = key, work()
+    found: _T = kept[name][1]
     return found
 
 
@@ -57,7 +60,7 @@ def linked_decisions() -> list[tuple[str, str]]:
 def choose_edits(first: Edits | None, none: str | None) -> Edits:
     """From the saved sets, the drafts and the latest replays. `none` names the choice of no edit, if there is one."""
     db = library().db
-    tried = [Edits.from_json(row.design["edits"]) for row in replays.experiments(db, project(), _RECENT_EDITS)]
+    tried = [DESIGN.load(row.design).edits for row in replays.experiments(db, project(), _RECENT_EDITS)]
     offers = [
         ("Just tried", first),
         *((f"Saved as {name}", edits) for name, edits in edit_sets.saved(db, project()).items()),
@@ -75,7 +78,9 @@ def choose_edits(first: Edits | None, none: str | None) -> Edits:
         place = dict(zip(("t", "step"), next(iter(linked_decisions()), ()), strict=False))
         links.link("Edit a decision", "debugger", icon=":material/edit:", view="edit", **place)
         st.stop()
-    edits = options[st.selectbox("Edit", list(options), format_func=plain)]
+    labels = list(options)
+    kept = fields.in_address("form").kept("edit", labels[0], labels)
+    edits = options[st.selectbox("Edit", labels, format_func=plain, **kept)]
     if edits:
         st.expander("What it changes", type="compact").json(plain(to_json(edits.to_json())))
     return edits
@@ -83,11 +88,13 @@ def choose_edits(first: Edits | None, none: str | None) -> Edits:
 
 def launch(usual: Design, label: str, inputs: object, cases: Callable[[], list[Case]]) -> None:
     """The right half of each form. `inputs` is all else that the cases depend on."""
-    design, cap = run_form.how(usual)
+    design, cap = run_form.how(fields.in_address("form"), usual)
     settings = library().analyst(project()).settings
     try:
         proposal = remembered(
-            (design, cap, label, inputs, settings), lambda: propose(library(), design, cases(), settings, cap)
+            "proposal",
+            (design, cap, label, inputs, settings),
+            lambda: propose(library(), design, cases(), settings, cap),
         )
     except StudioError as error:
         st.info(literal(str(error)))
@@ -108,8 +115,12 @@ def new_experiment() -> None:
         edits = choose_edits(earlier.design.edits if earlier else None, None)
         wanted = _decisions(earlier, linked)
         row = st.container(horizontal=True, wrap=False, gap="xsmall")
-        limit = row.number_input("At most this many decisions", 1, 1000, max(30, min(len(linked), 1000)))
-        right_ones = row.number_input("Plus this many that were right", 0, 1000, 20, help=_RIGHT_ONES)
+        form, usual_limit = fields.in_address("form"), max(30, min(len(linked), 1000))
+        limit = row.number_input(
+            "At most this many decisions", 1, 1000, **form.kept("limit", usual_limit, range(1, 1001))
+        )
+        kept = form.kept("right", 20, range(1001))
+        right_ones = row.number_input("Plus this many that were right", 0, 1000, help=_RIGHT_ONES, **kept)
 
     def cases() -> list[Case]:
         if not (chosen := wanted.find(limit)):
@@ -122,34 +133,43 @@ def new_experiment() -> None:
 
 
 def _decisions(earlier: Experiment | None, linked: list[tuple[str, str]]) -> _Decisions:
-    db, params = library().db, st.query_params
+    db, params, form = library().db, st.query_params, fields.in_address("form")
     tools, per_rule = tool_use.called_tools(db, project()), findings.transcripts_per_rule(db, project())
     rules = [rule for rule, _ in per_rule.most_common()]
     if linked:
         label = params.get("label") or "Chosen decisions"
         st.markdown(f"{figures.count(len(linked), 'decision')}: **{literal(label)}**")
-        stated = run_form.wanted_outcome("across_review", tools, "Chooses as recorded", rules, "rubric")
+        stated = outcome_form.wanted_outcome(form, tools, "Chooses as recorded", rules, "rubric")
         return _Decisions(label, stated, lambda limit: selection.named(library(), linked[:limit], stated))
     sources = [_WITH_A_FINDING, _BY_FILTER] if rules else [_BY_FILTER]
     tip = "For the decisions with one cause, open a review's report."
-    source = st.segmented_control("Decisions", sources, default=sources[0], required=True, help=tip)
+    source = st.segmented_control(
+        "Decisions", sources, required=True, help=tip, **form.kept("source", sources[0], sources)
+    )
     row = st.container(horizontal=True, wrap=False, gap="xsmall")
     if source == _BY_FILTER:
-        tool = row.selectbox("That called", tools, None, plain, placeholder="Any tool")
-        outcome = row.selectbox("In runs that", ["failed", "passed"], None, placeholder="Ended any way")
-        search = row.text_input("And mention", placeholder="Anything")
-        stated = run_form.wanted_outcome("across_filter", tools, "Chooses as recorded", rules)
+        tool = row.selectbox(
+            "That called", tools, None, plain, placeholder="Any tool", **form.kept("called", None, tools)
+        )
+        ends = ["failed", "passed"]
+        outcome = row.selectbox(
+            "In runs that", ends, None, placeholder="Ended any way", **form.kept("ended", None, ends)
+        )
+        search = row.text_input("And mention", placeholder="Anything", **form.kept("mention", ""))
+        stated = outcome_form.wanted_outcome(form, tools, "Chooses as recorded", rules)
         words = [f"Calls to {tool or 'any tool'}", outcome and f"in {outcome} runs", search and f"with “{search}”"]
         find = partial(selection.matching, library(), Filter(project(), search, outcome, tool=tool), stated)
         return _Decisions(" ".join(filter(None, words)), stated, find)
     cured = _finding_of(earlier) if earlier and earlier.design.kind == "replay" else None
     first = params.get("rule") or (cured and cured.rule)
     counted = {rule: f"{rule} ({figures.count(per_rule[rule], 'transcript')})" for rule in rules}
-    rule = row.selectbox("Finding", rules, rules.index(first) if first in rules else 0, counted.__getitem__)
-    at = tools.index(cured.tool) + 1 if cured and cured.rule == rule and cured.tool in tools else 0
-    tool = row.selectbox("Of the tool", [None, *tools], at, lambda name: plain(name or "Any"))
-    expect = run_form.wanted_outcome(f"across_{rule}", tools, "The finding is gone", rules)
-    expect = expect or Expectation("finding", rule)
+    kept = form.kept("finding", first if first in rules else rules[0], rules)
+    rule = row.selectbox("Finding", rules, format_func=counted.__getitem__, **kept)
+    usual = cured.tool if cured and cured.rule == rule and cured.tool in tools else None
+    kept = form.kept("of_tool", usual, [None, *tools])
+    tool = row.selectbox("Of the tool", [None, *tools], format_func=lambda name: plain(name or "Any"), **kept)
+    expect = outcome_form.wanted_outcome(form, tools, "The finding is gone", rules)
+    expect = expect or Expectation(no_finding=rule)
     find = partial(selection.with_finding, library(), Filter(project(), rule=rule, tool=tool), expect)
     return _Decisions(f"{rule} on {tool}" if tool else rule, expect, find)
 
@@ -159,7 +179,7 @@ def _finding_of(earlier: Experiment) -> Finding | None:
     case = next(iter(earlier.cases.values()))
     opened = library().open(case.transcript_id or "")
     found = editing.findings_at(library().findings(opened), opened.run.step(case.step))
-    return max(found, key=lambda one: bool(case.expect and case.expect.subject == one.rule), default=None)
+    return max(found, key=lambda one: bool(case.expect and case.expect.no_finding == one.rule), default=None)
 
 
 def new_shadow() -> None:

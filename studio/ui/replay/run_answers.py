@@ -4,26 +4,29 @@ from collections.abc import Iterable
 
 import streamlit as st
 
-from storage import replays
-from storage.model import Api, Decision, JsonObject, Message
+from storage.model import Api, Decision, Media, Message, Text
 from storage.replays import SampleKey
 from studio.analysis.run import Run
-from studio.jobs.calls import messages_in
-from studio.replay.experiments import experiments, selection
-from studio.replay.experiments.design import OnMiss
+from studio.jobs.calls import ModelReply
+from studio.replay.experiments import experiments, selection, sending
 from studio.replay.experiments.results import Experiment
-from studio.replay.experiments.verdicts import Tally
-from studio.replay.playback.loop import TYPED, answer_entry, loan_entry, order_entry
-from studio.replay.playback.samples import NO_TOOL, Sample
+from studio.replay.experiments.verdicts import ArmResults
+from studio.replay.playback.entries import RecordedTurn, Result
+from studio.replay.playback.samples import NO_TOOL, Order, Sample
 from studio.text import figures
 from studio.ui import links, markup
 from studio.ui.session import library
 from studio.ui.text import literal, plain
 
 _LISTED_QUESTIONS = 3
-_ORDERS: dict[str, tuple[OnMiss, str, str]] = {
-    "Simulate": ("simulate", "Simulate", "One more model call makes up a result, which is marked as simulated."),
-    "Live tool": ("live", "Approve and call", "This runs the real tool from Settings once. It may change real data."),
+_OUTCOMES = {"met": ("Wanted outcome", "good"), "unproven": ("? Unproven", ""), "missed": ("Not as wanted", "bad")}
+_ORDERS: dict[str, tuple[Order, str, str]] = {
+    "Simulate": ("simulate", "Simulate", "One more model call makes up a result for all that wait. It proves nothing."),
+    "Live tool": (
+        "live",
+        "Approve and call",
+        "This runs the real tool once, for all that wait. It may change real data.",
+    ),
     "End here": ("stop", "End here", "The sample is scored on what it has done so far."),
 }
 
@@ -41,12 +44,12 @@ def side_by_side(experiment: Experiment, position: int) -> None:
         recorded_only(run, decision)
         return
     if design.samples > 1:
-        tallies = [getattr(experiment.pairs[position], arm) for arm in design.arms]
+        arms = [getattr(experiment.pairs[position], arm) for arm in design.arms]
         chose = markup.stack(
             markup.text(selection.recorded_tool(run, decision) or NO_TOOL, "code"),
             markup.text("One run, and not part of the test.", "quiet"),
         )
-        markup.table(header, [[chose, *(_tally(tally, bool(case.expect)) for tally in tallies)]], style="even")
+        markup.table(header, [[chose, *(_arm(results, bool(case.expect)) for results in arms)]], style="even")
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption("Read sample", width="content")
             number = st.pagination(design.samples, key=f"sample_{experiment.row.id}_{position}") - 1
@@ -63,17 +66,18 @@ def side_by_side(experiment: Experiment, position: int) -> None:
                 links.go("debugger", t=experiments.branch(library(), experiment, key), view="compare")
 
 
-def _tally(tally: Tally, scored: bool) -> markup.Markup:
+def _arm(results: ArmResults, scored: bool) -> markup.Markup:
     parts = []
-    if scored and tally.samples:
-        low, high = tally.interval
+    if scored and results.samples:
+        low, high = results.interval
         parts += [
-            markup.text(f"{tally.met} of {tally.samples}", "figure"),
-            markup.interval(float(tally.rate), low, high),
+            markup.text(f"{results.met} of {results.samples}", "figure"),
+            markup.interval(float(results.rate), low, high),
         ]
         parts.append(markup.text(f"95% interval {low:.0%} to {high:.0%}", "quiet"))
-    parts += [markup.share(name, number, tally.samples) for name, number in tally.choices.most_common()]
-    notes = {"invalid call": tally.invalid_calls, "provider error": tally.errors}
+        parts.append(markup.text(f"? {results.unproven} unproven" if results.unproven else ""))
+    parts += [markup.share(name, number, results.samples) for name, number in results.choices.most_common()]
+    notes = {"invalid call": results.invalid_calls, "provider error": results.errors}
     return markup.stack(
         *parts, markup.text(", ".join(figures.count(n, noun) for noun, n in notes.items() if n), "quiet")
     )
@@ -110,25 +114,30 @@ def _recorded(run: Run, start: Decision, steps: int) -> markup.Markup:
 
 def _sample(experiment: Experiment, key: SampleKey, api: Api) -> markup.Markup:
     sample, parts = experiment.samples.get(key, Sample()), []
-    if sample.met is not None:
-        parts.append(markup.text("Wanted outcome", "good") if sample.met else markup.text("Not as wanted", "bad"))
-    for entry in replays.journal(library().db, experiment.row.id, key):
-        if entry["kind"] == "reply":
-            parts += _said(messages_in(api, entry))
-        elif entry["kind"] == "answer" and experiment.design.max_steps > 1:
-            files = "".join(f"\n[{part['mime'] or 'file'}]" for part in entry.get("parts", ()) if "mime" in part)
-            heard = f"{entry.get('role', 'result').capitalize()} {entry['origin']}"
-            parts.append(_heard((entry["text"] + files).strip("\n"), heard))
-    if sample.problems and experiment.design.max_steps == 1:
+    if score := sample.score:
+        parts += [markup.text(*_OUTCOMES[score.outcome]), markup.text(score.reason, "quiet")]
+    for entry in sending.entries(library().db, experiment.row.id, key):
+        if isinstance(entry, ModelReply):
+            parts += _said(entry.messages(api))
+        elif isinstance(entry, Result) and (experiment.design.max_steps > 1 or entry.source == "live"):
+            parts.append(_heard(entry.text, f"Result {entry.origin}"))
+        elif isinstance(entry, RecordedTurn):
+            said = "\n".join(map(_in_words, entry.parts)).strip("\n")
+            parts.append(_heard(said, f"{entry.role.capitalize()} {entry.origin}"))
+    if sample.problems and experiment.design.max_steps == 1 and not score:
         parts.append(markup.text(f"Invalid: {' '.join(sample.problems)}", "bad"))
     pending = "Waiting for the model…" if experiment.running else "Not finished." if sample.steps else "Not sent."
-    notes = [pending if sample.state == "partial" else sample.ending, sample.reason and f"Judge: {sample.reason}"]
+    notes = [pending if sample.state == "partial" else sample.ending]
     if sample.steps:
-        mark = "~" if sample.estimated else ""
+        mark = "~" if sample.bill.estimated else ""
         notes.append(
             f"{mark}{figures.tokens(sample.input_tokens)} in, {mark}{figures.tokens(sample.output_tokens)} out"
         )
     return markup.stack(*parts, *(markup.text(note, "quiet") for note in notes))
+
+
+def _in_words(part: Text | Media) -> str:
+    return part.text if isinstance(part, Text) else f"[{part.mime or 'file'}]"
 
 
 def questions(experiment: Experiment) -> None:
@@ -140,14 +149,15 @@ def questions(experiment: Experiment) -> None:
                 experiments.start(library(), experiment.row.id)
                 st.rerun()
     if len(waiting) > 1 and st.button(f"End all {experiment.count('waiting')} waiting samples where they are"):
-        experiments.answer(library(), experiment, [key for keys in waiting for key in keys], order_entry("stop"))
+        experiments.answer(library(), experiment, [key for keys in waiting for key in keys], "stop")
         experiments.start(library(), experiment.row.id)
         st.rerun()
 
 
-def _question(experiment: Experiment, keys: list[SampleKey]) -> JsonObject | None:
+def _question(experiment: Experiment, keys: list[SampleKey]) -> Result | Order | None:
     sample = experiment.samples[keys[0]]
-    tool, arguments, call = sample.question
+    assert sample.question
+    tool, arguments, call = sample.question.tool, sample.question.arguments, sample.question.key
     # With the step and the samples in it, a click that arrives twice cannot answer the next question.
     key = f"question_{experiment.row.id}_{call}_{sample.steps}_{keys[0]}"
     who = f"The {keys[0][1]} sample needs" if len(keys) == 1 else f"{len(keys)} samples need"
@@ -161,16 +171,16 @@ def _question(experiment: Experiment, keys: list[SampleKey]) -> JsonObject | Non
             with st.container(horizontal=True, vertical_alignment="center"):
                 go_on = st.form_submit_button("Go on", type="primary")
                 is_error = st.checkbox("It is an error")
-        return answer_entry(text, TYPED, is_error) if go_on else None
+        return Result(text, "typed", is_error) if go_on else None
     if way == "Borrow":
-        loans = selection.borrowable(library(), experiment.row.project, experiment.cases[keys[0][0]], tool, arguments)
-        if not loans:
+        found = selection.borrowable(library(), experiment.row.project, experiment.cases[keys[0][0]], tool, arguments)
+        if not found:
             st.caption("No transcript of this project has a result of this tool.")
             return None
-        names = [f"{'Same arguments' if x.same_arguments else x.arguments[:70]} · {x.title}" for x in loans]
-        loan = loans[st.selectbox("Borrow from", range(len(loans)), 0, lambda n: plain(names[n]), f"{key}_loan")]
-        st.code(plain(loan.result.text[:4000] or "(empty)"), None, wrap_lines=True, height=110)
-        return loan_entry(loan) if st.button("Go on with this result", f"{key}_borrow", type="primary") else None
+        names = [f"{'Same arguments' if x.same_arguments else x.arguments[:70]} · {x.title}" for x in found]
+        chosen = found[st.selectbox("Borrow from", range(len(found)), 0, lambda n: plain(names[n]), f"{key}_from")]
+        st.code(plain(chosen.result.text[:4000] or "(empty)"), None, wrap_lines=True, height=110)
+        return Result.borrowed(chosen) if st.button("Go on with this result", f"{key}_borrow", type="primary") else None
     how, action, note = _ORDERS[way]
     st.caption(note)
-    return order_entry(how) if st.button(action, f"{key}_{how}", type="primary") else None
+    return how if st.button(action, f"{key}_{how}", type="primary") else None

@@ -1,26 +1,36 @@
 """An experiment as it runs, and once it has."""
 
+from dataclasses import replace
+
 import streamlit as st
 
 from storage import replays
-from storage.model import JsonObject
+from storage.model import JsonObject, to_json
 from studio.analysis.health.measures import INVALID_ALERT
 from studio.analysis.statistics import ALPHA, holm
+from studio.providers import endpoints
 from studio.replay.experiments import experiments
-from studio.replay.experiments.design import Case
-from studio.replay.experiments.results import Experiment
-from studio.replay.experiments.verdicts import Tally
-from studio.replay.suites.suite_scores import Score, Scores
+from studio.replay.experiments.results import Experiment, Headline
+from studio.replay.experiments.verdicts import ArmResults
+from studio.replay.playback import live_tools
+from studio.replay.playback.cases import Case
+from studio.replay.suites import candidates
+from studio.replay.suites.scores import CaseScore, Scores
 from studio.text import figures
 from studio.ui import links, markup
-from studio.ui.replay import run_answers, run_form
+from studio.ui.replay import outcome_form, run_answers, run_form
 from studio.ui.replay.editor_state import draft_of
-from studio.ui.session import library
+from studio.ui.session import library, project
 from studio.ui.text import literal
 
 WANTED_REPLAY = "wanted_replay"  # where the session keeps the one that the editor should show
-_SHIFTS = {"broken": "bad", "fixed": "good", "no answer": "quiet", "unchanged": "quiet"}
+_SHIFTS = {"broken": "bad", "fixed": "good", "unproven": "", "no answer": "quiet", "unchanged": "quiet"}
 _LISTED_ERRORS = 3
+_VERDICTS = {
+    "better": (st.success, "trending_up"),
+    "worse": (st.error, "trending_down"),
+    "unproven": (st.warning, "question_mark"),
+}
 
 
 def results(experiment: Experiment) -> None:
@@ -28,6 +38,8 @@ def results(experiment: Experiment) -> None:
     if experiment.running:
         _progress(experiment.row.id)
     else:
+        if experiment.deletion_note:
+            st.caption(experiment.deletion_note)
         _troubles(experiment)
         _verdict(experiment)
         run_answers.questions(experiment)
@@ -53,22 +65,33 @@ def _progress(experiment_id: str) -> None:
 
 
 def _troubles(experiment: Experiment) -> None:
-    row, failed = experiment.row, experiment.count("failed")
+    row, failed = experiment.row, experiment.count("failed") + experiment.interrupted
     for error, number in experiment.errors.most_common(_LISTED_ERRORS):
         st.error(literal(f"{figures.count(number, 'sample')} got no answer. {error}"), icon=":material/cloud_off:")
     if experiment.unsent or row.halted:
         kept = f"{experiment.finished:,} of {figures.count(experiment.planned, 'sample')} finished, and are kept."
+        if experiment.interrupted:
+            in_flight = figures.count(experiment.interrupted, "call")
+            kept += f" Resume leaves out the {in_flight} then in flight, which may have been billed."
         st.warning(
             literal(f"{experiment.why_stopped} {kept} Spent: {experiment.bill}."), icon=":material/pause_circle:"
         )
     elif not failed:
         return
+    old = experiment.design.endpoint
+    saved = endpoints.saved(library().db).get(experiment.design.endpoint_name or "", old)
+    if corrected := replace(saved, model=old.model) != old:
+        st.caption(
+            literal(f"{experiment.design.endpoint_name} has changed in Settings, so the rest goes to {saved.root}.")
+        )
     with st.container(horizontal=True):
         resume = bool(experiment.unsent) and st.button("Resume", f"resume_{row.id}", icon=":material/play_arrow:")
         retry = bool(failed) and st.button(f"Send the {failed} again", f"retry_{row.id}", icon=":material/refresh:")
         with st.popover("Cap"):
             cap = run_form.cap_fields(f"cap_{row.id}", experiment.cap)
     if resume or retry:
+        if corrected:
+            experiments.move(library(), experiment, saved)
         experiments.start(library(), row.id, cap, retry_errors=retry)
         st.rerun()
 
@@ -76,12 +99,32 @@ def _troubles(experiment: Experiment) -> None:
 def _verdict(experiment: Experiment) -> None:
     if experiment.state != "done" or not (judgement := experiment.judgement):
         return
-    draw, icon = {"better": (st.success, "trending_up"), "worse": (st.error, "trending_down")}.get(
-        judgement.verdict, (st.info, "question_mark")
-    )
+    draw, icon = _VERDICTS.get(judgement.verdict, (st.info, "question_mark"))
     case, *others = experiment.cases.values()
     sentence = judgement.sentence if others else f"Wanted: it {case.expect}. {judgement.sentence}"
     draw(f"**{judgement.verdict.capitalize()}.** {literal(sentence)}", icon=f":material/{icon}:")
+    if judgement.doubt and judgement.doubt != "not a choice":
+        _ways_to_settle(experiment, judgement.doubt != "other step")
+
+
+def _ways_to_settle(experiment: Experiment, live_could: bool) -> None:
+    """Each fills in the form of a new replay, which the user then checks and sends."""
+    position, case = next(iter(experiment.cases.items()))
+    single = experiment.design.kind == "replay"
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        if single and st.button("State the wanted call", icon=":material/edit:", type="primary"):
+            run = library().open(case.transcript_id or "").run
+            good = candidates.good_answers(library(), experiment, position, run)
+            seen = candidates.suggested(replace(case, expect=None), run, good)
+            _open_editor(experiment, case, outcome_form.values_for(seen))
+        if not live_could or experiment.design.kind == "shadow":
+            return
+        if not any(source.enabled for source in live_tools.saved(library().db, project())):
+            links.link("Set up live tools", "settings", icon=":material/bolt:", section="Live tools")
+        elif st.button("Answer from live tools", icon=":material/bolt:"):
+            if single:
+                _open_editor(experiment, case, outcome_form.values_for(case.expect) | {"on_miss": "live"})
+            links.go("replays", make="experiment", of=experiment.row.id, form=to_json({"on_miss": "live"}))
 
 
 def _next_steps(experiment: Experiment) -> None:
@@ -95,40 +138,51 @@ def _next_steps(experiment: Experiment) -> None:
             st.download_button("JUnit", Scores(experiment).junit(row.label), "junit.xml", icon=":material/download:")
             if row.label in replays.suites(library().db, row.project):
                 links.link("The saved test", "replays", icon=":material/checklist:", suite=row.label)
-        mark = "~" if experiment.estimated else ""
+        mark = "~" if experiment.bill.estimated else ""
         tokens = "" if change is None else f" · with the edit, {mark}{change:+,.0f} tokens a sample"
         st.caption(literal(f"Spent {experiment.bill}{tokens}"), width="stretch", text_alignment="right")
 
 
 def editor_button(experiment: Experiment, case: Case) -> None:
-    """Other edits that are under way in that transcript stay as they are."""
     if case.transcript_id and st.button("Open in the editor", icon=":material/edit:"):
-        if not (draft := draft_of(case.transcript_id)).edits:
-            draft.load(experiment.design.edits)
-        st.session_state[WANTED_REPLAY] = experiment.row.id
-        links.go("debugger", t=case.transcript_id, step=case.step, view="edit")
+        _open_editor(experiment, case, {})
+
+
+def _open_editor(experiment: Experiment, case: Case, form: JsonObject) -> None:
+    """Other edits that are under way in that transcript stay as they are."""
+    draft = draft_of(case.transcript_id or "")
+    draft.change(lambda edits: edits or experiment.design.edits)
+    draft.fill_in(form if draft.form else outcome_form.values_for(case.expect) | form)
+    st.session_state[WANTED_REPLAY] = experiment.row.id
+    links.go("debugger", t=case.transcript_id, step=case.step, view="edit")
 
 
 def invalid_rate(rate: float, detail: str = "") -> markup.Markup:
     return markup.text(f"{rate:.1%}{detail}", "bad" if rate > INVALID_ALERT else "")
 
 
-def _arm(name: str, tally: Tally, shadow: bool) -> dict[str, object]:
-    followed = {"Stayed on the recorded path": f"{sum(sample.on_path for sample in tally.done)} of {tally.samples}"}
+def _figure(totals: ArmResults, shadow: bool) -> str:
+    if shadow:
+        return f"{sum(not sample.invalid_calls for sample in totals.done)} of {totals.samples}"
+    return f"{totals.met} of {totals.samples}" + (f", and {totals.unproven} unproven" if totals.unproven else "")
+
+
+def _arm(name: str, totals: ArmResults, shadow: bool) -> dict[str, object]:
+    followed = {"Stayed on the recorded path": f"{sum(sample.on_path for sample in totals.done)} of {totals.samples}"}
     return {
         "Arm": name.capitalize(),
-        "Only valid calls" if shadow else "Wanted outcome": f"{tally.met} of {tally.samples}",
-        "Invalid calls": invalid_rate(tally.invalid_rate, f" ({tally.invalid_calls} of {tally.calls})"),
+        "Only valid calls" if shadow else "Wanted outcome": _figure(totals, shadow),
+        "Invalid calls": invalid_rate(totals.invalid_rate, f" ({totals.invalid_calls} of {totals.calls})"),
         **(followed if shadow else {}),
-        "Provider errors": tally.errors,
-        "Tokens in a sample": f"{tally.tokens:,.0f}",
+        "Provider errors": totals.errors,
+        "Tokens in a sample": f"{totals.tokens:,.0f}",
     }
 
 
 def _across(experiment: Experiment) -> None:
     row, pairs, arms = experiment.row, experiment.pairs, experiment.design.arms
     shadow, paired = experiment.design.kind == "shadow", len(arms) > 1
-    totals = [_arm(arm, tally, shadow) for arm, tally in experiment.tallies.items()]
+    totals = [_arm(arm, totals, shadow) for arm, totals in experiment.arms.items()]
     markup.table(list(totals[0]), [list(each.values()) for each in totals])
     chosen = {str(at + 1): at for at in experiment.cases}.get(st.query_params.get("case", ""))
     if chosen is not None:
@@ -145,8 +199,8 @@ def _across(experiment: Experiment) -> None:
     def line(at: int) -> list[object]:
         case, pair = experiment.cases[at], pairs[at]
         outcomes = [
-            markup.stack(f"{tally.met} of {tally.samples}", markup.text(_did(tally, shadow), "quiet"))
-            for tally in (getattr(pair, arm) for arm in arms)
+            markup.stack(_figure(totals, shadow), markup.text(_did(totals, shadow), "quiet"))
+            for totals in (getattr(pair, arm) for arm in arms)
         ]
         about = markup.text(f"{'Was right' if case.was_right else 'Wanted'}: {case.expect}", "quiet")
         alone = f"on its own evidence too (Holm's p = {adjusted[at]:.3f})" if adjusted[at] <= ALPHA else ""
@@ -158,53 +212,53 @@ def _across(experiment: Experiment) -> None:
     markup.table(header, map(line, order[markup.page_of(len(order), f"cases_{row.id}")]))
 
 
-def _did(tally: Tally, shadow: bool) -> str:
-    if shadow and tally.done:
-        return f"{figures.count(tally.done[0].steps, 'step')}. {tally.done[0].ending}"
-    return ", ".join(f"{name} ×{number}" for name, number in tally.choices.most_common())
+def _did(totals: ArmResults, shadow: bool) -> str:
+    if shadow and totals.done:
+        return f"{figures.count(totals.done[0].steps, 'step')}. {totals.done[0].ending}"
+    return ", ".join(f"{name} ×{number}" for name, number in totals.choices.most_common())
 
 
 def _test(experiment: Experiment) -> None:
     scores, row = Scores(experiment), experiment.row
-    tally, matrix = scores.tally, scores.confusion
+    totals, matrix = scores.totals, scores.confusion
     if scores.accuracy is None:
         return
-    low, high = tally.interval
-    accuracy = f"{tally.met} of {tally.samples}; 95% interval {low:.0%} to {high:.0%}"
-    invalid = f"{tally.invalid_calls} of {figures.count(tally.calls, 'call')}"
+    low, high = totals.interval
+    accuracy = f"{totals.met} of {totals.samples}; 95% interval {low:.0%} to {high:.0%}"
+    invalid = f"{totals.invalid_calls} of {figures.count(totals.calls, 'call')}"
     with st.container(horizontal=True):
-        st.metric("Tool-choice accuracy", f"{scores.accuracy:.1%}", accuracy, "off", delta_arrow="off", width=280)
-        st.metric("Invalid arguments", f"{tally.invalid_rate:.1%}", invalid, "off", delta_arrow="off", width=280)
+        st.metric("Accuracy", f"{scores.accuracy:.1%}", accuracy, "off", delta_arrow="off", width=280)
+        st.metric("Invalid arguments", f"{totals.invalid_rate:.1%}", invalid, "off", delta_arrow="off", width=280)
     names = sorted({chosen for counts in matrix.values() for chosen in counts})
 
     def cell(expected: str, chosen: str) -> object:
         number = matrix[expected].get(chosen)
         return markup.text(str(number), "good" if expected == chosen else "bad") if number else "·"
 
-    markup.table(
-        ["Expected ↓ · chosen →", *(markup.text(name, "code") for name in names)],
-        ([markup.text(expected, "code"), *(cell(expected, name) for name in names)] for expected in sorted(matrix)),
-        "fit",
-    )
+    if matrix:
+        markup.table(
+            ["Expected ↓ · chosen →", *(markup.text(name, "code") for name in names)],
+            ([markup.text(expected, "code"), *(cell(expected, name) for name in names)] for expected in sorted(matrix)),
+            "fit",
+        )
 
-    def miss(score: Score) -> list[object]:
-        answer, problems = markup.text(score.error or score.answer, "code"), " ".join(score.problems)
-        return [score.name, score.expected or "no tool", markup.stack(answer, markup.text(problems, "quiet"))]
+    def miss(score: CaseScore) -> list[object]:
+        return [score.name, markup.text(score.error or score.reason), markup.text(score.answer, "code")]
 
-    if missed := [score for score in scores.scores if not score.passed or score.problems]:
+    if missed := [score for score in scores.scores if not score.passed]:
         shown = missed[markup.page_of(len(missed), f"missed_{row.id}")]
-        markup.table(["Missed or invalid", "Expected", "Answer"], map(miss, shown))
+        markup.table(["Failed", "Why", "Answer"], map(miss, shown))
 
 
-def outcome(headline: JsonObject) -> markup.Markup:
+def outcome(headline: Headline) -> markup.Markup:
     """An experiment's verdict, or else its score, or else where it stands."""
-    state, verdict = headline["state"], headline["verdict"]
+    state, verdict = headline.state, headline.verdict
     word = str(verdict or {"done": "", "waiting": "waits for a result"}.get(state, state))
     details = []
-    if headline["scored"]:
-        details.append(" → ".join(f"{met} of {answered}" for met, answered in headline["arms"].values()))
-    if headline["errors"]:
-        details.append(f"{headline['errors']} got no answer")
+    if headline.scored:
+        details.append(" → ".join(f"{met} of {answered}" for met, answered in headline.arms.values()))
+    if headline.errors:
+        details.append(f"{headline.errors} got no answer")
     if not word:
         return markup.text(", ".join(details) or "answered")
     style = {"better": "good", "worse": "bad"}.get(word, "")

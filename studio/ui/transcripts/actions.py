@@ -4,6 +4,7 @@ import streamlit as st
 
 from importers.files import from_bytes
 from importers.reading import read_tools
+from storage import replays
 from storage.model import StudioError, Supplied
 from studio.text import figures
 from studio.ui import exports, links
@@ -51,6 +52,8 @@ def _attach(transcript_ids: list[str]) -> None:
 @st.dialog("Delete for good?")
 def _delete(transcript_ids: list[str]) -> None:
     st.write("The text is removed from the database, with its replays and review labels. Your own files stay.")
+    for sentence in replays.touched_by_deleting(library().db, transcript_ids).sentences():
+        st.warning(literal(sentence))
     if st.button(f"Delete {figures.count(len(transcript_ids), 'transcript')}", type="primary"):
         with st.spinner("Deleting…"):
             removed, copies = library().delete(transcript_ids)

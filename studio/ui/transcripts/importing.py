@@ -23,7 +23,7 @@ _BADGES = {"imported": "green", "unchanged": "gray", "partial": "orange", "refus
 def start(files: Sequence[InputFile], supplied: Supplied) -> None:
     job = st.session_state["import_job"] = background.Import(library(), files, project(), supplied)
     st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1  # new keys empty the uploaders
-    job.join(1.5)  # most imports end sooner, and then no progress flashes by
+    job.task.join(1.5)  # most imports end sooner, and then no progress flashes by
     st.rerun()
 
 
@@ -60,18 +60,18 @@ def dialog() -> None:
 def status() -> None:
     if (job := st.session_state.get("import_job")) is None or job.project != project():
         return
-    if job.is_alive():
+    if job.task.is_alive():
         _progress(job)
         return
-    if job.failure:
-        st.error(literal(job.failure))
+    if job.task.failure:
+        st.error(literal(job.task.failure))
     if job.reports:
         _report(job.reports)
 
 
 @st.fragment(run_every=0.5)
 def _progress(job: background.Import) -> None:
-    if not job.is_alive():
+    if not job.task.is_alive():
         st.rerun()
     done = figures.count(sum(len(report.transcript_ids) for report in job.reports), "transcript")
     st.status(

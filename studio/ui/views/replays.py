@@ -2,6 +2,7 @@
 
 Addresses: `id` (an experiment, with `case`), `suite`, and `make` (`experiment`, `shadow` or `suite`), which takes
 its decisions from `decisions=ID:STEP,...` with a `label`, from a `rule`, or from the experiment named by `of`.
+`form` holds the fields of a form, as JSON.
 """
 
 import streamlit as st
@@ -10,11 +11,11 @@ from storage import listing, replays
 from storage.model import StudioError, to_json
 from storage.tables.replays import ExperimentRow
 from studio.replay.edits import editing
-from studio.replay.edits.model import Edits
 from studio.replay.experiments import experiments
+from studio.replay.experiments.design import DESIGN
 from studio.text import figures
 from studio.ui import links, markup, parts
-from studio.ui.replay import run_across, run_form, run_results, run_suites
+from studio.ui.replay import new_suite, run_across, run_form, run_results, run_suites
 from studio.ui.session import library, project, use_project
 from studio.ui.text import literal, plain
 
@@ -24,13 +25,13 @@ _KINDS = {"replay": "One decision", "across": "Across transcripts", "shadow": "S
 def page() -> None:
     params = st.query_params
     if not {"suite", "make"} & {*params}:
-        st.session_state.pop("planned_for", None)  # transcripts may change before the next form opens
+        st.session_state.pop(run_across.REMEMBERED, None)  # transcripts may change before the next form opens
     if "id" in params:
         _experiment(params["id"])
     elif "suite" in params:
         run_suites.suite(params["suite"])
     elif "make" in params:
-        forms = {"shadow": run_across.new_shadow, "suite": run_suites.new_suite}
+        forms = {"shadow": run_across.new_shadow, "suite": new_suite.page}
         try:
             forms.get(params["make"], run_across.new_experiment)()
         except StudioError as incomplete:
@@ -56,9 +57,9 @@ def _overview() -> None:
         name = markup.stack(markup.link(row.label, "replays", id=row.id), markup.text(_KINDS[row.kind], "quiet"))
         return [
             name,
-            markup.text(editing.in_words(Edits.from_json(row.design["edits"]))),
+            markup.text(editing.in_words(DESIGN.load(row.design).edits)),
             run_results.outcome(headline),
-            headline["spent"],
+            headline.spent,
             markup.when(row.created_at),
         ]
 
@@ -107,7 +108,9 @@ def _experiment(experiment_id: str) -> None:
         if row.kind == "replay":
             run_results.editor_button(experiment, *experiment.cases.values())
         with st.popover("What was sent"):
-            st.caption("\n".join(f"- {literal(change)}" for change in row.changes) or "No changes besides the edit.")
+            st.caption(
+                "\n".join(f"- {literal(change)}" for change in experiment.changes) or "No changes besides the edit."
+            )
             if design.edits:
                 st.json(plain(to_json(design.edits.to_json())))
                 st.download_button("Download the edits", plain(to_json(design.edits.to_json())), "edits.json")

@@ -92,7 +92,7 @@ def test_the_experiment_keeps_its_verdict_its_replies_and_its_branches(library, 
     experiment = experiments.load(library, row.id)
     assert (experiment.state, experiment.judgement.verdict) == ("done", "better")
     assert experiment.judgement.p == pytest.approx(2 / 252)
-    assert [tally.choices for tally in experiment.tallies.values()] == [{"search_help": 5}, {"get_order": 5}]
+    assert [results.choices for results in experiment.arms.values()] == [{"search_help": 5}, {"get_order": 5}]
     branch = library.open(replays.branches(library.db, row.id)[0, "control", 0])
     assert (branch.row.origin_id, branch.run.messages[2].origin) == (ids[0], "from the recording")
     assert library.open(experiments.branch(library, experiment, (0, "control", 4))).run.messages[-1].text == "So."

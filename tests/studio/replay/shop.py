@@ -6,7 +6,9 @@ from studio.jobs.budget import DEFAULT_CAP
 from studio.providers.endpoints import Endpoint
 from studio.replay.edits.model import Edits
 from studio.replay.experiments import experiments
-from studio.replay.experiments.design import Case, Design, propose
+from studio.replay.experiments.design import Design
+from studio.replay.experiments.proposals import propose
+from studio.replay.playback.cases import Case
 from tests.logs import calls, result, says, user
 from tests.strict_server import call
 

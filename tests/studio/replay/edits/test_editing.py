@@ -11,7 +11,9 @@ from storage.model import Finding, StudioError
 from studio.analysis.costs.tokens import count
 from studio.analysis.settings import AnalysisSettings
 from studio.providers.endpoints import Endpoint
-from studio.replay.edits import drafts, edit_sets, editing
+from studio.replay import rewrites
+from studio.replay.definitions import definitions
+from studio.replay.edits import edit_sets, editing
 from studio.replay.edits.adversarial import CASES
 from studio.replay.edits.model import Edits, ToolEdit
 from studio.replay.edits.trimming import trimmed
@@ -103,9 +105,7 @@ def test_a_saved_set_edits_messages_only_in_its_own_transcript_and_is_deleted_wi
 def test_exported_definitions_are_the_edited_tools_in_the_apis_shape(api):
     run = run_of(exchange("openai-chat"))
     edits = Edits(tools={"lookup": ToolEdit("find_invoice"), "search": None})
-    entries = edit_sets.definitions(
-        editing.edited_tools(run.setup(run.decisions[0]).tools, edits).values(), "openai-chat", api
-    )
+    entries = definitions(editing.edited_tools(run.setup(run.decisions[0]).tools, edits).values(), "openai-chat", api)
     [tool] = wire.WIRES[api].tools({"tools": entries, "toolConfig": {"tools": entries}})
     assert (tool.name, tool.parameters) == ("find_invoice", SCHEMA)
 
@@ -122,10 +122,10 @@ def test_a_draft_is_priced_first_and_rests_on_the_finding_and_its_evidence(api):
     ]
     with StrictServer(answers) as server:
         tool, endpoint = run.setup(decision).tools[0], Endpoint(None, server.url(api))
-        prepared = drafts.prepare(run, decision, tool, [finding], [], endpoint, AnalysisSettings())
+        prepared = rewrites.prepare(run, decision, tool, [finding], [], endpoint, AnalysisSettings())
         assert server.requests == [] and 0 < prepared.most.usd < 1
-        assert drafts.draft(prepared) == ToolEdit("find_invoice", "Finds one invoice.", drafted_by=MODELS[api])
-        assert drafts.draft(prepared).name is None
+        assert rewrites.draft(prepared) == ToolEdit("find_invoice", "Finds one invoice.", drafted_by=MODELS[api])
+        assert rewrites.draft(prepared).name is None
         with pytest.raises(StudioError, match="did not answer with a definition"):
-            drafts.draft(prepared)
+            rewrites.draft(prepared)
     assert all(words in json.dumps(server.requests[0].body) for words in ("lookup was repeated.", "Ada Park"))

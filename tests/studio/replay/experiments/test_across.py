@@ -7,8 +7,9 @@ from storage.model import StudioError
 from studio.providers.endpoints import Endpoint
 from studio.replay.edits.model import Edits
 from studio.replay.experiments import selection
-from studio.replay.experiments.design import Design, propose
-from studio.replay.experiments.expectations import Expectation
+from studio.replay.experiments.design import Design
+from studio.replay.experiments.proposals import propose
+from studio.replay.playback.expectations import Expectation
 from tests.logs import calls, lines, result, says, user
 from tests.strict_server import StrictServer, call, say
 from tests.studio.replay.shop import CLEARER, TOOLS, cancellation, log, looping, run
@@ -19,7 +20,11 @@ def proposal(library, server, cases, edits=CLEARER, kind="across", **design):
     return propose(library, Design(kind, Edits.from_json(edits), endpoint, on_miss="stop", **design), cases)
 
 
-def test_an_edit_shows_what_it_fixes_and_what_it_breaks(library, load):
+@pytest.mark.parametrize(
+    ("expect", "shift", "verdict"),
+    [(Expectation.call("get_order"), "fixed", "better"), (Expectation(no_finding="loop"), "unproven", "unproven")],
+)
+def test_an_edit_shows_what_it_fixes_and_what_it_breaks(library, load, expect, shift, verdict):
     policy = log(user("Refund policy?"), calls("search_help", query="refund"), result("30 days."), says("30 days."))
     load(lines([*(looping(f"A{n}") for n in range(10)), policy]), "runs.jsonl")
 
@@ -27,12 +32,12 @@ def test_an_edit_shows_what_it_fixes_and_what_it_breaks(library, load):
         order = request.history[0]["content"].split()[-1].rstrip("?")
         return call("get_order", order_id=order) if "its id" in str(request.tools) else call("search_help", query=order)
 
-    cases = selection.with_finding(library, Filter(rule="loop"), Expectation("finding", "loop"), 30)
+    cases = selection.with_finding(library, Filter(rule="loop"), expect, 30)
     cases += selection.already_right(library, "default", Edits.from_json(CLEARER), cases, 20)
     with StrictServer(overeager) as server:
         done = run(library, proposal(library, server, cases))
-    assert Counter(pair.shift for pair in done.pairs.values()) == {"fixed": 10, "broken": 1}
-    assert done.judgement.verdict == "better" and done.token_change > 0
+    assert Counter(pair.shift for pair in done.pairs.values()) == {shift: 10, "broken": 1}
+    assert done.judgement.verdict == verdict and done.token_change > 0
 
 
 def test_an_edit_that_makes_calls_invalid_breaks_the_decisions_that_should_choose_as_recorded(library, load):
@@ -66,6 +71,6 @@ def test_a_shadow_replay_takes_the_latest_conversations_and_counts_invalid_calls
         done = run(
             library, proposal(library, server, selection.shadow(library, "default", 2), {}, "shadow", max_steps=9)
         )
-    tally = done.tallies["control"]
+    results = done.arms["control"]
     assert {request.history[0]["content"] for request in server.requests} == {"Is order A2 open?", "Is order A3 open?"}
-    assert (tally.met, tally.samples, tally.invalid_rate) == (1, 2, 0.5)
+    assert (results.met, results.samples, results.invalid_rate) == (1, 2, 0.5)

@@ -13,7 +13,7 @@ from studio.jobs.budget import CONCURRENCY, Spend
 from studio.jobs.calls import spend
 from studio.providers.clients import send
 from studio.replay.experiments import experiments
-from studio.replay.experiments.expectations import Expectation
+from studio.replay.playback.expectations import Expectation
 from tests.logs import says, user
 from tests.strict_server import Fault, Reply, StrictServer, call, say
 from tests.studio.replay.shop import (
@@ -29,7 +29,7 @@ from tests.studio.replay.shop import (
     until,
 )
 
-GET_ORDER = Expectation("tool", "get_order")
+GET_ORDER = Expectation.call("get_order")
 
 
 @pytest.fixture
@@ -45,39 +45,39 @@ def test_both_arms_are_sampled_afresh_and_interleaved(library, opened):
     edited = ["by its id" in request.tools["get_order"]["description"] for request in server.requests]
     assert edited == [False, True, True, False] * 3
     assert done.judgement.verdict == "better"
-    assert [tally.choices for tally in done.tallies.values()] == [{"search_help": 6}, {"get_order": 6}]
+    assert [results.choices for results in done.arms.values()] == [{"search_help": 6}, {"get_order": 6}]
 
 
 @pytest.mark.parametrize("wanted", ["get_order", "find_order"])
 def test_a_renamed_tool_is_wanted_by_either_name(library, opened, wanted):
     with StrictServer(lambda request: call(next(iter(request.tools)), order_id="A1")) as server:
         edits = {"tools": {"get_order": {"name": "find_order"}}}
-        done = replay(library, opened, server, edits=edits, expect=Expectation("tool", wanted))
-    assert [tally.met for tally in done.tallies.values()] == [1, 1]
+        done = replay(library, opened, server, edits=edits, expect=Expectation.call(wanted))
+    assert [results.met for results in done.arms.values()] == [1, 1]
 
 
 @pytest.mark.parametrize(
-    ("expect", "reply", "met"),
+    ("expect", "reply", "outcome"),
     [
-        (Expectation("none"), say("Hello."), True),
-        (Expectation("none"), call("get_order", order_id="A1"), False),
-        (Expectation("arguments", "get_order", {"order_id": "A1"}), call("get_order", order_id="A1", x=1), True),
-        (Expectation("arguments", "get_order", {"order_id": "1"}), call("get_order", order_id=1), False),
-        (Expectation("finding", "loop"), call("search_help", query="A1"), False),
-        (Expectation("finding", "loop"), call("get_order", order_id="A1"), True),
-        (Expectation("finding", "invalid-arguments"), call("get_order"), False),
+        (Expectation(no_call=True), say("Hello."), "met"),
+        (Expectation(no_call=True), call("get_order", order_id="A1"), "missed"),
+        (Expectation.call("get_order", {"order_id": "A1"}), call("get_order", order_id="A1", x=1), "met"),
+        (Expectation.call("get_order", {"order_id": "1"}), call("get_order", order_id=1), "missed"),
+        (Expectation(no_finding="loop"), call("search_help", query="A1"), "missed"),
+        (Expectation(no_finding="loop"), call("get_order", order_id="A1"), "unproven"),
+        (Expectation(no_finding="invalid-arguments"), call("get_order"), "missed"),
     ],
 )
-def test_wanted_outcomes(library, load, expect, reply, met):
+def test_wanted_outcomes(library, load, expect, reply, outcome):
     with StrictServer([reply]) as server:
         done = replay(library, load(looping())[0], server, step=4, expect=expect)
-    assert done.samples[0, "control", 0].met is met
+    assert done.samples[0, "control", 0].score.outcome == outcome
 
 
 @pytest.mark.parametrize(("step", "warned"), [(1, True), (4, False)])
 def test_a_finding_that_cannot_arise_yet_is_pointed_out_before_sending(library, load, step, warned):
     with StrictServer() as server:
-        proposal = proposal_for(library, load(looping())[0], server, step=step, expect=Expectation("finding", "loop"))
+        proposal = proposal_for(library, load(looping())[0], server, step=step, expect=Expectation(no_finding="loop"))
     assert any("control may pass as well" in change for change in proposal.warnings) is warned
 
 
@@ -92,11 +92,14 @@ def test_a_judge_does_not_see_the_edit_and_its_failure_is_no_wrong_choice(librar
         [say("Which order?"), say("PASS, it asks."), say("Which order?"), say("Hmm."), say("FAIL")]
     ) as server:
         proposal = proposal_for(
-            library, opened, server, edits={"system": "SECRET"}, expect=Expectation("rubric", "It asks.")
+            library, opened, server, edits={"system": "SECRET"}, expect=Expectation(rubric="It asks.")
         )
         done = run(library, proposal, concurrency=1)
         assert server.requests[1].body == server.requests[3].body
-        assert [(tally.met, tally.samples, tally.errors) for tally in done.tallies.values()] == [(1, 1, 0), (0, 0, 1)]
+        assert [(results.met, results.samples, results.errors) for results in done.arms.values()] == [
+            (1, 1, 0),
+            (0, 0, 1),
+        ]
         assert finish(library, done.row.id, retry_errors=True).samples[0, "edited", 0].met is False
     assert len(server.requests) == 5
 
@@ -111,8 +114,8 @@ def test_equal_answers_are_one_observation_only_at_temperature_zero(library, loa
 @pytest.mark.parametrize("status", [429, 529])
 def test_a_passing_overload_is_absorbed(library, opened, status):
     with StrictServer([Fault(status), Fault(status), call("get_order", order_id="A1")]) as server:
-        tally = replay(library, opened, server, expect=GET_ORDER).tallies["control"]
-    assert (tally.met, tally.errors, len(server.requests)) == (1, 0, 3)
+        results = replay(library, opened, server, expect=GET_ORDER).arms["control"]
+    assert (results.met, results.errors, len(server.requests)) == (1, 0, 3)
 
 
 @pytest.mark.parametrize(
@@ -142,9 +145,9 @@ def test_provider_errors_are_counted_apart_and_only_they_are_sent_again(library,
     with StrictServer([right, *[fault] * attempts, right]) as server:
         proposal = proposal_for(library, opened, server, expect=GET_ORDER, samples=3)
         done = run(library, proposal, concurrency=1)
-        tally = done.tallies["control"]
-        assert (tally.met, tally.samples, tally.errors, len(server.requests)) == (2, 2, 1, 2 + attempts)
-        assert finish(library, done.row.id, retry_errors=True).tallies["control"].met == 3
+        results = done.arms["control"]
+        assert (results.met, results.samples, results.errors, len(server.requests)) == (2, 2, 1, 2 + attempts)
+        assert finish(library, done.row.id, retry_errors=True).arms["control"].met == 3
     assert len(server.requests) == 3 + attempts
 
 
@@ -181,15 +184,16 @@ def responded(**fields):
 )
 def test_a_reply_that_the_model_did_not_end_is_paid_for_once_and_not_scored(library, opened, api, answer, words):
     with StrictServer([answer]) as server:
-        done = replay(library, opened, server, api=api, expect=Expectation("none"))
+        done = replay(library, opened, server, api=api, expect=Expectation(no_call=True))
     [error] = done.errors
-    assert words in error and (done.tallies["control"].samples, len(server.requests)) == (0, 1)
-    assert done.spent_at_most == done.spent and done.spent.usd == pytest.approx(0.00035)
+    assert words in error and (done.arms["control"].samples, len(server.requests)) == (0, 1)
+    assert done.bill.at_most == done.bill.known and done.bill.known.usd == pytest.approx(0.00035)
 
 
-def test_an_empty_reply_that_the_model_ended_is_its_choice(library, opened):
+def test_an_empty_reply_that_the_model_ended_is_its_choice_and_meets_nothing(library, opened):
     with StrictServer([claude([], "end_turn")]) as server:
-        assert replay(library, opened, server, api="anthropic", expect=Expectation("none")).tallies["control"].met == 1
+        control = replay(library, opened, server, api="anthropic", expect=Expectation(no_call=True)).arms["control"]
+    assert (control.samples, control.met) == (1, 0)
 
 
 def test_with_nothing_to_score_a_reply_that_was_cut_off_is_shown_as_such(opened, command):
@@ -201,7 +205,7 @@ def test_with_nothing_to_score_a_reply_that_was_cut_off_is_shown_as_such(opened,
 @pytest.mark.parametrize(("usage", "bill"), [((0, 16_000), "~$0.16"), ((64_000,), "~$0.16"), ((0, 0), "~$0.000")])
 def test_usage_that_is_partly_missing_is_used_as_far_as_it_goes_and_marked(library, opened, usage, bill):
     with StrictServer([chat({"content": "Hello."}, "stop", usage)]) as server:
-        assert replay(library, opened, server).bill.startswith(bill)
+        assert str(replay(library, opened, server).bill).startswith(bill)
 
 
 def test_a_call_with_no_bill_counts_against_the_cap_at_its_worst(library, opened):
@@ -209,7 +213,7 @@ def test_a_call_with_no_bill_counts_against_the_cap_at_its_worst(library, opened
         stopped = run(library, proposal_for(library, opened, server, samples=40, model="gpt-5"))
         assert finish(library, stopped.row.id, retry_errors=True).state == "stopped"
     assert [request.body["max_completion_tokens"] for request in server.requests] == [32_768] * 15
-    assert stopped.bill.startswith("at least $0") and stopped.bill.endswith("at most $4.92")
+    assert str(stopped.bill).startswith("at least $0") and str(stopped.bill).endswith("at most $4.92")
 
 
 def test_repeating_a_command_with_a_higher_cap_and_time_limit_sends_only_the_rest(library, opened, command):
@@ -235,7 +239,7 @@ def test_a_judge_reads_the_whole_history_and_answer_and_its_calls_are_announced(
     asked, answer = "Policy. " + "rule " * 5000, "word " * 600 + "REFUND"
     [opened] = load(log(user(asked), says("No.")))
     with StrictServer([say(answer), say("PASS")]) as server:
-        proposal = proposal_for(library, opened, server, expect=Expectation("rubric", "Refunds."))
+        proposal = proposal_for(library, opened, server, expect=Expectation(rubric="Refunds."))
         run(library, proposal)
     assert all(text in server.requests[1].history[-1]["content"] for text in (asked, answer))
     assert proposal.sentence.startswith("1 call, and 1 more to judge it,")
@@ -290,8 +294,8 @@ def writing(tokens):
 def test_long_replies_cannot_pass_the_cap_and_one_cut_for_its_sake_is_not_scored(library, opened, model, longest, cap):
     with StrictServer(lambda request: writing(longest if request.number else 5000)(request), delay=0.02) as server:
         stopped = run(library, proposal_for(library, opened, server, samples=20, model=model, cap=cap))
-    assert "cap" in stopped.why_stopped and stopped.spent.within(cap) and not server.refused
-    assert {sample.output_tokens for sample in stopped.tallies["control"].done} <= {5000, longest}
+    assert "cap" in stopped.why_stopped and stopped.bill.known.within(cap) and not server.refused
+    assert {sample.output_tokens for sample in stopped.arms["control"].done} <= {5000, longest}
     assert all("higher cap" in error for error in stopped.errors)
 
 
@@ -356,7 +360,7 @@ def test_a_cancel_keeps_the_calls_in_flight_and_withholds_the_verdict(library, o
     assert len(server.requests) == 40
 
 
-def test_a_killed_command_is_finished_by_repeating_it(library, opened, command):
+def test_after_a_kill_the_call_in_flight_counts_and_is_sent_again_only_on_request(library, opened, command):
     with StrictServer(lambda request: Reply("Hello.", delay=60 * (request.number == 5))) as server:
         arguments = ["replay", opened.row.id, "--from", "1", "--samples", "8", "--base-url", server.url(), "--yes"]
         with subprocess.Popen([sys.executable, "-m", "studio", *arguments, "--concurrency", "1"]) as process:
@@ -366,8 +370,14 @@ def test_a_killed_command_is_finished_by_repeating_it(library, opened, command):
             process.kill()
         killed = experiments.load(library, row.id)
         assert (killed.state, killed.finished) == ("stopped", 5)
-        output, _ = command(*arguments, "--json")
-    assert (output["id"], output["arms"]["control"]["samples"], len(server.requests)) == (row.id, 8, 9)
+        assert killed.bill.unconfirmed.usd > killed.bill.known.usd > 0
+        output, said = command(*arguments, "--json")
+        control = output["arms"]["control"]
+        assert (output["id"], control["samples"], control["errors"], len(server.requests)) == (row.id, 7, 1, 8)
+        assert "may have been billed" in said and "--retry-errors" in said
+        again, _ = command("resume", row.id, "--retry-errors", "--yes", "--json")
+    assert (again["arms"]["control"]["samples"], len(server.requests)) == (8, 9)
+    assert again["cost_at_most_usd"] - again["cost_usd"] == pytest.approx(killed.bill.unconfirmed.usd)
 
 
 def test_a_double_click_pays_once(library, opened, monkeypatch):

@@ -7,12 +7,12 @@ from hypothesis import strategies as some
 from scipy.stats import binomtest, fisher_exact
 
 from studio.analysis.statistics import fisher, holm, newcombe, sign_flip, wilson
-from studio.replay.experiments.verdicts import Pair, Tally, judge
-from studio.replay.playback.samples import Sample
+from studio.replay.experiments.verdicts import ArmResults, Pair, judge
+from studio.replay.playback.samples import Sample, Score
 
 
 def arm(met, of, **fields):
-    return Tally(Sample("done", met=n < met, **fields) for n in range(of))
+    return ArmResults(Sample("done", Score("met" if n < met else "missed"), **fields) for n in range(of))
 
 
 def test_known_values():

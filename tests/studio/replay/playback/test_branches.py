@@ -1,12 +1,14 @@
+from dataclasses import astuple
+
 import pytest
 
 from storage import listing, replays, tool_use
-from storage.replay_loans import EMPTIED
+from storage.replay_borrowing import ERASED
 from studio.analysis.explain.align import align, forks
 from studio.jobs.budget import Spend
 from studio.replay.experiments import experiments, selection
+from studio.replay.playback.entries import Result
 from studio.replay.playback.live_tools import LiveTools, Source
-from studio.replay.playback.loop import TYPED, answer_entry, loan_entry, order_entry
 from tests.logs import calls, result, says, user
 from tests.strict_server import Reply, StrictServer, call, say
 from tests.studio.replay.shop import cancellation, finish, log, looping, proposal_for, replay, run, tool
@@ -94,7 +96,7 @@ def test_no_recorded_user_turn_follows_a_departure(library, opened):
 
 def test_after_another_write_the_recording_no_longer_answers(library, opened):
     with StrictServer([call("cancel_order", order_id="B2"), READ]) as server:
-        waiting = answered(library, replay(library, opened, server, max_steps=5), answer_entry("done", TYPED))
+        waiting = answered(library, replay(library, opened, server, max_steps=5), Result("done", "typed"))
     assert waiting.state == "waiting" and "different writes" in waiting.samples[ONLY].ending
     assert heard(branch(library, waiting)) == [("done", "typed by you")]
     assert len(server.requests) == 2
@@ -157,7 +159,7 @@ def test_a_branch_lines_up_with_the_decision_that_it_replays_under_any_tool_name
 
 
 def test_a_miss_can_borrow_be_simulated_or_end(library, opened, load):
-    [lender] = load(cancellation("B2"), "other.json")
+    [other] = load(cancellation("B2"), "other.json")
     script = [
         call("get_order", order_id="B2"),
         call("search_help", query="x"),
@@ -166,12 +168,12 @@ def test_a_miss_can_borrow_be_simulated_or_end(library, opened, load):
     ]
     with StrictServer(script) as server:
         waiting = replay(library, opened, server, max_steps=9)
-        loans = selection.borrowable(library, "default", waiting.cases[0], *waiting.samples[ONLY].question[:2])
-        later = answered(library, waiting, loan_entry(loans[0]))
-        assert answered(library, waiting, loan_entry(loans[0])).samples == later.samples  # a repeated click
-        done = answered(library, answered(library, later, order_entry("simulate")), order_entry("stop"))
+        found = selection.borrowable(library, "default", waiting.cases[0], *astuple(waiting.samples[ONLY].question)[:2])
+        later = answered(library, waiting, Result.borrowed(found[0]))
+        assert answered(library, waiting, Result.borrowed(found[0])).samples == later.samples  # a repeated click
+        done = answered(library, answered(library, later, "simulate"), "stop")
     assert heard(branch(library, done)) == [
-        ("open", f"borrowed from {lender.row.id}"),
+        ("open", f"borrowed from {other.row.id}"),
         ("Made up.", "simulated by a model"),
     ]
     assert (done.state, len(server.requests), server.refused) == ("done", 4, [])
@@ -179,26 +181,26 @@ def test_a_miss_can_borrow_be_simulated_or_end(library, opened, load):
 
 @pytest.mark.parametrize("deleted_first", [False, True])
 def test_deleting_a_transcript_takes_its_text_from_the_samples_that_borrowed_it(library, opened, load, deleted_first):
-    [lender] = load(log(user("B2?"), calls("get_order", order_id="B2"), result("zebra"), says("So.")), "other.json")
+    [other] = load(log(user("B2?"), calls("get_order", order_id="B2"), result("zebra"), says("So.")), "other.json")
     with StrictServer([call("get_order", order_id="B2"), say("It says zebra.")]) as server:
         waiting = replay(library, opened, server, max_steps=9)
-        loan = selection.borrowable(library, "default", waiting.cases[0], *waiting.samples[ONLY].question[:2])[0]
+        chosen = selection.borrowable(
+            library, "default", waiting.cases[0], *astuple(waiting.samples[ONLY].question)[:2]
+        )[0]
         if deleted_first:
-            library.delete([lender.row.id])
-        spent = answered(library, waiting, loan_entry(loan)).spent
-    assert library.delete([lender.row.id])[0] == (0 if deleted_first else 2)  # with the branch
+            library.delete([other.row.id])
+        spent = answered(library, waiting, Result.borrowed(chosen)).bill.known
+    assert library.delete([other.row.id])[0] == (0 if deleted_first else 2)  # with the branch
     after = experiments.load(library, waiting.row.id)
-    assert (after.errors, after.spent) == ({EMPTIED: 1}, spent) and spent.usd > 0
-    assert {entry["kind"] for entry in replays.journal(library.db, after.row.id, ONLY)} == {"cost"}
+    assert (after.errors, after.bill.known) == ({ERASED: 1}, spent) and spent.usd > 0
+    assert replays.journal(library.db, after.row.id, ONLY) == []
     assert not listing.ids(library.db, listing.Filter(search="zebra", replays=True))
     assert b"zebra" not in library.db.path.read_bytes()
 
 
 def test_each_of_parallel_results_shows_its_origin(library, opened):
     with StrictServer([Reply(calls=[*READ.calls, ("search_help", {"query": "x"})]), say("Done.")]) as server:
-        done = answered(
-            library, replay(library, opened, server, api="anthropic", max_steps=3), answer_entry("no", TYPED)
-        )
+        done = answered(library, replay(library, opened, server, api="anthropic", max_steps=3), Result("no", "typed"))
     assert heard(branch(library, done))[0][1] == "get_order: from the recording; search_help: typed by you"
 
 
@@ -211,7 +213,7 @@ def test_a_live_write_waits_for_approval_and_runs_once(library, opened, tmp_path
     with StrictServer([call("get_order", order_id="B2"), call("cancel_order", order_id="B2"), say("Done.")]) as server:
         waiting = run(library, proposal_for(library, opened, server, max_steps=5, on_miss="live"), live=live)
         assert "approval" in waiting.samples[ONLY].ending and not (tmp_path / "writes").exists()
-        done = answered(library, waiting, order_entry("live"), live=live)
+        done = answered(library, waiting, "live", live=live)
     assert heard(branch(library, done)) == [("live B2", "from the live tool"), ("ok", "from the live tool")]
     assert (tmp_path / "writes").read_text() == "B2\n"
 

@@ -11,7 +11,7 @@ from studio.analysis.statistics import wilson
 from studio.providers import REPLAY_APIS
 from studio.replay.edits.model import Edits
 from studio.replay.experiments import selection
-from studio.replay.experiments.expectations import Expectation
+from studio.replay.playback.expectations import Expectation
 from studio.replay.suites import suites
 from tests.logs import lines, user
 from tests.paths import SAMPLES
@@ -38,13 +38,17 @@ def suite(tmp_path):
 def test_a_suite_is_scored_with_no_database(suite, command, db_path, tmp_path):
     with StrictServer(model) as server:
         base = ["test", suite, "--base-url", server.url(), "--model", "m", "--yes"]
-        output, _ = command(*base, "--json", "--min-accuracy", 0.75, "--junit", tmp_path / "junit.xml")
+        output, _ = command(*base, "--json", "--min-accuracy", 0.5, "--junit", tmp_path / "junit.xml")
         printed, refusal = command(*base, "--min-accuracy", 0.8, status=1)
-    assert (output["accuracy"], output["invalid_argument_rate"], len(output["cases"])) == (0.75, 0.5, 4)
+    assert (output["accuracy"], output["invalid_argument_rate"], len(output["cases"])) == (0.5, 0.5, 4)
     assert output["confusion"] == {"get_order": {"get_order": 2}, "search_help": {"none": 1}, "none": {"none": 1}}
     report = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
-    assert (report.get("tests"), report.get("failures"), len(report.findall("testcase/failure"))) == ("4", "1", 1)
-    assert "FAIL  line 2" in printed and "below the threshold" in refusal
+    assert (report.get("tests"), report.get("failures"), len(report.findall("testcase/failure"))) == ("4", "2", 2)
+    assert (
+        "FAIL  line 2" in printed
+        and "line 4: Its call to get_order is invalid" in printed
+        and "below the threshold" in refusal
+    )
     assert not db_path.exists()
 
 
@@ -55,7 +59,7 @@ def test_a_rename_keeps_the_labels_and_is_a_new_version(suite, command, tmp_path
         before, after = command(*base)[0], command(*base, "--edits", edits)[0]
     assert before["confusion"] == after["confusion"] and before["version"] != after["version"]
     assert "find_order" in server.requests[-1].tools
-    assert [each["arms"] for each in command("replays", "--json")[0]] == [{"edited": [3, 4]}, {"control": [3, 4]}]
+    assert [each["arms"] for each in command("replays", "--json")[0]] == [{"edited": [2, 4]}, {"control": [2, 4]}]
 
 
 def test_a_renamed_tool_that_is_wrongly_chosen_goes_by_the_name_in_the_suite(suite, command, tmp_path):
@@ -97,7 +101,7 @@ def test_a_saved_label_is_the_name_that_its_request_offers(library, load, applie
     [opened] = load(cancellation())
 
     def saved(wanted, edit):
-        cases = selection.named(library, [(opened.row.id, "d1")], Expectation("tool", wanted))
+        cases = selection.named(library, [(opened.row.id, "d1")], Expectation.call(wanted))
         return suites.lines_for(library, cases, Edits.from_json({"tools": {"get_order": edit}}), applied=applied)[0]
 
     assert saved("find_order", {"name": "find_order"})["expect"] == {"tool": label}
@@ -130,7 +134,7 @@ def test_equal_answers_to_different_cases_are_separate_observations_at_temperatu
 def test_a_provider_error_fails_the_gate_without_lowering_the_accuracy(suite, command):
     with StrictServer(lambda request: Fault(500) if "Refunds" in str(request.history) else model(request)) as server:
         output, said = command("test", suite, "--base-url", server.url(), "--model", "m", "--json", status=1)
-    assert (output["accuracy"], output["errors"]) == (1.0, 1) and "1 of 4 got no answer" in said
+    assert (output["accuracy"], output["errors"]) == (2 / 3, 1) and "1 of 4 got no answer" in said
 
 
 def test_a_key_is_not_spent_without_consent(suite, command, monkeypatch):

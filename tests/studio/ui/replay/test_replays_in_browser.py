@@ -43,9 +43,15 @@ def test_a_finding_becomes_a_proven_edit_and_a_test(page, server, library, load,
         expect(page.get_by_text("40 calls to gpt-4o")).to_be_visible()
         settled(page)
         send.dblclick()
-        expect(page.get_by_text("20 of 20 times with the edit and 0 of 20 without")).to_be_visible()
+        expect(page.get_by_text("unproven 20 times with it and 0 without")).to_be_visible()
         settled(page)
         assert len(provider.requests) == 40
+        page.get_by_role("button", name="State the wanted call").click()
+        expect(page.get_by_role("combobox", name="Wanted tool")).to_be_visible()
+        settled(page)
+        send.click()
+        expect(page.get_by_text("20 of 20 times with the edit and 0 of 20 without")).to_be_visible()
+        settled(page)
 
         choose(page, "Wanted outcome", "None")
         expect(page.get_by_text("2 calls to gpt-4o")).to_be_visible()
@@ -70,7 +76,12 @@ def test_a_finding_becomes_a_proven_edit_and_a_test(page, server, library, load,
         page.goto(f"{server.url}/replays")
         page.get_by_role("row").filter(has_text="better").get_by_role("link").click()
         page.get_by_role("button", name="Save as a test").click()
+        expect(page.get_by_text("Fails, as it should")).to_be_visible()
+        expect(page.get_by_text("Passes, as it should")).to_be_visible()
+        settled(page)
+        page.get_by_label("Name of the test").fill("orders")  # with no Enter
         page.get_by_role("button", name="Save 1 case").click()
+        expect(page.get_by_role("heading", name="orders")).to_be_visible()
         expect(page.get_by_text("1 call to gpt-4o")).to_be_visible()
         settled(page)
         with page.expect_download() as download:

@@ -63,7 +63,7 @@ def test_a_review_cause_is_tried_with_decisions_that_were_right(library, load, p
     edit_sets.save(library.db, bad.row, "clearer", Edits.from_json(CLEARER))
     app = opened_at(make="experiment", decisions=f"{bad.row.id}:d1,{bad.row.id}:d2", label="<b>Wrong tool</b>")
     assert "needs a rubric" in text_of(app)
-    app.selectbox("across_review_kind").select("tool").run().selectbox("across_review_tool").select("get_order").run()
+    app.selectbox("form_outcome").select("tool").run().selectbox("form_tool0").select("get_order").run()
     assert "2 decisions, and 1 that was right" in text_of(app) and not provider.requests
     press(app, "Send")
     assert "the edit fixed 3, broke 0" in text_of(opened_at(id=finished(library), case="1"))
@@ -73,7 +73,7 @@ def test_a_review_cause_is_tried_with_decisions_that_were_right(library, load, p
 def test_a_click_that_also_changes_the_request_sends_nothing_and_says_so(library, load, provider):
     load(looping())
     app = opened_at(make="shadow")
-    app.number_input("shadow_samples_1").set_value(3)
+    app.number_input("form_samples1").set_value(3)
     assert "Nothing was sent" in text_of(press(app, "Send")) and not replays.experiments(library.db, "default")
     press(app, "Send")
     assert experiments.load(library, finished(library)).planned == 3
@@ -94,7 +94,7 @@ def test_an_interrupted_job_resumes_and_failed_samples_are_sent_again(library, l
 def test_a_review_cause_is_not_saved_as_a_test_until_it_is_labelled(load, provider):
     [bad] = load(looping())
     app = opened_at(make="suite", decisions=f"{bad.row.id}:d2", label="Wrong tool")
-    assert "Say which tool" in text_of(app) and app.selectbox[0].value == "Wrong tool"
+    assert "no wanted outcome yet" in text_of(app) and app.text_input[0].value == "Wrong tool"
     assert [(button.label, button.disabled) for button in app.button] == [("Save 0 cases", True)]
 
 

@@ -14,7 +14,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True, slots=True)
-class Score:
+class CaseScore:
     name: str
     expected: str | None
     chosen: str | None  # by the suite's name for it, if the edit renames it
@@ -22,11 +22,13 @@ class Score:
     answer: str
     problems: list[str]
     error: str | None
+    reason: str  # why it failed
 
 
 class Scores:
     def __init__(self, results: Experiment) -> None:
-        self.tally, self.scores = results.tallies[results.design.arms[0]], []
+        self.totals, self.scores = results.arms[results.design.arms[0]], []
+        self._choices: dict[str, Counter[str]] = defaultdict(Counter)
         for key in sorted(results.sample_keys()):
             case, sample = results.cases[key[0]], results.samples.get(key, Sample())
             expected = case.expect.tool if case.expect else None
@@ -34,33 +36,34 @@ class Scores:
             error = None if sample.state == "done" else sample.ending or "It was not sent."
             # A label may be a tool's new name, unless that name was another tool's.
             by_new_name = sample.choice == expected and expected not in results.design.edits.tools
-            chosen = expected if sample.met or by_new_name else sample.recorded_choice
+            chosen = expected if (sample.met and expected) or by_new_name else sample.recorded_choice
+            reason = sample.score.reason if sample.score and not sample.met else ""
             self.scores.append(
-                Score(name, expected, None if error else chosen, sample.met, sample.answer, sample.problems, error)
+                CaseScore(
+                    name, expected, None if error else chosen, sample.met, sample.answer, sample.problems, error, reason
+                )
             )
+            if not error and case.expect and (case.expect.calls or case.expect.no_call):
+                self._choices[expected or NO_TOOL][chosen or NO_TOOL] += 1
 
     @property
     def accuracy(self) -> float | None:
-        return float(self.tally.rate) if self.tally.samples else None
+        return float(self.totals.rate) if self.totals.samples else None
 
     @property
     def unanswered(self) -> int:
-        return len(self.scores) - self.tally.samples
+        return len(self.scores) - self.totals.samples
 
     @property
     def confusion(self) -> dict[str, dict[str, int]]:
-        """Counts by the expected tool, then by the chosen one."""
-        matrix: dict[str, Counter[str]] = defaultdict(Counter)
-        for score in self.scores:
-            if not score.error:
-                matrix[score.expected or NO_TOOL][score.chosen or NO_TOOL] += 1
-        return {expected: dict(row) for expected, row in matrix.items()}
+        """Counts by the expected tool, then by the chosen one, of the cases that state a choice."""
+        return {expected: dict(row) for expected, row in self._choices.items()}
 
     def to_json(self) -> JsonObject:
         return {
             "accuracy": self.accuracy,
-            "interval": self.tally.interval,
-            "invalid_argument_rate": self.tally.invalid_rate,
+            "interval": self.totals.interval,
+            "invalid_argument_rate": self.totals.invalid_rate,
             "confusion": self.confusion,
             "errors": self.unanswered,
             "cases": [asdict(score) for score in self.scores],
@@ -72,7 +75,7 @@ class Scores:
                 parent, tag, {k: _NOT_XML.sub("\ufffd", str(v)) for k, v in attributes.items()}
             )
 
-        root, failures = ElementTree.Element("testsuites"), self.tally.samples - self.tally.met
+        root, failures = ElementTree.Element("testsuites"), self.totals.samples - self.totals.met
         parent = element(
             root, "testsuite", name=suite, tests=len(self.scores), failures=failures, errors=self.unanswered
         )
@@ -81,7 +84,6 @@ class Scores:
             if score.error:
                 element(case, "error", message=score.error)
             elif not score.passed:
-                wanted = "other arguments" if score.expected == score.chosen else score.expected or "no tool"
-                element(case, "failure", message=f"Expected {wanted}, got: {score.answer}")
+                element(case, "failure", message=f"{score.reason} It answered: {score.answer}")
         ElementTree.indent(root)
         return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))

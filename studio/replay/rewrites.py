@@ -1,10 +1,13 @@
 """Asks a model to propose a rewrite of a tool. What it proposes is unproven until it is replayed."""
 
 import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
-from importers.values import as_dict, dig
+from importers.values import as_dict
 from storage import replays
 from storage.model import Decision, Finding, JsonObject, StudioError, ToolSpec, to_json
 from storage.sqlite.database import Database
@@ -16,10 +19,12 @@ from studio.jobs import calls
 from studio.jobs.budget import Spend
 from studio.providers import clients
 from studio.providers.endpoints import Endpoint
-from studio.replay.edits.model import Edits, ToolEdit
+from studio.replay.edits.model import ToolEdit
+from studio.replay.experiments.design import DESIGN
 from studio.replay.playback import prompts
+from studio.replay.playback.samples import SAMPLE
 
-_QUOTED_MESSAGES, _NEIGHBOURS, _RECENT_REPLAYS = 12, 40, 200
+_QUOTED_MESSAGES, _NEIGHBOURS, _RECENT_REPLAYS, _TRIED_OBJECTS = 12, 40, 200, 50
 _TASK = """\
 You improve the definition of one tool, so that an agent that sees only its tools and the conversation uses it well.
 Say what the tool does, when to use it, when to prefer another, and the format of each parameter. Be brief.
@@ -65,13 +70,10 @@ def prepare(
 def draft(prepared: DraftRequest) -> ToolEdit:
     api = prepared.endpoint.api
     assert api
-    entry = {"response": clients.send(prepared.endpoint, prepared.request)}
-    text = "\n".join(message.text for message in calls.messages_in(api, entry))
-    try:
-        proposal = as_dict(json.JSONDecoder().raw_decode(text, text.index("{"))[0])
-    except (ValueError, RecursionError):
-        proposal = {}
-    name, description, parameters = (proposal.get(key) for key in ("name", "description", "parameters"))
+    text = calls.ModelReply(clients.send(prepared.endpoint, prepared.request)).text(api)
+    proposal = _definition_in(text)
+    name, description = proposal.get("name"), proposal.get("description")
+    parameters = next((proposal[key] for key in ("parameters", "input_schema", "inputSchema") if key in proposal), None)
     if not isinstance(description, str):
         raise StudioError(f"The model did not answer with a definition. Try a stronger one. It said: {text[:200]}")
     edit = ToolEdit(
@@ -86,11 +88,21 @@ def draft(prepared: DraftRequest) -> ToolEdit:
     return edit
 
 
+def _definition_in(text: str) -> JsonObject:
+    """The first object with a description, whatever prose, list or wrapper a model has put around it."""
+    for opening in islice(re.finditer(r'\{\s*"', text), _TRIED_OBJECTS):
+        with suppress(ValueError, RecursionError):
+            found = json.JSONDecoder().raw_decode(text, opening.start())[0]
+            # A parameter has a description too, and a type, but no name.
+            if isinstance(found.get("description"), str) and ("name" in found or "type" not in found):
+                return as_dict(found)
+    return {}
+
+
 def replayed(db: Database, project: str, name: str, edit: ToolEdit) -> bool:
     """Whether a recent replay has had an answer to this very edit."""
-    wanted = Edits(tools={name: edit}).to_json()["tools"][name]
     return any(
-        dig(row.design, "edits", "tools", name) == wanted
-        and any(arm == "edited" and done.get("steps") for (_, arm, _), done in replays.summaries(db, row.id).items())
+        DESIGN.load(row.design).edits.tools.get(name) == edit
+        and any(arm == "edited" and SAMPLE.load(s).steps for (_, arm, _), s in replays.summaries(db, row.id).items())
         for row in replays.experiments(db, project, _RECENT_REPLAYS)
     )

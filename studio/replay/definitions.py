@@ -1,0 +1,18 @@
+"""Edited tools in the form that goes into the user's code."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from importers import wire
+from storage.model import Api, JsonObject, ToolSpec
+from studio.replay.planning.schemas import standard_schema
+
+
+def definitions(tools: Iterable[ToolSpec], recorded: Api, api: Api) -> list[JsonObject]:
+    """The value of `tools` in a request to `api`. Tools that only a provider can define are left out."""
+    functions = [tool for tool in tools if tool.kind == "function"]
+    if recorded != api and wire.WIRES[recorded].TOOL_RULES.own_schema_dialect:
+        functions = [replace(tool, parameters=standard_schema(tool.parameters)) for tool in functions]
+    request = wire.WIRES[api].with_tools({}, functions)
+    entries: list[JsonObject] = request.get("toolConfig", request)["tools"]
+    return entries

@@ -1,0 +1,174 @@
+"""Saving decisions, or a file of labelled requests, as a test."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import streamlit as st
+
+from importers.files import from_bytes
+from importers.reading import read_tools
+from storage import listing, replays
+from storage.model import JsonObject, Message, StudioError, Supplied
+from studio.analysis.run import Run
+from studio.replay.edits.model import Edits
+from studio.replay.experiments import selection
+from studio.replay.experiments.results import Experiment
+from studio.replay.playback.cases import Case, runs_of
+from studio.replay.playback.expectations import Expectation
+from studio.replay.playback.samples import Score
+from studio.replay.suites import candidates, suites
+from studio.replay.suites.candidates import Candidate, GoodAnswers
+from studio.text import figures
+from studio.ui import links, markup
+from studio.ui.replay import fields, outcome_form, run_across, run_form
+from studio.ui.session import library, project
+from studio.ui.text import literal, plain
+
+_NAMED = 5
+
+
+def page() -> None:
+    earlier, linked = run_across.origin(), run_across.linked_decisions()
+    run_form.heading("Save as a test" if earlier or linked else "Load labelled requests")
+    kept = fields.in_address("test").kept("name", st.query_params.get("label") or "tool-choice")
+    name = st.text_input("Name of the test", width=420, **kept).strip()
+    known = replays.suites(library().db, project())
+    if name in known:
+        st.caption(f"This adds to the saved test of that name, which has {figures.count(known[name], 'case')}.")
+    else:
+        others = f" To add to a saved one, type its name: {', '.join(list(known)[:_NAMED])}." if known else ""
+        st.caption(literal(f"This starts a new test.{others}"))
+    if earlier or linked:
+        _from_decisions(name, earlier, linked)
+    else:
+        _from_file(name)
+
+
+def _suggestions(
+    earlier: Experiment | None, linked: list[tuple[str, str]]
+) -> list[tuple[Case, Run, GoodAnswers | None]]:
+    if not earlier:
+        cases = [replace(case, expect=None) for case in selection.named(library(), linked, None)]
+        return [(case, run, None) for case, run in zip(cases, runs_of(library(), cases), strict=True)]
+    found = []
+    for (at, case), run in zip(earlier.cases.items(), runs_of(library(), [*earlier.cases.values()]), strict=True):
+        good = candidates.good_answers(library(), earlier, at, run)
+        found.append((replace(case, expect=candidates.suggested(case, run, good)), run, good))
+    return found
+
+
+def _from_decisions(name: str, earlier: Experiment | None, linked: list[tuple[str, str]]) -> None:
+    source = (earlier and (earlier.row.id, earlier.finished), linked)
+    suggested = run_across.remembered("suggestions", source, lambda: _suggestions(earlier, linked))
+    edits = earlier.design.edits if earlier else Edits()
+    offered = {tool for case, run, _ in suggested for tool in run.setup(case.decision_in(run)).by_name}
+    cases = _as_stated([case for case, _, _ in suggested], sorted({*offered, *edits.tools}))
+    applied = bool(edits) and st.checkbox("Save the requests with the edit applied", True)
+    settings = library().analyst(project()).settings
+
+    def try_all() -> list[Candidate]:
+        return [
+            candidates.tried(case, run, edits, applied, good, settings)
+            for case, (_, run, good) in zip(cases, suggested, strict=True)
+        ]
+
+    tried = run_across.remembered("candidates", (source, cases, applied, settings), try_all)
+    rows = [_row(each, run, good) for each, (_, run, good) in zip(tried, suggested, strict=True)]
+    header = ["Decision", "Wanted", "The recorded answer", "A good answer from the replay"]
+    markup.table(header, rows[markup.page_of(len(rows), "candidates")], style="even")
+    if left_out := sum(not each.can_pass for each in tried):
+        st.caption(
+            f"Left out: {figures.count(left_out, 'case')} with no wanted outcome, or that the good answer fails."
+        )
+    chosen = [each for each in tried if each.can_pass]
+    if lenient := sum(each.lets_the_recording_pass for each in chosen):
+        label = f"Also save {figures.count(lenient, 'case')} that the recorded answer passes, as it was right"
+        if not st.checkbox(label):
+            chosen = [each for each in chosen if not each.lets_the_recording_pass]
+    _save(name, [each.line for each in chosen if each.line], [each.case for each in chosen])
+
+
+def _as_stated(cases: list[Case], tools: Sequence[str]) -> list[Case]:
+    """Each case keeps its suggested outcome until the user states another, for it or for all that were not right."""
+    stated: dict[str, Expectation | None] = st.session_state.setdefault(f"stated {[c.name for c in cases]}", {})
+    with st.container(width=720, gap="xsmall"):
+        at = (
+            0
+            if len(cases) == 1
+            else st.selectbox(
+                "State the wanted outcome of",
+                range(len(cases)),
+                None,
+                lambda at: plain(cases[at].name),
+                placeholder="All the decisions",
+            )
+        )
+        shown = None if at is None else cases[at].expect
+        scope = "all" if at is None else f"case{at}"
+        form = fields.in_address(scope, {} if at is None else outcome_form.values_for(shown))
+        expect = outcome_form.wanted_outcome(form, tools, "As suggested below")
+        if scope in st.query_params:
+            stated[scope] = expect
+        else:
+            stated.pop(scope, None)
+
+    def restated(at: int, case: Case) -> Case:
+        if not (new := stated.get(f"case{at}") or (None if case.was_right else stated.get("all"))):
+            return case
+        return replace(case, expect=replace(new, no_finding=new.no_finding or (case.expect or new).no_finding))
+
+    return [restated(at, case) for at, case in enumerate(cases)]
+
+
+def _row(tried: Candidate, run: Run, good: GoodAnswers | None) -> list[object]:
+    case = tried.case
+    name = markup.stack(markup.text(case.name), markup.text(run.title, "quiet"))
+    recorded = _answer(run.messages[slice(*case.decision_in(run).reply)])
+    if tried.line is None:
+        return [name, markup.text(tried.refusal, "quiet"), recorded, _answer(good.replies[0]) if good else ""]
+    if tried.recorded:
+        before = _result(tried.recorded, should_pass=case.was_right)
+    else:
+        before = markup.text("Only the judge can tell, when the test runs.", "quiet")
+    after = markup.text("There is none to try.", "quiet")
+    if good and tried.good:
+        unproven = markup.text("" if good.proven else "The replay did not prove it right: check it.", "quiet")
+        after = markup.stack(_result(tried.good, should_pass=True), _answer(good.replies[0]), unproven)
+    return [name, markup.text(f"It {case.expect}."), markup.stack(before, recorded), after]
+
+
+def _result(score: Score, should_pass: bool) -> markup.Markup:
+    passes = score.outcome == "met"
+    words = f"{'Passes' if passes else 'Fails'}, {'as it should' if passes == should_pass else 'and should not'}"
+    reason = markup.text("" if passes else score.reason, "quiet")
+    return markup.stack(markup.text(words, "good" if passes == should_pass else "bad"), reason)
+
+
+def _answer(messages: Sequence[Message]) -> markup.Markup:
+    calls = [f"{call.name}({call.arguments})" for message in messages for call in message.calls]
+    return markup.text("; ".join(calls) or "\n".join(message.text for message in messages), "code")
+
+
+def _from_file(name: str) -> None:
+    left, right = st.columns(2, gap="large")
+    upload = left.file_uploader("CSV with the columns request and expected_tool (empty for none), or JSON Lines")
+    definitions = right.file_uploader("Tool definitions, if the requests have none")
+    supplied, latest = Supplied(), listing.ids(library().db, listing.Filter(project(), min_decisions=1))[-1:]
+    if definitions:
+        supplied = Supplied(read_tools(from_bytes(definitions.name, definitions.getvalue())))
+    elif latest and right.checkbox("Or use the tools and system prompt of the latest transcript"):
+        run = library().open(latest[0]).run
+        supplied = Supplied(run.setup(run.decisions[-1]).tools, run.main_prompt(run.decisions[-1]) or None)
+    if upload:
+        _save(name, suites.read(from_bytes(upload.name, upload.getvalue()), supplied), [])
+
+
+def _save(name: str, lines: list[JsonObject], cases: list[Case]) -> None:
+    replaced = suites.replaced_by(library(), project(), name, lines, cases)
+    label = f"Replace {figures.count(len(replaced), 'case')} that {name} already has: {'; '.join(replaced[:_NAMED])}"
+    agreed = not replaced or st.checkbox(literal(label))
+    if st.button(f"Save {figures.count(len(lines), 'case')}", "save_suite", type="primary", disabled=not lines):
+        if not agreed:
+            raise StudioError("Nothing was saved. Choose another name, or tick the box to replace what is there.")
+        suites.save(library(), project(), name, lines, cases)
+        links.go("replays", suite=name)
