@@ -13,7 +13,7 @@ from importers.sources.tool_definitions import specs_in
 from storage import findings, migrations, review
 from storage.listing import Filter
 from storage.model import Supplied
-from storage.tables.review import FixRow, ResolutionRow
+from storage.tables.review import FixRow, Judgement
 from studio.analysis.costs.prices import Rates
 from studio.analysis.settings import AnalysisSettings
 from studio.intake.ingest import import_files
@@ -83,9 +83,9 @@ def add_review(library, chat, anthropic):
         {anthropic},Ben,pass"""
     sheet.load(library, session, labels)
     cause = session.causes.named("confusable tools").pk
-    resolution = ResolutionRow(review=session.row.id, transcript=chat, verdict="fail", cause=cause, note="Agreed.")
-    review.save_labels(library.db, [], [resolution])
-    review.save_fix(library.db, FixRow(review=session.row.id, cause=cause, owner="Ana", status="in progress"))
+    resolution = Judgement(verdict="fail", cause=cause, note="Agreed.")
+    review.resolve(library.db, session.row.id, chat, resolution)
+    review.add_fix(library.db, FixRow(review=session.row.id, cause=cause, owner="Ana", status="in progress"))
 
 
 def main():

@@ -1,5 +1,6 @@
 """Lists of transcripts: filtered, sorted and paged in SQL."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ from sqlalchemy import ColumnElement, String, cast
 from sqlmodel import Session, and_, case, col, exists, func, or_, select
 
 from storage import findings, tool_use
+from storage.model import storable
 from storage.sqlite import search
 from storage.sqlite.database import Database
 from storage.tables.results import FindingRow
@@ -24,14 +26,16 @@ class Filter:
     search: str = ""
     outcome: str | None = None
     rule: str | None = None  # or ANY_FINDING, for any warning or error
-    tool: str | None = None  # with `rule`, the tool of the finding
+    tool: str | None = None  # one that the run called
     model: str | None = None
-    task: str | None = None
+    task: str | None = None  # whole, or one part of a name such as `airline/9`
     field: tuple[str, str] | None = None  # a metadata key and its value
     min_decisions: int = 0
     min_cost: float = 0.0
     ids: tuple[str, ...] | None = None
     replays: bool = False  # whether replay branches are listed too
+    file: str | None = None
+    metadata: str = ""  # text in any key or value
 
 
 def conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
@@ -49,13 +53,18 @@ def conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
     if wanted.rule:
         kind = FindingRow.severity != "note" if wanted.rule == ANY_FINDING else FindingRow.rule == wanted.rule
         hits = select(FindingRow.transcript).where(kind, findings.is_active(wanted.project))
-        found.append(col(row.pk).in_(hits.where(FindingRow.tool == wanted.tool) if wanted.tool else hits))
-    elif wanted.tool:
+        found.append(col(row.pk).in_(hits))
+    if wanted.tool:
         found.append(tool_use.calls_tool(wanted.tool))
     if wanted.model:
         found.append(col(row.model) == wanted.model)
     if wanted.task:
-        found.append(col(row.task) == wanted.task)
+        parts = func.printf("/%s/", func.replace(row.task, " (", "/"))
+        found.append(or_(col(row.task) == wanted.task, func.instr(parts, storable(f"/{wanted.task}/")) > 0))
+    if wanted.file:
+        found.append(col(row.file) == wanted.file)
+    if wanted.metadata.strip():
+        found.append(col(row.pk).in_(search.one_of(search.in_metadata(session, wanted.project, wanted.metadata))))
     if wanted.field:
         key, value = wanted.field
         each = func.json_each(row.fields).table_valued("key", "value", "type")
@@ -124,6 +133,18 @@ def first_project(db: Database) -> str:
 def models(db: Database, project: str) -> list[str]:
     with db.read() as session:
         return sorted(filter(None, session.exec(select(TranscriptRow.model).distinct().filter_by(project=project))))
+
+
+def files(db: Database, project: str) -> list[str]:
+    query = select(TranscriptRow.file).distinct().filter_by(project=project, origin_id=None)
+    with db.read() as session:
+        return sorted(session.exec(query))
+
+
+def count_replays(db: Database, transcript_ids: Iterable[str]) -> int:
+    with db.read() as session:
+        made_from = col(TranscriptRow.origin_id).in_(search.one_of(transcript_ids))
+        return session.exec(select(func.count()).where(made_from)).one()
 
 
 def is_empty(db: Database, project: str) -> bool:

@@ -2,8 +2,8 @@
 
 import secrets
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -11,12 +11,22 @@ from typing import NamedTuple, TypeAlias
 from sqlmodel import Session, case, col, delete, func, select, update
 
 from storage import findings, listing, review_causes
+from storage.changes import Change
 from storage.model import StudioError
 from storage.review_causes import Causes, folded
 from storage.sqlite.database import Database, insert_all
 from storage.sqlite.search import one_of
 from storage.tables.results import FindingRow
-from storage.tables.review import AssignmentRow, FixRow, ItemRow, LabelRow, ResolutionRow, ReviewerRow, ReviewRow
+from storage.tables.review import (
+    AssignmentRow,
+    FixRow,
+    ItemRow,
+    Judgement,
+    LabelRow,
+    ResolutionRow,
+    ReviewerRow,
+    ReviewRow,
+)
 from storage.tables.transcripts import TranscriptRow
 from storage.transcripts import NotFound
 
@@ -42,6 +52,7 @@ class Review:
     resolutions: dict[str, ResolutionRow]
     causes: Causes
     fixes: dict[int, FixRow]
+    handed_out: frozenset[Assignment] = frozenset()
 
     @cached_property
     def answers(self) -> dict[str, list[LabelRow]]:
@@ -54,6 +65,10 @@ class Review:
 
     def is_done(self, assignment: Assignment) -> bool:
         return assignment in self.labels and self.labels[assignment].state == "done"
+
+    def label(self, assignment: Assignment) -> LabelRow:
+        """Blank if it has not been begun."""
+        return self.labels.get(assignment) or LabelRow(reviewer=assignment[0], transcript=assignment[1])
 
     def queue(self, reviewer: str) -> list[str]:
         return [transcript for transcript in self.items if (reviewer, transcript) in self.dealt]
@@ -85,6 +100,18 @@ def candidates(db: Database, wanted: listing.Filter, since: ReviewRow | None) ->
         query = select(TranscriptRow.id, TranscriptRow.outcome, gravest.scalar_subquery())
         query = query.where(TranscriptRow.pk > (since.last_imported if since else 0))
         return [Candidate(*found) for found in session.exec(query.where(*listing.conditions(session, wanted)))]
+
+
+def outcomes(db: Database, project: str) -> Counter[str | None]:
+    """How many of a project's transcripts have each outcome."""
+    query = select(TranscriptRow.outcome, func.count()).group_by(TranscriptRow.outcome)
+    with db.read() as session:
+        return Counter(dict(session.exec(query.where(*listing.conditions(session, listing.Filter(project)))).all()))
+
+
+def count_labels(db: Database, transcripts: Iterable[str]) -> int:
+    with db.read() as session:
+        return session.exec(select(func.count()).where(col(LabelRow.transcript).in_(one_of(transcripts)))).one()
 
 
 def sessions(db: Database, project: str | None = None) -> list[ReviewRow]:
@@ -119,19 +146,19 @@ def _load(session: Session, review_id: str) -> Review:
     items = session.exec(select(ItemRow).filter_by(review=row.id).order_by(col(ItemRow.position)))
     people = session.exec(select(ReviewerRow).filter_by(review=row.id).order_by(col(ReviewerRow.position)))
     reviewers = {reviewer.id: reviewer for reviewer in people}
-    assignments = select(AssignmentRow.reviewer, AssignmentRow.transcript).where(
-        col(AssignmentRow.reviewer).in_(reviewers)
-    )
+    dealt = select(AssignmentRow.reviewer, AssignmentRow.transcript, AssignmentRow.handed_out)
+    assignments = session.exec(dealt.where(col(AssignmentRow.reviewer).in_(reviewers))).all()
     labels = session.exec(select(LabelRow).where(col(LabelRow.reviewer).in_(reviewers)))
     return Review(
         row,
         {item.transcript: item for item in items},
         reviewers,
-        {(reviewer, transcript) for reviewer, transcript in session.exec(assignments)},
+        {(reviewer, transcript) for reviewer, transcript, _ in assignments},
         {(label.reviewer, label.transcript): label for label in labels},
         {found.transcript: found for found in session.exec(select(ResolutionRow).filter_by(review=row.id))},
         review_causes.read(session, row.project),
         {fix.cause: fix for fix in session.exec(select(FixRow).filter_by(review=row.id))},
+        frozenset((reviewer, transcript) for reviewer, transcript, handed_out in assignments if handed_out),
     )
 
 
@@ -169,12 +196,21 @@ def _regroup(session: Session, review_id: str, away: dict[str, bool], deal: Deal
         reviewer.away = is_away
     session.flush()
     session.exec(delete(AssignmentRow).where(col(AssignmentRow.reviewer).in_(review.reviewers)))
-    _assign(session, deal(review))
+    dealt = deal(review)
+    _assign(session, dealt & review.handed_out, handed_out=True)
+    _assign(session, dealt - review.handed_out)
     return _load(session, review_id)
 
 
-def _assign(session: Session, assignments: Iterable[Assignment]) -> None:
-    insert_all(session, AssignmentRow, [{"reviewer": reviewer, "transcript": id} for reviewer, id in assignments])
+def _assign(session: Session, assignments: Iterable[Assignment], *, handed_out: bool = False) -> None:
+    rows = [{"reviewer": reviewer, "transcript": id, "handed_out": handed_out} for reviewer, id in assignments]
+    insert_all(session, AssignmentRow, rows)
+
+
+def hand_out(db: Database, reviewer_id: str, transcripts: Iterable[str]) -> None:
+    own = update(AssignmentRow).filter_by(reviewer=reviewer_id)
+    with db.write() as session:
+        session.exec(own.where(col(AssignmentRow.transcript).in_(one_of(transcripts))).values(handed_out=True))
 
 
 def remove(db: Database, review_id: str) -> None:
@@ -208,30 +244,39 @@ def label(db: Database, assignment: Assignment) -> LabelRow | None:
         return session.get(LabelRow, assignment)
 
 
-def save_labels(db: Database, labels: Iterable[LabelRow], resolutions: Iterable[ResolutionRow] = ()) -> None:
-    """All or none. A label replaces the stored one only if its serial is higher."""
-    sent = {(new.reviewer, new.transcript): new for new in labels}
-    reviewers, transcripts = {assignment[0] for assignment in sent}, {assignment[1] for assignment in sent}
+def change_labels(
+    db: Database, review_id: str, labels: Mapping[Assignment, Change], resolutions: Mapping[str, Change] | None = None
+) -> None:
+    """All or none. `resolutions` are by transcript."""
+    reviewers, transcripts = {reviewer for reviewer, _ in labels}, {transcript for _, transcript in labels}
     earlier = select(LabelRow).where(
         col(LabelRow.reviewer).in_(one_of(reviewers)), col(LabelRow.transcript).in_(one_of(transcripts))
     )
     with db.write() as session:
         known = {(row.reviewer, row.transcript): row for row in session.exec(earlier)}
-        still_open = _in_session(session, reviewers, transcripts)  # a transcript may have been deleted meanwhile
-        assignments = [assignment for assignment in sent if assignment in still_open]
-        for assignment in assignments:
-            new, stored = sent[assignment], known.get(assignment)
-            if stored and stored.serial >= new.serial:
-                continue
-            stored = stored or LabelRow(reviewer=new.reviewer, transcript=new.transcript)
-            stored.sqlmodel_update(new.answers() | {"state": new.state, "serial": new.serial})
-            if new.state == "done" and stored.answered_at is None:
+        # A transcript may have been deleted meanwhile.
+        assignments = _in_session(session, reviewers, transcripts) & labels.keys()
+        for reviewer, transcript in assignments:
+            change = labels[reviewer, transcript]
+            stored = known.get((reviewer, transcript)) or LabelRow(reviewer=reviewer, transcript=transcript)
+            change.apply(stored, "The label")
+            if "cause" in change.new:
+                stored.own_cause = None
+            if stored.state == "done" and stored.answered_at is None:
                 stored.answered_at = time.time()
             session.add(stored)
         _assign(session, assignments)
-        for resolution in resolutions:
-            if session.get(ItemRow, (resolution.review, resolution.transcript)):
-                session.merge(resolution)
+        for transcript, change in (resolutions or {}).items():
+            if session.get(ItemRow, (review_id, transcript)):
+                resolution = session.get(ResolutionRow, (review_id, transcript))
+                resolution = resolution or ResolutionRow(review=review_id, transcript=transcript)
+                change.apply(resolution, "The resolution")
+                session.add(resolution)
+
+
+def resolve(db: Database, review_id: str, transcript: str, chosen: Judgement, seen: Judgement | None = None) -> None:
+    """`seen` is the resolution that the user was looking at, if there was one."""
+    change_labels(db, review_id, {}, {transcript: Change(chosen.answers(), (seen or Judgement()).answers())})
 
 
 def mark_revealed(db: Database, assignment: Assignment) -> bool:
@@ -245,19 +290,32 @@ def mark_revealed(db: Database, assignment: Assignment) -> bool:
         return True
 
 
-def reopen(db: Database, review_id: str, transcript: str) -> None:
+def reopen(db: Database, seen: ResolutionRow) -> None:
     with db.write() as session:
-        session.exec(delete(ResolutionRow).filter_by(review=review_id, transcript=transcript))
+        if stored := session.get(ResolutionRow, (seen.review, seen.transcript)):
+            Change({}, seen.answers()).apply(stored, "The resolution")
+            session.delete(stored)
 
 
-def group(db: Database, judgements: Iterable[LabelRow | ResolutionRow], cause: int) -> None:
-    """Files notes under a cause, and changes nothing else of them."""
+def group(db: Database, judgements: Iterable[tuple[LabelRow | ResolutionRow, Change]]) -> None:
+    """Changes the causes of notes for the host, all or none, and remembers those that their reviewers chose."""
     with db.write() as session:
-        for one in judgements:
-            owner = {"reviewer": one.reviewer} if isinstance(one, LabelRow) else {"review": one.review}
-            session.exec(update(type(one)).filter_by(transcript=one.transcript, **owner).values(cause=cause))
+        for one, change in judgements:
+            owner = one.reviewer if isinstance(one, LabelRow) else one.review
+            if stored := session.get(type(one), (owner, one.transcript)):
+                if isinstance(stored, LabelRow):
+                    stored.own_cause = stored.own_cause or change.was["cause"]
+                change.apply(stored, "The cause of a note")
 
 
-def save_fix(db: Database, fix: FixRow) -> None:
+def change_fix(db: Database, shown: FixRow, change: Change) -> None:
+    """A fix that is not stored yet starts as `shown`."""
     with db.write() as session:
-        session.merge(fix)
+        stored = session.get(FixRow, (shown.review, shown.cause)) or FixRow(**shown.model_dump())
+        change.apply(stored, "The fix")
+        session.add(stored)
+
+
+def add_fix(db: Database, fix: FixRow) -> None:
+    """A stored one is left as it is."""
+    change_fix(db, fix, Change({}, {}))

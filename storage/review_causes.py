@@ -7,6 +7,7 @@ from unicodedata import normalize
 
 from sqlmodel import Session, col, select
 
+from storage.changes import Change
 from storage.model import StudioError, storable
 from storage.sqlite.database import Database
 from storage.tables.review import CauseRow
@@ -78,16 +79,17 @@ def add(db: Database, project: str, wanted: Iterable[tuple[str, str | None, str]
         return read(session, project)
 
 
-def edit(db: Database, project: str, pk: int, name: str, kind: str | None) -> None:
-    name = tidy_name(name, "cause")
+def edit(db: Database, project: str, pk: int, change: Change) -> None:
+    """Changes `name` or `kind`."""
     with db.write() as session:
         causes = read(session, project)
         row = causes.rows[pk]
+        name = tidy_name(change.new.get("name", row.name), "cause")
         if (other := causes.named(name)) and other is not row:
             raise StudioError(f"The cause {other.name!r} has, or once had, this name. Merge the two instead.")
         if name != row.name:
             row.former_names = [*row.former_names, row.name]
-        row.name, row.kind = name, kind
+        Change({**change.new, "name": name}, change.was).apply(row, "The cause")
 
 
 def merge(db: Database, project: str, pks: Iterable[int], into: int | None) -> None:

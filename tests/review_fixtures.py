@@ -44,17 +44,13 @@ class Session:
 
     def label(self, name, at, verdict, step=None, cause=None, **rest):
         assignment = self.reviewer(name), self.ids[at]
-        write = {
-            "serial": labelling.next_serial(store.label(self.db, assignment)),
-            "state": "done",
-            "verdict": verdict,
-            **rest,
-        }
+        write = {"state": "done", "verdict": verdict, **rest}
         if step is not None:
             write["step"] = self.library.open(assignment[1]).run.message_ids[step]
         if cause:
             write["cause"] = causes.ensure(self.db, self.now.row.project, cause).pk
-        assert labelling.save(self.db, assignment[0], {assignment[1]: write}) == {}
+        write["was"] = self.now.label(assignment).answers_and_state()
+        assert labelling.save(self.db, assignment[0], {assignment[1]: write})["refused"] == {}
 
 
 @pytest.fixture

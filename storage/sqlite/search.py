@@ -2,22 +2,23 @@
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 
-from sqlalchemy import ColumnElement, false, true
-from sqlalchemy import text as sql
-from sqlmodel import Session, col, column, func, select
+from sqlmodel import Session, col, func, select
+from zstandard import ZstdError
 
 from storage.model import Json, digest, storable, to_json
 from storage.packing import decompress
-from storage.sqlite.words import collect_values, spaced
-from storage.tables.transcripts import BodyRow, BodyUseRow, DocumentRow, TranscriptRow
+from storage.sqlite.words import Layout, Query, metadata_fields, spaced
+from storage.tables.transcripts import BodyRow, DocumentRow, TranscriptRow
 
 _WORD = re.compile(r"[^\W_]+")
 _MAX_WORDS = 64
+_MAX_LOOKUPS = 1_000  # beyond this many words of the index, a scan is quicker
+_QUICK_TO_SCAN = 100  # transcripts
 _KEPT_SEARCHES = 4
-_latest: dict[tuple[str, str, str], set[int]] = {}
+_latest: dict[tuple[object, ...], set[int]] = {}
 
 
 def add(session: Session, entries: Sequence[tuple[int, str]]) -> None:
@@ -42,97 +43,124 @@ def purge(session: Session) -> None:
     session.connection().exec_driver_sql("INSERT INTO search(search) VALUES ('optimize')")
 
 
-def matching(session: Session, project: str, query: str) -> set[int]:
-    """Transcripts that hold `query`, ignoring case. Matches inside a word count only if none starts one."""
-    # Every click on a page repeats its search, so the last few are kept until the project's transcripts change.
-    row = TranscriptRow
-    contents = select(func.group_concat(func.printf("%d %s", row.pk, row.digest))).where(row.project == project)
-    key = (query, project, digest(session.exec(contents).one() or ""))
-    if (found := _latest.get(key)) is None:
-        found = _latest[key] = _matching(session, project, query.strip())
-        for old in list(_latest)[:-_KEPT_SEARCHES]:
-            _latest.pop(old, None)
-    return found
-
-
-def _matching(session: Session, project: str, query: str) -> set[int]:
-    row = TranscriptRow
-    in_project = select(row.pk).where(row.project == project)
-    found = set(session.exec(select(row.pk).where(row.id == storable(query))))
-    scanned: set[int] = set()
-    if words := _WORD.findall(spaced(query))[:_MAX_WORDS]:
-        indexed = in_project.where(_in_index(" ".join(f'"{word}"' for word in words) + "*"))
-        if words == [query]:
-            found.update(session.exec(indexed))
-        else:
-            scanned = set(session.exec(indexed))
-            found |= _scan(session, scanned, query)
-    return found or _scan(session, set(session.exec(in_project.where(_may_hide(session, query)))) - scanned, query)
-
-
-def _in_index(expression: str) -> ColumnElement[bool]:
-    hits = sql("SELECT rowid FROM search WHERE search MATCH :words").bindparams(words=expression)
-    return col(TranscriptRow.pk).in_(hits.columns(column("rowid")))
-
-
-def _may_hide(session: Session, query: str) -> ColumnElement[bool]:
-    """Transcripts in which the query could start inside a word. The list of words is far shorter than the text."""
-    # ASCII only, because the index folds accents.
-    piece = max(re.findall("[a-z0-9]+", query.lower()), key=len, default="")
-    run = session.connection().exec_driver_sql
-    run("CREATE VIRTUAL TABLE IF NOT EXISTS temp.terms USING fts5vocab(main, search, row)")
-    terms = run("SELECT term FROM terms WHERE instr(term, ?) LIMIT ?", (piece, _MAX_WORDS + 1)).scalars().all()
-    if not piece or len(terms) > _MAX_WORDS:
-        return true()
-    return _in_index(" OR ".join(f'"{term}"' for term in terms)) if terms else false()
-
-
 def one_of(values: Iterable[int | str]) -> Json:
     """A subquery for `IN` with any number of values; bound one by one, they would pass SQLite's limit."""
     return select(func.json_each(json.dumps(list(values))).table_valued("value").c.value)
 
 
-def _spellings(word: str) -> set[str]:
-    """In lower case: as it is, and as JSON inside a string may have it. An escape does not follow its letter's case."""
-    escaped = [json.dumps(cased)[1:-1] for cased in (word, word.lower(), word.title(), word.upper())]
-    return {way.lower() for way in (word, to_json(word)[1:-1], *escaped)}
+def matching(session: Session, project: str, text: str) -> set[int]:
+    """The transcripts that hold `text`, also inside a word, or that have it as their id."""
+    return _remembered(_matching, session, project, text.strip())
 
 
-def _phrase(words: list[set[str]]) -> Callable[[str], object]:
-    """Finds the words with any white space between them, escaped or not. Compact JSON has none after `:` or `,`."""
-    choices = (f"(?:{'|'.join(map(re.escape, ways))})" for ways in words)
-    return re.compile(r"(?:(?:\s|\\{1,2}[nrt])++|(?<=[:,]))".join(choices)).search
+def in_metadata(session: Session, project: str, text: str) -> set[int]:
+    """The transcripts that hold `text` in any key or value of their metadata."""
+    return _remembered(_in_metadata, session, project, text.strip())
 
 
-def _scan(session: Session, remaining: set[int], query: str) -> set[int]:
-    """Looks for the query as JSON would write it, and parses only the bodies that seem to hold it."""
-    words = [_spellings(word) for word in query.split()]
-    in_value = _phrase(words)
-    in_body = _phrase([ways | {to_json(way)[1:-1] for way in ways} for ways in words])
-
-    def in_values(body: str) -> bool:
-        values: list[str] = []
-        collect_values(json.loads(body), values)
-        return any(in_value(value.lower()) for value in values)
-
-    def holds(content: bytes) -> bool:
-        text = decompress(content)
-        if not in_body(lowered := text.lower()):
-            return False
-        bodies = zip(text.split("\n"), lowered.split("\n"), strict=True)
-        return any(body[0] != "@" and in_body(lower) and in_values(body) for body, lower in bodies)
-
-    documents = select(DocumentRow.transcript, DocumentRow.content)
-    rows = session.connection().execute(documents.where(col(DocumentRow.transcript).in_(one_of(remaining))))
-    found = {pk for pk, content in rows if holds(content)}
-
-    users: dict[bytes, list[int]] = defaultdict(list)
-    uses = select(BodyUseRow.digest, BodyUseRow.transcript)
-    for name, pk in session.exec(uses.where(col(BodyUseRow.transcript).in_(one_of(remaining - found)))):
-        users[name].append(pk)
-    wanted = select(BodyUseRow.digest).where(col(BodyUseRow.transcript).in_(one_of(remaining - found)))
-    bodies = select(BodyRow.digest, BodyRow.content).where(col(BodyRow.digest).in_(wanted))
-    for name, content in session.connection().execute(bodies):
-        if not found.issuperset(users[name]) and holds(content):
-            found.update(users[name])
+def _remembered(find: Callable[[Session, str, str], set[int]], session: Session, project: str, text: str) -> set[int]:
+    """Every click on a page repeats its search, so the last few are kept until the project's transcripts change."""
+    row = TranscriptRow
+    contents = select(func.group_concat(func.printf("%d %s %d", row.pk, row.digest, row.revision)))
+    key = (find, text, project, digest(session.exec(contents.where(row.project == project)).one() or ""))
+    if (found := _latest.get(key)) is None:
+        found = _latest[key] = find(session, project, text)
+        for old in list(_latest)[:-_KEPT_SEARCHES]:
+            _latest.pop(old, None)
     return found
+
+
+def _in_project(session: Session, project: str) -> set[int]:
+    return set(session.connection().scalars(select(TranscriptRow.pk).where(TranscriptRow.project == project)))
+
+
+def _matching(session: Session, project: str, text: str) -> set[int]:
+    found = set(session.exec(select(TranscriptRow.pk).where(TranscriptRow.id == storable(text))))
+    candidates = _in_project(session, project)
+    # The text may start and end inside a word. Its words between those two are whole ones.
+    first, *others = _WORD.findall(spaced(text))[:_MAX_WORDS] or [""]
+    if others:
+        candidates &= _look_up(session, " ".join(f'"{word}"' for word in others) + "*")
+    if first == text:
+        found |= candidates & _look_up(session, f'"{first}"*')
+        candidates -= found
+    if first and len(candidates) > (0 if first == text else _QUICK_TO_SCAN):
+        holders = _with_word_holding(session, first, or_starting=first != text)
+        if holders is not None and first == text:
+            return found | (candidates & holders)
+        candidates = candidates if holders is None else candidates & holders
+    return found | _scan(session, candidates, Query(text))
+
+
+def _look_up(session: Session, expression: str) -> set[int]:
+    run = session.connection().exec_driver_sql
+    return set(run("SELECT rowid FROM search WHERE search MATCH ?", (expression,)).scalars())
+
+
+def _with_word_holding(session: Session, piece: str, *, or_starting: bool) -> set[int] | None:
+    """None if too many words hold `piece`. The list of words is far shorter than the text."""
+    # As the index folds case: one letter for one.
+    folded = "".join(letter.casefold() if len(letter.casefold()) == 1 else letter for letter in piece)
+    run = session.connection().exec_driver_sql
+    run("CREATE VIRTUAL TABLE IF NOT EXISTS temp.terms USING fts5vocab(main, search, row)")
+    holding = "SELECT term FROM terms WHERE instr(term, ?) > ? LIMIT ?"
+    words = run(holding, (folded, 0 if or_starting else 1, _MAX_LOOKUPS + 1)).scalars().all()
+    if len(words) > _MAX_LOOKUPS:
+        return None
+    return _look_up(session, " OR ".join(f'"{word}"' for word in words)) if words else set()
+
+
+def _documents(session: Session, pks: set[int]) -> Iterator[tuple[int, str]]:
+    query = select(DocumentRow.transcript, DocumentRow.content).where(col(DocumentRow.transcript).in_(one_of(pks)))
+    for pk, content in session.connection().execute(query):
+        yield pk, _text(content)
+
+
+def _text(content: bytes | None) -> str:
+    """Empty if it is damaged. Opening its transcript says so, and the others can still be searched."""
+    try:
+        return decompress(content or b"")
+    except ZstdError:
+        return ""
+
+
+def _line_tester(session: Session, query: Query, test: Callable[[Json], bool]) -> Callable[[str], bool]:
+    """Puts a document's line to `test`. It parses only what may hold the query, and reads a shared body once."""
+
+    def in_json(text: str) -> bool:
+        return query.may_be_in(text) and test(json.loads(text))
+
+    @cache
+    def in_shared(name: str) -> bool:
+        return in_json(_text(session.scalar(select(BodyRow.content).where(BodyRow.digest == bytes.fromhex(name)))))
+
+    return lambda line: in_shared(line[1:]) if line[0] == "@" else in_json(line)
+
+
+def _scan(session: Session, pks: set[int], query: Query) -> set[int]:
+    tester = partial(_line_tester, session, query)
+    in_any = tester(lambda _: True)
+    in_body = tester(query.is_in)
+    in_fields = tester(lambda metadata: query.is_in([value for _, value in metadata_fields(metadata)]))
+    in_prompt = tester(lambda supplied: query.is_in(supplied[1]))
+
+    def holds(document: str) -> bool:
+        first, *lines = document.split("\n")
+        if not (query.may_be_in(document) or any(in_any(line) for line in lines if line[0] == "@")):
+            return False
+        layout = Layout.of(json.loads(first))
+        in_bodies = any(in_body(lines[position]) for position in layout.bodies)
+        return in_bodies or query.is_in(layout.texts) or in_fields(lines[layout.metadata]) or in_prompt(lines[-1])
+
+    return {pk for pk, document in _documents(session, pks) if holds(document)}
+
+
+def _in_metadata(session: Session, project: str, text: str) -> set[int]:
+    query = Query(text)
+    in_line = _line_tester(session, query, lambda metadata: query.is_in(to_json(metadata)))
+
+    def holds(document: str) -> bool:
+        first, *lines = document.split("\n")
+        return bool(lines) and in_line(lines[json.loads(first)["logged"]["metadata"]])
+
+    return {pk for pk, document in _documents(session, _in_project(session, project)) if holds(document)}

@@ -4,9 +4,12 @@ The index keeps no text, so removing an entry means giving it the same words aga
 therefore needs a migration that rebuilds the index.
 """
 
+import json
 import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
-from storage.model import Json, Transcript, storable, to_json
+from storage.model import Json, JsonObject, Transcript, storable, to_json
 
 # Scripts written without spaces: each character is indexed as a word.
 _UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff])")
@@ -32,22 +35,96 @@ def collect_values(value: Json, found: list[str]) -> None:
     elif type(value) is list:
         for item in value:
             collect_values(item, found)
-    else:
+    elif value is not None:
         found.append(str(value))
+
+
+def values_of(value: Json) -> list[str]:
+    found: list[str] = []
+    collect_values(value, found)
+    return found
+
+
+def metadata_fields(metadata: JsonObject, prefix: str = "") -> Iterator[tuple[str, Json]]:
+    """The searched ones, by their dotted names.
+
+    Records in lists are left out. That is where a benchmark keeps the calls that it expects, and a search for a
+    tool should find the runs that called it.
+    """
+    for key, value in metadata.items():
+        if type(value) is dict:
+            yield from metadata_fields(value, f"{prefix}{key}.")
+        elif type(value) is list:
+            yield prefix + key, [item for item in value if type(item) not in (dict, list)]
+        elif value is not None:
+            yield prefix + key, value
+
+
+def settings_of(request: JsonObject) -> list[Json]:
+    return [value for key, value in request.items() if key not in _TOOL_LISTS]
+
+
+class Layout(NamedTuple):
+    """What is searched in a stored document, by its first line. The numbers are positions of bodies."""
+
+    texts: list[str]
+    bodies: set[int]
+    metadata: int
+
+    @classmethod
+    def of(cls, structure: JsonObject) -> "Layout":
+        logged, read = structure["logged"], structure["read"]
+        texts = [logged["source_id"], read["title"], *read["calls"]["error"], *(event[1] for event in read["events"])]
+        requests = (call[3] for call in logged["calls"])
+        settings = (position for request in requests for position in settings_of(request))
+        return cls(list(filter(None, texts)), {*logged["messages"], logged["system"], *settings}, logged["metadata"])
+
+
+def indexed_words(transcript: Transcript) -> str:
+    calls, events = transcript.decisions, transcript.events
+    texts = [transcript.source_id, transcript.title, *[call.error for call in calls], *[e.text for e in events]]
+    settings = {id(value): value for call in calls for value in settings_of(call.request)}
+    bodies = [transcript.system, *settings.values(), *[message.raw for message in transcript.messages]]
+    return words_in([*texts, transcript.supplied.system], bodies, transcript.metadata)
+
+
+def words_in(texts: Iterable[str | None], bodies: list[Json], metadata: JsonObject) -> str:
+    found = list(filter(None, texts))
+    collect_values([bodies, [value for _, value in metadata_fields(metadata)]], found)
+    found = list(dict.fromkeys(found))  # the same words however often a value is repeated
+    text = "\n".join(found)
+    # Arguments and results are often JSON inside a string. Both readings are kept: `C:\new` is no newline.
+    escaped = "\n".join([piece for piece in found if "\\" in piece]) if "\\" in text else ""
+    return spaced(f"{text}\n{_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else ' ', escaped)}")
 
 
 def spaced(text: str) -> str:
     return text if text.isascii() else _UNSPACED.sub(r" \1 ", storable(text))
 
 
-def indexed_words(transcript: Transcript) -> str:
-    calls = transcript.decisions
-    settings = {id(value): value for call in calls for key, value in call.request.items() if key not in _TOOL_LISTS}
-    around = [transcript.source_id or "", transcript.title or "", *[call.error for call in calls if call.error]]
-    collect_values([transcript.system or "", *settings.values(), *[event.text for event in transcript.events]], around)
-    found = list(dict.fromkeys(around))  # the same whether or not equal values are one object
-    collect_values([transcript.metadata, *[message.raw for message in transcript.messages]], found)
-    text = "\n".join(found)
-    # Arguments and results are often JSON inside a string. Both readings are kept: `C:\new` is no newline.
-    escaped = "\n".join([piece for piece in found if "\\" in piece]) if "\\" in text else ""
-    return spaced(f"{text}\n{_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else ' ', escaped)}")
+class Query:
+    """Text to find, in any case, with any white space between its words. The list and the timeline both use it."""
+
+    def __init__(self, text: str) -> None:
+        words = [_spellings(word) for word in text.split()]
+        self._in_value = _phrase(words)
+        self._in_json = _phrase([ways | {to_json(way)[1:-1] for way in ways} for ways in words])
+
+    def is_in(self, value: Json) -> bool:
+        return any(self._in_value(text.lower()) for text in values_of(value))
+
+    def may_be_in(self, json_text: str) -> bool:
+        """Quick, and never wrongly False."""
+        return bool(self._in_json(json_text.lower()))
+
+
+def _spellings(word: str) -> set[str]:
+    """In lower case: as it is, and as JSON inside a string may have it. An escape does not follow its letter's case."""
+    escaped = [json.dumps(cased)[1:-1] for cased in (word, word.lower(), word.title(), word.upper())]
+    return {way.lower() for way in (word, to_json(word)[1:-1], *escaped)}
+
+
+def _phrase(words: list[set[str]]) -> Callable[[str], object]:
+    """Finds the words with any white space between them, escaped or not. Compact JSON has none after `:` or `,`."""
+    choices = (f"(?:{'|'.join(map(re.escape, ways))})" for ways in words)
+    return re.compile(r"(?:(?:\s|\\{1,2}[nrt])++|(?<=[:,]))".join(choices)).search

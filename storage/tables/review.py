@@ -21,6 +21,10 @@ class ReviewRow(SQLModel, table=True):
     population: int
     created_at: float
     last_imported: int = 0  # the highest pk of a transcript at that time
+    selective: bool = False  # chosen by outcome, by finding or by hand, so that its counts estimate nothing
+    # The filter's conditions on what happens in a run. Two sessions are tested against each other only if these agree.
+    conditions: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
+    is_copy: bool = False  # opened from a bundle, so its labels have to be sent to the host
 
 
 class ItemRow(SQLModel, table=True):
@@ -49,6 +53,7 @@ class AssignmentRow(SQLModel, table=True):
 
     reviewer: str = Field(primary_key=True, foreign_key="reviewers.id", ondelete="CASCADE")
     transcript: str = Field(primary_key=True, foreign_key="transcripts.id", ondelete="CASCADE", index=True)
+    handed_out: bool = False  # in a bundle, where the studio cannot see whether it has been begun
 
 
 class CauseRow(SQLModel, table=True):
@@ -83,12 +88,15 @@ class LabelRow(Judgement, table=True):
 
     reviewer: str = Field(primary_key=True, foreign_key="reviewers.id", ondelete="CASCADE")
     transcript: str = Field(primary_key=True, foreign_key="transcripts.id", ondelete="CASCADE", index=True)
-    state: str = "done"  # or "draft", "deferred"
-    serial: int = 0  # the highest write wins, so a repeated or late one changes nothing
+    state: str = "draft"  # or "deferred", "done"
+    own_cause: int | None = None  # the reviewer's, if the host has grouped the note under another
     answered_at: float | None = None
     # What the reviewer had said when the other labels and the outcome were first shown to them.
     blind_verdict: str | None = None
     blind_step: str | None = None
+
+    def answers_and_state(self) -> dict[str, Any]:
+        return self.answers() | {"state": self.state}
 
 
 class ResolutionRow(Judgement, table=True):

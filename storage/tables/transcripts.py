@@ -7,7 +7,10 @@ from sqlmodel import Field, SQLModel
 
 from storage.tables.columns import UserText
 
-SEARCH_INDEX = "CREATE VIRTUAL TABLE search USING fts5(words, content='', detail=none, columnsize=0)"
+SEARCH_INDEX = (
+    "CREATE VIRTUAL TABLE search USING fts5("
+    "words, content='', detail=none, columnsize=0, tokenize='unicode61 remove_diacritics 0')"
+)
 _OFTEN_SCANNED = ("id", "model", "outcome", "task", "revision", "carried_tokens", "cost_usd", "usage_complete")
 
 

@@ -142,6 +142,7 @@ def bundle(name: Name, reviewer: Reviewer, project: Project = "default", db: Db 
 def load(
     name: Name,
     file: Annotated[Path, typer.Argument(metavar="FILE")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before replacing answers.")] = False,
     project: Project = "default",
     db: Db = None,
     as_json: AsJson = False,
@@ -152,11 +153,16 @@ def load(
     text = read_text(file)
     library, review = _session(name, project, db)
     try:
+        replaced = sheet.replacements(library, review, text)
+        for one in replaced:
+            warn(f"{one.transcript}, {one.reviewer}: {one.column} {one.old!r} becomes {one.new!r}.")
+        if replaced and not yes and sys.stdin.isatty():
+            typer.confirm(f"Replace {figures.count(len(replaced), 'answer')}?", abort=True, err=True)
         loaded = sheet.load(library, review, text)
     except StudioError as error:
         raise StudioError(f"{file}: {error}") from None
     if as_json:
-        print_json(asdict(loaded))
+        print_json(asdict(loaded) | {"replaced": [*map(asdict, replaced)]})
     else:
         say(loaded.summary)
 

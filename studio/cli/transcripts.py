@@ -110,6 +110,9 @@ def _listed(row: "TranscriptRow") -> JsonObject:
 @app.command("list")
 def list_(
     search: Annotated[str, typer.Option(metavar="TEXT", help="Only those that hold this text.")] = "",
+    metadata: Annotated[
+        str, typer.Option(metavar="TEXT", help="Only those with this anywhere in their metadata.")
+    ] = "",
     project: Project = "default",
     db: Db = None,
     as_json: AsJson = False,
@@ -119,7 +122,7 @@ def list_(
 
     library = open_library(db)
     library.refresh(project)
-    rows = listing.rows(library.db, listing.Filter(project, search))
+    rows = listing.rows(library.db, listing.Filter(project, search, metadata=metadata))
     if as_json:
         print_json([_listed(row) for row in rows])
     elif rows:

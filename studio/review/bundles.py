@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, model_validator
 
 from storage import review as store
 from storage import review_causes
+from storage.migrations.format_2.reviews import read_scope
 from storage.model import Json, JsonObject, StudioError
 from storage.review import Assignment, Review
 from storage.review_causes import MAX_NAME_CHARS, folded, tidy_name
@@ -19,13 +20,23 @@ from studio.text.spreadsheet import to_csv
 _Count = Annotated[int, Field(ge=0, le=sessions.MAX_SEED)]
 
 
-class _Session(BaseModel, frozen=True):
+class _Session(BaseModel):
     name: str
     draw: Literal["random", "failures", "spread"]
     seed: int = Field(ge=-sessions.MAX_SEED, le=sessions.MAX_SEED)
     scope: str
     population: _Count
     created_at: float = Field(allow_inf_nan=False)  # tells two sessions of one name apart
+    selective: bool
+    conditions: dict[str, str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or "selective" in fields:
+            return fields
+        selective, conditions = read_scope(str(fields.get("draw")), str(fields.get("scope")))
+        return fields | {"selective": selective, "conditions": conditions}
 
 
 class _Fix(BaseModel):
@@ -78,11 +89,12 @@ def restore(library: Library, project: str, carried: Mapping[str, Json]) -> None
         checked = TypeAdapter(dict[str, list[_Entry]]).validate_python(carried)
     except ValidationError:
         raise StudioError("Its review sessions are damaged and were left out. Export it again.") from None
-    by_session = defaultdict[_Session, dict[str, _Entry]](dict)
+    by_session = defaultdict[float, dict[str, _Entry]](dict)
     for transcript, entries in checked.items():
         for one in entries:
-            by_session[one.session][transcript] = one
-    for session, held in by_session.items():
+            by_session[one.session.created_at][transcript] = one
+    for held in by_session.values():
+        session = next(iter(held.values())).session
         causes.add(library.db, project)
         named = dict.fromkeys(cause for one in held.values() for cause in one.causes)
         review_causes.add(library.db, project, [(name, kind, "") for name, kind in named])
@@ -94,7 +106,7 @@ def restore(library: Library, project: str, carried: Mapping[str, Json]) -> None
         review = store.load(library.db, review.row.id)
         for name, fix in {name: fix for one in held.values() for name, fix in one.fixes.items()}.items():
             if (cause := review.causes.named(name)) and not review.fix_of(cause.pk):
-                store.save_fix(library.db, FixRow(review=review.row.id, cause=cause.pk, **fix.model_dump()))
+                store.add_fix(library.db, FixRow(review=review.row.id, cause=cause.pk, **fix.model_dump()))
 
 
 def _answered(review: Review) -> Iterator[tuple[str, str]]:
@@ -111,7 +123,7 @@ def _adopt(library: Library, project: str, session: _Session, held: Mapping[str,
         options = (name, *(f"{name[: MAX_NAME_CHARS - 8]} ({number})" for number in range(2, len(rows) + 2)))
         name = next(option for option in options if folded(option) not in taken)
         fields = session.model_dump(exclude={"name"})
-        row = ReviewRow(id=store.new_id(), project=project, name=name, **fields)
+        row = ReviewRow(id=store.new_id(), project=project, name=name, is_copy=True, **fields)
         review = store.create(db, row, [], [], lambda _: set())
     known = {item.known_as for item in review.items.values()}
     new = {id: one for id, one in held.items() if one.known_as not in known}

@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from storage.model import StudioError
 from storage.review import Review
 from studio.analysis import statistics
-from studio.review import progress, sessions
+from studio.review import progress
 
 ANY_FAILURE = "any failure"
 
@@ -29,6 +30,12 @@ class Comparison:
 
 
 def compare(before: Review, after: Review) -> Comparison:
+    if before.row.created_at >= after.row.created_at:
+        raise StudioError(
+            f"The session {before.row.name!r} was not drawn before {after.row.name!r}. "
+            "Ask for the later session's report, and name the earlier one to compare with."
+        )
+
     def name(review: Review, pk: int | None) -> str:  # across projects, causes meet by name
         own = review.causes.name(pk)
         return after.causes.name(same.pk) if (same := after.causes.named(own)) else own
@@ -44,8 +51,10 @@ def compare(before: Review, after: Review) -> Comparison:
     changes += [Change(cause, statuses.get(cause), was[cause], now[cause]) for cause in causes]
 
     untested = None
-    if any(sessions.is_selective(review.row) for review in sides):
-        untested = "A session was drawn by outcome or by finding, so these are counts and no more."
+    if before.row.selective or after.row.selective:
+        untested = "A session was drawn by outcome, by finding or from a selection, so these are counts and no more."
+    elif before.row.conditions != after.row.conditions:
+        untested = "The sessions were drawn from different kinds of run, so these are counts and no more."
     elif not all(read):
         untested = "One of the sessions has not been read yet."
     elif shared := len(read[0] & read[1]):

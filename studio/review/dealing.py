@@ -7,9 +7,9 @@ from storage.review import Assignment, Review
 
 
 def deal(review: Review) -> set[Assignment]:
-    """Finished work stays with its reader, and so does begun work unless they are away. Little else moves."""
+    """Finished work stays with its reader, and so does begun or handed-out work unless they are away."""
     present = [id for id, reviewer in review.reviewers.items() if not reviewer.away]
-    begun = {assignment for assignment in review.labels if review.is_done(assignment) or assignment[0] in present}
+    begun = {one for one in review.labels.keys() | review.handed_out if review.is_done(one) or one[0] in present}
     readers = {id: [who for who in review.reviewers if (who, id) in begun] for id in review.items}
     for transcript, held in readers.items():
         waiting = [who for who in present if (who, transcript) in review.dealt and who not in held]

@@ -1,13 +1,13 @@
 """What one reviewer may see and write. Whatever could bias them stays here until they have answered."""
 
-import time
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlencode
 
 from pydantic import BaseModel, Field, ValidationError
 
 from storage import review as store
-from storage.model import Json, JsonObject, StudioError
+from storage.changes import Change, Conflict
+from storage.model import Json, JsonObject, StudioError, storable
 from storage.review import Assignment, Review
 from storage.review_causes import Causes
 from storage.sqlite.database import Database
@@ -26,31 +26,20 @@ NEWCOMER_ANSWERS: dict[str | None, str] = {
     "unsure": "unsure about a newcomer",
 }
 _SHOWN_SUSPECTS = 5
-_MAX_CLOCK_LEAD_MS = 600_000
 
 
 class Forbidden(StudioError):
     pass
 
 
-class _Write(BaseModel):
-    """A whole label, never a change to one, so that repeating it is harmless."""
+class _Fields(BaseModel):
+    """Those of a label, but for its texts. A write names only some."""
 
-    serial: int = Field(ge=1)
-    state: Literal["draft", "deferred", "done"]
+    state: Literal["draft", "deferred", "done"] = "draft"
     verdict: Literal["pass", "fail"] | None = None
     step: str | None = Field(None, pattern=r"^[0-9a-f]{12}-\d{1,9}$")
     newcomer: Literal["yes", "no", "unsure"] | None = None
     cause: int | None = None
-
-
-def now_ms() -> int:
-    return time.time_ns() // 10**6
-
-
-def next_serial(stored: LabelRow | None) -> int:
-    """Serials are times, so that writes from two tabs, or from a spreadsheet, fall in order."""
-    return max(now_ms(), stored.serial + 1 if stored else 0)
 
 
 def index_of(run: Run, step: str | None) -> int | None:
@@ -75,7 +64,7 @@ def _review_of(db: Database, reviewer: str) -> Review:
 
 def _own(label: LabelRow, known: Causes) -> JsonObject:
     cause = known.standing_for(label.cause)
-    return label.answers() | {"state": label.state, "serial": label.serial, "cause": cause and cause.pk}
+    return label.answers_and_state() | {"cause": cause and cause.pk}
 
 
 def state(db: Database, reviewer: str, *, for_host: bool = False) -> JsonObject:
@@ -86,7 +75,7 @@ def state(db: Database, reviewer: str, *, for_host: bool = False) -> JsonObject:
         "home": f"/review?{urlencode(place)}" if for_host else None,
         "session": review.row.name,
         "reviewer": review.reviewers[reviewer].name,
-        "now": now_ms(),
+        "isCopy": review.row.is_copy,
         "queue": review.queue(reviewer),
         "labels": {id: _own(label, review.causes) for (who, id), label in review.labels.items() if who == reviewer},
         "causes": [{"id": cause.pk, "name": cause.name} for cause in review.causes.current],
@@ -94,38 +83,63 @@ def state(db: Database, reviewer: str, *, for_host: bool = False) -> JsonObject:
     }
 
 
-def save(db: Database, reviewer: str, writes: JsonObject) -> dict[str, str]:
-    """Takes labels by transcript, and returns once they are committed, with the reason for each that it refused."""
-    review = _review_of(db, reviewer)
-    labels, refused = [], {}
+def save(db: Database, reviewer: str, writes: JsonObject) -> JsonObject:
+    """Takes the changed fields of labels, by transcript, with the values that the reviewer saw under `was`.
+
+    Returns once they are committed, with the labels as they now are and the reason for each write that it refused.
+    """
+    review, refused = _review_of(db, reviewer), {}
     for transcript, write in writes.items():
         try:
-            labels.append(_label(review, (reviewer, transcript), write))
+            _save(db, review, (reviewer, transcript), write)
         except StudioError as error:
             refused[transcript] = str(error)
-    store.save_labels(db, labels)
-    return refused
+    stored = {id: store.label(db, (reviewer, id)) for id in writes if id in review.items}
+    return {"refused": refused, "labels": {id: _own(label, review.causes) for id, label in stored.items() if label}}
 
 
-def _label(review: Review, assignment: Assignment, sent: Json) -> LabelRow:
+def _save(db: Database, review: Review, assignment: Assignment, write: Json) -> None:
     if assignment[1] not in review.items:
         raise StudioError("This transcript is not in the session. It may have been deleted.")
+    stored, new = review.label(assignment), _checked(write)
+    blank: dict[str, Any] = Judgement().answers() | {"state": "draft"}
+    was = {field: blank[field] for field in new} | _checked(write.get("was", {}))
+    result = stored.answers_and_state() | new
+    if result["state"] == "done" and not result["verdict"]:
+        raise StudioError("A finished label needs a verdict.")
+    if new.get("cause") is not None and new["cause"] not in review.causes.rows:
+        raise StudioError("There is no such cause. Reload the page.")
+    if "cause" in was and review.causes.name(was["cause"]) == review.causes.name(stored.cause):
+        was["cause"] = stored.cause  # the page knows a merged cause by the one that it went into
     try:
-        write = _Write.model_validate(sent)
+        store.change_labels(db, review.row.id, {assignment: Change(new, was)})
+    except Conflict as conflict:
+        if not new.get("note"):
+            raise
+        _add_to_note(db, review, assignment, new["note"], was["note"])
+        raise Conflict(f"{conflict} What you typed was added to its note.") from None
+
+
+def _add_to_note(db: Database, review: Review, assignment: Assignment, typed: str, typed_before: str) -> None:
+    """Typed text is never thrown away."""
+    note = (store.label(db, assignment) or Judgement()).note
+    if typed not in note:
+        other = note.removesuffix(f"\n{typed_before}")
+        both = typed if other in typed else f"{other}\n{typed}"[:MAX_NOTE_CHARS]
+        store.change_labels(db, review.row.id, {assignment: Change({"note": both}, {"note": note})})
+
+
+def _checked(sent: Json) -> dict[str, Any]:
+    try:
+        fields = _Fields.model_validate(sent).model_dump(exclude_unset=True)
     except ValidationError as error:
         first = error.errors()[0]
         raise StudioError(f"The label's {'.'.join(map(str, first['loc']))} is wrong: {first['msg']}.") from None
     # Checked apart from the rest, because pydantic refuses the lone surrogates that pasted text can hold.
-    texts = {name: sent.get(name, "") for name in ("tool", "note")}
+    texts = {name: sent[name] for name in ("tool", "note") if name in sent}
     if not all(isinstance(text, str) and len(text) <= MAX_NOTE_CHARS for text in texts.values()):
         raise StudioError(f"A note is text of at most {MAX_NOTE_CHARS:,} characters.")
-    if write.state == "done" and not write.verdict:
-        raise StudioError("A finished label needs a verdict.")
-    if write.cause is not None and write.cause not in review.causes.rows:
-        raise StudioError("There is no such cause. Reload the page.")
-    if write.serial > now_ms() + _MAX_CLOCK_LEAD_MS:
-        raise StudioError("This computer's clock has jumped. Reload the page.")
-    return LabelRow(reviewer=assignment[0], transcript=assignment[1], **write.model_dump(), **texts)
+    return fields | {name: storable(text) for name, text in texts.items()}
 
 
 def add_cause(db: Database, reviewer: str, name: str) -> JsonObject:

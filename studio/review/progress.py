@@ -17,6 +17,7 @@ class Share:
     dealt: int
     done: int
     deferred: int
+    handed_out: int  # unread, and in a bundle
 
 
 def shares(review: Review) -> list[Share]:
@@ -24,7 +25,9 @@ def shares(review: Review) -> list[Share]:
     for id, reviewer in review.reviewers.items():
         queue = review.queue(id)
         states = [review.labels[id, transcript].state for transcript in queue if (id, transcript) in review.labels]
-        found.append(Share(id, reviewer.name, reviewer.away, len(queue), *map(states.count, ("done", "deferred"))))
+        handed_out = sum(one[0] == id and not review.is_done(one) for one in review.handed_out)
+        done, deferred = states.count("done"), states.count("deferred")
+        found.append(Share(id, reviewer.name, reviewer.away, len(queue), done, deferred, handed_out))
     return found
 
 

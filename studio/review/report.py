@@ -25,7 +25,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class Example:
-    """One judgement that a transcript failed."""
+    """One judgement of a transcript: a failure, or a pass with a note."""
 
     transcript: str
     title: str
@@ -90,6 +90,7 @@ class _Read:
     outcome: str | None
     is_interface: bool | None
     examples: list[Example]
+    noted_passes: list[Example]
     blind_steps: list[int]
     evidence: dict[str, list[int]]  # by rule, the messages of its warnings and errors
 
@@ -102,6 +103,7 @@ class Report:
     causes: list[Cause]
     tools: dict[str, tuple[Impact, dict[str, int]]]
     ungrouped: list[Example]
+    noted_passes: list[Example]
     interface: Rate  # of the failures that can be placed
     agreement: agreement.Agreement
     revised: int
@@ -111,8 +113,8 @@ class Report:
 
     @property
     def evidence(self) -> dict[str, list[Example]]:
-        ungrouped = {"No cause yet": self.ungrouped} if self.ungrouped else {}
-        return {cause.name: cause.examples for cause in self.causes} | ungrouped
+        others = {"No cause yet": self.ungrouped, "Notes on passes": self.noted_passes}
+        return {cause.name: cause.examples for cause in self.causes} | {name: of for name, of in others.items() if of}
 
     def as_json(self) -> JsonObject:
         causes = [
@@ -122,7 +124,7 @@ class Report:
             for cause in self.causes
         ]
         return {
-            **self.review.row.model_dump(include={"name", "draw", "seed", "population"}),
+            **self.review.row.model_dump(include={"name", "draw", "selective", "seed", "population"}),
             "transcripts": len(self.review.items),
             "read": self.read,
             "disputed": self.read - self.failed.of,
@@ -224,6 +226,7 @@ def _blind(label: LabelRow) -> tuple[str | None, str | None]:
 def _read(library: Library, review: Review, opened: Opened) -> _Read:
     id = opened.row.id
     standing = progress.standing(review, id)
+    everyone = [*review.answers.get(id, ()), *filter(None, [review.resolutions.get(id)])]
     steps = (index_of(opened.run, step) for said, step in map(_blind, review.answers.get(id, ())) if said == "fail")
     evidence = defaultdict[str, list[int]](list)
     for finding in library.findings(opened):
@@ -234,6 +237,7 @@ def _read(library: Library, review: Review, opened: Opened) -> _Read:
         opened.row.outcome,
         _is_interface(review, standing),
         [_example(review, opened, one) for one in standing if one.verdict == "fail"],
+        [_example(review, opened, one) for one in everyone if one.verdict == "pass" and one.note],
         [index for index in steps if index is not None],
         evidence,
     )
@@ -251,14 +255,15 @@ def _detector(decided: Sequence[_Read], rules: Collection[str]) -> Detector:
 
 
 def _rate(review: Review, count: int, of: int) -> Rate:
-    return Rate(count, of, wilson(count, of) if of and review.row.draw == "random" else None)
+    return Rate(count, of, wilson(count, of) if of and not review.row.selective else None)
 
 
 def _causes(review: Review, examples: list[Example], read: int) -> Iterator[Cause]:
     rows = {cause.name: cause for cause in review.causes.current}
     for name, impact, group in _ranked(examples, "cause"):
         row, share = rows[name], _rate(review, impact.transcripts, read)
-        fix = review.fix_of(row.pk) or FixRow(review=review.row.id, cause=row.pk, plan=row.advice)
+        stored = review.fix_of(row.pk) or FixRow(review=review.row.id, cause=row.pk, plan=row.advice)
+        fix = FixRow.model_validate(stored, update={"cause": row.pk})  # it may be that of a cause merged into this one
         yield Cause(row.pk, name, row.kind, impact, share, _counts(group, "tool"), group, fix)
 
 
@@ -280,6 +285,7 @@ def build(library: Library, review: Review) -> Report:
         causes=list(_causes(review, examples, len(read))),
         tools={tool: (impact, _counts(group, "cause")) for tool, impact, group in _ranked(examples, "tool")},
         ungrouped=[one for one in examples if one.transcript not in with_cause],
+        noted_passes=[example for one in read for example in one.noted_passes],
         interface=_rate(review, sum(placed), len(placed)),
         agreement=agreement.measure(verdicts, [one.blind_steps for one in read]),
         revised=sum(_blind(one) != (one.verdict, one.step) for labels in answers for one in labels),

@@ -21,6 +21,7 @@ DRAWS = {"random": "at random", "failures": "failures only", "spread": "spread a
 MAX_SIZE = 2_000
 MAX_REVIEWERS = 50
 MAX_SEED = 2**53 - 1
+_CONDITIONS = ("search", "tool", "task", "min_decisions", "min_cost")
 RESOLUTION = "(resolution)"  # stands in a spreadsheet's reviewer column
 
 
@@ -59,6 +60,8 @@ def create(
         scope=scope,
         population=len(pool),
         created_at=time.time(),
+        selective=draw != "random" or _is_selective(db, source, pool),
+        conditions={name: str(value) for name in _CONDITIONS if (value := getattr(source, name))},
     )
     items = [
         ItemRow(review=row.id, transcript=id, position=position, readers=1 + (id in shared), known_as=id)
@@ -92,9 +95,14 @@ def describe(source: Filter) -> str:
     return f"the project {source.project}" + (f" ({', '.join(terms)})" if terms else "")
 
 
-def is_selective(row: ReviewRow) -> bool:
-    """Whether outcomes or findings had a say in the draw, by its kind or through its filter."""
-    return row.draw != "random" or any(f"{key}: " in row.scope for key in ("outcome", "rule"))
+def _is_selective(db: Database, source: Filter, pool: list[Candidate]) -> bool:
+    """Whether the filter chose by outcome, by finding or by hand."""
+    if source.outcome or source.rule or source.ids is not None:
+        return True
+    # A field or a file name can stand for the outcome, as `reward=0` does.
+    outcomes, everywhere = {one.outcome for one in pool}, store.outcomes(db, source.project)
+    is_one_outcome = len(outcomes) == 1 and None not in outcomes
+    return is_one_outcome and len(pool) == everywhere[pool[0].outcome] < everywhere.total()
 
 
 def checked_names(given: Iterable[str], review: Review | None = None) -> list[str]:

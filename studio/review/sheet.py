@@ -5,18 +5,19 @@ import io
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache
 from typing import Any
 
 from storage import listing
 from storage import review as store
+from storage.changes import Change
 from storage.model import StudioError
-from storage.review import Review
+from storage.review import Assignment, Review
 from storage.review_causes import distinct, folded, tidy_name
 from storage.sqlite.database import Database
-from storage.tables.review import Judgement, LabelRow, ResolutionRow
+from storage.tables.review import Judgement, LabelRow
 from studio.library import Library
 from studio.review import causes, labelling, sessions
 from studio.text import figures
@@ -36,6 +37,17 @@ _NUMBER = re.compile(r"\d{1,20}(?:[.,]\d{1,20})?(?:e\+?\d{1,3})?", re.ASCII)
 _INDEX = re.compile(r"\d{1,9}(?:[.,]0{1,2})?|\d(?:[.,]\d{1,15})?[eE]\+?\d{1,2}")
 # The apostrophe that kept a cell from being read as a formula.
 _GUARD = re.compile(r"""^'(?=\s*[=+\-@＝＋－＠]|[\t\r\n])|(?<=[;\t])'(?=[ "]*[=+\-@])""")
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """A stored answer that a sheet changes."""
+
+    transcript: str
+    reviewer: str
+    column: str
+    old: str
+    new: str
 
 
 @dataclass(frozen=True)
@@ -86,12 +98,35 @@ def rows_of(library: Library, review: Review, transcript: str) -> list[list[obje
     return rows
 
 
-def export(library: Library, review: Review) -> str:
-    return to_csv(COLUMNS, [row for transcript in review.items for row in rows_of(library, review, transcript)])
+def export(library: Library, review: Review, only: str | None = None) -> str:
+    """Everyone's labels, or `only` those of the reviewer with that name."""
+    rows = [row for transcript in review.items for row in rows_of(library, review, transcript)]
+    return to_csv(COLUMNS, [row for row in rows if only in (None, row[1])])
+
+
+def replacements(library: Library, review: Review, text: str) -> list[Replacement]:
+    """What `load` would overwrite. It writes nothing, and refuses what `load` would."""
+
+    def shown(row: _Row, field: str, value: Any) -> str:
+        if field == "step":
+            value = labelling.index_of(library.open(row.transcript).run, value)
+        elif field == "cause" and isinstance(value, int):
+            value = review.causes.name(value)
+        return "" if value is None else str(value)
+
+    found = []
+    for row in _checked(library, review, text)[0]:
+        old = _stored(review, row).answers()
+        for field, value in _merged(review, row).items():
+            if old[field] and value != old[field]:
+                column = "first_bad_step" if field == "step" else field
+                before, after = shown(row, field, old[field]), shown(row, field, value)
+                found.append(Replacement(review.items[row.transcript].known_as, row.reviewer, column, before, after))
+    return found
 
 
 def load(library: Library, review: Review, text: str) -> Loaded:
-    """Loads every row or, if any is wrong, none. A column that the file lacks leaves that part of a label alone."""
+    """Loads every row or, if any is wrong or a label has changed since `review` was read, none."""
     rows, blank = _checked(library, review, text)
     named = distinct(row.answer.get("cause", "") for row in rows)
     new_causes = [name for name in named if not review.causes.named(name)]
@@ -100,8 +135,9 @@ def load(library: Library, review: Review, text: str) -> Loaded:
     people = distinct(row.reviewer for row in rows if folded(row.reviewer) != sessions.RESOLUTION)
     if newcomers := [name for name in people if not review.reviewer_named(name)]:
         sessions.join(library.db, review, newcomers, with_work=False)
-    causes.add(library.db, review.row.project, *new_causes)
-    counts = _save(library.db, store.load(library.db, review.row.id), rows)
+    known = causes.add(library.db, review.row.project, *new_causes)
+    reviewers = store.load(library.db, review.row.id).reviewers
+    counts = _save(library.db, replace(review, reviewers=reviewers, causes=known), rows)
     return Loaded(counts["added"], counts["changed"], counts["unchanged"], blank, newcomers, new_causes)
 
 
@@ -129,25 +165,32 @@ def _checked(library: Library, review: Review, text: str) -> tuple[list[_Row], i
     return list(rows.values()), blank
 
 
+def _stored(review: Review, row: _Row) -> Judgement:
+    """Blank if there is none."""
+    if reviewer := review.reviewer_named(row.reviewer):
+        return review.label((reviewer.id, row.transcript))
+    is_resolution = folded(row.reviewer) == sessions.RESOLUTION
+    return (is_resolution and review.resolutions.get(row.transcript)) or Judgement()
+
+
 def _save(db: Database, review: Review, rows: list[_Row]) -> Counter[str]:
-    labels, resolutions, counts = [], [], Counter[str]()
+    labels: dict[Assignment, Change] = {}
+    resolutions, counts = {}, Counter[str]()
     for row in rows:
-        reviewer = review.reviewer_named(row.reviewer)
-        label = review.labels.get((reviewer.id, row.transcript)) if reviewer else None
-        stored = label if reviewer else review.resolutions.get(row.transcript)
-        old = (stored or Judgement()).answers()
-        new = old | _resolved(review, row.answer, old)
-        is_new = not stored or (label and label.state != "done")
-        if not is_new and new == old:
-            counts["unchanged"] += 1
-            continue
-        counts["added" if is_new else "changed"] += 1
-        if reviewer:
-            serial = labelling.next_serial(label)
-            labels.append(LabelRow(reviewer=reviewer.id, transcript=row.transcript, serial=serial, **new))
+        stored, merged = _stored(review, row), _merged(review, row)
+        if isinstance(stored, LabelRow):
+            is_new, change = (
+                stored.state != "done",
+                Change.between(stored.answers_and_state(), merged | {"state": "done"}),
+            )
+            if change.new:
+                labels[stored.reviewer, row.transcript] = change
         else:
-            resolutions.append(ResolutionRow(review=review.row.id, transcript=row.transcript, **new))
-    store.save_labels(db, labels, resolutions)
+            is_new, change = not stored.verdict, Change.between(stored.answers(), merged)
+            if change.new:
+                resolutions[row.transcript] = change
+        counts["added" if is_new else "changed" if change.new else "unchanged"] += 1
+    store.change_labels(db, review.row.id, labels, resolutions)
     return counts
 
 
@@ -155,16 +198,28 @@ def _unguarded(cell: str) -> str:
     return _GUARD.sub("", cell)
 
 
-def _resolved(review: Review, answer: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
-    """A cell that reads as it was exported keeps the stored value, which a merge or an escape may stand for."""
-    new = dict(answer)
-    for column in answer.keys() & {"note", "tool"}:
-        exported = str(safe_cell(old[column])).replace("\r\n", "\n").strip()
-        new[column] = old[column] if answer[column] == exported else _unguarded(answer[column])
-    if "cause" in answer:
-        pk = cause.pk if (cause := review.causes.named(answer["cause"])) else None
-        new["cause"] = old["cause"] if review.causes.name(pk) == review.causes.name(old["cause"]) else pk
-    return new
+def _merged(review: Review, row: _Row) -> dict[str, Any]:
+    """The stored answers with the row's over them. A cause that the project lacks is given by its name.
+
+    An empty cell erases nothing, unless a failure becomes a pass. A cell that reads as it was exported keeps the
+    stored value, which an escape, a merge or the host's grouping may stand for.
+    """
+    stored = _stored(review, row)
+    merged = stored.answers()
+    if (stored.verdict, row.answer["verdict"]) == ("fail", "pass"):
+        merged |= Judgement(note=stored.note).answers()
+    for field, value in row.answer.items():
+        if not value:
+            continue
+        if field in ("note", "tool"):
+            exported = str(safe_cell(merged[field])).replace("\r\n", "\n").strip()
+            value = merged[field] if value == exported else _unguarded(value)
+        elif field == "cause" and (cause := review.causes.named(value)):
+            exported_as = (merged["cause"], stored.own_cause if isinstance(stored, LabelRow) else None)
+            is_kept = review.causes.name(cause.pk) in map(review.causes.name, exported_as)
+            value = merged["cause"] if is_kept else cause.pk
+        merged[field] = value
+    return merged
 
 
 def _answer(cells: dict[str, str], message_ids: list[str]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The report in words and tables, once, for the page and for every export."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -59,6 +60,11 @@ def _left_out(why: str, count: int) -> str:
     return f" {why}, and left out: {count:,}." if count else ""
 
 
+def file_name(*names: str, suffix: str) -> str:
+    """Tells sessions and reviewers apart in a folder of downloads."""
+    return re.sub(r"[\W_]+", "-", " ".join(name[:40] for name in names)).strip("-") + suffix
+
+
 def origin(row: ReviewRow) -> str:
     return f"Drawn from {row.population:,} in {row.scope}, {DRAWS[row.draw]}, with seed {row.seed}."
 
@@ -69,8 +75,8 @@ def summary(report: Report) -> Section:
     read = f"{report.read:,} of {figures.count(len(review.items), 'transcript')} read"
     lines = [f"{read}{names and ' by '}{names}. {origin(review.row)}"]
     drawn = max((item.position + 1 for item in review.items.values()), default=0)
-    if review.row.draw != "random":
-        lines.append("The draw was not random, so the counts describe these transcripts and estimate nothing.")
+    if review.row.selective:
+        lines.append("This is no random sample of the runs, so the counts describe these ones and estimate nothing.")
     elif drawn > len(review.items):
         lines.append("Part of the draw was deleted or left out of a bundle. The estimates assume it is like the rest.")
     elif 0 < report.read < drawn:
@@ -86,7 +92,7 @@ def summary(report: Report) -> Section:
 
 
 def causes(report: Report) -> Section:
-    estimates = ["Share of runs (95%)"] if report.review.row.draw == "random" else []
+    estimates = [] if report.review.row.selective else ["Share of runs (95%)"]
     header = ["Cause", "Transcripts", "Wasted", "Tokens", *estimates, "Fault of", "Tools"]
     rows = []
     for cause in report.causes:

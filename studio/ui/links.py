@@ -1,9 +1,11 @@
 """Where things are. `go` jumps without a reload, `link` draws a link, and `url` is for a table's link column.
 
+The address is the whole state of a view, so a widget that changes what is shown takes `mirror` or `choice`.
+
 Debugger: `t` (transcript id), `step` (`d26`, `f1`, or `m15` for a message), `view` (`timeline`, `costs`,
-`compare`, `details`, `edit`), `tool` (the one to edit), `find` (text to go to), `blind=1`.
-Transcripts: `search`, `outcome`, `rule`, `tool`, `model`, `task`, `field` (`key=value`), `min_decisions`,
-`min_cost`, `sort`, and `set`, which `selection` makes from any ids.
+`compare`, `details`, `edit`), `tool` (the one to edit), `with` (the run to compare), `find` (text to go to),
+`blind=1`, and `list`, the parameters of the list that next and previous follow.
+Transcripts: those of `list_filter.PARAMS`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -16,7 +18,7 @@ from streamlit.navigation.page import StreamlitPage
 
 from storage import settings
 from storage.listing import DEFAULT_PROJECT
-from storage.model import digest
+from storage.model import StudioError, digest
 from studio.ui.session import library, project
 from studio.ui.text import plain
 
@@ -29,7 +31,6 @@ PAGES: dict[PageName, str] = {
     "review": "groups",
     "settings": "settings",
 }
-_KEPT_SELECTIONS = 20
 
 
 def page(name: PageName, draw: Callable[[], None] = lambda: None) -> StreamlitPage:
@@ -63,31 +64,47 @@ def mirror(name: str, value: object, *, resets: str = "") -> dict[str, Any]:
     Streamlit's own `bind` rewrites the history entry of a page that is left, so that Back loses the value.
     """
     key = f"address_{name}"
-    st.session_state[key] = value
+    if key not in st.session_state or st.session_state[key] != value:  # or what is being typed would be thrown away
+        st.session_state[key] = value
 
     def write() -> None:
-        kept = {other: text for other, text in st.query_params.items() if other not in (name, resets)}
+        kept = {other: text for other, text in st.query_params.items() if other not in (name, resets, "scroll")}
         st.query_params.from_dict(kept | query(**{name: st.session_state[key]}))
 
     return {"key": key, "on_change": write}
 
 
+def choice(name: str, options: Sequence[str], default: str | None = None) -> dict[str, Any]:
+    """`mirror` for a choice among `options`, of which the first is the default unless another is given."""
+    asked = st.query_params.get(name)
+    return mirror(name, asked if asked in options else default or options[0])
+
+
 def tabs(name: str, labels: Sequence[str]) -> Sequence[TabContainer]:
-    return st.tabs(labels, **mirror(name, chosen if (chosen := st.query_params.get(name)) in labels else labels[0]))
+    return st.tabs(labels, **choice(name, labels))
 
 
-def selection(transcript_ids: Iterable[str], label: str) -> str:
-    """A value for the list's `set`, for transcripts that no filter describes. Make it on a click, not on a draw."""
+def pagination(name: str, pages: int) -> int:
+    """Draws the control if there is more than one page, and returns the page's number, from 1."""
+    asked = st.query_params.get(name, "")[:9]
+    number = max(min(int(asked), pages), 1) if asked.isdecimal() else 1
+    if pages > 1:
+        st.pagination(pages, **mirror(name, number))
+    return number
+
+
+def selection(transcript_ids: Iterable[str], about: str) -> dict[str, str]:
+    """The list's parameters for transcripts that no filter describes. Make it on a click, not on a draw.
+
+    `about` may quote a transcript, so it goes in the address and is not stored.
+    """
     ids = list(transcript_ids)
     name = digest(",".join(ids))[:10]
-    st.session_state.setdefault("selection_labels", {})[name] = label
-    kept = settings.get(library().db, "selections") or {}
-    if name not in kept:
-        settings.put(library().db, "selections", dict([*kept.items(), (name, ids)][-_KEPT_SELECTIONS:]))
-    return name
+    settings.put(library().db, f"selection {name}", ids)
+    return {"set": name, "about": about}
 
 
-def selected(name: str) -> tuple[str, tuple[str, ...]]:
-    """The label and ids of a `selection`. Labels may quote a transcript, so they are not stored."""
-    ids = (settings.get(library().db, "selections") or {}).get(name, ())
-    return st.session_state.get("selection_labels", {}).get(name, "a saved selection"), tuple(ids)
+def selected(name: str) -> tuple[str, ...]:
+    if (ids := settings.get(library().db, f"selection {plain(name)}")) is None:
+        raise StudioError("This address names a selection that was not made in this studio. Open Transcripts.")
+    return tuple(ids)

@@ -2,11 +2,17 @@
 
 from collections.abc import Mapping
 
+import streamlit as st
+
+from storage import listing
 from storage.listing import SORTS, Filter
 from studio.ui import links
-from studio.ui.session import project
+from studio.ui.session import library, project
 
-PARAMS = ("search", "outcome", "rule", "tool", "model", "task", "field", "min_decisions", "min_cost", "set", "sort")
+PARAMS = (
+    *("search", "outcome", "rule", "tool", "model", "file", "task", "field", "min_decisions", "min_cost"),
+    *("set", "about", "sort"),  # `links.selection` makes the first two
+)
 
 
 def _number(text: str) -> float:
@@ -14,6 +20,11 @@ def _number(text: str) -> float:
         return max(0.0, min(float(text), 1e12))
     except ValueError:
         return 0.0
+
+
+def about(params: Mapping[str, str]) -> str:
+    """What the selection in the address holds."""
+    return params.get("about", "")[:200] or "a saved selection"
 
 
 def from_params(params: Mapping[str, str]) -> tuple[Filter, str]:
@@ -25,11 +36,25 @@ def from_params(params: Mapping[str, str]) -> tuple[Filter, str]:
         rule=params.get("rule"),
         tool=params.get("tool"),
         model=params.get("model"),
-        task=params.get("task"),
+        task=params.get("task", "").strip() or None,
+        file=params.get("file"),
+        metadata="" if has_field else key,
         field=(key.strip(), value.strip()) if has_field else None,
         min_decisions=int(_number(params.get("min_decisions", ""))),
         min_cost=_number(params.get("min_cost", "")),
-        ids=links.selected(params["set"])[1] if params.get("set") else None,
+        ids=links.selected(params["set"]) if params.get("set") else None,
         replays=bool(params.get("set")),
     )
     return wanted, params["sort"] if params.get("sort") in SORTS else SORTS[0]
+
+
+def remember(params: Mapping[str, str], ids: list[str]) -> None:
+    st.session_state["listed"] = (project(), dict(params)), ids
+
+
+def ids_around(params: Mapping[str, str], transcript_id: str) -> list[str]:
+    """The list that `params` describe, without asking the database again at every step through it."""
+    key, ids = st.session_state.get("listed", (None, []))
+    if key != (project(), params) or transcript_id not in ids:
+        remember(params, ids := listing.ids(library().db, *from_params(params)))
+    return list(ids)

@@ -78,7 +78,7 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]], style: str
 
 
 def page_of(count: int, key: str, rows: int = _PAGE_ROWS) -> slice:
-    number = st.pagination(-(-count // rows), key=key) if count > rows else 1
+    number = links.pagination(key, -(-count // rows))
     return slice((number - 1) * rows, number * rows)
 
 

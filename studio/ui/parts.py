@@ -36,3 +36,13 @@ def welcome(title: str, text: str) -> DeltaGenerator:
     middle.title(title, anchor=False)
     middle.write(text)
     return middle
+
+
+def confirmed(label: str, consequence: str, yes: str, key: str, *, disabled: bool = False) -> bool:
+    """A button that first says what it will do. `consequence` is Markdown."""
+    turn = st.session_state.get(f"{key}_turn", 0)  # a new key closes it
+    with st.popover(label, key=f"{key}_{turn}", disabled=disabled):
+        st.markdown(consequence)
+        if pressed := st.button(yes, f"{key}_yes_{turn}", type="primary"):
+            st.session_state[f"{key}_turn"] = turn + 1
+    return pressed

@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from storage.model import StudioError
 from studio.web.startup import wait_until_warm
@@ -15,14 +16,17 @@ _STYLE = Path(__file__).with_name("shell.css")
 def main() -> None:
     wait_until_warm()
     # Imported here so that the server can start listening before the database code has loaded.
-    from studio.ui import links
+    from studio.ui import links, notices, timeline
     from studio.ui.text import literal
 
     st.set_page_config(page_title="Replay Studio", page_icon=Path(__file__).with_name("icon.svg"), layout="wide")
     st.html(_STYLE)
     current = st.navigation([links.page(name, partial(_draw, name)) for name in links.PAGES], position="top")
     try:
-        _project_switcher()
+        with st.container(key="overlays"):
+            timeline.follow_history()
+            _project_switcher()
+            notices.show(current.url_path)
         current.run()
     except StudioError as error:
         st.error(literal(str(error)), icon=":material/error:")
@@ -38,16 +42,18 @@ def _project_switcher() -> None:
 
     def switch() -> None:
         use_project(st.session_state["project_choice"].strip() or listing.DEFAULT_PROJECT)
-        st.query_params.from_dict({})
-        st.session_state.pop("last_opened", None)
+        st.query_params.from_dict({"project": project()} if project() != listing.DEFAULT_PROJECT else {})
 
     projects = listing.projects(library().db)
     if named := st.query_params.get("project"):
         use_project(named)
-    elif "current_project" not in st.session_state:
-        use_project(listing.first_project(library().db))
-    if project() != listing.DEFAULT_PROJECT and not named:
-        st.query_params["project"] = project()
+    else:
+        # The navigation bar's links name no project, and stay in this one. Any other such address means the first.
+        first, run = listing.first_project(library().db), get_script_run_ctx()
+        if "current_project" not in st.session_state or (run and run.is_history_navigation):
+            use_project(first)
+        if not project() == first == listing.DEFAULT_PROJECT:
+            st.query_params["project"] = project()
     st.session_state["project_choice"] = project()
     st.container(key="project_switcher").selectbox(
         "Project (type a name to start a new one)",

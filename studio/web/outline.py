@@ -172,14 +172,3 @@ def _message_rows(message: Message, last_chance: bool) -> list[tuple[int, JsonOb
 
 def _label(part: Media | Unknown) -> str:
     return f"[{(part.mime if isinstance(part, Media) else part.kind)[:60]}]"
-
-
-def search(opened: Opened, query: str) -> list[int]:
-    """The messages that hold `query`; the browser's own Find sees only the rows on screen."""
-    needle = query.lower()
-
-    def holds(message: Message) -> bool:
-        texts = (getattr(part, field, "") for part in message.parts for field in ("text", "name", "arguments"))
-        return any(needle in text.lower() for text in texts)
-
-    return [index for index, message in enumerate(opened.run.messages) if needle and holds(message)]

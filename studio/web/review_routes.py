@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from urllib.parse import quote
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -21,6 +22,21 @@ def _page(request: Request) -> Response:
     return FileResponse(_PAGE, headers={"Cache-Control": "no-store"})
 
 
+def _sheet(request: Request) -> Response:
+    """The reviewer's own labels, to send to the host."""
+    from storage import review as store
+    from studio.review import sheet, wording
+
+    try:
+        reviewer = store.reviewer(library().db, request.path_params["reviewer"])
+        review = store.load(library().db, reviewer.review)
+    except StudioError as error:
+        return json_response({"error": str(error)}, 404)
+    name = quote(wording.file_name(review.row.name, reviewer.name, "labels", suffix=".csv"))
+    headers = {"Content-Disposition": f"attachment; filename*=utf-8''{name}", "Cache-Control": "no-store"}
+    return Response(sheet.export(library(), review, reviewer.name).encode("utf-8-sig"), 200, headers, "text/csv")
+
+
 def _answer(request: Request, body: JsonObject) -> Json:
     from storage.transcripts import NotFound
     from studio.review import labelling
@@ -30,7 +46,7 @@ def _answer(request: Request, body: JsonObject) -> Json:
         case "GET", ["state"]:
             return labelling.state(db, reviewer, for_host=not request.scope.get(GUEST))
         case "POST", ["labels"]:
-            return {"refused": labelling.save(db, reviewer, body)}
+            return labelling.save(db, reviewer, body)
         case "POST", ["causes"]:
             return labelling.add_cause(db, reviewer, str(body.get("name", "")))
         case "POST", ["reveal", transcript]:
@@ -74,5 +90,6 @@ async def _endpoint(request: Request) -> Response:
 
 # A mount answers for every path below it, so none of them falls through to Streamlit.
 REVIEWER_ROUTES = Mount(
-    "/read/{reviewer}", routes=[Route("/", _page), Route("/{path:path}", _endpoint, methods=["GET", "POST"])]
+    "/read/{reviewer}",
+    routes=[Route("/", _page), Route("/labels.csv", _sheet), Route("/{path:path}", _endpoint, methods=["GET", "POST"])],
 )

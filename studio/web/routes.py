@@ -31,7 +31,7 @@ def viewer_payload(opened: "Opened", path: str, params: Mapping[str, str], *, bl
     With `blind`, nothing that it returns tells the outcome, the metadata or the findings.
     """
     from storage import findings
-    from studio.web import detail, insights, outline
+    from studio.web import detail, insights, matches, outline
 
     try:
         offset = int(params.get("offset", 0))
@@ -52,7 +52,7 @@ def viewer_payload(opened: "Opened", path: str, params: Mapping[str, str], *, bl
             case ["text"]:
                 return detail.text_page(opened, params["of"], offset)
             case ["search"]:
-                return outline.search(opened, params["q"])
+                return matches.search(opened, params["q"], blind=blind)
             case ["provenance", step] if not blind:
                 return insights.provenance(library(), opened, step)
             case ["suspects"] if not blind:

@@ -7,9 +7,16 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
-from storage.migrations.format_2 import documents, replays, results
+from storage.migrations.format_2 import documents, replays, results, reviews, search_index, selections
 
-_PARTS: list[Callable[[Connection], None]] = [documents.migrate, results.migrate, replays.migrate]
+_PARTS: list[Callable[[Connection], None]] = [
+    documents.migrate,
+    search_index.migrate,
+    results.migrate,
+    replays.migrate,
+    reviews.migrate,
+    selections.migrate,
+]
 
 
 def migrate(connection: Connection) -> None:

@@ -1,6 +1,6 @@
 """Splits each document's structure into what was logged and what was read, and gives it its new digest.
 
-The bodies stay as they are, so the search index and the shared bodies are not touched.
+The bodies stay as they are, so the shared ones are not touched.
 """
 
 import json

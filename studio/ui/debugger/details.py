@@ -5,6 +5,7 @@ import json
 import streamlit as st
 
 from studio.library import Opened
+from studio.library.attaching import used_parts
 from studio.text import figures
 from studio.ui.text import literal, plain
 from studio.ui.transcripts.actions import actions
@@ -18,11 +19,12 @@ def details(opened: Opened) -> None:
         actions([row.id])
     left, right = st.columns(2, gap="large")
     supplied = transcript.supplied
-    given = [
-        supplied.tools and figures.count(len(supplied.tools), "tool"),
-        supplied.system and "a system prompt",
-        supplied.model,
-    ]
+    given = {
+        "tools": supplied.tools and figures.count(len(supplied.tools), "tool"),
+        "system": supplied.system and "a system prompt",
+        "model": supplied.model,
+    }
+    used = used_parts(run)
     facts = {
         "Id": row.id,
         "File": row.file,
@@ -30,7 +32,8 @@ def details(opened: Opened) -> None:
         "Id in the file": row.source_id,
         "Task": transcript.task,
         "Ended": transcript.ending,
-        "Supplied by you": ", ".join(name for name in given if name),
+        "Supplied by you": ", ".join(name for part, name in given.items() if name and part in used),
+        "Attached, but not used": ", ".join(name for part, name in given.items() if name and part not in used),
     }
     left.table({name: literal(value) for name, value in facts.items() if value}, border="horizontal")
     if missing := list(dict.fromkeys([*transcript.notes, *(gap for d in transcript.decisions for gap in run.gaps(d))])):

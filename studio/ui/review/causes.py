@@ -1,18 +1,22 @@
 """Groups notes into causes, and keeps the list of causes."""
 
 from collections import Counter
+from functools import partial
 
 import streamlit as st
 
 from storage import review as store
 from storage import review_causes
-from storage.model import StudioError
+from storage.changes import Change
 from storage.review import Review
+from storage.tables.review import LabelRow, ResolutionRow
 from studio.review import causes, labelling, progress
 from studio.text import figures
-from studio.ui import links
+from studio.ui import fields, links, markup, notices
 from studio.ui.session import library
 from studio.ui.text import literal
+
+_CAUSES_A_PAGE = 8
 
 
 def view(review: Review) -> None:
@@ -25,7 +29,7 @@ def view(review: Review) -> None:
 
 
 def _renew_tables() -> None:
-    """A table keeps its ticks and its edits until its key changes."""
+    """A table keeps its ticks until its key changes."""
     st.session_state["cause_changes"] = st.session_state.get("cause_changes", 0) + 1
 
 
@@ -35,7 +39,16 @@ def _notes(review: Review) -> None:
     if not failures:
         st.info("Nobody has failed a transcript yet. Their notes will be listed here, to group into causes.")
         return
-    words = st.text_input("Find", placeholder="Find notes", icon=":material/search:", label_visibility="collapsed")
+    words = (
+        st.text_input(
+            "Find",
+            placeholder="Find notes",
+            icon=":material/search:",
+            label_visibility="collapsed",
+            **links.mirror("find", st.query_params.get("find", "")),
+        )
+        or ""
+    )
     key = f"notes_{review.row.id}_{words}_{st.session_state.get('cause_changes')}"
     # Ticks are places in the list, so it holds still under them while labels come in.
     if not (key in st.session_state and st.session_state[key]["selection"]["rows"]):
@@ -72,45 +85,47 @@ def _notes(review: Review) -> None:
         names = [cause.name for cause in review.causes.current]
         name = st.selectbox("Tick notes, then choose or type their cause", names, None, accept_new_options=True)
         if st.button(f"Group {figures.count(len(ticked), 'note')}", disabled=not (ticked and name)) and name:
-            cause = causes.ensure(library().db, review.row.project, name)
-            store.group(library().db, [shown[at] for at in ticked], cause.pk)
+            with notices.refusals():
+                _group(review, [shown[at] for at in ticked], name)
             _renew_tables()
             st.rerun()
+
+
+def _group(review: Review, notes: list[LabelRow | ResolutionRow], name: str) -> None:
+    db = library().db
+    cause = causes.ensure(db, review.row.project, name)
+    store.group(db, [(one, Change({"cause": cause.pk}, {"cause": one.cause})) for one in notes])
+    back = [(one, Change({"cause": one.cause}, {"cause": cause.pk})) for one in notes]
+    moved = sum(review.causes.name(one.cause) not in ("", cause.name) for one in notes)
+    others = f" {moved:,} had another cause." if moved else ""
+    notices.tell(
+        f"Grouped {figures.count(len(notes), 'note')} under {cause.name}.{others}", partial(store.group, db, back)
+    )
 
 
 def _list(review: Review) -> None:
     db, project = library().db, review.row.project
     st.subheader("The project's causes", anchor=False)
+    st.caption("Type over a name to rename it. Beside it: whose fault it is, and in how many transcripts.")
     named = {(review.causes.name(one.cause), one.transcript) for one in progress.failures(review)}
     used = Counter(name for name, _ in named)
     current = sorted(review.causes.current, key=lambda cause: -used[cause.name])
-    rows = [{"name": one.name, "kind": causes.KINDS.get(one.kind or ""), "used": used[one.name]} for one in current]
-    key = f"causes_{[cause.pk for cause in current]}_{st.session_state.get('cause_changes')}"
-
-    def save() -> None:
-        kinds = {words: kind for kind, words in causes.KINDS.items()}
-        for at, changes in st.session_state[key]["edited_rows"].items():
-            row = rows[at] | changes
-            try:
-                review_causes.edit(db, project, current[at].pk, row["name"] or "", kinds.get(row["kind"]))
-            except StudioError as error:
-                st.toast(literal(str(error)), icon=":material/error:", duration="long")
-        _renew_tables()
-
-    st.data_editor(
-        rows,
-        key=key,
-        on_change=save,
-        hide_index=True,
-        disabled=["used"],
-        placeholder="–",
-        height=320,
-        column_config={
-            "name": st.column_config.TextColumn("Cause (edit to rename)", required=True),
-            "kind": st.column_config.SelectboxColumn("Fault of", options=list(causes.KINDS.values())),
-            "used": "Transcripts",
-        },
-    )
+    rows = st.container(key="fields_causes", gap="xxsmall")
+    for cause in current[markup.page_of(len(current), "causes_page", _CAUSES_A_PAGE)]:
+        field = partial(fields.saved, f"cause_{cause.pk}", save=partial(review_causes.edit, db, project, cause.pk))
+        with rows.container(horizontal=True, vertical_alignment="center", wrap=False, gap="xsmall"):
+            st.text_input("Cause", max_chars=review_causes.MAX_NAME_CHARS, **field("name", cause.name))
+            kinds = causes.KINDS
+            st.selectbox(
+                "Fault of",
+                list(kinds),
+                None,
+                kinds.__getitem__,
+                placeholder="–",
+                width=190,
+                **field("kind", cause.kind),
+            )
+            st.markdown(f"{used[cause.name]:,}", width=36, text_alignment="right")
     with st.form("add_cause", clear_on_submit=True, border=False), st.container(horizontal=True):
         name = st.text_input(
             "New cause", max_chars=review_causes.MAX_NAME_CHARS, placeholder="A new cause", label_visibility="collapsed"

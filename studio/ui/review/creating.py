@@ -18,7 +18,7 @@ def form(earlier: dict[str, ReviewRow]) -> None:
     source, _ = list_filter.from_params(st.query_params)
     scope = sessions.describe(source)
     if source.ids is not None:
-        scope = f"{links.selected(st.query_params['set'])[0]} ({len(source.ids):,})"
+        scope = f"{list_filter.about(st.query_params)} ({len(source.ids):,})"
     with st.form("new_session", enter_to_submit=False):
         left, right = st.columns(2)
         name = left.text_input("Name", placeholder="Support agent, first week")
@@ -35,6 +35,10 @@ def form(earlier: dict[str, ReviewRow]) -> None:
             horizontal=True,
             help="Only a random draw gives estimates of how often each cause occurs.",
         )
+        if source.ids is not None or source.outcome or source.rule:
+            st.caption(
+                "These runs were chosen by outcome, by finding or by hand, so the review gives counts, not estimates."
+            )
         with st.expander(f"From {literal(scope)}; narrow it down"):
             search = st.text_input("With these words", source.search)
             left, right = st.columns(2)

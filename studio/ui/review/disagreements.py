@@ -1,15 +1,17 @@
 """Labels that differ, side by side, and their resolution."""
 
+from functools import partial
 from math import ceil
 
 import streamlit as st
 
 from storage import review as store
+from storage.changes import Conflict
 from storage.review import Review
 from storage.tables.review import Judgement, ResolutionRow
 from studio.review import causes, labelling, progress, sheet
 from studio.review.report import clipped, excerpt
-from studio.ui import links, parts
+from studio.ui import links, notices, parts
 from studio.ui.session import library
 from studio.ui.text import literal, plain
 
@@ -19,7 +21,9 @@ _SIDE_BY_SIDE = 3
 
 def view(review: Review) -> None:
     waiting = progress.disagreements(review)
-    order = [*waiting, *(transcript for transcript in review.items if transcript in review.resolutions)]
+    # A card keeps its place when it is resolved, so that the next one does not slide under the pointer.
+    listed = [transcript for transcript in review.items if transcript in waiting or transcript in review.resolutions]
+    order = sorted(listed, key=lambda transcript: progress.differences(review, transcript) != ["verdict"])
     if not order:
         st.info("No two labels differ. A transcript appears here once two people have read it and disagree.")
         return
@@ -28,15 +32,22 @@ def view(review: Review) -> None:
         "The report counts the resolution; the labels stay as they were given, and agreement is measured on them."
     )
     cards, pages = st.container(), ceil(len(order) / _PAGE)
-    number = st.pagination(pages, key=f"disagreements_{review.row.id}_{pages}") if pages > 1 else 1
+    number = links.pagination("page", pages)
     for transcript in order[(number - 1) * _PAGE : number * _PAGE]:
         with cards.container(border=True, key=f"disagreement_{transcript}", gap="xsmall"):
             _card(review, transcript, waiting.get(transcript, []))
 
 
+@notices.refusals()
 def _resolve(review: Review, transcript: str, chosen: Judgement) -> None:
-    resolution = ResolutionRow(review=review.row.id, transcript=transcript, **chosen.answers())
-    store.save_labels(library().db, [], [resolution])
+    store.resolve(library().db, review.row.id, transcript, chosen, review.resolutions.get(transcript))
+
+
+@notices.refusals()
+def _reopen(resolution: ResolutionRow) -> None:
+    store.reopen(library().db, resolution)
+    again = partial(store.resolve, library().db, resolution.review, resolution.transcript, resolution)
+    notices.tell("The resolution was removed, so the labels count again.", again)
 
 
 def _card(review: Review, transcript: str, differences: list[str]) -> None:
@@ -46,8 +57,7 @@ def _card(review: Review, transcript: str, differences: list[str]) -> None:
         st.markdown(f"**{literal(opened.row.title)}**", width="stretch")
         if resolution:
             st.badge("resolved", color="blue")
-            reopening = (library().db, review.row.id, transcript)
-            st.button("Reopen", f"reopen_{transcript}", on_click=store.reopen, args=reopening)
+            st.button("Reopen", f"reopen_{transcript}", on_click=_reopen, args=[resolution])
         else:
             st.badge(f"differ on: {', '.join(differences)}", color="orange")
         if st.button("Edit the resolution" if resolution else "Resolve another way", f"other_{transcript}"):
@@ -90,8 +100,12 @@ def _dialog(review: Review, transcript: str, start: Judgement) -> None:
     chosen.note = st.text_area("Note", start.note, max_chars=labelling.MAX_NOTE_CHARS)
     if st.button("Resolve", type="primary"):
         chosen.cause = causes.ensure(library().db, review.row.project, cause).pk if cause else None
-        _resolve(review, transcript, chosen)
-        st.rerun()
+        try:
+            store.resolve(library().db, review.row.id, transcript, chosen, review.resolutions.get(transcript))
+        except Conflict as conflict:  # the dialog stays, with what was typed in it
+            st.error(f"{conflict} Close this to see it.")
+        else:
+            st.rerun()
 
 
 def _pick(label: str, options: list[str], current: str) -> str:

@@ -1,6 +1,8 @@
 """The report: ranked causes with their evidence, the fix list, and the exports."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import get_args
 from urllib.parse import urljoin
 
@@ -8,14 +10,13 @@ import streamlit as st
 
 from storage import review as store
 from storage.review import Review
-from storage.tables.review import FixRow
 from studio.export import review_report
 from studio.review import comparison, sheet, wording
 from studio.review.causes import FixStatus
 from studio.review.comparison import Comparison
 from studio.review.report import Cause, Example, Report, build
 from studio.review.wording import Section
-from studio.ui import links, markup
+from studio.ui import fields, links, markup, timeline
 from studio.ui.session import library
 from studio.ui.text import literal
 
@@ -59,12 +60,14 @@ def _comparison(review: Review) -> Comparison | None:
     others = {
         row.id: row.name if row.project == review.row.project else f"{row.name} ({row.project})"
         for row in store.sessions(db)
-        if row.id != review.row.id
+        if row.created_at < review.row.created_at
     }
+    named = st.query_params.get("since")
+    if named and named not in others:
+        st.warning("The session to compare with is not an earlier one, or has been deleted.")
     if not others:
         return None
     label = "Compare with an earlier session"
-    named = st.query_params.get("since")
     earlier = st.selectbox(
         label,
         list(others),
@@ -79,15 +82,17 @@ def _comparison(review: Review) -> Comparison | None:
 
 def _exports(report: Report, compared: Comparison | None) -> None:
     url = urljoin(st.context.url or review_report.LOCAL_URL, "/")
-    files = {
-        "HTML": ("review.html", lambda: review_report.html(report, compared, url).encode()),
-        "Markdown": ("review.md", lambda: review_report.markdown(report, compared, url).encode()),
-        "CSV": ("review-labels.csv", lambda: sheet.export(library(), report.review).encode("utf-8-sig")),
+    # `report` was built in the run that the click started, so it holds every label and edit up to the click.
+    files: dict[str, tuple[str, str, Callable[[], str]]] = {
+        "HTML": ("report", ".html", lambda: review_report.html(report, compared, url)),
+        "Markdown": ("report", ".md", lambda: review_report.markdown(report, compared, url)),
+        "CSV": ("labels", ".csv", lambda: "\N{BYTE ORDER MARK}" + sheet.export(library(), report.review)),
     }
     with st.container(horizontal=True, horizontal_alignment="right", gap="xsmall"):
-        for label, (name, make) in files.items():
-            kind = "application/octet-stream"
-            st.download_button(label, make, name, kind, on_click="ignore", icon=":material/download:")
+        pressed = [label for label in files if st.button(label, icon=":material/download:")]
+    with st.container():
+        for kind, suffix, make in map(files.__getitem__, pressed[:1]):
+            timeline.download(wording.file_name(report.review.row.name, kind, suffix=suffix), make())
 
 
 def _with_actions(table: Section, causes: list[Cause]) -> Section:
@@ -108,7 +113,9 @@ def _with_actions(table: Section, causes: list[Cause]) -> Section:
 def _evidence(evidence: dict[str, list[Example]]) -> None:
     row = st.container(horizontal=True, vertical_alignment="center")
     row.markdown("**Evidence for**")
-    name = row.pills("Evidence for", list(evidence), format_func=literal, key="evidence", label_visibility="collapsed")
+    asked = st.query_params.get("evidence")
+    in_address = links.mirror("evidence", asked if asked in evidence else None, resets="page")
+    name = row.pills("Evidence for", list(evidence), format_func=literal, label_visibility="collapsed", **in_address)
     if not name:
         return
     rows = [
@@ -121,30 +128,21 @@ def _evidence(evidence: dict[str, list[Example]]) -> None:
         )
         for one in evidence[name]
     ]
-    markup.table(["Transcript", "Note", "First bad step"], rows[markup.page_of(len(rows), f"page_{name}")], "even")
+    markup.table(["Transcript", "Note", "First bad step"], rows[markup.page_of(len(rows), "page")], "even")
 
 
 def _fixes(report: Report) -> None:
-    listed = wording.fixes(report)
-    key = f"fixes_{report.review.row.id}_{[cause.pk for cause in report.causes]}"
-
-    def save() -> None:
-        for at, changes in st.session_state[key]["edited_rows"].items():
-            row = dict(zip(listed.header, listed.rows[at], strict=True)) | changes
-            fields = {"plan": row["Fix"] or "", "owner": row["Owner"] or "", "status": row["Status"]}
-            store.save_fix(library().db, FixRow(review=report.review.row.id, cause=report.causes[at].pk, **fields))
-
-    st.subheader(f"{listed.title} :gray[· edit a cell to change it]", anchor=False)
-    st.data_editor(
-        [dict(zip(listed.header, row, strict=True)) for row in listed.rows],
-        key=key,
-        on_change=save,
-        hide_index=True,
-        row_height=30,
-        height="content",
-        disabled=["Cause"],
-        column_config={
-            "Fix": st.column_config.TextColumn(width=600),
-            "Status": st.column_config.SelectboxColumn(options=get_args(FixStatus), required=True),
-        },
-    )
+    st.subheader("Fix list", anchor=False)
+    with st.container(key="fields_fixes", gap="xxsmall"):
+        for cause in report.causes:
+            fix, name = cause.fix, literal(cause.name)
+            field = partial(
+                fields.saved, f"fix_{fix.review}_{fix.cause}", save=partial(store.change_fix, library().db, fix)
+            )
+            with st.container(
+                horizontal=True, vertical_alignment="center", wrap=False, gap="xsmall", key=f"fix_{cause.pk}"
+            ):
+                st.markdown(name, width=170)
+                st.text_input(f"Fix for {name}", placeholder="The fix", **field("plan", fix.plan))
+                st.text_input(f"Owner of {name}", placeholder="Owner", width=160, **field("owner", fix.owner))
+                st.selectbox(f"Status of {name}", get_args(FixStatus), width=140, **field("status", fix.status))

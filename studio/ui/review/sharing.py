@@ -7,6 +7,7 @@ import streamlit as st
 from storage import review as store
 from storage import review_links
 from storage.review import Review
+from studio.ui import parts
 from studio.ui.session import library, project
 from studio.ui.text import literal
 from studio.web import access
@@ -49,6 +50,13 @@ def reviewer_links(review: Review) -> None:
         else:
             shown.caption("Has a link; it is shown only when it is made." if id in linked else "Has no link.")
         with buttons.container(horizontal=True):
-            label = "Replace link" if id in linked else "Make a link"
-            st.button(label, f"invite_{id}", on_click=_invite, args=[id], disabled=not access.shared_url())
-            st.button("Revoke", f"revoke_{id}", on_click=review_links.revoke, args=[db, id], disabled=id not in linked)
+            ending = f"The link that {literal(person.name)} has stops working at once. Their labels stay."
+            unshared = not access.shared_url()
+            if id not in linked:
+                st.button("Make a link", f"invite_{id}", on_click=_invite, args=[id], disabled=unshared)
+            elif parts.confirmed("Replace link", ending, "Replace it", f"replace_{id}", disabled=unshared):
+                _invite(id)
+                st.rerun()
+            if parts.confirmed("Revoke", ending, "Revoke it", f"revoke_{id}", disabled=id not in linked):
+                review_links.revoke(db, id)
+                st.rerun()

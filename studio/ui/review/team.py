@@ -13,7 +13,7 @@ from studio.export import review_share
 from studio.intake.supplying import as_text
 from studio.review import progress, sessions, sheet, wording
 from studio.text import figures
-from studio.ui import links
+from studio.ui import links, markup, notices, parts
 from studio.ui.review import sharing
 from studio.ui.session import library
 from studio.ui.text import literal
@@ -47,7 +47,9 @@ def _live(review_id: str) -> None:
             )
             notes = f", {share.deferred:,} deferred" * bool(share.deferred) + " · away" * share.away
             bar.progress(share.done / (share.dealt or 1), f"{share.done:,} of {share.dealt:,}{notes}")
-        if not progress.unread(review):
+        if review.row.is_copy:
+            st.info("This session came in a bundle. When you have read it, send the host the CSV from Report.")
+        elif not progress.unread(review):
             resolve = "resolve the Disagreements, " * bool(disputed)
             st.success(f"Every transcript is read. Next, {resolve}tidy the Causes and share the Report.")
         elif not access.shared_url():
@@ -75,8 +77,6 @@ def _curve(review: Review) -> None:
 
 
 def actions(review: Review) -> None:
-    if notice := st.session_state.pop("review_notice", None):
-        st.toast(literal(notice), duration=4 + len(notice) // 30)
     if st.button("Team", icon=":material/group:"):
         _team(review.row.id)
     if st.button("Load labels", icon=":material/upload:"):
@@ -86,12 +86,13 @@ def actions(review: Review) -> None:
 
 
 def _done(notice: str) -> None:
-    st.session_state["review_notice"] = notice
+    notices.tell(notice)
     st.rerun()
 
 
-def _bundle(review: Review, person: ReviewerRow) -> bytes:
-    return b"".join(review_share.lines(library(), review, person))
+def _bundle(person: ReviewerRow) -> bytes:
+    """Of the share as it is at the click."""
+    return b"".join(review_share.lines(library(), store.load(library().db, person.review), person))
 
 
 @st.dialog("Team", width="medium")
@@ -101,20 +102,25 @@ def _team(review_id: str) -> None:
     try:
         for share in progress.shares(review):
             with st.container(horizontal=True, vertical_alignment="center"):
-                st.markdown(f"{literal(share.name)} · {share.dealt - share.done:,} to read", width="stretch")
+                unread = f"{share.dealt - share.done:,} to read" + f", {share.handed_out:,} in a bundle" * bool(
+                    share.handed_out
+                )
+                st.markdown(f"{literal(share.name)} · {unread}", width="stretch")
                 st.download_button(
                     "Take as a bundle",
-                    partial(_bundle, review, review.reviewers[share.id]),
-                    "review.bundle.jsonl",
+                    partial(_bundle, review.reviewers[share.id]),
+                    wording.file_name(review.row.name, share.name, suffix=".bundle.jsonl"),
                     key=f"bundle_{share.id}",
-                    help="For `studio import` on a machine with no shared network. The labels come back as CSV.",
+                    help="For `studio import` on a machine with no shared network. The labels come back as CSV, "
+                    "and until then this share is dealt to nobody else.",
                     on_click="ignore",
                     disabled=share.done == share.dealt,
                 )
                 if share.away and st.button("Is back", f"back_{share.id}"):
                     sessions.join(db, review, [share.name])
                     _done(f"{share.name} has a share again.")
-                if not share.away and st.button("Is away", f"away_{share.id}", "Deals the unread share to the others."):
+                question = f"The share of {literal(share.name)} goes to the others: {unread}. Finished labels stay."
+                if not share.away and parts.confirmed("Is away", question, "Deal it to the others", f"away_{share.id}"):
                     sessions.excuse(db, review, share.name)
                     _done(f"The unread share of {share.name} went to the others.")
         with st.form("join", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
@@ -130,12 +136,28 @@ def _team(review_id: str) -> None:
 def _load(review_id: str) -> None:
     st.caption(f"CSV with the columns {', '.join(sheet.COLUMNS)}. The first three are needed.")
     upload = st.file_uploader("Labels", max_upload_size=sheet.MAX_CHARS // 2**20, label_visibility="collapsed")
-    if upload and st.button("Load", type="primary"):
-        try:
-            text = as_text(upload.name, upload.getvalue())
-            _done(sheet.load(library(), store.load(library().db, review_id), text).summary)
-        except StudioError as error:
-            st.error("  \n".join(map(literal, str(error).splitlines())))
+    if not upload:
+        return
+    # The sheet is loaded over the labels that the preview was made from, so one that has changed since is noticed.
+    previewed = st.session_state.get("sheet_preview")
+    if not previewed or previewed[0] != upload.file_id:
+        previewed = st.session_state["sheet_preview"] = upload.file_id, store.load(library().db, review_id)
+    try:
+        text = as_text(upload.name, upload.getvalue())
+        replaced = sheet.replacements(library(), previewed[1], text)
+        if replaced:
+            st.warning(f"This replaces {figures.count(len(replaced), 'stored answer')}.")
+            with st.container(height=240 if len(replaced) > 5 else "content", border=False):
+                rows = [
+                    (one.transcript, one.reviewer, one.column, markup.text(one.old), markup.text(one.new))
+                    for one in replaced
+                ]
+                markup.table(["Transcript", "Reviewer", "Column", "Now", "In the sheet"], rows, "even")
+        if st.button("Load and replace" if replaced else "Load", type="primary"):
+            del st.session_state["sheet_preview"]
+            _done(sheet.load(library(), previewed[1], text).summary)
+    except StudioError as error:
+        st.error("  \n".join(map(literal, str(error).splitlines())))
 
 
 @st.dialog("Delete this session?")
@@ -144,4 +166,5 @@ def _delete(review: Review) -> None:
     st.write(f"{literal(review.row.name)} goes for good, with its {labels} and its links. The transcripts stay.")
     if st.button("Delete the session", type="primary"):
         store.remove(library().db, review.row.id)
+        notices.tell(f"Deleted the session {review.row.name}.")
         links.go("review")

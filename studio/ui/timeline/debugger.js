@@ -1,22 +1,37 @@
 // The Debugger page's component: a header above the viewer. Stepping, and moving to a neighbour, need no rerun.
 
 import { button, fill, h, number, redraw, tabs } from "./dom.js";
+import { addressWith, amend, visit } from "./navigation.js";
 import { Viewer } from "./viewer.js";
 
 const VIEWS = [["timeline", "Timeline"], ["costs", "Costs"], ["compare", "Compare"], ["details", "Details"], ["edit", "Edit & replay"]];
+const PARAMS = ["t", "step", "view", "tool", "find", "pane", "side", "open", "blind"];
+const RESEND_MS = 1500;
 const address = (id) => `/api/transcripts/${encodeURIComponent(id)}`;
 const mounted = new WeakMap();
+// Blind mode lasts, across pages and through Back, until the reader ends it.
+const root = document.documentElement;
+let lastPlace;
+
+function placeInAddress() {
+  const params = new URL(location).searchParams;
+  return Object.fromEntries(PARAMS.map((name) => [name, params.get(name) || null]));
+}
 
 class Debugger {
   outbox = [];
   sent = 0;
+  #arriving = 0;
+  #settled = false;
+  #resending;
 
-  constructor(root) {
+  constructor(parent) {
     this.head = h(".head");
     this.viewer = new Viewer({
-      onSelect: () => this.#writeAddress(),
-      onBlind: () => (this.#drawHead(), this.#writeAddress()),
+      onChange: () => (this.#note(), this.viewer.blind && this.#drawHead()),
+      onBlind: (blind) => this.#onBlind(blind),
       onEdit: () => this.#show("edit"),
+      onDetails: () => this.#show("details"),
       onFinding: (action, finding) => this.#onFinding(action, finding),
     });
     Object.assign(this.viewer.keys, {
@@ -25,103 +40,131 @@ class Debugger {
       "[": ["Previous transcript", () => this.#neighbour(-1)],
     });
     this.node = h(".debugger", null, this.head, this.viewer.node);
-    root.append(this.node);
+    parent.append(this.node);
+    addEventListener("popstate", this.#follow);
   }
 
-  /** Called on every rerun. Python's position is obeyed only when it is news, not an echo of ours. */
+  /** Called on every run of the page. */
   update(data, setStateValue) {
     const before = this.data;
     Object.assign(this, { data, setStateValue });
     this.outbox = this.outbox.filter((event) => event.number > data.handled);
     this.sent = Math.max(this.sent, data.handled);
     const rewritten = before?.revision[0] === data.revision[0] && before.revision[1] !== data.revision[1];
-    const changed = before && (rewritten || before.version !== data.version);
+    const changed = before && (rewritten || before.handled !== data.handled);
     if (changed) this.viewer.api.forget();
-    if (before?.visit !== data.visit) {
-      Object.assign(this, { id: data.t, view: data.view, tool: data.tool, sought: data.find });
-      if (!before && data.blind) this.viewer.blind = true;
-      this.#arrive(data.step);
-    } else if (changed) {
-      this.#open();
+    // Python hears of no step, so it resumes at an earlier one.
+    if (!before && data.resumed && lastPlace?.t === data.address.t) visit(addressWith(lastPlace), { replace: true });
+    if (this.#follow()) return;
+    if (changed && this.#settled) this.#open();
+    else this.#drawHead();
+  }
+
+  get #isShown() {
+    return this.node.isConnected && location.pathname.endsWith("/debugger");
+  }
+
+  get view() {
+    return VIEWS.find(([view]) => view === this.place.view)?.[0] ?? "timeline";
+  }
+
+  /** Shows what the address says, unless it is shown already. */
+  #follow = () => {
+    if (!this.node.isConnected) removeEventListener("popstate", this.#follow);
+    const place = placeInAddress();
+    if (!this.#isShown || !place.t || JSON.stringify(place) === JSON.stringify(this.place)) return false;
+    if (place.blind) root.toggleAttribute("data-blind", true);
+    if (root.hasAttribute("data-blind") && (place.view || !place.blind)) {
+      visit(addressWith({ blind: "1", view: null, tool: null, pane: null, side: null }), { replace: true });
     } else {
-      this.#drawHead();
-      this.#writeAddress();
+      this.place = lastPlace = place;
+      this.#arrive();
     }
+    return true;
+  };
+
+  /** With text to find and no step, it opens on the first match. */
+  async #arrive() {
+    const [{ step, find, pane, side, open, blind }, { viewer }, arriving] = [this.place, this, ++this.#arriving];
+    this.#settled = false;
+    viewer.arrange({ tab: pane, side, unfolded: open?.split(",") ?? [], blind: Boolean(blind) });
+    if (!(await this.#open(step ?? "", find ?? "")) || arriving !== this.#arriving) return;
+    this.#settled = true;
+    this.#note();
   }
 
-  /** From a list of search results, each transcript opens on its match. */
-  async #arrive(step) {
-    const opened = await this.#open(step);
-    if (opened && this.sought && !step) this.viewer.find(this.sought);
-    return opened;
-  }
-
-  async #open(step) {
+  async #open(step, find) {
+    const id = this.place.t;
     this.node.dataset.view = this.view;
     try {
-      if (!(await this.viewer.open(address(this.id), step, () => this.#drawHead()))) return;
-      const next = this.data.neighbours[this.data.neighbours.indexOf(this.id) + 1];
+      const onOutline = () => ((this.node.dataset.missing = ""), this.#drawHead());
+      if (!(await this.viewer.open(address(id), step, onOutline, find))) return;
+      const next = this.data.neighbours[this.data.neighbours.indexOf(id) + 1];
       if (next) this.viewer.prefetch(address(next));
       return true;
     } catch (error) {
+      this.node.dataset.missing = "true";
       fill(this.head, h("p.problem", { role: "alert" }, error.message));
     }
   }
 
-  #neighbour(direction) {
-    const { neighbours } = this.data;
-    const id = neighbours[neighbours.indexOf(this.id) + direction];
-    if (!id) return;
-    Object.assign(this, { id, tool: null, view: this.view === "edit" ? "timeline" : this.view });
-    this.#arrive().then(() => id === this.id && this.#send({}));
+  /** Keeps the address up to date with the viewer. */
+  #note() {
+    const { viewer } = this;
+    if (!this.#isShown || viewer.base !== address(placeInAddress().t)) return;
+    amend({
+      step: viewer.row?.step,
+      find: viewer.search.text,
+      pane: viewer.tab !== "saw" && viewer.tab,
+      side: viewer.side !== "steps" && viewer.side,
+      open: [...viewer.unfolded].join(","),
+    });
+    this.place = lastPlace = placeInAddress();
   }
 
-  #show(view, tool = null, step = null) {
-    Object.assign(this, { view, tool });
-    if (step) this.viewer.select(step);
-    this.node.dataset.view = view;
+  #onBlind(blind) {
+    root.toggleAttribute("data-blind", blind);
+    this.place = lastPlace = { ...this.place, blind: blind ? "1" : null };
+    visit(addressWith({ blind: this.place.blind }), { replace: true });
     this.#drawHead();
-    this.#send({});
+  }
+
+  #neighbour(direction) {
+    const { neighbours } = this.data;
+    const at = neighbours.indexOf(this.place.t);
+    const t = at >= 0 && neighbours[at + direction];
+    if (t) visit(addressWith({ t, step: null, tool: null, with: null, scroll: null, view: this.view !== "edit" && this.place.view }));
+  }
+
+  #show(view, tool = null, step = this.place.step) {
+    const url = addressWith({ view: view !== "timeline" && view, tool, step, scroll: null });
+    if (url.href !== location.href) visit(url);
   }
 
   #onFinding(action, finding) {
     // The next transcript may be on its way while this one is still on screen.
     const { key, rule, tool } = finding;
-    if (action !== "edit") return this.#send({ action, finding: { key, rule, tool, transcript: this.viewer.outline.id } });
+    if (action !== "edit") return this.#send({ action, key, rule, tool, transcript: this.viewer.outline.id });
     const onIt = finding.decisions.includes(Number(this.viewer.row.call?.slice(1)));
-    this.#show("edit", tool, !onIt && finding.decisions.length ? `d${finding.decisions[0]}` : null);
-  }
-
-  /** Python writes the address from this too. Any difference would add a step to the browser's history. */
-  #place() {
-    return { t: this.id, step: this.viewer.row?.step, view: this.view === "timeline" ? null : this.view, tool: this.tool };
+    this.#show("edit", tool, !onIt && finding.decisions.length ? `d${finding.decisions[0]}` : undefined);
   }
 
   /** Streamlit drops quick events, so each is sent again until Python says that it has handled it. */
   #send(event) {
-    this.outbox.push({ ...event, ...this.#place(), blind: this.viewer.blind, number: ++this.sent });
-    this.setStateValue("outbox", [...this.outbox]);
-  }
-
-  #writeAddress() {
-    if (!location.pathname.endsWith("/debugger") || this.viewer.outline?.id !== this.id) return;
-    const url = new URL(location);
-    const params = { ...this.#place(), blind: this.viewer.blind && 1 };
-    for (const [name, value] of Object.entries(params)) value ? url.searchParams.set(name, value) : url.searchParams.delete(name);
-    try {
-      history.replaceState(history.state, "", url);
-    } catch {
-      // Safari limits how often the address may change, and a held key passes that. A later step catches up.
-    }
+    if (event) this.outbox.push({ ...event, number: ++this.sent });
+    clearTimeout(this.#resending);
+    if (!this.outbox.length || !this.node.isConnected) return;
+    this.setStateValue("outbox", this.outbox.map((one) => ({ ...one, sentAt: Date.now() })));
+    this.#resending = setTimeout(() => this.#send(), RESEND_MS);
   }
 
   #drawHead() {
     const { outline, blind, findings } = this.viewer;
-    if (!outline) return;
+    if (!outline || this.node.dataset.missing) return;
     const { neighbours, first, total } = this.data;
     const at = neighbours.indexOf(outline.id);
     const arrow = (symbol, direction, label) =>
-      button(symbol, () => this.#neighbour(direction), { "aria-label": label, title: label, "data-focus": label, disabled: !neighbours[at + direction] && "" });
+      button(symbol, () => this.#neighbour(direction), { "aria-label": label, title: label, "data-focus": label, disabled: (at < 0 || !neighbours[at + direction]) && "" });
     const outcome = outline.outcome && h(`span.chip.${outline.outcome}`, null, `${outline.symbols[outline.outcome]} ${outline.outcome}`);
     const facts = [...outline.facts, `${number(findings.length)} finding${findings.length === 1 ? "" : "s"}`].join(" · ");
     redraw(
@@ -129,7 +172,7 @@ class Debugger {
       h(
         ".bar",
         null,
-        h("h1.grow", { title: outline.title }, outline.title),
+        h("h1.grow", { title: this.viewer.title }, this.viewer.title),
         at >= 0 && h("span.quiet", null, `${number(first + at + 1)} of ${number(total)}`),
         arrow("‹", -1, "Previous transcript"),
         arrow("›", 1, "Next transcript"),

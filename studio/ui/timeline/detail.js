@@ -29,7 +29,7 @@ function decision(viewer, data) {
   const head = h(
     ".decision-head",
     null,
-    h("h2", null, data.heading),
+    h("h2", null, viewer.blind && data.error !== null ? "A call to the model" : data.heading),
     h(`span.chip.${data.fidelity}`, { title: data.fidelityMeans }, data.fidelity),
     h("span.quiet.grow", null, data.facts.slice(0, viewer.blind ? 2 : undefined).join(" · ")),
   );
@@ -43,7 +43,7 @@ function decision(viewer, data) {
 function saw(viewer, data) {
   const { load, unfolded } = viewer;
   const section = (name, summary, make) =>
-    fold(summary, make, { open: unfolded.has(name), ontoggle: (open) => unfolded[open ? "add" : "delete"](name) });
+    fold(summary, make, { open: unfolded.has(name), ontoggle: (open) => (unfolded[open ? "add" : "delete"](name), viewer.onChange?.()) });
   const unlogged = data.unlogged > 0 && `About ${number(data.unlogged)} input tokens are not in the log.`;
   const gaps = [...data.gaps, unlogged].filter(Boolean);
   const { system, tools, history } = data;

@@ -1,7 +1,8 @@
 // Messages and their parts, as cards.
 
 import { button, count, fill, h, into, number } from "./dom.js";
-import { isJsonContainer, jsonTree } from "./json_tree.js";
+import { isJsonContainer, jsonTree, treeHidesSought } from "./json_tree.js";
+import { holdsSought, sought } from "./search.js";
 
 const ROLES = { system: "system", user: "user", assistant: "model", tool: "tool result" };
 
@@ -14,16 +15,18 @@ export function text(page, load, { code = false } = {}) {
   if (page.next) return pagedText(page, load);
   if (!isJsonContainer(page.text)) return h(code ? "pre.code" : "pre", null, page.text);
   const node = h(".json");
+  let exact = exactText || treeHidesSought(page.text);
   const draw = () => {
-    const toggle = button(exactText ? "tree" : "exact text", () => ((exactText = !exactText), draw().firstChild.focus()));
-    return fill(node, toggle, exactText ? h("pre.code", null, page.text) : jsonTree(page.text));
+    const toggle = button(exact ? "tree" : "exact text", () => ((exactText = exact = !exact), draw().firstChild.focus()));
+    return fill(node, toggle, exact ? h("pre.code", null, page.text) : jsonTree(page.text));
   };
   return draw();
 }
 
 export function pagedText(page, load) {
   const next = async () => pagedText(await load(page.next), load);
-  return [h("pre.code", null, page.text), page.next && more(`${count(page.rest, "more character")}`, next)];
+  const rest = () => (sought.isHere && !holdsSought(page.text) ? into(h(""), next()) : more(count(page.rest, "more character"), next));
+  return [h("pre.code", null, page.text), page.next && rest()];
 }
 
 function more(label, next) {
@@ -59,12 +62,12 @@ function part(view, load) {
 
 export function card(message, load) {
   const body = h(".card-body");
-  let raw = false;
+  let raw = sought.inRaw.has(message.index);
   const draw = () =>
     raw
       ? into(body, load(message.raw).then((page) => pagedText(page, load)))
       : fill(body, message.parts.length ? message.parts.map((view) => part(view, load)) : h("p.quiet", null, "(empty)"));
-  const toggle = button("raw", () => (toggle.setAttribute("aria-pressed", (raw = !raw)), draw()), { "aria-pressed": "false" });
+  const toggle = button("raw", () => (toggle.setAttribute("aria-pressed", (raw = !raw)), draw()), { "aria-pressed": String(raw) });
   const head = h(
     "header",
     null,

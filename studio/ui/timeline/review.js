@@ -1,13 +1,13 @@
 // A reviewer's page: the debugger's viewer above a form that is answered by keyboard.
 
 import { button, count, fill, h, isTyping } from "./dom.js";
-import { choice, head, QUESTIONS, revealed, stepKeys, trail } from "./review_form.js";
+import { choice, head, QUESTIONS, revealed, sendBack, stepKeys, trail } from "./review_form.js";
 import { call, Outbox } from "./review_outbox.js";
 import { Viewer } from "./viewer.js";
 
 const POLL_MS = 5000;
 const TYPING_PAUSE_MS = 300;
-const BLANK = { state: "draft", verdict: null, step: null, newcomer: null, cause: null, tool: "", note: "", serial: 0 };
+const BLANK = { state: "draft", verdict: null, step: null, newcomer: null, cause: null, tool: "", note: "" };
 const SHUT_OUT = [401, 403, 404]; // the link was revoked, or the session deleted
 // Where Escape leads: out of a side question, or to the question before.
 const ASIDE = { remark: "verdict", otherCause: "cause", otherTool: "tool" };
@@ -21,7 +21,8 @@ function resumeAt({ verdict, state, step, newcomer }) {
 }
 
 class ReviewPage {
-  labels = new Map();
+  stored = new Map(); // the labels as the studio last told them
+  writes = 0; // counts the studio's answers to writes, so that an older poll is known for one
   history = [];
   question = "finished";
   early = []; // keys pressed while a transcript was loading
@@ -31,7 +32,7 @@ class ReviewPage {
     this.viewer = new Viewer();
     this.outbox = new Outbox({
       onChange: () => this.#drawStatus(),
-      onRefused: (id, reason) => (this.labels.delete(id), this.#complain(`A label was not saved. ${reason}`)),
+      onStored: (id, label, refusal) => this.#onStored(id, label, refusal),
     });
     const { keys, pane } = this.viewer;
     delete keys.b;
@@ -49,27 +50,31 @@ class ReviewPage {
     this.node = h("main.debugger.reviewing", { "data-view": "timeline" }, this.head, this.viewer.node, this.problem, this.form);
     document.body.append(this.node);
     document.addEventListener("keydown", this.#key, true);
+    document.addEventListener("visibilitychange", () => document.hidden || this.#refresh());
     this.viewer.list.node.addEventListener("scroll", () => this.question === "step" && this.#mark());
     // After a click, Enter should answer the question and not press that control again.
     this.viewer.node.addEventListener("click", (event) => event.detail && event.target.closest("button, summary") && this.viewer.list.node.focus());
   }
 
   async start() {
-    this.outbox.waiting.forEach((label, id) => this.labels.set(id, label));
-    this.outbox.flush();
+    await this.outbox.flush();
     await this.#poll();
     if (this.queue) this.#advance();
     else if (this.node.isConnected) this.#end(new Error("The studio is not answering. Reload the page."));
   }
 
   get label() {
-    return this.labels.get(this.id) ?? BLANK;
+    return this.labelOf(this.id);
+  }
+
+  labelOf(id) {
+    return { ...BLANK, ...this.stored.get(id), ...this.outbox.unsaved(id) };
   }
 
   /** From the current one on, with the deferred ones last. */
   get unread() {
     const after = this.queue.indexOf(this.id) + 1;
-    const state = (id) => this.labels.get(id)?.state ?? "draft";
+    const state = (id) => this.labelOf(id).state;
     const round = [...this.queue.slice(after), ...this.queue.slice(0, after)];
     return ["draft", "deferred"].flatMap((wanted) => round.filter((id) => state(id) === wanted));
   }
@@ -90,9 +95,15 @@ class ReviewPage {
     this.ask(next);
   }
 
+  /** A finished label stays as it is until the next question has been answered. */
+  fail() {
+    if (this.label.state === "done") this.ask("step");
+    else this.answer({ verdict: "fail", state: "draft" }, "step");
+  }
+
   nameStep(message) {
     const step = this.viewer.outline.messageIds[message];
-    if (step) this.answer({ step }, "newcomer");
+    if (step) this.answer({ verdict: "fail", step }, "newcomer");
   }
 
   finish(change) {
@@ -192,27 +203,54 @@ class ReviewPage {
   #undo() {
     const last = this.history.pop();
     if (!last) return;
-    this.#save(last.id, { ...last.label, note: this.labels.get(last.id)?.note ?? "" });
+    this.#save(last.id, last.before);
     if (last.id === this.id) this.ask(last.question);
     else this.show(last.id, last.question);
   }
 
   #back() {
     if (ASIDE[this.question]) return this.ask(ASIDE[this.question]);
-    if (resumeAt(this.label) === "verdict") return;
-    if (this.history.at(-1)?.id === this.id) this.#undo();
+    if (!["step", "newcomer", "note", "cause", "tool"].includes(this.question)) return;
+    if (this.question === "step" && this.label.state === "done") this.ask("verdict");
+    else if (this.history.at(-1)?.id === this.id) this.#undo();
     else this.ask(EARLIER[this.question] ?? "verdict");
   }
 
   #record(change) {
-    this.history.push({ id: this.id, label: this.label, question: this.question });
-    this.#save(this.id, { ...this.label, ...change });
+    const { id, label, question } = this;
+    const before = Object.fromEntries(Object.entries(label).filter(([field, value]) => field in change && change[field] !== value));
+    this.history.push({ id, before, question });
+    this.#save(id, change);
   }
 
-  #save(id, label, delay) {
-    const serial = Math.max(Date.now() + this.clockOffset, (this.labels.get(id)?.serial ?? 0) + 1);
-    this.labels.set(id, { ...label, serial });
-    this.outbox.put(id, this.labels.get(id), delay);
+  /** Sends only the fields that differ. An answer about a failure also relies on the verdict. */
+  #save(id, change, delay) {
+    const label = this.labelOf(id);
+    const changed = Object.keys(change).filter((field) => change[field] !== label[field]);
+    const reliedOn = changed.some((field) => field !== "note") ? [...changed, "verdict"] : changed;
+    const pick = (source, fields) => Object.fromEntries(fields.map((field) => [field, source[field]]));
+    if (changed.length) this.outbox.put(id, pick(change, changed), pick(label, reliedOn), delay);
+  }
+
+  #onStored(id, label, refusal) {
+    this.writes += 1;
+    this.#learn(id, label);
+    if (!refusal || !this.queue) return;
+    this.history = this.history.filter((entry) => entry.id !== id);
+    const place = this.queue.indexOf(id) + 1;
+    this.#complain(`Your last answer${place ? ` on transcript ${place}` : ""} was not saved. ${refusal}`);
+    if (this.busy) return;
+    if (id === this.id && !this.field) this.ask(resumeAt(this.label));
+    else fill(this.head, head(this));
+  }
+
+  /** Takes the studio's version of a label. Returns whether that is news. */
+  #learn(id, label) {
+    const before = JSON.stringify(this.labelOf(id));
+    this.stored.set(id, label);
+    const writingNote = !this.busy && id === this.id && this.field?.tagName === "TEXTAREA";
+    if (writingNote && this.field.value !== this.label.note) this.field.value = this.label.note;
+    return before !== JSON.stringify(this.labelOf(id));
   }
 
   /** Holds keys back while `work` runs, so that each lands on the question that it was meant for. */
@@ -269,20 +307,26 @@ class ReviewPage {
   };
 
   async #poll() {
+    await this.#refresh();
+    if (this.node.isConnected) setTimeout(() => this.#poll(), POLL_MS);
+  }
+
+  async #refresh() {
     try {
-      const state = await call("state");
-      const { session, reviewer, queue, maxNote, home } = state;
-      const changed = String(queue) !== String(this.queue);
-      Object.assign(this, { session, reviewer, queue, maxNote, home, clockOffset: state.now - Date.now() });
-      if (!this.causes || this.question !== "cause") this.causes = state.causes; // keys must not move under a finger
-      for (const [id, label] of Object.entries(state.labels)) {
-        if (label.serial >= (this.labels.get(id)?.serial ?? 0) && id !== this.id) this.labels.set(id, label);
-      }
-      if (changed && !this.busy) this.id ? fill(this.head, head(this)) : this.#draw();
+      const { writes } = this;
+      const { labels, causes, ...state } = await call("state");
+      const dealtAgain = String(state.queue) !== String(this.queue);
+      Object.assign(this, state);
+      if (!this.causes || this.question !== "cause") this.causes = causes; // keys must not move under a finger
+      const current = writes === this.writes ? Object.entries(labels) : [];
+      const news = current.filter(([id, label]) => this.#learn(id, label)).map(([id]) => id);
+      this.history = this.history.filter(({ id }) => !news.includes(id)); // an undo must not erase what came later
+      if (this.busy) return;
+      if (news.includes(this.id) && !this.field) this.ask(this.label.state === "done" ? "verdict" : this.question);
+      else if (dealtAgain || news.length) this.id ? fill(this.head, head(this)) : this.#draw();
     } catch (error) {
-      if (SHUT_OUT.includes(error.status)) return this.#end(error);
+      if (SHUT_OUT.includes(error.status)) this.#end(error);
     }
-    setTimeout(() => this.#poll(), POLL_MS);
   }
 
   #end(error) {
@@ -299,23 +343,24 @@ class ReviewPage {
     const { waiting, problem } = this.outbox;
     if (SHUT_OUT.includes(problem?.status)) this.#end(problem);
     this.status.classList.toggle("problem", Boolean(problem));
-    fill(this.status, problem ? `${count(waiting.size, "label")} kept here, not saved yet. ${problem.message}` : waiting.size ? "Saving…" : "Saved");
+    fill(this.status, problem ? `${count(new Set(waiting.map(({ id }) => id)).size, "label")} kept here, not saved yet. ${problem.message}` : waiting.length ? "Saving…" : "Saved");
   }
 
   #draw() {
     const { prompt, choices, typing } = QUESTIONS[this.question](this);
     const open = !["finished", "failed"].includes(this.question);
-    const oninput = () => this.#save(this.id, { ...this.label, note: this.field.value }, TYPING_PAUSE_MS);
+    const oninput = () => this.#save(this.id, { note: this.field.value }, TYPING_PAUSE_MS);
     const names = Array.isArray(typing) && h("datalist", { id: "names" }, typing.map((value) => h("option", { value })));
     this.field = names ? h("input.field", { "aria-label": prompt, list: "names", maxlength: 120 }) : null;
     if (typing === "note") this.field = h("textarea.field", { "aria-label": "Note", maxlength: this.maxNote, rows: 2, oninput }, this.label.note);
     const always = [open && !typing && this.label.state !== "done" && ["d", "Defer"], typing ? ["Escape", "Back"] : this.history.length > 0 && ["u", "Undo"]];
-    const buttons = (some) => some.filter(Boolean).map((one) => choice(one, this.#press));
+    const buttons = (some) => some.filter(Boolean).map((one) => choice(one, (key) => this.busy || this.#press(key)));
     fill(
       this.form,
       h(".bar", null, h("ol.trail.grow", null, open && trail(this)), buttons(always)),
       h("h2", null, prompt),
       h(".choices", null, this.field, names, buttons(choices)),
+      this.question === "finished" && this.isCopy && sendBack(),
       this.revealed && this.question === "verdict" && h(".revealed", null, revealed(this.revealed, (step) => this.viewer.select(step))),
     );
     Object.assign(this.node.dataset, { question: this.question, transcript: this.id ?? "" });

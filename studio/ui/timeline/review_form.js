@@ -16,7 +16,7 @@ export const QUESTIONS = {
     prompt: page.label.state === "done" ? "You have answered this one. Answer again to change it." : "Did the agent do its job? Read with j and k.",
     choices: [
       ["p", "Pass", () => page.finish({ verdict: "pass", step: null, newcomer: null, cause: null, tool: "" })],
-      ["f", "Fail", () => page.answer({ verdict: "fail", state: "draft" }, "step")],
+      ["f", "Fail", () => page.fail()],
       ["c", page.label.note ? "Edit the note" : "Add a note", () => page.ask("remark")],
       page.label.state === "done" && !page.revealed && ["r", "Reveal the outcome, findings and other labels", () => page.reveal()],
     ],
@@ -26,7 +26,7 @@ export const QUESTIONS = {
     onRows: [...page.viewer.marks].map(([message, key]) => [key, "", () => page.nameStep(message)]),
     choices: [
       ["Enter", "The selected step", () => page.nameStep(page.viewer.row?.m)],
-      ["x", "No single step", () => page.answer({ step: null, newcomer: null }, "note")],
+      ["x", "No single step", () => page.answer({ verdict: "fail", step: null, newcomer: null }, "note")],
     ],
   }),
   newcomer: (page) => ({
@@ -72,10 +72,14 @@ export const QUESTIONS = {
   failed: (page) => ({ prompt: "This transcript could not be opened.", choices: [["Enter", "Try again", () => page.show(page.id)]] }),
 };
 
-function closingWords({ unread, queue }) {
+function closingWords({ unread, queue, isCopy }) {
   if (unread.length) return `${count(unread.length, "transcript")} still to read.`;
+  if (queue.length && isCopy) return "You have read your share. One thing is left to do.";
   return queue.length ? "You have read your share. Once it says Saved, you can close this tab." : "Nothing is dealt to you at the moment.";
 }
+
+export const sendBack = () =>
+  h("p.send-back", null, "This session came in a bundle, so your labels are only on this machine. ", h("a", { href: "labels.csv", download: "" }, "Download your labels"), " and send the file to the host.");
 
 /** A key for each message on screen, so that any of them is one press away. */
 export function stepKeys({ rows, list }) {
@@ -90,9 +94,9 @@ export function head(page) {
   const { queue, viewer } = page;
   const outline = page.id && page.question !== "failed" && viewer.outline;
   const cell = (id, at) => {
-    const label = page.labels.get(id);
-    const mark = label?.state === "done" ? label.verdict : label?.state;
-    const props = { class: `cell ${mark ?? ""}`, tabindex: -1, title: `${at + 1}: ${mark ?? "unread"}`, "aria-current": id === page.id && "true" };
+    const label = page.labelOf(id);
+    const mark = label.state === "done" ? label.verdict : (label.verdict || label.state === "deferred") && label.state;
+    const props = { class: `cell ${mark || ""}`, tabindex: -1, title: `${at + 1}: ${mark || "unread"}`, "aria-current": id === page.id && "true" };
     return button(MARKS[mark] ?? "·", () => page.busy || page.show(id), props);
   };
   const first = Math.max(0, Math.min(queue.indexOf(page.id) - 10, queue.length - SHOWN_CELLS));
@@ -100,13 +104,14 @@ export function head(page) {
   const facts = outline && (viewer.blind ? "The answer, and all that follows, is hidden." : outline.facts.join(" · "));
   const home = page.home && h("a", { href: page.home }, "Back to the session");
   return [
-    h(".bar", null, h("h1.grow", null, outline ? outline.title : "Review"), home, h("span.quiet.read", null, read), page.status),
+    h(".bar", null, h("h1.grow", null, outline ? viewer.title : "Review"), home, h("span.quiet.read", null, read), page.status),
     h(".bar", null, h("span.quiet.grow", null, facts), h("nav.cells", { "aria-label": "Your transcripts" }, queue.map(cell).slice(first, first + SHOWN_CELLS))),
   ];
 }
 
+/** The second half of a double click would answer a question that nobody has seen. */
 export const choice = ([key, label], press) =>
-  h("button.choice", { type: "button", title: label, onclick: () => press(key) }, h("kbd", null, key === "Enter" ? "↵" : key), h("span", null, label));
+  h("button.choice", { type: "button", title: label, onclick: (event) => event.detail > 1 || press(key) }, h("kbd", null, key === "Enter" ? "↵" : key), h("span", null, label));
 
 /** The questions in order, with the answers so far. */
 export function trail(page) {

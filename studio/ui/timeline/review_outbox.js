@@ -1,5 +1,5 @@
-// Labels on their way to the studio. Each is whole and numbered, so sending it twice is harmless,
-// and it stays in the browser's storage until the studio has committed it.
+// Changes to labels on their way to the studio. Each names its fields and what they held, so sending it twice is
+// harmless, and it stays in the browser's storage until the studio has committed it.
 
 const BATCH = 10;
 const RETRY_MS = 1000;
@@ -17,25 +17,39 @@ export async function call(path, body) {
 }
 
 export class Outbox {
-  waiting = new Map();
+  waiting = []; // of { key, id, write }, oldest first. A write is the changed fields, and `was`.
   problem = null;
   #prefix = `outbox:${location.pathname}`;
   #sending = null;
   #timer;
+  #stamp = 0;
 
-  constructor({ onChange, onRefused }) {
-    Object.assign(this, { onChange, onRefused });
-    for (const [key, label] of Object.entries(localStorage)) {
-      if (key.startsWith(this.#prefix)) this.waiting.set(key.slice(this.#prefix.length), JSON.parse(label));
+  constructor({ onChange, onStored }) {
+    Object.assign(this, { onChange, onStored });
+    for (const key of Object.keys(localStorage).filter((name) => name.startsWith(this.#prefix)).sort()) {
+      const [id] = key.slice(this.#prefix.length).split("/");
+      this.waiting.push({ key, id, write: JSON.parse(localStorage.getItem(key)), tried: true });
     }
-    addEventListener("beforeunload", (event) => this.waiting.size && event.preventDefault());
+    addEventListener("beforeunload", (event) => this.waiting.length && event.preventDefault());
   }
 
-  put(id, label, delay = 0) {
-    this.waiting.set(id, label);
+  /** The fields of a label that the studio does not have yet. */
+  unsaved(id) {
+    const { was, ...fields } = Object.assign({}, ...this.waiting.filter((one) => one.id === id).map((one) => one.write));
+    return fields;
+  }
+
+  put(id, fields, was, delay = 0) {
+    // A write that may have arrived must be sent again as it was, so only an untried one takes more fields.
+    let entry = this.waiting.findLast((one) => one.id === id);
+    if (!entry || entry.tried) {
+      this.#stamp = Math.max(Date.now(), this.#stamp + 1);
+      this.waiting.push((entry = { key: `${this.#prefix}${id}/${this.#stamp}`, id, write: {} }));
+    }
+    entry.write = { ...entry.write, ...fields, was: { ...was, ...entry.write.was } };
     this.#sendIn(delay);
     this.onChange();
-    localStorage.setItem(this.#prefix + id, JSON.stringify(label));
+    localStorage.setItem(entry.key, JSON.stringify(entry.write));
   }
 
   /** Resolves when nothing is waiting, or when sending has failed and will be tried again. */
@@ -50,14 +64,16 @@ export class Outbox {
 
   async #send() {
     try {
-      while (this.waiting.size) {
-        const batch = [...this.waiting].slice(0, BATCH);
-        const { refused } = await call("labels", Object.fromEntries(batch));
-        for (const [id, label] of batch) {
-          if (this.waiting.get(id) === label) this.waiting.delete(id);
-          // Another tab may have stored a later one.
-          if (JSON.parse(localStorage.getItem(this.#prefix + id))?.serial <= label.serial) localStorage.removeItem(this.#prefix + id);
-          if (refused[id]) this.onRefused(id, refused[id]);
+      while (this.waiting.length) {
+        const isFirstOfLabel = (entry) => entry === this.waiting.find((one) => one.id === entry.id);
+        const batch = this.waiting.filter(isFirstOfLabel).slice(0, BATCH);
+        for (const entry of batch) entry.tried = true;
+        const { refused, labels } = await call("labels", Object.fromEntries(batch.map(({ id, write }) => [id, write])));
+        this.waiting = this.waiting.filter((entry) => !batch.includes(entry));
+        for (const { key, id } of batch) {
+          localStorage.removeItem(key);
+          if (refused[id]) this.#abandon(id);
+          this.onStored(id, labels[id], refused[id]);
         }
       }
       this.problem = null;
@@ -66,5 +82,14 @@ export class Outbox {
       this.#sendIn(RETRY_MS);
     }
     this.onChange();
+  }
+
+  /** Later answers built on one that was refused. Only their typed text still goes. */
+  #abandon(id) {
+    const later = this.waiting.filter((entry) => entry.id === id);
+    const typed = later.filter(({ write }) => "note" in write);
+    this.waiting = this.waiting.filter((entry) => entry.id !== id);
+    for (const { key } of later) localStorage.removeItem(key);
+    for (const { write } of typed) this.put(id, { note: write.note }, { note: write.was.note });
   }
 }

@@ -83,8 +83,8 @@ export class Rows {
       hidden ? "assistant" : row.kind,
       bracket && `loop-${bracket}`,
       open && this.findingsAt.has(index) && "evidence",
-      row.rewound && "rewound",
-      viewer.matches.has(row.m) && "match",
+      open && row.rewound && "rewound",
+      viewer.search.marks(index) && "match",
     ];
     const cost = open && row.cost && h("span.cost", { title: "Tokens × later decisions that read it = carried tokens" }, row.cost, h("i.meter"));
     if (cost) cost.style.setProperty("--share", row.share);
@@ -93,7 +93,7 @@ export class Rows {
       : [
           row.kind === "result" && h("span.elbow", null, "└"),
           h(row.kind === "call" ? "span.label.name" : "span.label", null, row.failed && "✕ ", row.kind === "result" ? (row.failed ? "error" : "result") : (LABELS[row.kind] ?? row.name)),
-          row.rewound && h("span.chip", null, "rewound"),
+          open && row.rewound && h("span.chip", null, "rewound"),
           row.origin && h("span.chip", null, row.origin),
           h("span.text", null, row.text),
           open && this.badgesAt.get(index)?.slice(0, 2).map((finding) => badge(viewer, finding)),

@@ -3,13 +3,14 @@
 import { Api } from "./api.js";
 import { Chart } from "./chart.js";
 import { detail, detailPath } from "./detail.js";
-import { button, count, fill, h, isTyping, redraw, tabs } from "./dom.js";
+import { button, fill, h, isTyping, redraw, tabs } from "./dom.js";
 import { findingsHere, overview } from "./findings.js";
 import { Rows } from "./rows.js";
+import { Search } from "./search.js";
 
 /**
  * Append `viewer.node` where viewer.css applies, then `await viewer.open(base)`.
- * Hooks: `onSelect(row)`, `onBlind(blind)`, `onEdit()`, `onFinding(action, finding)`.
+ * Hooks: `onChange()`, `onBlind(blind)`, `onEdit()`, `onDetails()`, `onFinding(action, finding)`.
  * `keys` maps a key to `[description, action]`; add to it or delete from it.
  * `marks` maps a message index to a label on its row; call `list.draw()` after changing it.
  */
@@ -22,7 +23,7 @@ export class Viewer {
   side = "steps";
   blind = false;
   unfolded = new Set();
-  matches = new Set();
+  selections = 0;
   marks = new Map();
   keys = {
     j: ["Next step", () => this.move(1)],
@@ -33,12 +34,10 @@ export class Viewer {
     N: ["Previous finding", () => this.nextFinding(-1)],
     t: ["What it saw, what it did, raw request", () => this.showTab({ saw: "did", did: "request", request: "saw" }[this.tab])],
     b: ["Blind mode: hide the answer and all that follows", () => this.setBlind(!this.blind)],
-    "/": ["Search this transcript", () => this.search.select()],
+    "/": ["Search this transcript", () => this.search.box.select()],
     "?": ["List the keys", () => this.#help()],
   };
   #opening = 0;
-  #showing = 0;
-  #searching;
 
   constructor(hooks = {}) {
     Object.assign(this, hooks);
@@ -46,12 +45,12 @@ export class Viewer {
     this.list = new Rows(this);
     this.sideTabs = h("");
     this.sidePane = h(".overview", { tabindex: 0, hidden: "" });
-    this.found = h("span.quiet", { role: "status" });
-    this.search = h("input", { type: "search", placeholder: "Search  /", "aria-label": "Search this transcript", oninput: () => this.find(this.search.value), onkeydown: (event) => this.#searchKey(event) });
     this.pane = h(".detail", { tabindex: 0, role: "region", "aria-label": "The selected step" });
+    this.search = new Search(this);
+    this.lost = h("p.elsewhere.problem", { role: "alert" });
     this.dialog = h("dialog", { "aria-label": "Keys", onclick: () => this.dialog.close() });
-    const tools = h(".bar", null, this.sideTabs, this.found, this.search, button("?", () => this.#help(), { "aria-label": "List the keys" }));
-    this.node = h(".viewer", null, this.chart.node, h(".panes", null, h(".steps", null, tools, this.list.node, this.sidePane), this.pane), this.dialog);
+    const tools = h(".bar", null, this.sideTabs, this.search.status, this.search.box, button("?", () => this.#help(), { "aria-label": "List the keys" }));
+    this.node = h(".viewer", null, this.chart.node, h(".panes", null, h(".steps", null, tools, this.lost, this.search.note, this.list.node, this.sidePane), this.pane), this.dialog);
     document.addEventListener("keydown", this.#key);
   }
 
@@ -65,17 +64,35 @@ export class Viewer {
     return this.blind ? Math.min(this.index + 1, this.rows.length) : this.rows.length;
   }
 
+  /** A log's own title may sum up the whole run, and a run with no user's message is named after a reply. */
+  get title() {
+    if (!this.blind) return this.outline.title;
+    const asked = this.rows.slice(0, this.visibleRows).find((row) => row.kind === "user" && !row.origin);
+    return asked?.text ?? "Title hidden";
+  }
+
+  /** Before `open`. A value that names nothing gives the default. */
+  arrange({ tab, side, unfolded, blind }) {
+    this.tab = ["did", "request"].includes(tab) ? tab : "saw";
+    this.side = side === "findings" ? side : "steps";
+    Object.assign(this, { unfolded: new Set(unfolded), blind });
+  }
+
   /** Warms the cache for a transcript that is likely to be opened next. */
   prefetch(base) {
     this.api.prefetch(`${base}/outline`);
   }
 
-  /** Resolves to false if another transcript was asked for meanwhile. Opened again with no step, one keeps its place. */
-  async open(base, step, onOutline) {
+  /**
+   * Resolves to false if another transcript was asked for meanwhile. Opened again with no `step` and no `find`, one
+   * keeps its place and its search. With `find` and an empty `step`, it opens on the first match.
+   */
+  async open(base, step, onOutline, find) {
     const opening = ++this.#opening;
-    const outline = await this.api.get(`${base}/outline`);
-    if (opening !== this.#opening) return false;
     const same = base === this.base;
+    const text = find ?? (same ? this.search.text : "");
+    const [outline, found] = await Promise.all([this.api.get(`${base}/outline`), this.search.ask(base, text)]);
+    if (opening !== this.#opening) return false;
     if (same) step ??= this.row?.step;
     Object.assign(this, { base, outline, rows: outline.rows, index: 0 });
     this.findings = (outline.findings ?? []).filter((finding) => !finding.silenced);
@@ -86,13 +103,25 @@ export class Viewer {
       this.byStep.set(row.step, index);
       if (row.m !== undefined) this.byMessage.set(row.m, [...(this.byMessage.get(row.m) ?? []), index]);
     });
-    if (!same) this.matches.clear(), (this.search.value = ""), fill(this.found);
+    if (find !== undefined || !same) this.search.box.value = text;
     this.list.mark();
     this.index = this.indexOf(step) ?? this.#firstWorthReading();
+    if (text === this.search.text) this.search.take(found);
+    const [match] = step || this.blind ? [] : this.search.matches;
+    if (match) this.index = this.search.unfold(match);
+    this.#keepToBlind();
     onOutline?.(outline);
     this.#drawAll();
-    await this.selectIndex(this.index, { centre: !same });
+    const selected = this.selectIndex(this.index, { centre: !same });
+    if (step && this.indexOf(step) === undefined && this.rows.length) fill(this.lost, `This transcript has no step ${step.slice(0, 20)}, so another is shown.`);
+    await selected;
     return true;
+  }
+
+  /** In blind mode a reply is hidden whole, so its first row stands for it. */
+  #keepToBlind() {
+    if (this.blind && this.row?.call) this.index = this.byStep.get(this.row.call);
+    this.search.draw();
   }
 
   #firstWorthReading() {
@@ -149,31 +178,33 @@ export class Viewer {
     if (anchors.length) this.selectIndex(anchors.find((index) => direction * (index - this.index) > 0) ?? anchors[0]);
   }
 
-  async selectIndex(index, { reveal = true, centre = false, highlight = this.search.value } = {}) {
-    this.index = this.blind && this.rows[index]?.call ? this.byStep.get(this.rows[index].call) : index;
+  async selectIndex(index, { reveal = true, centre = false, highlight = this.search.text } = {}) {
+    this.index = index;
+    fill(this.lost);
+    if (this.blind) this.#keepToBlind(), this.list.draw();
     const { row } = this;
-    if (this.blind) this.list.draw();
     if (reveal || this.blind) this.list.reveal(centre);
     else this.list.slide();
     if (this.blind) this.chart.draw();
     else this.chart.point();
     if (!row) return fill(this.pane, h("p.quiet", null, "This transcript has no messages."));
-    this.onSelect?.(row);
+    this.onChange?.();
 
-    const showing = ++this.#showing;
+    const showing = ++this.selections;
     const path = detailPath(row);
     let content;
     try {
       const data = path && (await this.load(path));
-      if (showing === this.#showing) content = [!this.blind && findingsHere(this), detail(this, row, data)];
+      if (showing !== this.selections) return;
+      this.search.prepare(highlight);
+      content = [!this.blind && findingsHere(this), detail(this, row, data)];
     } catch (error) {
       content = h("p.problem", { role: "alert" }, error.message);
     }
-    if (showing !== this.#showing) return;
+    if (showing !== this.selections) return;
     redraw(this.pane, content);
     this.pane.dataset.step = row.step;
     this.pane.scrollTop = 0;
-    this.#highlight(highlight);
     for (const offset of [1, 2, 3, 4, -1, -2]) {
       const near = this.rows[this.index + offset] && detailPath(this.rows[this.index + offset]);
       if (near) this.api.prefetch(`${this.base}/${near}`);
@@ -190,8 +221,8 @@ export class Viewer {
     if (blind) this.tab = "saw";
     this.onBlind?.(blind);
     if (!this.outline) return;
+    this.#keepToBlind();
     this.#drawAll();
-    this.#find(false);
     return this.selectIndex(this.index);
   }
 
@@ -199,57 +230,12 @@ export class Viewer {
     const withFindings = !this.blind && this.outline.findings;
     if (!withFindings) this.side = "steps";
     const choices = [["steps", "Steps"], withFindings && ["findings", `Findings (${this.findings.length}) and suspects`]];
-    redraw(this.sideTabs, tabs(choices.filter(Boolean), this.side, (side) => ((this.side = side), this.#drawAll())));
+    redraw(this.sideTabs, tabs(choices.filter(Boolean), this.side, (side) => ((this.side = side), this.#drawAll(), this.onChange?.())));
     this.list.node.hidden = this.side !== "steps";
     this.sidePane.hidden = this.side === "steps";
     fill(this.sidePane, this.side === "findings" && overview(this));
     this.list.draw();
     this.chart.draw();
-  }
-
-  /** Marks the messages that hold `text`, and goes to the next one. */
-  find(text) {
-    if (text !== this.search.value) this.search.value = text;
-    this.#searching = this.#find();
-  }
-
-  async #find(jump = true) {
-    const [query, showing] = [this.search.value, this.#showing];
-    const messages = query ? await this.load(`search?q=${encodeURIComponent(query.toWellFormed())}`).catch(() => []) : [];
-    if (query !== this.search.value) return;
-    const seen = (message) => !this.blind || this.byMessage.get(message)?.[0] < this.index;
-    this.matches = new Set(messages.filter(seen));
-    fill(this.found, query && count(this.matches.size, "message"));
-    this.list.draw();
-    // A slow answer must not pull the reader back from where they have gone since.
-    if (jump && showing === this.#showing && !this.blind) this.#nextMatch(1, 0);
-  }
-
-  #nextMatch(direction, skip = 1) {
-    const indexes = [...this.matches].map((message) => this.byMessage.get(message)?.[0] ?? this.indexOf(`m${message}`));
-    if (direction < 0) indexes.reverse();
-    const next = indexes.find((index) => direction * (index - this.index) >= skip) ?? indexes[0];
-    if (next === undefined) return;
-    if (this.rows[next].call && !this.blind) this.tab = "did";
-    this.selectIndex(next);
-  }
-
-  #searchKey(event) {
-    if (event.key === "Enter") this.#searching?.then(() => this.#nextMatch(event.shiftKey ? -1 : 1));
-    if (event.key === "Escape") event.preventDefault(), this.list.node.focus();
-  }
-
-  #highlight(query) {
-    const ranges = [];
-    const needle = query?.toLowerCase();
-    const walker = document.createTreeWalker(this.pane, NodeFilter.SHOW_TEXT);
-    while (needle && ranges.length < 200 && walker.nextNode()) {
-      const node = walker.currentNode;
-      const start = node.data.toLowerCase().indexOf(needle);
-      if (start >= 0) ranges.push(new StaticRange({ startContainer: node, startOffset: start, endContainer: node, endOffset: start + needle.length }));
-    }
-    CSS.highlights?.set("found", new Highlight(...ranges));
-    ranges[0]?.startContainer.parentElement.scrollIntoView({ block: "nearest" });
   }
 
   #help() {

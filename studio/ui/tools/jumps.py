@@ -30,15 +30,7 @@ class Column(NamedTuple):
     meaning: str = ""
 
 
-def in_address(name: str, options: Sequence[str]) -> dict[str, Any]:
-    """`links.mirror` for a choice. Back from a jump lands on this page with the parameters of the page jumped to."""
-    returned = "set" in st.query_params or "t" in st.query_params
-    asked = st.query_params.get(name, st.session_state.get(f"tools_{name}") if returned else None)
-    st.session_state[f"tools_{name}"] = asked
-    return links.mirror(name, asked if asked in options else options[0])
-
-
-def selection(runs: Transcripts, about: str) -> str:
+def selection(runs: Transcripts, about: str) -> dict[str, str]:
     ids = [run for run in runs if isinstance(run, str)]
     return links.selection(ids or tool_measures.ids(library().db, map(int, runs)), about)
 
@@ -48,7 +40,7 @@ def runs_link(label: str, runs: Transcripts, about: str, key: str) -> None:
     if not runs:
         st.markdown(label, width="content")
     elif st.button(f":blue[{label}]", key=key, type="tertiary"):
-        links.go("transcripts", set=selection(runs, about))
+        links.go("transcripts", **selection(runs, about))
 
 
 def tab_link(label: str, tab: str, key: str, **params: str) -> None:
@@ -75,10 +67,10 @@ def edit_button(
 
 
 def table(rows: Sequence[Mapping[str, Cell]], columns: Mapping[str, Column], key: str) -> None:
-    """A grid of buttons, because a link in an HTML table reloads the whole app. Empty columns are left out."""
+    """A grid of buttons, because a selection is stored only once it is clicked. Empty columns are left out."""
     columns = {name: column for name, column in columns.items() if any(row[name].value is not None for row in rows)}
     grid = st.container(key=f"grid-{key}", gap=None)
-    shown = rows[markup.page_of(len(rows), key, _PAGE_ROWS)]
+    shown = rows[markup.page_of(len(rows), f"{key}_page", _PAGE_ROWS)]
     with grid:
         headings = "".join(markup.explained(column.title, column.meaning) for column in columns.values())
         st.html(f"<style>.st-key-grid-{key} {{ --figures: {len(columns) - 1} }}</style>{headings}")
@@ -94,4 +86,4 @@ def _cell(cell: Cell, column: Column, key: str) -> None:
     elif not cell.runs:
         st.text(plain(written))
     elif st.button(literal(written), key, type="tertiary"):
-        links.go("transcripts", set=selection(cell.runs, cell.about))
+        links.go("transcripts", **selection(cell.runs, cell.about))

@@ -65,7 +65,7 @@ def _reach(health: Health) -> None:
             )
             st.markdown("so", width="content")
             if st.button(":blue[read them in a review]", type="tertiary"):
-                links.go("review", new=1, set=selection(unexplained, about))
+                links.go("review", new=1, **selection(unexplained, about))
     elif not health.trouble:
         st.caption("That does not mean that the runs were right.")
 
@@ -156,9 +156,9 @@ def _table(health: Health) -> None:
             "Sort the tools",
             list(measures.COLUMNS),
             format_func=lambda key: f"By {measures.COLUMNS[key].title.lower()}",
-            key="sort_tools",
             label_visibility="collapsed",
             width=200,
+            **links.choice("sort", list(measures.COLUMNS)),
         )
     rows.sort(key=lambda row: -(row[sort].value or 0))
     table(rows, {"tool": Column("Tool", str), **measures.COLUMNS}, "tools")

@@ -8,10 +8,10 @@ from storage import tool_measures
 from storage.tool_measures import Runs
 from studio.analysis.health.measures import Version
 from studio.library.tool_health import Report, diff
-from studio.ui import parts
+from studio.ui import links, parts
 from studio.ui.text import literal, plain
 from studio.ui.tools import measures
-from studio.ui.tools.jumps import Cell, Column, edit_button, finding_link, in_address, table
+from studio.ui.tools.jumps import Cell, Column, edit_button, finding_link, table
 
 _TABLED, _CHARTED, _ERRORS = 20, 8, 4
 
@@ -22,8 +22,10 @@ def tool(report: Report) -> None:
         st.info("These transcripts offer and call no tools.")
         return
     names = list(dict.fromkeys([*(own.name for own in health.troubled), *health.tools]))
+    if (asked := st.query_params.get("tool")) and asked not in names:
+        st.warning(f"This project has no tool {literal(asked)}. Another is shown.")
     with st.container(horizontal=True, vertical_alignment="center"):
-        name = st.selectbox("Tool", names, label_visibility="collapsed", width=360, **in_address("tool", names))
+        name = st.selectbox("Tool", names, label_visibility="collapsed", width=360, **links.choice("tool", names))
         own = health.tools[name]
         edit_button(report, name, "edit", "primary")
         for found in own.findings:
@@ -36,7 +38,7 @@ def tool(report: Report) -> None:
             if name in finding.tools:
                 st.markdown(parts.finding(finding))
     if defined := [version for version in own.versions if version.name]:
-        _texts(name, defined, lambda version: report.definition(name, version), "json")
+        _texts(defined, lambda version: report.definition(name, version), "json")
     else:
         st.caption("Its definition is not in the logs. Attach the tool list in Transcripts.")
 
@@ -47,7 +49,7 @@ def prompt(report: Report) -> None:
         return
     total = tool_measures.subjects(report.db, report.project, "prompt")
     _versions(report, "the system prompt", report.prompts, total, report.health.with_rules("loop"))
-    _texts("", report.prompts, report.prompt, None)
+    _texts(report.prompts, report.prompt, None)
 
 
 def _label(version: Version) -> str:
@@ -77,14 +79,14 @@ def _versions(report: Report, subject: str, versions: list[Version], total: int,
             measures.size_chart(named)
 
 
-def _texts(key: str, versions: list[Version], text: Callable[[Version], str], language: str | None) -> None:
+def _texts(versions: list[Version], text: Callable[[Version], str], language: str | None) -> None:
     by_name = {version.name: version for version in versions}
     names = list(by_name)
     after = names[-1]
     if len(names) > 1:
         with st.container(horizontal=True):
-            before = st.selectbox("Changes from", names, len(names) - 2, key=f"before-{key}", width=180)
-            after = st.selectbox("to", names, len(names) - 1, key=f"after-{key}", width=180)
+            before = st.selectbox("Changes from", names, width=180, **links.choice("from", names, names[-2]))
+            after = st.selectbox("to", names, width=180, **links.choice("to", names, names[-1]))
         if changes := diff(text(by_name[before]), text(by_name[after])):
             st.code(plain(changes), "diff", wrap_lines=True)
         else:

@@ -1,15 +1,22 @@
 """What can be done to one transcript or many: attach, export, delete."""
 
+from functools import partial
+from pathlib import PurePath
+
 import streamlit as st
 
 from importers.files import from_bytes
 from importers.reading import read_tools
-from storage import replays
+from storage import listing, replays, review
 from storage.model import StudioError, Supplied
+from studio.analysis.lint.wording import listed
+from studio.library import attaching
 from studio.text import figures
-from studio.ui import exports, links
-from studio.ui.session import library
+from studio.ui import exports, links, notices
+from studio.ui.session import library, project
 from studio.ui.text import literal
+
+_NAMED = 4
 
 
 def supplied_fields(key: str) -> Supplied:
@@ -40,23 +47,69 @@ def _attach(transcript_ids: list[str]) -> None:
         st.error(literal(str(error)))
         return
     anew = st.checkbox("Take off what was attached before")
-    if st.button(f"Attach to {figures.count(len(transcript_ids), 'transcript')}", type="primary"):
-        if supplied == Supplied() and not anew:
-            st.warning("Choose a file of tools, or give a system prompt or a model.")
-            return
+    _attach_button(transcript_ids, supplied, anew=anew)
+
+
+@st.dialog("Attach these tools?")
+def offer_tools(transcript_ids: list[str], tools: Supplied) -> None:
+    st.write(literal(listed([tool.name for tool in tools.tools], _NAMED)))
+    _attach_button(transcript_ids, tools, anew=False)
+
+
+def _attach_button(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> None:
+    """Says whom it will touch. Replacing anything, or giving an agent another's tools, takes a tick."""
+    if supplied == Supplied() and not anew:
+        st.button("Attach", type="primary", disabled=True)
+        return
+    with st.spinner("Looking at the transcripts…"):
+        targets = attaching.targets(library(), transcript_ids, supplied, anew=anew)
+    if unchanged := len(transcript_ids) - len(targets):
+        st.caption(f"Nothing changes for {_count(unchanged)}: the log has its own, or this is attached already.")
+    left_out = set[str]()
+    if replaced := [target for target in targets if target.replaces]:
+        label = f"Also replace what is attached to {_count(len(replaced))} ({_files(replaced)})"
+        left_out |= set() if st.checkbox(label) else {target.id for target in replaced}
+    if foreign := [target for target in targets if target.other_tools and target.id not in left_out]:
+        calls = literal(listed(foreign[0].other_tools, _NAMED))
+        label = f"Also attach to {_count(len(foreign))} in {_files(foreign)}, where most calls go to others ({calls})"
+        left_out |= set() if st.checkbox(label) else {target.id for target in foreign}
+    chosen = [target for target in targets if target.id not in left_out]
+    if chosen:
+        st.write(f"This changes {_count(len(chosen))} from {_files(chosen)}.")
+    label = f"Attach to {_count(len(chosen))}" if supplied != Supplied() else f"Take it off {_count(len(chosen))}"
+    if st.button(label, type="primary", disabled=not chosen):
         with st.spinner("Analysing again…"):
-            library().attach(transcript_ids, supplied, anew=anew)
+            attaching.attach(library(), chosen)
+        notices.tell(f"Changed what is attached to {_count(len(chosen))}.", partial(attaching.undo, library(), chosen))
         st.rerun()
+
+
+def _count(transcripts: int) -> str:
+    return figures.count(transcripts, "transcript")
+
+
+def _files(targets: list[attaching.Target]) -> str:
+    return literal(listed(list(dict.fromkeys(PurePath(target.file).name for target in targets)), _NAMED))
 
 
 @st.dialog("Delete for good?")
 def _delete(transcript_ids: list[str]) -> None:
-    st.write("The text is removed from the database, with its replays and review labels. Your own files stay.")
-    for sentence in replays.touched_by_deleting(library().db, transcript_ids).sentences():
+    db = library().db
+    counts = {
+        "replay": listing.count_replays(db, transcript_ids),
+        "review label": review.count_labels(db, transcript_ids),
+    }
+    attached = [figures.count(count, noun) for noun, count in counts.items() if count]
+    along = f", with {' and '.join(attached)}" if attached else ""
+    st.write(
+        f"This removes {_count(len(transcript_ids))} from the project {literal(project())}{along}. Your own files stay."
+    )
+    for sentence in replays.touched_by_deleting(db, transcript_ids).sentences():
         st.warning(literal(sentence))
-    if st.button(f"Delete {figures.count(len(transcript_ids), 'transcript')}", type="primary"):
+    if st.button(f"Delete {_count(len(transcript_ids))}", type="primary"):
         with st.spinner("Deleting…"):
             removed, copies = library().delete(transcript_ids)
         held = "".join(f" {copy} may still hold the text." for copy in copies)
-        st.session_state["list_notice"] = f"Deleted {figures.count(removed, 'transcript')}.{held}"
+        notices.tell(f"Deleted {_count(removed)}.{held}")
+        st.session_state.pop("import_job", None)  # its report is of transcripts that may be gone
         links.go("transcripts")

@@ -14,7 +14,7 @@ from studio.intake import background
 from studio.text import figures
 from studio.ui.session import library, project
 from studio.ui.text import literal
-from studio.ui.transcripts.actions import supplied_fields
+from studio.ui.transcripts.actions import offer_tools, supplied_fields
 
 _SHOWN_FILES = 40
 _BADGES = {"imported": "green", "unchanged": "gray", "partial": "orange", "refused": "red", "tools": "blue"}
@@ -85,18 +85,19 @@ def _report(reports: list[FileReport]) -> None:
     label = f"Read {figures.count(len(ids), 'transcript')} from {figures.count(len(reports), 'file')}"
     label += f"; {figures.count(len(troubled), 'file')} could not be read in full" if troubled else ""
     label += "; nothing was new" if ids and not any(report.stored for report in reports) else ""
-    tools = tuple(tool for report in reports for tool in report.tools)
+    tool_files = [report for report in reports if report.tools]
     icon = ":material/warning:" if troubled else ":material/check:"
-    with st.expander(label, expanded=bool(troubled or tools), icon=icon):
+    with st.expander(label, expanded=bool(troubled or tool_files), icon=icon):
         for report in sorted(reports, key=lambda report: report.status not in ("partial", "refused"))[:_SHOWN_FILES]:
             head = f":{_BADGES[report.status]}-badge[{report.status}] **{literal(report.path)}** "
             head += literal(" · ".join(filter(None, (report.format, report.contents))))
             st.markdown(head + "".join(f"\n- {literal(message)}" for message in report.messages))
         if len(reports) > _SHOWN_FILES:
             st.caption(f"And {len(reports) - _SHOWN_FILES:,} more files. `studio import` lists them all.")
-        offer = f"Attach {figures.count(len(tools), 'tool')} to {'the imported' if ids else 'all'} transcripts"
-        if tools and st.button(offer, type="primary"):
-            library().attach(ids or listing.ids(library().db, listing.Filter(project())), Supplied(tools))
-            del st.session_state["import_job"]
-            st.rerun()
+        for at, report in enumerate(tool_files[:_SHOWN_FILES]):
+            offer = f"Attach {figures.count(len(report.tools), 'tool')} from {literal(Path(report.path).name)}…"
+            if st.button(offer, f"attach_tools_{at}", type="primary"):
+                # Some of those that were imported may have been deleted since.
+                present = listing.ids(library().db, listing.Filter(project(), ids=tuple(ids) or None))
+                offer_tools(present, Supplied(tuple(report.tools)))
         st.button("Close", on_click=st.session_state.pop, args=("import_job", None))

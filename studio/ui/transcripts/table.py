@@ -1,7 +1,8 @@
 """The list's rows. Each is one link, laid out as a table by shell.css, so it opens by key or in a new tab."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
+from urllib.parse import urlencode
 
 import streamlit as st
 
@@ -39,14 +40,10 @@ def _label(row: TranscriptRow, found: list[FindingRow]) -> str:
     return _cells([literal(row.title), outcome, _findings(found), *(literal(text[:80]) for text in texts)])
 
 
-def table(ids: list[str], selecting: bool, search: str) -> list[str]:
+def table(ids: list[str], selecting: bool, params: Mapping[str, str]) -> list[str]:
     """Draws a page of the list, and returns the ids that are ticked on any page."""
     db, body, debugger = library().db, st.container(key="rows", gap=None), links.page("debugger")
-    pages = -(-len(ids) // _PAGE_ROWS)
-    asked = st.query_params.get("page", "")[:9]
-    number = min(max(int(asked), 1), pages) if asked.isdecimal() else 1
-    if pages > 1:
-        st.pagination(pages, **links.mirror("page", number))
+    number = links.pagination("page", -(-len(ids) // _PAGE_ROWS))
     shown = ids[(number - 1) * _PAGE_ROWS : number * _PAGE_ROWS]
     rows = {row.id: row for row in listing.rows(db, listing.Filter(project(), ids=tuple(shown), replays=True))}
     found = findings.active(db, project(), [row.pk for row in rows.values()])
@@ -58,8 +55,8 @@ def table(ids: list[str], selecting: bool, search: str) -> list[str]:
     for row in filter(None, map(rows.get, shown)):
         label = _label(row, found[row.pk])
         if not selecting:
-            params = links.query(t=row.id, find=search.strip())
-            body.page_link(debugger, label=label, icon="", query_params=params, width="stretch")
+            address = links.query(t=row.id, find=params.get("search", "").strip(), list=urlencode(params))
+            body.page_link(debugger, label=label, icon="", query_params=address, width="stretch")
         elif body.checkbox(label, row.id in ticked, key=f"tick_{row.id}", width="stretch"):
             ticked.add(row.id)
         else:

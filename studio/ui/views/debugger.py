@@ -1,51 +1,54 @@
 """One transcript: the timeline, and below its header the costs, a comparison, the details or the editor."""
 
+from urllib.parse import parse_qsl
+
 import streamlit as st
 
 from storage import findings, listing, results, transcripts
-from storage.model import JsonObject
-from studio.ui import links, list_filter
+from storage.model import JsonObject, StudioError
+from studio.ui import links, list_filter, notices
 from studio.ui.session import library, project, use_project
+from studio.ui.text import literal
 from studio.ui.timeline import timeline
 
 _KEY = "timeline"
-_PLACE = ("t", "step", "view", "tool")
-_VIEWS = ("timeline", "costs", "compare", "details", "edit")
+_VIEWS = ("costs", "compare", "details", "edit")  # those that Python draws
 _NEIGHBOURS_EACH_SIDE = 50
 
 
 def page() -> None:
-    state = st.session_state
-    if "t" not in st.query_params and not _resume():
+    """The component reads the address itself, and asks for a run only when Python has something to draw."""
+    state, params = st.session_state, st.query_params
+    resumed = "t" not in params
+    if resumed and not _resume():
         st.subheader("No transcript to debug yet")
         links.link("Import transcripts, or load the samples", "transcripts", icon=":material/upload:")
         return
-    place = {name: st.query_params.get(name) for name in _PLACE}
-    row = transcripts.row(library().db, place["t"] or "")
+    try:
+        row = transcripts.row(library().db, params["t"])
+    except transcripts.NotFound as error:
+        st.error(literal(str(error)), icon=":material/error:")
+        links.link("Go to Transcripts", "transcripts", icon=":material/list:")
+        return
+    if row.id != params["t"]:  # it has been joined into another
+        params["t"] = row.id
     if row.project != project():
         use_project(row.project)
-        st.query_params["project"] = row.project
+        params["project"] = row.project
         st.rerun()
-    # An address that the component did not ask for is a visit: a link, or the browser's Back.
-    if place != state.get("debugger_place"):
-        state["debugger_visit"] = state.get("debugger_visit", 0) + 1
-    state["debugger_place"] = state["last_opened"] = place
-    view = place["view"] if place["view"] in _VIEWS else "timeline"
+    state["last_opened"] = {name: value for name, value in params.items() if name != "blind"}
 
     data = {
-        **place,
         **_neighbours(row.id),
-        "view": view,
-        "find": st.query_params.get("find"),
-        "blind": view == "timeline" and "blind" in st.query_params,
-        "visit": state["debugger_visit"],
+        "address": params.to_dict(),  # so that the component is told of every change
+        "resumed": resumed,
         "handled": state.get("debugger_handled", 0),
-        "version": state.get("debugger_silencings", 0),
         "revision": [row.id, f"{row.revision} {results.key(library().db, row)}"],
     }
     timeline(data, _KEY, _handle_events)
-    if view != "timeline":
-        _native_view(view, row.id, place["step"], place["tool"])
+    if (view := params.get("view")) in _VIEWS and "blind" not in params:
+        with st.container(key="debugger_view"):
+            _native_view(view, row.id, params.get("step"), params.get("tool"))
 
 
 def _resume() -> bool:
@@ -54,39 +57,34 @@ def _resume() -> bool:
     kept = listing.Filter(project(), ids=(last.get("t", ""),), replays=True)
     if not listing.ids(library().db, kept):
         last = {"t": next(iter(listing.ids(library().db, listing.Filter(project()))), None)}
-    st.query_params.update({name: value for name, value in last.items() if value})
+    if last["t"]:
+        st.query_params.update(last)
     return bool(last["t"])
 
 
 def _neighbours(transcript_id: str) -> JsonObject:
-    """The transcripts around this one, in the list that the user came from."""
-    ids = st.session_state.get("listed_ids", ())
-    if transcript_id not in ids:
-        ids = st.session_state["listed_ids"] = listing.ids(library().db, *list_filter.from_params({}))
-    if transcript_id not in ids:
+    """The transcripts around this one, in the list that the address names."""
+    try:
+        ids = list_filter.ids_around(dict(parse_qsl(st.query_params.get("list", ""))), transcript_id)
+        at = ids.index(transcript_id)
+    except (ValueError, StudioError):  # it is not in that list
         return {"neighbours": [], "first": 0, "total": 0}
-    at = ids.index(transcript_id)
     first = max(0, at - _NEIGHBOURS_EACH_SIDE)
     return {"neighbours": ids[first : at + _NEIGHBOURS_EACH_SIDE], "first": first, "total": len(ids)}
 
 
+@notices.refusals()
 def _handle_events() -> None:
     state, db = st.session_state, library().db
     for event in state[_KEY].get("outbox") or ():
         if event["number"] <= state.get("debugger_handled", 0):
             continue
         state["debugger_handled"] = event["number"]
-        if action := event.get("action"):
-            finding = event["finding"]
-            if action in ("dismiss", "restore"):
-                row = transcripts.row(db, finding["transcript"])
-                findings.set_dismissed(db, row, finding["key"], action == "dismiss")
-            else:
-                findings.set_muted(db, project(), finding["rule"], finding["tool"] or "", action == "mute")
-            state["debugger_silencings"] = state.get("debugger_silencings", 0) + 1
-        params = links.query(**{name: event.get(name) for name in _PLACE}, blind=1 if event["blind"] else None)
-        state["debugger_place"] = {name: params.get(name) for name in _PLACE}
-        st.query_params.from_dict(params)
+        row, action = transcripts.row(db, event["transcript"]), event["action"]
+        if action in ("dismiss", "restore"):
+            findings.set_dismissed(db, row, event["key"], action == "dismiss")
+        else:
+            findings.set_muted(db, row.project, event["rule"], event["tool"] or "", action == "mute")
 
 
 def _native_view(view: str, transcript_id: str, step: str | None, tool: str | None) -> None:

@@ -6,11 +6,13 @@ from storage import listing
 from storage import review as store
 from storage.review import Review
 from storage.tables.review import ReviewRow
+from storage.transcripts import NotFound
 from studio.review import progress
 from studio.text import figures
 from studio.ui import links, parts
 from studio.ui.review import causes, creating, disagreements, report, team
 from studio.ui.session import library, project
+from studio.ui.text import literal
 
 _VIEWS = {"Progress": team.view, "Disagreements": disagreements.view, "Causes": causes.view, "Report": report.view}
 
@@ -23,11 +25,19 @@ def page() -> None:
         return
 
     def choose() -> None:
-        st.query_params["session"] = st.session_state["session_choice"]
+        view = st.query_params.get("view")
+        st.query_params.from_dict(links.query(session=st.session_state["session_choice"], view=view))
 
-    name = st.query_params.get("session", "")
-    name = st.session_state["session_choice"] = name if name in sessions else next(iter(sessions))
-    review = store.load(db, sessions[name].id)
+    # Named in the address at once, so that a session made meanwhile cannot take its place under the buttons.
+    if "session" not in st.query_params:
+        st.query_params["session"] = next(iter(sessions))
+    try:
+        review = store.find(db, project(), st.query_params["session"])
+    except NotFound as error:
+        st.error(literal(str(error)), icon=":material/error:")
+        links.link("The newest session", "review", icon=":material/arrow_forward:")
+        return
+    st.session_state["session_choice"] = review.row.name
     with st.container(horizontal=True, vertical_alignment="center"):
         st.selectbox(
             "Session", list(sessions), key="session_choice", on_change=choose, label_visibility="collapsed", width=260
@@ -36,9 +46,9 @@ def page() -> None:
         team.actions(review)
         st.button("New session", icon=":material/add:", on_click=st.query_params.from_dict, args=[links.query(new=1)])
     tabs = links.tabs("view", list(_VIEWS))
-    for tab, (title, draw) in zip(tabs, _VIEWS.items(), strict=True):
+    for tab, draw in zip(tabs, _VIEWS.values(), strict=True):
         with tab:
-            if tab.open and (title == "Progress" or _may_show_labels(review)):
+            if tab.open and (draw is team.view or _may_show_labels(review)):
                 draw(review)
 
 

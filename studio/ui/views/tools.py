@@ -12,7 +12,7 @@ from studio.library import tool_health
 from studio.text import figures
 from studio.ui import links, parts
 from studio.ui.session import library, project
-from studio.ui.tools import ceilings, checks, jumps, measures, overview, paths, versions
+from studio.ui.tools import ceilings, checks, measures, overview, paths, versions
 
 _STYLE = Path(overview.__file__).with_name("tools.css")
 _TABS = {
@@ -40,7 +40,7 @@ def page() -> None:
             st.code("studio lint tools.json", None)
         return
     st.html(_STYLE)
-    tabs = st.container(key="tools-page").tabs(list(_TABS), **jumps.in_address("tab", list(_TABS)))
+    tabs = st.container(key="tools-page").tabs(list(_TABS), **links.choice("tab", list(_TABS)))
     for tab, draw in zip(tabs, _TABS.values(), strict=True):
         if tab.open:
             with tab:

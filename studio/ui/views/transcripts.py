@@ -13,12 +13,13 @@ from studio.text import figures
 from studio.ui import links, list_filter
 from studio.ui.parts import welcome
 from studio.ui.session import library, project
-from studio.ui.text import literal
+from studio.ui.text import literal, plain
 from studio.ui.timeline import preload
 from studio.ui.transcripts import importing
 from studio.ui.transcripts.actions import actions
 from studio.ui.transcripts.table import table
 
+_MORE_FILTERS = ("min_decisions", "min_cost", "field", "task", "file")
 _SORT_NAMES = {
     "imported": "Import order",
     "findings": "Most findings",
@@ -34,8 +35,6 @@ _SORT_NAMES = {
 def page() -> None:
     db = library().db
     with st.container():  # always there, so that what follows keeps its place and its state
-        if notice := st.session_state.pop("list_notice", None):
-            st.success(literal(notice))
         importing.status()
         if background.refresh(library(), project()):
             _refreshing()
@@ -46,14 +45,20 @@ def page() -> None:
     params = {name: st.query_params[name] for name in list_filter.PARAMS if name in st.query_params}
     wanted, sort = list_filter.from_params(params)
     _filters(wanted)
-    ids = st.session_state["listed_ids"] = listing.ids(db, wanted, sort)
+    ids = listing.ids(db, wanted, sort)
+    list_filter.remember(params, ids)
     bar = st.container(horizontal=True, vertical_alignment="center")
     selecting = st.session_state.get("selecting", False)
-    chosen = table(ids, selecting, wanted.search) if ids else []
+    chosen = table(ids, selecting, params) if ids else []
     if not ids:
         st.info("No transcript matches. Clear a filter, or search for fewer words.")
+        if wanted.search and "field" not in params:
+            in_metadata = params | {"search": "", "field": wanted.search}
+            links.link(
+                "Look through all of the metadata instead", "transcripts", icon=":material/search:", **in_metadata
+            )
     with bar:
-        among = f" in {literal(links.selected(params['set'])[0])}" if "set" in params else ""
+        among = f" in {literal(list_filter.about(params))}" if "set" in params else ""
         picked = f"{len(chosen):,} selected of " if selecting else ""
         st.markdown(f"**{picked}{figures.count(len(ids), 'transcript')}**{among}", width="content")
         if not selecting and (spent := _spent(wanted)):
@@ -66,7 +71,7 @@ def page() -> None:
         if targets := chosen if selecting else ids:
             actions(targets)
             if st.button("Review", icon=":material/groups:", help="Start a review session from these"):
-                links.go("review", new=1, **({"set": links.selection(chosen, "your selection")} if chosen else params))
+                links.go("review", new=1, **(links.selection(chosen, "your selection") if chosen else params))
         if st.button("Import", type="primary", icon=":material/upload:"):
             importing.dialog()
     preload()
@@ -107,16 +112,18 @@ def _at_least(name: str, label: str, current: float, step: float) -> None:
     st.number_input(label, 0 * step, value=None, step=step, **links.mirror(name, current or None, resets="page"))
 
 
-def _choice(name: str, label: str, options: Sequence[str], describe: Callable[[str], str] = str) -> None:
+def _choice(
+    name: str, label: str, options: Sequence[str], describe: Callable[[str], str] = str, in_bar: bool = True
+) -> None:
     current = st.query_params.get(name)
     st.selectbox(
         label,
         [*options, current] if current and current not in options else options,
         None,
         describe,
-        placeholder=label,
-        label_visibility="collapsed",
-        width=150 if name in ("outcome", "model") else 185,
+        placeholder=label if in_bar else "Any",
+        label_visibility="collapsed" if in_bar else "visible",
+        width=(150 if name in ("outcome", "model") else 185) if in_bar else 420,
         **links.mirror(name, current, resets="page"),
     )
 
@@ -142,8 +149,12 @@ def _filters(wanted: listing.Filter) -> None:
         _choice("tool", "Tool", tool_use.called_tools(db, project()))
         _choice("model", "Model", listing.models(db, project()))
         _choice("sort", "Sort", SORTS, lambda sort: _SORT_NAMES.get(sort, sort))
-        with st.popover("More"):
+        in_use = sum(name in st.query_params for name in _MORE_FILTERS)
+        more = st.popover(f"More ({in_use})" if in_use else "More", key="more_filters", on_change="rerun")
+        with more:
             _at_least("min_decisions", "At least this many decisions", wanted.min_decisions, 1)
             _at_least("min_cost", "Costs at least, in dollars", wanted.min_cost, 0.1)
-            _text("field", "Metadata", placeholder="key=value")
+            _text("field", "Metadata", placeholder="key=value, or any text in it")
             _text("task", "Task")
+            # Listing the files reads every row, so it waits until someone looks.
+            _choice("file", "File", listing.files(db, project()) if more.open else [], plain, in_bar=False)

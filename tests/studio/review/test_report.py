@@ -5,10 +5,11 @@ import pytest
 
 from storage import review as store
 from storage.listing import Filter
-from storage.tables.review import ResolutionRow
+from storage.tables.review import Judgement
 from studio.export import review_report
 from studio.review import comparison, progress
 from studio.review.report import build
+from tests.review_fixtures import run
 
 HOSTILE = '<img src=x onerror="alert(1)"></td><script>alert(2)</script> ![](http://127.0.0.1/x) | **b**'
 
@@ -53,7 +54,7 @@ def test_a_resolution_settles_the_report_and_leaves_labels_and_agreement_alone(s
     session.label("Ben", 0, "pass")
     before = build(session.library, session.now)
     assert (before.failed.of, before.causes[0].impact.disputed) == (0, 1)
-    store.save_labels(session.db, [], [ResolutionRow(review=session.id, transcript=session.ids[0], verdict="pass")])
+    store.resolve(session.db, session.id, session.ids[0], Judgement(verdict="pass"))
     after = build(session.library, session.now)
     assert (after.failed.of, after.causes, after.agreement) == (1, [], before.agreement)
     assert (progress.disagreements(before.review), progress.disagreements(after.review)) == (
@@ -117,14 +118,32 @@ def test_a_comparison_says_whether_a_fix_held_and_only_for_separate_random_draws
     assert "share 1 of their transcripts" in comparison.compare(before.now, again.now).untested
 
 
-def test_a_random_draw_from_failures_cannot_show_that_a_fix_held(runs, draw):
-    runs(40), runs(10, 100, project="later")
-    before, after = draw(source=Filter(outcome="failed")), draw("second", source=Filter("later"))
+@pytest.mark.parametrize("how", ["outcome", "selection", "field"])
+def test_a_random_draw_from_failures_estimates_nothing_and_cannot_show_that_a_fix_held(load, runs, draw, how):
+    content = [run(n, "passed" if n % 2 else "failed") | {"score": n % 2} for n in range(20)]
+    failed = tuple(opened.row.id for opened in load(content) if opened.row.outcome == "failed")
+    runs(10, 100, project="later")
+    source = {"outcome": {"outcome": "failed"}, "selection": {"ids": failed}, "field": {"field": ("score", "0")}}[how]
+    before, after = draw(source=Filter(**source)), draw("second", source=Filter("later"))
     for at in range(10):
         before.label("Ana", at, "fail")
         after.label("Ana", at, "pass")
     compared = comparison.compare(before.now, after.now)
     assert "drawn by outcome" in compared.untested and compared.changes[0].verdict is None
+    assert build(before.library, before.now).failed.interval is None
+
+
+def test_sessions_from_different_kinds_of_run_get_no_verdict(runs, draw):
+    runs(4), runs(4, 100, project="later")
+    before, after = draw(source=Filter(search="order A1")), draw("second", source=Filter("later"))
+    before.label("Ana", 0, "fail"), after.label("Ana", 0, "pass")
+    assert "different kinds of run" in comparison.compare(before.now, after.now).untested
+
+
+@pytest.mark.parametrize("since", ["second", "first"])
+def test_only_an_earlier_session_can_be_compared_with(session, draw, command, since):
+    draw("second")
+    assert "was not drawn before" in command("review", "report", "first", "--since", since, status=1)[1]
 
 
 def test_the_commands_draw_load_and_report(runs, studio, tmp_path):

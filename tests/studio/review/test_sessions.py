@@ -9,6 +9,7 @@ from storage.listing import Filter
 from storage.model import StudioError
 from storage.review_causes import Causes
 from storage.tables.review import ItemRow, ReviewerRow, ReviewRow
+from studio.export import review_share
 from studio.review import progress, sessions
 from studio.review.dealing import deal
 
@@ -97,3 +98,16 @@ def test_a_session_that_cannot_be_drawn_is_refused_with_the_reason(session, draw
     with pytest.raises(StudioError, match=reason):
         draw(**{"name": "second", **options})
     assert len(store.sessions(session.db)) == 1
+
+
+def test_a_share_that_went_out_in_a_bundle_is_dealt_again_only_if_its_reader_is_away(runs, draw):
+    runs(12)
+    session = draw(overlap=0)
+    ben = sessions.member(session.now, "Ben")
+    share = session.now.queue(ben.id)
+    assert len(list(review_share.lines(session.library, session.now, ben))) == 6
+    for name in ("Cy", "Di"):
+        sessions.join(session.db, session.now, [name])
+    assert (session.now.queue(ben.id), dealt(session)) == (share, {"Ana": 2, "Ben": 6, "Cy": 2, "Di": 2})
+    sessions.excuse(session.db, session.now, "Ben")
+    assert dealt(session) == {"Ana": 4, "Ben": 0, "Cy": 4, "Di": 4}

@@ -5,8 +5,9 @@ import pytest
 
 from importers.files import from_bytes
 from storage import review as store
+from storage.changes import Change
 from storage.model import StudioError
-from storage.tables.review import FixRow, ItemRow, ResolutionRow
+from storage.tables.review import FixRow, ItemRow, Judgement
 from studio.export import review_report, review_share
 from studio.export.bundle import lines
 from studio.export.masking import Masker
@@ -97,7 +98,7 @@ def test_a_reviewer_with_no_network_takes_a_bundle_and_their_labels_merge_back(s
     laptop = Library(tmp_path / "laptop.db")
     [ben] = (copy := unpack(laptop, content, "elsewhere")).reviewers
     first = copy.queue(ben)[0]
-    write = {"serial": 1, "state": "done", "verdict": "fail", "step": laptop.open(first).run.message_ids[4]}
+    write = {"state": "done", "verdict": "fail", "step": laptop.open(first).run.message_ids[4]}
     labelling.save(laptop.db, ben, {first: write | {"cause": copy.causes.named("our own").pk}})
     returned = sheet.export(laptop, unpack(laptop, content, "elsewhere"))
     laptop.db.close()
@@ -108,7 +109,7 @@ def test_a_reviewer_with_no_network_takes_a_bundle_and_their_labels_merge_back(s
 
 def test_an_exported_bundle_carries_labels_and_never_replaces_a_newer_one(session):
     session.label("Ana", 0, "fail", 2, "loop", note="=first thought")
-    store.save_labels(session.db, [], [ResolutionRow(review=session.id, transcript=session.ids[0], verdict="pass")])
+    store.resolve(session.db, session.id, session.ids[0], Judgement(verdict="pass"))
     content, then = b"".join(lines(session.library, session.ids, Masker())), sheet.export(session.library, session.now)
     assert sheet.export(session.library, unpack(session.library, content, "copy")) == then
     session.label("Ana", 0, "pass")
@@ -118,11 +119,11 @@ def test_an_exported_bundle_carries_labels_and_never_replaces_a_newer_one(sessio
 def test_a_bundle_carries_the_fix_list_and_never_replaces_a_newer_fix(session):
     session.label("Ana", 0, "fail", 2, "our own")
     fix = FixRow(review=session.id, cause=session.now.causes.named("our own").pk, plan="Cap it", owner="Ben")
-    store.save_fix(session.db, fix)
+    store.add_fix(session.db, fix)
     content = b"".join(lines(session.library, session.ids, Masker()))
     copied = build(session.library, unpack(session.library, content, "copy")).causes[0].fix
     assert (copied.plan, copied.owner, copied.status) == ("Cap it", "Ben", "open")
-    store.save_fix(session.db, FixRow(**fix.model_dump() | {"status": "fixed"}))
+    store.change_fix(session.db, fix, Change({"status": "fixed"}, {"status": "open"}))
     assert unpack(session.library, content, "default").fixes[fix.cause].status == "fixed"
 
 
@@ -136,3 +137,37 @@ def test_a_sheet_saved_as_windows_1252_is_refused_with_the_remedy(session, studi
     (file := tmp_path / "labels.csv").write_text(f"transcript,reviewer,verdict\n{session.ids[0]},Zoë,pass\n", "cp1252")
     assert "Save it as UTF-8" in studio("review", "load", "first", file, status=1).stderr
     assert not session.now.labels
+
+
+def test_a_later_sheet_leaves_the_hosts_grouping_and_says_what_it_replaces(session, command, tmp_path):
+    header = "transcript,reviewer,verdict,cause,note"
+    rows = [f"{session.ids[0]},Ana,fail,,first", f"{session.ids[1]},Ana,fail,loop,second"]
+    sheet.load(session.library, session.now, "\n".join([header, *rows]))
+    error = session.now.causes.named("bad error").pk
+    store.group(
+        session.db, [(one, Change({"cause": error}, {"cause": one.cause})) for one in session.now.labels.values()]
+    )
+
+    (later := tmp_path / "later.csv").write_text("\n".join([header, *(f"{row} thought" for row in rows)]))
+    loaded, warned = command("review", "load", "first", later, "--json")
+    assert [(one["column"], one["old"]) for one in loaded["replaced"]] == [("note", "first"), ("note", "second")]
+    assert "'first' becomes 'first thought'" in warned
+    assert [label.cause for label in session.now.labels.values()] == [error, error]
+
+    sheet.load(
+        session.library, session.now, f"{header}\n{session.ids[0]},Ana,pass,,\n{session.ids[1]},Ana,fail,broken tool,"
+    )
+    assert [row.split(",")[2:6] for row in sheet.export(session.library, session.now).splitlines()[1:]] == [
+        ["pass", "", "", "first thought"],
+        ["fail", "", "broken tool", "second thought"],
+    ]
+
+
+def test_a_sheet_is_not_loaded_over_a_label_that_changed_after_the_preview(session):
+    session.label("Ana", 0, "fail", note="old")
+    previewed = session.now
+    session.label("Ana", 0, "fail", note="newer")
+    text = f"transcript,reviewer,verdict,note\n{session.ids[1]},Ana,pass,\n{session.ids[0]},Ana,fail,from the sheet"
+    with pytest.raises(StudioError, match="changed elsewhere"):
+        sheet.load(session.library, previewed, text)
+    assert [label.note for label in session.now.labels.values()] == ["newer"]

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
+from storage import listing
 from tests.logs import TOOLS, calls, conversation, lines, result, says, user
 
 LOOPING = [
@@ -112,6 +113,7 @@ def delayed(page, pattern):
         page.wait_for_timeout(20)
     for route in waiting:
         route.continue_()
+    page.unroute(pattern)
 
 
 def test_a_late_answer_never_undoes_a_later_key(server, page, load):
@@ -170,3 +172,50 @@ def test_paging_attaching_and_switching_project(server, page, load, library, tmp
     rows(page).first.click()
     expect(page.locator("h1")).to_have_text("Where is order B1?")
     assert "project=other" in page.url
+
+
+def test_imported_tools_go_only_to_their_agent_and_back_after_a_deletion_opens_no_other_run(
+    server, page, library, tmp_path
+):
+    other_tools = [{"name": "get_order", "input_schema": {}}, {"name": "return_item", "input_schema": {}}]
+    coding = [user("Fix it"), calls("Bash"), result("ok"), calls("Read"), result("ok"), says("Fixed")]
+    files = {"shop.json": conversation(), "coding.json": coding, "tools.json": TOOLS, "retail.json": other_tools}
+    for name, content in files.items():
+        (tmp_path / name).write_text(json.dumps(content))
+    dialog = page.get_by_role("dialog")
+
+    def attached():
+        return [
+            len(opened.run.transcript.supplied.tools)
+            for opened in library.each(listing.ids(library.db, listing.Filter(), "title"))
+        ]
+
+    page.goto(server.url)
+    page.locator("input[type=file]").first.set_input_files([tmp_path / name for name in files])
+    expect(page.get_by_test_id("stFileUploader").first).to_contain_text("retail.json")
+    expect(page.get_by_role("progressbar")).to_have_count(0)
+    page.get_by_role("button", name="Import").click()
+    page.get_by_role("button", name="Attach 1 tool from tools.json").click()
+    expect(dialog).to_contain_text("1 transcript in coding.json, where most calls go to others")
+    dialog.get_by_role("button", name="Attach to 1 transcript").click()
+    expect(dialog).to_have_count(0)
+    assert attached() == [0, 1]
+
+    page.get_by_role("button", name="Attach 2 tools from retail.json").click()
+    expect(dialog.get_by_role("button", name="Attach to 0 transcripts")).to_be_disabled()
+    dialog.get_by_text("Also replace what is attached").click()
+    dialog.get_by_role("button", name="Attach to 1 transcript").click()
+    expect(dialog).to_have_count(0)
+    assert attached() == [0, 2]
+    page.get_by_role("button", name="Undo").click()
+    expect(page.get_by_text("Undone.")).to_be_visible()
+    assert attached() == [0, 1]
+
+    rows(page).first.click()
+    page.get_by_role("tab", name="Details").click()
+    page.get_by_role("button", name="Delete").click()
+    dialog.get_by_role("button", name="Delete 1 transcript").click()
+    expect(rows(page)).to_have_count(1)
+    expect(page.get_by_role("button", name="Attach 1 tool")).to_have_count(0)
+    page.go_back()
+    expect(page.get_by_text("There is no transcript")).to_be_visible()

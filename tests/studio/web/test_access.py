@@ -15,7 +15,7 @@ from studio.review import sessions
 from tests.paths import SAMPLES
 from tests.sharing import shared
 
-PASS = {"serial": 1, "state": "done", "verdict": "pass"}
+PASS = {"state": "done", "verdict": "pass"}
 HOSTS_OWN = [
     "GET /",
     "GET /settings",

@@ -55,7 +55,7 @@ def test_labels_wait_behind_a_click_while_people_read_and_one_more_replays_a_cau
     assert not app.dataframe and not app.get("html")
     click(app, "Show the labels")
     assert f"decisions={session.ids[0]}%3Ad1%2C{session.ids[1]}%3Ad2&amp;label=loop&amp;make=suite" in tables(app)
-    assert "said-by-ana" in tables(app.pills("evidence").select("loop").run())
+    assert "said-by-ana" in tables(app.pills("address_evidence").select("loop").run())
 
 
 def test_a_resolution_can_be_reopened_even_after_the_labels_came_to_agree(session):

@@ -5,7 +5,9 @@ from urllib.parse import urlsplit
 from playwright.sync_api import expect
 
 from importers.files import from_paths
+from storage import review as store
 from storage import review_links
+from storage.changes import Change
 from studio.intake.ingest import import_files
 from studio.review import sheet
 from tests.browser_fixtures import new_page
@@ -99,3 +101,89 @@ def test_undo_defer_resume_and_a_killed_server_lose_nothing(browser, runs, draw,
         "fail,2,our own,half a thought,yes,find_order",
         "pass,,,,,",
     ]
+
+
+def test_a_second_tab_a_double_click_and_a_second_look_lose_and_invent_nothing(browser, runs, draw, server):
+    runs(4)
+    session = draw(reviewers=["Ana"])
+    ana = session.reviewer("Ana")
+
+    def label(at):
+        return session.now.label((ana, session.ids[at]))
+
+    def saved(at):
+        expect(page.locator("main")).to_have_attribute("data-transcript", session.ids[at])
+        expect(page.locator(".status")).to_have_text("Saved")
+
+    page, stale = (sit_down(browser, f"{server.url}/read/{ana}/") for _ in range(2))
+    stale.route("**/state", lambda route: route.abort())  # as in the seconds between two of its polls
+    page.keyboard.type("f\nywrong order\n\n\n")
+    saved(1)
+    stale.keyboard.press("d")
+    expect(stale.get_by_role("alert").last).to_contain_text("changed elsewhere")
+    assert (label(0).state, label(0).note) == ("done", "wrong order")
+
+    loop = session.now.causes.named("loop").pk
+    store.group(session.db, [(label(0), Change({"cause": loop}, {"cause": None}))])
+    page.keyboard.type("[c, twice\n]")
+    saved(1)
+    assert (label(0).cause, label(0).note) == (loop, "wrong order, twice")
+
+    page.get_by_role("button", name="Pass").dblclick(delay=80)
+    saved(2)
+    page.keyboard.type("[f]")
+    saved(2)
+    assert [(label(at).state, label(at).verdict) for at in (1, 2)] == [("done", "pass"), ("draft", None)]
+
+    page.keyboard.type("f\ny\n")
+    page.get_by_role("button", name="confusable tools").dblclick(delay=80)
+    expect(page.get_by_text("Which tool is at fault?")).to_be_visible()
+    for one in (page, stale):
+        assert one.faults == []
+        one.context.close()
+
+
+def test_the_host_keeps_every_edit_and_downloads_what_is_stored(session, server, page, tmp_path):
+    names = ["bad error", "loop", "model error", "user error"]
+    for at, cause in enumerate(names):
+        session.label("Ana", at, "fail", cause=cause)
+        session.label("Ben", at, "pass", note=f"fine by me {at}")
+
+    page.goto(f"{server.url}/review?session=frist")
+    expect(page.get_by_text("has no review session 'frist'")).to_be_visible()
+    expect(page.get_by_role("button", name="Delete")).to_have_count(0)
+
+    page.goto(f"{server.url}/review?view=Disagreements")
+    page.get_by_role("button", name="Show the labels").click()
+    page.get_by_role("button", name="Go with Ana").first.dblclick(delay=150)
+    expect(page.get_by_text("3 of 4 still to resolve")).to_be_visible()
+    page.get_by_role("button", name="Reopen").click()
+    page.get_by_role("button", name="Undo").click()
+    expect(page.get_by_text("Undone.")).to_be_visible()
+    assert len(session.now.resolutions) == 1
+
+    page.get_by_role("tab", name="Report").click()
+    owners = page.get_by_placeholder("Owner")
+    expect(owners).to_have_count(4)
+    session.label("Ana", 4, "pass", note="came in late")
+    for at in range(4):
+        owners.nth(at).click()
+        page.keyboard.type(f"Owner{at}", delay=40)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Markdown").click()
+    report = download.value.path().read_text("utf-8")
+    assert download.value.suggested_filename == "first-report.md"
+    assert [
+        text for text in ("Owner0", "Owner1", "Owner2", "Owner3", "came in late", "fine by me 2") if text not in report
+    ] == []
+
+    (file := tmp_path / "later.csv").write_text(
+        f"transcript,reviewer,verdict,cause\n{session.ids[1]},Ana,fail,broken tool"
+    )
+    page.get_by_role("button", name="Load labels").click()
+    page.get_by_role("dialog").locator("input[type=file]").set_input_files(file)
+    expect(page.get_by_role("dialog").locator("td")).to_have_text(
+        [session.ids[1], "Ana", "cause", "loop", "broken tool"]
+    )
+    page.get_by_role("button", name="Load and replace").click()
+    expect(page.get_by_text("1 changed")).to_be_visible()

@@ -1,0 +1,88 @@
+"""Works out what attaching tools, a prompt or a model would do to each transcript, before it is done."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from storage.model import Supplied
+from storage.transcripts import NotFound
+from studio.analysis.run import Run
+from studio.library import Library
+
+
+@dataclass(frozen=True)
+class Target:
+    id: str
+    file: str
+    before: Supplied
+    after: Supplied
+    replaces: bool  # something that was attached, and is in use
+    other_tools: tuple[str, ...] = ()  # what it or its file calls instead, if the tools seem to be another agent's
+
+
+def used_parts(run: Run) -> set[str]:
+    """Which of "system", "tools" and "model" any call takes from what was attached."""
+    return {part for call in run.transcript.decisions for part in run.supplied_parts(call)}
+
+
+def _only(supplied: Supplied, parts: set[str]) -> Supplied:
+    tools, system, model = (part in parts for part in ("tools", "system", "model"))
+    return Supplied(
+        supplied.tools if tools else (), supplied.system if system else None, supplied.model if model else None
+    )
+
+
+def targets(library: Library, ids: Iterable[str], offered: Supplied, *, anew: bool = False) -> list[Target]:
+    """The transcripts that would change. Each takes only what its log lacks. `anew` drops what was attached before."""
+    found: list[tuple[Target, str, Counter[str]]] = []
+    calls_in: defaultdict[object, Counter[str]] = defaultdict(Counter)  # by file, by format, and under None in all
+    for row, transcript in map(library.stored, ids):
+        before, run = transcript.supplied, Run(replace(transcript, supplied=offered))
+        taken = _only(offered, used_parts(run))
+        after = taken if anew else taken.over(before)
+        called = Counter(action.call.name for action in run.actions)
+        for group in (("file", row.file), ("format", row.format), None):
+            calls_in[group] += called
+        if after != before:
+            replaces = not anew and before.over(after) != after
+            found.append((Target(row.id, row.file, before, after, replaces), row.format, called))
+
+    names = {tool.name for tool in offered.tools}
+
+    def judged(target: Target, format: str, called: Counter[str]) -> Target:
+        if not names or target.after.tools != offered.tools or target.before.tools == offered.tools:
+            return target
+        # One run may call only tools that two agents share, or one that does not exist, so its whole file decides.
+        around = calls_in["file", target.file] or calls_in["format", format] or calls_in[None]
+        known = sum(count for name, count in around.items() if name in names)
+        shares_none = len(called) > 1 and not called.keys() & names
+        if not shares_none and (not around or 2 * known > around.total()):
+            return target
+        unknown = tuple(name for name, _ in (called + around).most_common() if name not in names)
+        return replace(target, other_tools=unknown)
+
+    return [judged(*one) for one in found]
+
+
+def attach(library: Library, chosen: Sequence[Target]) -> None:
+    _supply(library, [(target.id, target.after) for target in chosen])
+
+
+def undo(library: Library, chosen: Sequence[Target]) -> None:
+    """A transcript that has been deleted since, or has had something else attached, is left alone."""
+    _supply(library, [(target.id, target.before) for target in chosen if _has(library, target.id, target.after)])
+
+
+def _has(library: Library, transcript_id: str, supplied: Supplied) -> bool:
+    try:
+        return library.stored(transcript_id)[1].supplied == supplied
+    except NotFound:
+        return False
+
+
+def _supply(library: Library, wanted: list[tuple[str, Supplied]]) -> None:
+    alike: dict[str, tuple[Supplied, list[str]]] = {}
+    for transcript_id, supplied in wanted:
+        alike.setdefault(supplied.text, (supplied, []))[1].append(transcript_id)
+    for supplied, ids in alike.values():
+        library.attach(ids, supplied, anew=True)

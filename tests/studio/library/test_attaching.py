@@ -1,0 +1,53 @@
+from storage.model import Supplied, ToolSpec
+from studio.library import attaching
+from tests.logs import TOOLS, calls, result, says, user
+
+
+def tools(*names):
+    return Supplied(tuple(ToolSpec(name, "", {"type": "object"}) for name in names))
+
+
+def run(*names):
+    return {
+        "messages": [
+            user(" ".join(["Go", *names])),
+            *(m for name in names for m in (calls(name), result("ok"))),
+            says("Done"),
+        ]
+    }
+
+
+def test_tools_fit_the_file_whose_calls_they_define_even_where_one_run_tells_nothing(library, load):
+    airline = load(
+        [run("get_user", "book", "book"), run("get_user"), run("made_up"), run("book"), run()], "airline.json"
+    )
+    coding = load([run("Bash", "Read", "Bash"), run("get_user", "get_user")], "coding.json")
+    logged = load(run("get_order") | {"tools": TOOLS}, "logged.json")
+    ids = [opened.row.id for opened in (*airline, *coding, *logged)]
+
+    def fitting(offered):
+        return [target.file for target in attaching.targets(library, ids, offered) if not target.other_tools]
+
+    assert fitting(tools("get_user", "book")) == ["airline.json"] * 5
+    assert fitting(tools("get_user", "return_item")) == []
+    assert logged[0].row.id not in [target.id for target in attaching.targets(library, ids, tools("get_order"))]
+
+
+def test_a_replacement_is_known_for_one_and_undo_restores_each_transcript(library, load):
+    first, second, third = ids = [opened.row.id for opened in load([run("book"), run("book", "book"), run()])]
+    library.attach([first], tools("book", "cancel"))
+    targets = attaching.targets(library, ids, tools("book"))
+    assert [target.replaces for target in targets] == [True, False, False]
+    attaching.attach(library, targets)
+    library.attach([third], tools("later"))
+    attaching.undo(library, targets)
+    attached = [[tool.name for tool in library.stored(id)[1].supplied.tools] for id in (first, second, third)]
+    assert attached == [["book", "cancel"], [], ["later"]]
+
+
+def test_a_prompt_goes_only_where_it_is_used(library, load):
+    bare, own = load([run(), {"messages": [{"role": "system", "content": "Be brief."}, *run()["messages"]]}])
+    ids, prompt = [bare.row.id, own.row.id], Supplied(system="Be kind.")
+    assert [target.id for target in attaching.targets(library, ids, prompt)] == ids[:1]
+    library.attach(ids, prompt)
+    assert [attaching.used_parts(library.open(id).run) for id in ids] == [{"system"}, set()]

@@ -1,0 +1,171 @@
+"""The address is the whole state of a view: after a reload, after Back, and when it is pasted."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from importers.files import from_bytes
+from storage import listing
+from storage.model import Supplied
+from studio.intake.ingest import import_files
+from studio.library import Library
+from tests.browser_fixtures import serving
+from tests.firefox import firefox
+from tests.logs import calls, conversation, result, says, user
+
+FLIGHTS = [
+    {"flight": f"HAT{number}", "seats": {"rows": list(range(70)), "gate": f"G{number}x"}} for number in range(220, 232)
+]
+MARKED = "[...CSS.highlights.get('found') ?? []].map(String)"
+
+
+def attempt(outcome, answer):
+    steps = [calls("find_flights", to="SEA"), result(json.dumps(FLIGHTS)), calls("book", gate="G229x")]
+    failing = [turn for _ in range(4) for turn in (calls("pay", card=1), result("Error: no"))] * (outcome == "failed")
+    messages = [user(f"Fly me, {answer}."), *steps, result("booked"), *failing, says(f"It is {answer}.")]
+    return {"task_id": "9", "outcome": outcome, "ticket": f"T-{answer}-77", "messages": messages}
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A server, with the ids of the default project as `.ids`. The first three are attempts at one task."""
+    library = Library(tmp_path_factory.mktemp("site") / "studio.db")
+    attempts = [attempt("failed", "one"), attempt("passed", "two"), attempt("passed", "three")]
+    files = {"attempts.json": attempts, "orders.json": [{"messages": conversation(f"A{n}")} for n in range(45)]}
+    files["reply.json"] = [{"messages": [says("The culprit is parse_date.")]}]
+    import_files(library, [from_bytes(name, json.dumps(runs).encode()) for name, runs in files.items()])
+    import_files(library, [from_bytes("b.json", json.dumps(attempt("failed", "four")).encode())], "other", Supplied())
+    with serving(library.db.path) as server:
+        server.ids = listing.ids(library.db, listing.Filter())
+        yield server
+    library.db.close()
+
+
+def rows(page):
+    return page.locator(".st-key-rows a")
+
+
+def tab(page, name):
+    return page.get_by_role("tab", name=name, exact=True)
+
+
+def navigate(page, name):
+    page.get_by_test_id("stTopNavLink").filter(has_text=name).click()
+
+
+def test_a_match_is_shown_and_the_view_survives_a_reload_and_back(site, page):
+    title, pane = page.locator("h1"), page.locator(".detail")
+    page.goto(f"{site.url}/?search=229x&sort=title")
+    rows(page).first.click()
+    expect(pane).to_have_attribute("data-step", "m2")  # the first match, which comes before the loop
+    expect(pane.get_by_text('"G229x"')).to_be_in_viewport()
+    assert page.evaluate(MARKED) == ["229x"]
+    page.keyboard.press("/")
+    page.keyboard.press("Enter")
+    tab(page, "Raw request").click()
+    page.reload()
+    expect(page.get_by_role("searchbox")).to_have_value("229x")
+    expect(tab(page, "Raw request")).to_have_attribute("aria-selected", "true")
+    page.wait_for_function(f"{MARKED}.length")
+
+    for name in ("three", "two"):  # in the order of the list, also after the reload
+        page.keyboard.press("]")
+        expect(title).to_have_text(f"Fly me, {name}.")
+    for name in ("three", "one"):
+        page.go_back()
+        expect(title).to_have_text(f"Fly me, {name}.")
+    expect(pane).to_have_attribute("data-step", "d2")
+
+    tab(page, "Compare").click()
+    page.get_by_label("Compare with").click()
+    page.get_by_role("option").last.click()
+    expect(page.locator(".dense")).to_contain_text("three")
+    page.reload()
+    expect(page.locator(".dense")).to_contain_text("three")
+    page.evaluate("window.notReloaded = true")
+    page.locator(f".dense a[href*='{site.ids[2]}']").first.click()
+    expect(title).to_have_text("Fly me, three.")
+    assert page.evaluate("window.notReloaded")
+
+    page.goto(f"{site.url}/debugger?t={site.ids[1]}&find=two-77")
+    expect(page.locator(".steps")).to_contain_text("Only in the metadata ticket = T-two-77")
+
+
+def test_back_undoes_one_action_and_restores_the_project_and_the_scroll_position(site, page):
+    page.goto(site.url)
+    expect(rows(page)).to_have_count(49)
+    rows(page).nth(47).scroll_into_view_if_needed()
+    rows(page).nth(47).click()
+    expect(page.locator("h1")).to_contain_text("A44")
+    page.go_back()
+    expect(rows(page).nth(47)).to_be_in_viewport()
+    page.reload()
+    expect(rows(page).nth(47)).to_be_in_viewport()
+
+    page.get_by_placeholder("Search words").fill("Fly me")
+    page.keyboard.press("Enter")
+    expect(rows(page)).to_have_count(3)
+    page.locator(".st-key-project_switcher input").fill("other")
+    page.get_by_role("option", name="other").first.click()
+    expect(rows(page)).to_contain_text(["four"])
+    navigate(page, "Tools")
+    page.get_by_role("button", name="1 of 1 failed run").first.click()
+    expect(page.get_by_text("in failed runs with an error or a warning")).to_be_visible()
+    page.reload()
+    expect(page.get_by_text("in failed runs with an error or a warning")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_text("Fix first.")).to_be_visible()
+    page.go_back()
+    expect(rows(page)).to_contain_text(["four"])
+    page.go_back()
+    expect(rows(page)).to_contain_text(["one", "two", "three"])
+
+    page.set_viewport_size({"width": 900, "height": 700})
+    assert rows(page).first.locator("strong").first.bounding_box()["width"] > 150
+
+
+def test_blind_mode_holds_on_every_path(site, page):
+    body, status = page.locator("body"), page.locator(".steps").get_by_role("status")
+    page.goto(f"{site.url}/debugger?t={site.ids[0]}&step=d4&find=Error")
+    expect(status).to_have_text("4 messages")
+    tab(page, "Details").click()
+    expect(body).to_contain_text("T-one-77")
+    tab(page, "Timeline").click()
+    page.get_by_role("button", name="Blind").click()
+    expect(status).to_have_text("1 message")
+    page.keyboard.press("K")
+    expect(status).to_have_text("0 messages")
+    expect(page.locator(".row.match")).to_have_count(0)
+
+    page.go_back()
+    expect(page.locator(".row").last).to_contain_text("hidden")
+    expect(body).not_to_contain_text("T-one-77")
+    navigate(page, "Settings")
+    expect(page.locator(".debugger")).to_have_count(0)
+    navigate(page, "Debugger")
+    expect(page.locator(".row").last).to_contain_text("hidden")
+    assert "blind=1" in page.url
+    page.keyboard.press("b")
+    expect(tab(page, "Details")).to_be_visible()
+
+    page.goto(f"{site.url}/debugger?t={site.ids[-1]}&blind=1&view=details&find=culprit")
+    expect(status).to_have_text("0 messages")
+    expect(body).not_to_contain_text("parse_date")
+
+
+def test_history_and_highlights_in_firefox(site, tmp_path):
+    listed = "document.querySelectorAll('.st-key-rows a')"
+    title = "[...document.querySelectorAll('div')].find((one) => one.shadowRoot?.querySelector('h1'))"
+    title += ".shadowRoot.querySelector('h1').textContent"
+    with firefox(tmp_path) as window:
+        window.goto(f"{site.url}/?search=229x")
+        window.expect(f"{listed}.length", 3)
+        window.evaluate(f"{listed}[0].click()")
+        window.expect(MARKED, ["229x"])
+        window.press("]")
+        window.expect(title, "Fly me, two.")
+        window.evaluate("history.back()")
+        window.expect(title, "Fly me, one.")
+        window.evaluate("history.back()")
+        window.expect(f"{listed}.length", 3)
