@@ -130,7 +130,8 @@ def _sample(old: _Json, entries: list[_Json], expect: _Json | None) -> _Json:
 def _score(old: _Json, kind: str) -> _Json:
     judged = old["reason"] and f"The judge: {old['reason']}"
     if old["invalid_calls"]:
-        return {"outcome": "missed", "reason": f"It made an invalid call. {' '.join(old['problems'])}"}
+        reason = f"It made an invalid call. {' '.join(old['problems'])}"
+        return {"outcome": "missed", "reason": reason, "as_stated": old["met"]}
     if not old["met"]:
         return {"outcome": "missed", "reason": judged}
     if kind in _EVIDENCE:

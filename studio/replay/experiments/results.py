@@ -57,13 +57,13 @@ class Experiment:
         stored: Mapping[SampleKey, Sample],
     ) -> "Experiment":
         """Each sample was scored alone, and the edited ones are now held against their control."""
-        missed = defaultdict(set)
-        for (position, arm, _), sample in stored.items():
-            if arm == "control" and sample.score and sample.score.outcome == "missed":
-                missed[position].add(sample.answer_key)
-        samples = {
-            key: without_false_credit(s, missed[key[0]]) if key[1] == "edited" else s for key, s in stored.items()
-        }
+        by_arm: dict[tuple[int, str], dict[SampleKey, Sample]] = defaultdict(dict)
+        for key in sorted(stored):
+            by_arm[key[:2]][key] = stored[key]
+        samples = dict(stored)
+        for position in cases:
+            control, edited = by_arm[position, "control"], by_arm[position, "edited"]
+            samples.update(zip(edited, without_false_credit(control.values(), edited.values()), strict=True))
         return cls(row, running, design, cases, samples)
 
     def sample_keys(self) -> Iterator[tuple[int, Arm, int]]:

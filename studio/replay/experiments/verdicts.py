@@ -5,7 +5,7 @@ unproven samples turn out to be worth, as long as they are worth the same in bot
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from statistics import fmean
@@ -35,6 +35,7 @@ _NEXT_STEPS: dict[Doubt, str] = {
     "not a choice": "To settle it, edit what the agent is given, so that the model itself chooses differently.",
 }
 _SAME_ANSWER = Score("unproven", "It gave an answer that misses in the control.", doubt="not a choice")
+_TOO_LOOSE = "The control did what is stated too, and was wrong, so that does not show this answer to be right."
 
 
 class ArmResults:
@@ -76,13 +77,21 @@ class ArmResults:
         return fmean([sample.input_tokens + sample.output_tokens for sample in self.done] or [0])
 
 
-def without_false_credit(edited: Sample, missed_in_control: Container[str]) -> Sample:
-    """An answer that misses in the control and meets with the edit shows that the check moved, and not the model."""
-    if not edited.score or edited.score.outcome != "met" or edited.score.evidence == "live result":
-        return edited
-    return (
-        replace(edited, score=_SAME_ANSWER) if edited.answer_key and edited.answer_key in missed_in_control else edited
-    )
+def without_false_credit(control: Iterable[Sample], edited: Iterable[Sample]) -> Iterator[Sample]:
+    """The edited samples of one decision, unproven where the control shows that meeting the outcome says nothing."""
+    missed = [sample for sample in control if sample.score and sample.score.outcome == "missed"]
+    wrong_answers = {sample.answer_key for sample in missed} - {""}
+    wrong_as_stated = sum(bool(sample.score and sample.score.as_stated) for sample in missed)
+    for sample in edited:
+        evidence = sample.score.evidence if sample.score else None
+        if evidence and evidence != "live result" and sample.answer_key in wrong_answers:
+            yield replace(sample, score=_SAME_ANSWER)
+        elif wrong_as_stated and evidence in ("wanted call", "wanted tool", "no call"):
+            wrong_as_stated -= 1  # each such miss cancels one success, so that a stray one does not cancel all
+            doubt: Doubt = "other step" if evidence == "no call" else "unchecked arguments"
+            yield replace(sample, score=Score("unproven", _TOO_LOOSE, doubt=doubt))
+        else:
+            yield sample
 
 
 @dataclass(frozen=True)

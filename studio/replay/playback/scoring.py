@@ -34,8 +34,8 @@ def score(planned: Planned, arm: Arm, steps: Sequence[Step], on_path: bool, judg
     return scored
 
 
-def _missed(reason: str) -> Score:
-    return Score("missed", reason)
+def _missed(reason: str, as_stated: bool = False) -> Score:
+    return Score("missed", reason, as_stated=as_stated)
 
 
 def _unproven(doubt: Doubt, reason: str) -> Score:
@@ -57,21 +57,23 @@ class _Scorer:
 
     def score(self, judge: Callable[[str], Score]) -> Score:
         expect = self._expect
-        if invalid := next((call for call in self._calls if call.problems), None):
-            return _missed(f"Its call to {invalid.name} is invalid. {' '.join(invalid.problems)}")
-        if not self._calls and not any(step.text for step in self._steps):
-            return _missed("Its reply is empty.")
         stated = self._stated_calls() if expect.calls else self._no_call() if expect.no_call else None
+        as_stated = bool(stated and (stated.outcome != "missed" or stated.as_stated))
+        if invalid := next((call for call in self._calls if call.problems), None):
+            return _missed(f"Its call to {invalid.name} is invalid. {' '.join(invalid.problems)}", as_stated)
+        if not self._calls and not any(step.text for step in self._steps):
+            return _missed("Its reply is empty.", as_stated)
         if stated and stated.outcome == "missed":
             return stated
         if expect.no_question and self._asks_before_acting():
             return _missed("It asks a question.")
         if fault := fault_in(self._planned, self._arm, self._steps, expect):
-            return _missed(f"{fault.rule}: {fault.message}")
+            return _missed(f"{fault.rule}: {fault.message}", as_stated)
         judged = judge(expect.rubric) if expect.rubric else None
-        if judged and judged.outcome == "missed":
-            return judged
-        scored = stated or judged or self._by_results()
+        if judged and (judged.outcome == "missed" or not stated or stated.outcome == "met"):
+            scored = judged
+        else:
+            scored = stated or self._by_results()
         return (self._rigged() or scored) if scored.outcome == "met" else scored
 
     def _asks_before_acting(self) -> bool:
@@ -130,7 +132,7 @@ class _Scorer:
             # The user's word on the exact call outweighs the recording, but not the tool itself.
             trusted = (wanted.arguments or expect.as_recorded) and not call.live
             if not trusted and (refusal := _refusal(call)):
-                return refusal
+                return replace(refusal, as_stated=True)
         for call in others:
             if self._is_unasked_write(call):
                 return _unproven("unasked write", f"It also calls {call.name}, which may change data.")
@@ -139,9 +141,10 @@ class _Scorer:
                 return _unproven("unchecked arguments", doubt)
         if all(call.live for _, call in pairs):
             return _met("live result")
-        if expect.as_recorded:
-            return _met("recorded result")
-        return _met("wanted call" if all(wanted.arguments for wanted, _ in pairs) else "wanted tool")
+        if all(wanted.arguments for wanted, _ in pairs):
+            return _met("wanted call")
+        worked = expect.as_recorded or all(self._worked_anew(call) for _, call in pairs)
+        return _met("recorded result" if worked else "wanted tool")
 
     def _is_unasked_write(self, call: Call) -> bool:
         to_wanted = [wanted for wanted in self._expect.calls if self._goes_to(wanted, call)]
