@@ -12,7 +12,7 @@ _BRANDS = (
     *("lsv2_", "whsec_", "shpat_", "xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-", "xapp-", "xai-"),
     *("pplx-", "tvly-", "nvapi-", "pypi-"),
 )
-_PREFIXED = (
+PREFIXED = (
     rf"(?:{'|'.join(_BRANDS)}){_REST}",
     r"(?:AKIA|ASIA)[A-Z\d]{16}\b",
     r"glpat-[\w-]{20,}",
@@ -28,7 +28,7 @@ _NAME = (
 # A digit and a letter tell a value from the name of a variable that holds one.
 _VALUE = r"(?=[\w+/~!@#%^*-]{0,80}\d)(?=[\w+/~!@#%^*-]{0,80}[A-Za-z])[\w+/~!@#%^*-][\w+/~!@#%^*.-]{11,}=*"
 _KEYS = [
-    re.compile(rf"(){_START}(?:{'|'.join(_PREFIXED)})", re.ASCII),
+    re.compile(rf"(){_START}(?:{'|'.join(PREFIXED)})", re.ASCII),
     re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----)(?:[\w+/=\s:,]|\\[nr]|-(?!-)){40,}", re.ASCII),
     re.compile(rf"((?:[Bb]earer|Basic) +){_VALUE}", re.ASCII),
     re.compile(rf"""((?:{_NAME})\\*["']? ?(?:[:=]| is) *\\*["']?){_VALUE}""", re.ASCII),

@@ -39,6 +39,6 @@ class Gap(StrEnum):
     POLICY_WRAPPED = (
         "The system prompt shown is the domain's policy. tau2-bench puts instructions around it that it does not log."
     )
-    MASKED_ON_EXPORT = "Text that looks like a key was masked when this transcript was exported."
+    MASKED_ON_EXPORT = "Text that looks like a key was masked in this copy of the transcript."
     CHANGED_IN_BUNDLE = "This request was changed in the bundle after it was exported."
     OTHER = "The log lacks part of this call. The transcript's notes say which."

@@ -42,7 +42,8 @@ def _print_status(review: "Review", as_json: bool, *, with_ids: bool = False) ->
         print_json(drawn | {"transcripts": list(review.items), "reviewers": people})
         return
     size, row = figures.count(len(review.items), "transcript"), review.row
-    say(f"{row.name}: {size} of {row.population:,} in {row.scope}, seed {row.seed}")
+    source = f" of {row.population:,} in {row.scope}, seed {row.seed}" if row.population else ""
+    say(f"{row.name}: {size}{source}")
     header = ["Reviewer", "Read", "Dealt", "Transcripts"][: 4 if with_ids else 3]
     rows = [(f"{s.name} (away)" if s.away else s.name, s.done, s.dealt, " ".join(review.queue(s.id))) for s in shares]
     print_table(header, [cells[: len(header)] for cells in rows])
@@ -190,7 +191,7 @@ def report(
         print_json(build(library, review).as_json() | ({"comparison": asdict(compared)} if compared else {}))
         return
     write = review_report.html if format == "html" else review_report.markdown
-    text = sheet.export(library, review) if format == "csv" else write(build(library, review), compared, url)
+    text = sheet.export(library, review) if format == "csv" else write(library, build(library, review), compared, url)
     if sys.stdout.isatty():
         say(text.replace("\r\n", "\n").rstrip())
         return

@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from importers.document import FileReport
-from importers.sources.bundle import MARK, VERSION, from_record, to_record
+from importers.sources.bundle import MARK, VERSION, to_record
 from importers.values import as_list, as_name, as_text, dig
 from storage import findings, transcripts
 from storage.entries import Identity
-from storage.gaps import Gap
 from storage.model import Json, JsonObject, Origin, StudioError, Transcript
-from studio.analysis.run import Run
 from studio.export.masking import Masker
 from studio.library import Library, batched
 from studio.review import bundles
@@ -50,22 +48,14 @@ def lines(library: Library, ids: Sequence[str], masker: Masker | None) -> Iterat
             extras = {name: records[row.id] for name, records in carried.items() if records.get(row.id)}
             about = {"id": row.id, "source_id": row.source_id, **extras}
             about["origin"] = transcript.origin and asdict(transcript.origin)
-            record = _masked(transcript, masker) if masker else to_record(transcript)
-            line = {MARK: VERSION, **(masker.json(about) if masker else about), "transcript": record}
-            yield json.dumps(line, separators=(",", ":")).encode() + b"\n"
+            yield line(transcript, about, masker)
 
 
-def _masked(transcript: Transcript, masker: Masker) -> JsonObject:
-    """A request that masking changed is no longer what the model saw, and says so."""
-    before = masker.count
-    record: JsonObject = masker.json(to_record(transcript))
-    if masker.count > before:
-        record["notes"] = [*record["notes"], Gap.MASKED_ON_EXPORT]
-        exact, changed = Run(transcript), Run(from_record(record))
-        for fields, was, now in zip(record["decisions"], transcript.decisions, changed.positions, strict=True):
-            if exact.request(was, inline=True) != changed.request(now, inline=True):
-                fields |= {"gaps": [gap.name for gap in (*was.gaps, Gap.MASKED_ON_EXPORT)], "request_digest": None}
-    return record
+def line(transcript: Transcript, about: JsonObject, masker: Masker | None) -> bytes:
+    own = masker and masker.within(transcript, about)
+    record = own.record(transcript) if own else to_record(transcript)
+    whole = {MARK: VERSION, **(own.json(about) if own else about), "transcript": record}
+    return json.dumps(whole, separators=(",", ":")).encode() + b"\n"
 
 
 def restore(library: Library, project: str, report: FileReport) -> None:

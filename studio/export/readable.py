@@ -196,8 +196,15 @@ def _templates() -> jinja2.Environment:
 def render(template: str, library: Library, ids: Iterable[str], masker: Masker | None) -> Iterator[bytes]:
     """Templates pass all of a transcript's text through `shown`."""
 
-    def shown(text: str) -> str:
-        return _CONTROL.sub(lambda match: repr(match[0])[1:-1], encodable(masker.text(text) if masker else text))
+    own = masker  # the masker of the page that is being written
 
-    pages = (Page(library, opened) for opened in library.each(ids))
-    return map(str.encode, _templates().get_template(template).generate(pages=pages, shown=shown, masker=masker))
+    def pages() -> Iterator[Page]:
+        nonlocal own
+        for opened in library.each(ids):
+            own = masker and masker.within(opened.run.transcript)
+            yield Page(library, opened)
+
+    def shown(text: str) -> str:
+        return _CONTROL.sub(lambda match: repr(match[0])[1:-1], encodable(own.text(text) if own else text))
+
+    return map(str.encode, _templates().get_template(template).generate(pages=pages(), shown=shown, masker=masker))

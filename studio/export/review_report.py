@@ -8,6 +8,7 @@ from jinja2 import Environment
 
 from storage.model import JsonObject
 from studio.export.masking import Masker
+from studio.library import Library
 from studio.review import wording
 from studio.review.comparison import Comparison
 from studio.review.labelling import NEWCOMER_ANSWERS
@@ -30,17 +31,18 @@ def byline(example: Example) -> str:
     return " · ".join(part for part in parts if isinstance(part, str) and part)
 
 
-def _content(report: Report, compared: Comparison | None, studio_url: str) -> JsonObject:
+def _content(library: Library, report: Report, compared: Comparison | None, studio_url: str) -> JsonObject:
     masker = Masker()
 
     def shown(example: Example) -> JsonObject:
+        own = masker.within(library.stored(example.transcript)[1], example.note, byline(example))
         params = {"project": report.review.row.project, **example.place}
         return {
-            "title": masker.text(example.title),
+            "title": own.text(example.title),
             "url": f"{studio_url.rstrip('/')}/debugger?{urlencode(params)}",
-            "byline": masker.text(byline(example)),
-            "note": masker.text(example.note),
-            "excerpt": clipped(masker.text(example.excerpt)),  # in this order: half a key is not recognised
+            "byline": own.text(byline(example)),
+            "note": own.text(example.note),
+            "excerpt": clipped(own.text(example.excerpt)),  # in this order: half a key is not recognised
         }
 
     return {
@@ -51,18 +53,18 @@ def _content(report: Report, compared: Comparison | None, studio_url: str) -> Js
     }
 
 
-def html(report: Report, compared: Comparison | None = None, studio_url: str = LOCAL_URL) -> str:
+def html(library: Library, report: Report, compared: Comparison | None = None, studio_url: str = LOCAL_URL) -> str:
     source = (Path(__file__).with_name("templates") / "review_report.html").read_text("utf-8")
     template = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
-    return encodable(template.render(_content(report, compared, studio_url)))
+    return encodable(template.render(_content(library, report, compared, studio_url)))
 
 
 def _inert(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def markdown(report: Report, compared: Comparison | None = None, studio_url: str = LOCAL_URL) -> str:
-    content = _content(report, compared, studio_url)
+def markdown(library: Library, report: Report, compared: Comparison | None = None, studio_url: str = LOCAL_URL) -> str:
+    content = _content(library, report, compared, studio_url)
     blocks = [f"# {_inert(content['title'])}"]
     for section in content["sections"]:
         blocks += [f"## {_inert(section['title'])}", *map(_inert, section["lines"])]

@@ -93,7 +93,7 @@ def frame(library: Library, ids: Iterable[str], table: Table, masker: Masker | N
     """Unknown figures are missing, never 0. `text` and `arguments` are previews, which end in `…` when cut."""
     types = {name: _TYPES[kind] for name, _, kind in (column.partition(":") for column in _COLUMNS[table].split())}
 
-    def cell(name: str, value: object) -> object:
+    def cell(name: str, value: object, masker: Masker | None) -> object:
         if name == "started_at" and isinstance(value, int | float):
             return datetime.fromtimestamp(value, UTC)
         if not isinstance(value, str):
@@ -104,13 +104,18 @@ def frame(library: Library, ids: Iterable[str], table: Table, masker: Masker | N
         return encodable(text[: PREVIEW_CHARS - 1] + "…" if cut else text)
 
     columns: dict[str, list[object]] = {name: [] for name in types}
+
+    def add(rows: Iterable[JsonObject], masker: Masker | None) -> None:
+        for row in rows:
+            for name, values in columns.items():
+                values.append(cell(name, row[name], masker))
+
     if table == "transcripts" and (ids := list(ids)):
-        rows = _transcripts(library, ids)
+        add(_transcripts(library, ids), masker)
     else:
-        rows = ({**row, "transcript": o.row.id} for o in library.each(ids) for row in _ROWS[table](library, o))
-    for row in rows:
-        for name, values in columns.items():
-            values.append(cell(name, row[name]))
+        for opened in library.each(ids):
+            if rows := [{**row, "transcript": opened.row.id} for row in _ROWS[table](library, opened)]:
+                add(rows, masker and masker.within(opened.run.transcript))
     return pd.DataFrame({name: pd.Series(values, dtype=types[name]) for name, values in columns.items()})
 
 

@@ -22,7 +22,7 @@ _Count = Annotated[int, Field(ge=0, le=sessions.MAX_SEED)]
 
 class _Session(BaseModel):
     name: str
-    draw: Literal["random", "failures", "spread"]
+    draw: Literal["random", "failures", "spread", "undisclosed"]
     seed: int = Field(ge=-sessions.MAX_SEED, le=sessions.MAX_SEED)
     scope: str
     population: _Count

@@ -66,6 +66,8 @@ def file_name(*names: str, suffix: str) -> str:
 
 
 def origin(row: ReviewRow) -> str:
+    if row.draw not in DRAWS:
+        return "This is one reviewer's share, which does not say how it was drawn."
     return f"Drawn from {row.population:,} in {row.scope}, {DRAWS[row.draw]}, with seed {row.seed}."
 
 

@@ -39,6 +39,7 @@ def _sheet(request: Request) -> Response:
 
 def _answer(request: Request, body: JsonObject) -> Json:
     from storage.transcripts import NotFound
+    from studio.export.masking import Masker, masked
     from studio.review import labelling
 
     db, reviewer = library().db, request.path_params["reviewer"]
@@ -50,15 +51,17 @@ def _answer(request: Request, body: JsonObject) -> Json:
         case "POST", ["causes"]:
             return labelling.add_cause(db, reviewer, str(body.get("name", "")))
         case "POST", ["reveal", transcript]:
-            return labelling.reveal(library(), (reviewer, transcript))
+            revealed = labelling.reveal(library(), (reviewer, transcript))
+            return Masker().within(library().open(transcript).run.transcript, revealed).json(revealed)
         case "GET", ["blind" | "open" as view, transcript, path]:
             blind = view == "blind"
-            opened = labelling.open_transcript(library(), (reviewer, transcript), blind=blind)
+            original = labelling.open_transcript(library(), (reviewer, transcript), blind=blind)
+            opened = masked(original)
             if path == "suspects" and not blind:
                 return labelling.suspects(library(), opened)
             payload = viewer_payload(opened, path, request.query_params, blind=blind)
             if path == "outline":
-                return payload | {"messageIds": opened.run.message_ids, "tools": labelling.tools_of(opened.run)}
+                return payload | {"messageIds": original.run.message_ids, "tools": labelling.tools_of(opened.run)}
             return payload
     raise NotFound("There is nothing at this address.")
 

@@ -224,8 +224,8 @@ def test_html_and_markdown_exports_opened_in_the_browser(visitor, project, tmp_p
     pages = {
         "transcripts": html,
         "transcripts-md": f"<meta charset=utf-8>{render(markdown)}",
-        "report": review_report.html(built, None, "http://127.0.0.1"),
-        "report-md": f"<meta charset=utf-8>{render(review_report.markdown(built, None, 'http://127.0.0.1'))}",
+        "report": review_report.html(library, built, None, "http://127.0.0.1"),
+        "report-md": f"<meta charset=utf-8>{render(review_report.markdown(library, built, None, 'http://127.0.0.1'))}",
     }
     for name, content in pages.items():
         (path := tmp_path / f"{name}.html").write_text(content, "utf-8")

@@ -84,8 +84,8 @@ def _exports(report: Report, compared: Comparison | None) -> None:
     url = urljoin(st.context.url or review_report.LOCAL_URL, "/")
     # `report` was built in the run that the click started, so it holds every label and edit up to the click.
     files: dict[str, tuple[str, str, Callable[[], str]]] = {
-        "HTML": ("report", ".html", lambda: review_report.html(report, compared, url)),
-        "Markdown": ("report", ".md", lambda: review_report.markdown(report, compared, url)),
+        "HTML": ("report", ".html", lambda: review_report.html(library(), report, compared, url)),
+        "Markdown": ("report", ".md", lambda: review_report.markdown(library(), report, compared, url)),
         "CSV": ("labels", ".csv", lambda: "\N{BYTE ORDER MARK}" + sheet.export(library(), report.review)),
     }
     with st.container(horizontal=True, horizontal_alignment="right", gap="xsmall"):

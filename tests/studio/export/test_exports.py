@@ -265,19 +265,6 @@ def test_a_value_that_its_surroundings_call_a_key_is_masked(text):
     assert "0a1b2c3d" not in Masker().text(text.format("0a1b2c3d4e5f6a7b8c9d0e1f"))
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "api_key = os.environ['OPENAI_API_KEY']",
-        "task-0a1b2c3d4e5f6a7b8c9d0e1f",
-        "sk-learn-is-a-python-library",
-        "call_Ab3dEf6hIj9kLm2nOp5qRs8t",
-    ],
-)
-def test_ordinary_text_is_not_masked(text):
-    assert Masker().text(text) == text
-
-
 @pytest.mark.parametrize("text", ["=1+1", "+1+1", "-1+1", "@SUM(1)", " =1+1", "\t=1+1", "a;=1+1"])
 def test_no_csv_cell_is_a_formula_whatever_the_separator(text, library, load):
     content = exported(library, load(conversation(text, text)), "csv", table="results").decode("utf-8-sig")

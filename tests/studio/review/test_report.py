@@ -38,7 +38,7 @@ def test_a_model_with_no_price_has_no_wasted_cost_rather_than_none_wasted(load, 
     session = draw()
     session.label("Ana", 0, "fail", 1, "loop")
     assert build(session.library, session.now).causes[0].impact.wasted_usd is None
-    assert "| no price |" in review_report.markdown(build(session.library, session.now))
+    assert "| no price |" in review_report.markdown(session.library, build(session.library, session.now))
 
 
 def test_interface_defects_follow_the_newcomer_test_and_else_the_cause(session):
@@ -68,7 +68,9 @@ def test_only_a_random_draw_gives_estimates(runs, draw, kind):
     runs(4)
     session = draw(draw=kind)
     session.label("Ana", 0, "fail", 2, "loop")
-    assert ("95% interval" in review_report.markdown(build(session.library, session.now))) == (kind == "random")
+    assert ("95% interval" in review_report.markdown(session.library, build(session.library, session.now))) == (
+        kind == "random"
+    )
 
 
 def test_findings_are_scored_against_the_reviewers(load, draw):
@@ -93,10 +95,10 @@ def test_notes_and_names_stay_text_and_keys_are_masked(runs, draw):
     session.label(HOSTILE, 0, "fail", 2, HOSTILE, note=f"{HOSTILE} {key}", tool=HOSTILE)
     report, parser, tags, texts = build(session.library, session.now), HTMLParser(), set(), []
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
-    parser.feed(review_report.html(report))
+    parser.feed(review_report.html(session.library, report))
     assert not tags & {"img", "script", "link"}
     assert f"{HOSTILE} [masked key]" in texts
-    markdown = review_report.markdown(report)
+    markdown = review_report.markdown(session.library, report)
     assert key not in markdown and "![" not in markdown and "**" not in markdown
     assert markdown.count("<img") == markdown.count(r"\<img") > 0
     assert f"t={session.ids[0]}&step=m2" in markdown

@@ -130,7 +130,7 @@ def test_a_bundle_carries_the_fix_list_and_never_replaces_a_newer_fix(session):
 def test_the_report_of_a_bundle_that_holds_part_of_a_session_says_so(session):
     session.label("Ana", 2, "fail")
     copy = unpack(session.library, b"".join(lines(session.library, session.ids[2:3], Masker())), "copy")
-    assert "left out of a bundle" in review_report.markdown(build(session.library, copy))
+    assert "left out of a bundle" in review_report.markdown(session.library, build(session.library, copy))
 
 
 def test_a_sheet_saved_as_windows_1252_is_refused_with_the_remedy(session, studio, tmp_path):

@@ -1,0 +1,1 @@
+"""Finds secrets in text, however a tool displayed them."""
