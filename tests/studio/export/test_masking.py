@@ -96,7 +96,8 @@ def test_a_reviewer_is_sent_no_secret_and_still_marks_the_right_step(library, lo
     paths += ["text?of=d3.request", "text?of=.raw.2", "text?of=.part.2.0&offset=22"]
     sent = [client.post(f"{ana}/reveal/{opened.row.id}").raise_for_status(), *map(get, paths)]
     assert not left_in("".join(response.text for response in sent), *SECRETS)
-    assert (get(f"search?q={KEY[:6]}").json(), get("search?q=BILLING_TOKEN").json()) == ([], [2])
+    hits = [len(get(f"search?q={query}").json()["matches"]) for query in (KEY[:6], "BILLING_TOKEN")]
+    assert hits == [0, 1]
     assert get("outline").json()["messageIds"] == opened.run.message_ids
     report = review_report.markdown(library, build(library, session.now))
     assert "I tried" in report and not left_in(report, *SECRETS)
