@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from importers import wire
 from importers.credentials import MASKED_NOTE, masked, masked_metadata
+from importers.wire.client_options import kept_headers
 from importers.wire.common import Reply
 from storage.model import (
     Api,
@@ -159,6 +160,8 @@ class Track:
             fields = {**fields, "response": builder.clean(fields["response"])}
         if fields.get("usage"):
             fields = {**fields, "usage": _counted(fields["usage"])}
+        if headers := kept_headers(wire.WIRES[api], fields.get("headers"), request):  # before its options are masked
+            fields = {**fields, "headers": headers}
         span = (start, start + len(reply))
         decision = Decision(step, api, builder.clean(request), tuple(self.context), span, self.thread, **fields)
         builder.decisions.append(decision)

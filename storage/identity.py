@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
-from storage.model import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult, Unknown, digest, to_json
+from storage.model import Media, Message, Part, Reasoning, Role, Text, ToolCall, ToolResult, Unknown, digest, to_json
 
 _NAMING_FIELDS: dict[type, tuple[str, tuple[str, ...]]] = {
     Text: ("Text", ("text",)),
@@ -18,7 +19,22 @@ _NAMING_CHARS = 4000
 
 def message_name(message: Message) -> str:
     """A reply that is still being written gains parts, so only the first one counts."""
-    return digest(to_json([message.role, _spelled_all(message.parts[:1])[:_NAMING_CHARS]]))[:12]
+    role, first = _as_named(message)
+    return digest(to_json([role, _spelled_all(first)[:_NAMING_CHARS]]))[:12]
+
+
+def _as_named(message: Message) -> tuple[Role, tuple[Part, ...]]:
+    """Its role and first part, without what the decoders of format 1 did not read and so did not name it by."""
+    first = message.parts[:1]
+    if first and isinstance(part := first[0], ToolCall | ToolResult):
+        match message.raw:
+            case {"type": "tool_search_call" | "tool_search_output" as kind}:
+                return "assistant" if isinstance(part, ToolCall) else "user", (Unknown(kind, message.raw),)
+            case {"content": [{"type": "tool_result", "status": "failed"} as block, *_]} if isinstance(
+                part, ToolResult
+            ):
+                return message.role, (replace(part, is_error=block.get("is_error")),)
+    return message.role, first
 
 
 def message_ids(messages: Iterable[Message]) -> list[str]:

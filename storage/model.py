@@ -88,6 +88,8 @@ class ToolCall:
     name: str
     arguments: str  # as written, so possibly not JSON
     freeform: bool = False  # the tool takes plain text, such as a patch
+    namespace: str = ""  # or the toolset that the tool belongs to
+    signature: str = ""  # Gemini's, for the thinking that led to the call
 
 
 @record()
@@ -97,6 +99,7 @@ class ToolResult:
     text: str
     is_error: bool | None = None  # None where the format has no flag
     attachments: tuple[Media | Unknown, ...] = ()
+    running: bool = False  # a later result ends the call
 
 
 Part: TypeAlias = Text | Reasoning | Media | Unknown | ToolCall | ToolResult
@@ -133,6 +136,7 @@ class ToolSpec:
     # "freeform" takes text, "builtin" is defined by the provider and run by the client, "provider" runs there.
     kind: Literal["function", "freeform", "builtin", "provider"] = "function"
     raw: Json = field(default=None, compare=False)
+    namespace: str = ""  # or toolset. `name` starts with it only where another one has a tool of the same name
 
     @cached_property
     def definition(self) -> str:

@@ -1,4 +1,4 @@
-"""What each provider's API refuses, written from their documentation and not from the product."""
+"""What each provider's API refuses, written from their SDKs and documentation and not from the product."""
 
 import hashlib
 import json
@@ -12,10 +12,19 @@ FIELDS = {
     "openai-responses": "model input instructions tools tool_choice parallel_tool_calls temperature top_p text "
     "max_output_tokens max_tool_calls reasoning truncation include store stream metadata user service_tier "
     "top_logprobs prompt_cache_key prompt_cache_retention prompt_cache_options safety_identifier background "
-    "context_management previous_response_id conversation",
+    "context_management previous_response_id conversation client_metadata",
     "anthropic": "model messages system tools tool_choice max_tokens stop_sequences thinking output_config stream "
-    "metadata service_tier container mcp_servers context_management cache_control speed inference_geo",
+    "metadata service_tier container cache_control speed inference_geo diagnostics",
 }
+# The fields that only Anthropic's beta types have, and how the name of each one's beta starts.
+BETA_FIELDS = {
+    "context_management": "context-management-",
+    "mcp_servers": "mcp-client-",
+    "compaction": "compact-",
+    "fallbacks": "server-side-fallback-",
+}
+MAX_UNSTREAMED_TOKENS = 21_333
+OUTPUT_LIMITS = {r"claude-\w+-4-5": 64_000, r"claude-": 128_000, r"gpt-4\.1": 32_768, r"gpt-4o": 16_384}
 CHAT_FIELDS = {
     "system": {"role", "content", "name"},
     "developer": {"role", "content", "name"},
@@ -27,17 +36,94 @@ CHAT_FIELDS = {
 SAMPLING = {"temperature", "top_p", "top_k"}
 
 
-def problems(api, body, version=None):
+def problems(api, body, headers=None):
+    headers = headers or {}
     if not isinstance(body, dict) or not isinstance(body.get("model"), str):
         return ["A model is required."]
     # Servers that copy Chat Completions take fields of their own.
     own = api != "openai-chat" or re.match(r"gpt-\d|o\d", body["model"])
-    allowed = set(FIELDS[api].split()) | (SAMPLING if version == "2023-06-01" else set())
+    allowed = set(FIELDS[api].split()) | (SAMPLING if headers.get("anthropic-version") == "2023-06-01" else set())
+    betas = headers.get("anthropic-beta", "").split(",")
+    allowed |= {key for key, name in BETA_FIELDS.items() if api == "anthropic" and _has(betas, name)}
     found = [f"Unknown parameter: '{key}'." for key in body if own and key not in allowed]
-    found += ["This server does not stream."] * bool(body.get("stream"))
+    found += [
+        f"Unknown parameter: '{key}'." for key in body if not own and key in ("timeout", "extra_headers", "extra_body")
+    ]
+    found += ["Only Messages are streamed here."] * bool(body.get("stream") and api != "anthropic")
+    found += _output_limit(body)
+    found += _claude_settings(body, betas) if api == "anthropic" else []
     found += _tools(api, body)
     found += _chat(body, own) if api == "openai-chat" else _responses(body) if api != "anthropic" else _messages(body)
     return found
+
+
+def _has(betas, *names):
+    return any(beta.startswith(names) for beta in betas)
+
+
+def _output_limit(body):
+    most = next((most for name, most in OUTPUT_LIMITS.items() if re.match(name, body["model"])), None)
+    for key in ("max_tokens", "max_completion_tokens", "max_output_tokens"):
+        if most and (body.get(key) or 0) > most:
+            yield f"{key}: {body[key]} > {most}, the most that this model writes."
+
+
+def _claude_settings(body, betas):
+    model, thinking, limit = body["model"], body.get("thinking") or {}, body.get("max_tokens") or 0
+    if limit > MAX_UNSTREAMED_TOKENS and not body.get("stream"):
+        yield "Streaming is required for operations that may take longer than 10 minutes."
+    if thinking.get("type") == "adaptive" and re.search(r"-4-[0-5]\b", model):
+        yield "This model does not support adaptive thinking."
+    if thinking.get("budget_tokens", -1) >= limit and not _has(betas, "interleaved-thinking-"):
+        yield "max_tokens must be greater than thinking.budget_tokens."
+    edits = [edit["type"] for edit in (body.get("context_management") or {}).get("edits", [])]
+    thinks = thinking.get("type") in ("enabled", "adaptive") or re.search(r"(opus|sonnet|fable)-5-[1-9]", model)
+    if "clear_thinking_20251015" in edits and not thinks:
+        yield "The clear_thinking strategy requires thinking to be enabled or adaptive."
+    effort = (body.get("output_config") or {}).get("effort")
+    if effort and re.search(r"(haiku|sonnet)-4-5" + r"|-4-[56]" * (effort == "xhigh"), model):
+        yield f"This model does not support the effort {effort}."
+    for message in (m for m in body.get("messages") or [] if m.get("role") == "system"):
+        if re.search(r"-4-[0-7]\b", model):
+            yield "This model does not support system messages."
+        per_turn = _has(betas, "mid-conversation-output-config-", "per-turn-control-") and re.search(r"-5-[1-9]", model)
+        if "output_config" in message and not per_turn:
+            yield "output_config is not permitted on a message."
+    definitions = _anthropic_tools(body)
+    for block in _blocks(body.get("messages")):
+        if block.get("type") == "tool_reference" and block.get("tool_name", block.get("name")) not in definitions:
+            yield "A tool reference names a tool that is not defined."
+        if block.get("type") == "tool_definition" and not _has(betas, "inline-tools-"):
+            yield "A tool definition is not permitted in a message."
+        if block.get("status") == "running" and "wait" not in definitions:
+            yield "A running result needs the wait tool."
+
+
+def _blocks(value):
+    """Messages, their blocks and the blocks within those."""
+    for block in value if isinstance(value, list) else [value] * isinstance(value, dict):
+        if isinstance(block, dict):
+            yield block
+            yield from _blocks(block.get("content") or block.get("tool"))
+
+
+def _anthropic_tools(body):
+    inline = [block["definition"] for block in _blocks(body.get("messages")) if block.get("type") == "tool_definition"]
+    return {tool.get("name"): tool for tool in [*(body.get("tools") or []), *inline]}
+
+
+def offered_tools(body):
+    """In the request's own list and in the items of a Responses input, each with its namespace."""
+    items = body["input"] if isinstance(body.get("input"), list) else []
+    declaring = [item for item in items if item.get("type") in ("additional_tools", "tool_search_output")]
+    entries = [entry for holder in (body, *declaring) for entry in holder.get("tools") or []]
+    return [
+        pair
+        for entry in entries
+        for pair in (
+            [(entry["name"], tool) for tool in entry["tools"]] if entry.get("type") == "namespace" else [(None, entry)]
+        )
+    ]
 
 
 def signature(body, position):
@@ -52,10 +138,10 @@ def _name(name, limit):
 
 
 def _tools(api, body):
-    offered, names = body.get("tools") or [], []
+    offered, names = [tool for _, tool in offered_tools(body)], []
     if api == "openai-chat" and (len(offered) > 128 or body.get("tools") == []):
         yield "'tools' must have 1 to 128 entries."
-    for tool in [inner for top in offered for inner in (top["tools"] if top.get("type") == "namespace" else [top])]:
+    for tool in offered:
         kind = tool.get("type")
         if api == "openai-chat" and kind not in tool:
             yield "A tool needs 'type' and the object that it names."
@@ -156,6 +242,12 @@ def _chat(body, own):
         if waiting:
             yield f"These tool_call_ids did not have response messages: {waiting}."
         waiting = [call.get("id") for call in calls or []]
+        if calls and own and any("extra_content" in call for call in calls):
+            yield f"messages[{at}] has a call with the unknown field 'extra_content'."
+        in_this_turn = all(later.get("role") != "user" for later in messages[at:])
+        signed = calls and calls[0].get("extra_content", {}).get("google", {}).get("thought_signature")
+        if calls and in_this_turn and re.search(r"gemini-[3-9]", body["model"]) and not signed:
+            yield f"The function call in messages[{at}] is missing a thought_signature."
         if len(set(waiting)) < len(waiting) or not all(isinstance(i, str) and 0 < len(i) <= 40 for i in waiting):
             yield f"messages[{at}] has invalid call ids."
         for call in calls or []:
@@ -177,6 +269,8 @@ def _responses(body):
         yield from (f"Unsupported parameter: '{key}'." for key in SAMPLING if body.get(key) is not None)
     for at, item in enumerate(items if isinstance(items, list) else []):
         kind = item.get("type", "message")
+        if kind in ("additional_tools", "tool_search_call") and re.match(r"gpt-4", body["model"]):
+            yield f"This model does not support '{kind}'."
         if kind == "message":
             yield from (f"No tool output found for tool call {call_id}." for call_id in waiting)
             role, content = item.get("role"), item.get("content")
@@ -191,6 +285,10 @@ def _responses(body):
                 yield f"input[{at}] has an invalid call_id."
             if kind == "function_call" and not isinstance(item.get("arguments"), str):
                 yield f"input[{at}] needs a string of arguments."
+            homes = {space for space, tool in offered_tools(body) if tool.get("name") == item.get("name")}
+            named = None if item.get("namespace") == item.get("name") else item.get("namespace")  # a lone function's
+            if homes and not homes & {named, "functions"}:
+                yield f"input[{at}] does not name the namespace of its tool."
             waiting.append(item.get("call_id"))
             called.add((f"{kind}_output", item.get("call_id")))
         elif kind in ("function_call_output", "custom_tool_call_output"):
@@ -200,6 +298,14 @@ def _responses(body):
                 waiting.remove(item["call_id"])
             if not isinstance(item.get("output"), str | list) or "is_error" in item:
                 yield f"input[{at}] has an invalid output."
+        elif kind == "tool_search_call" and item.get("execution") == "client":
+            waiting.append(item.get("call_id"))
+            called |= {(output, item.get("call_id")) for output in ("tool_search_output", "function_call_output")}
+        elif kind == "tool_search_output" and item.get("execution") == "client":
+            if (kind, item.get("call_id")) in called and isinstance(item.get("tools"), list) and "output" not in item:
+                waiting.remove(item["call_id"])
+            else:
+                yield f"input[{at}] is not the output of a tool search."
         elif kind == "reasoning":
             following = items[at + 1] if items[at + 1 :] else {"role": "user"}
             unrelated = "role" in following and "id" in item and "id" not in following
@@ -230,7 +336,8 @@ def _messages(body):
     for at, message in enumerate(messages):
         role, content = message.get("role"), message.get("content")
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        if role not in ("user", "assistant", "system") or message.keys() != {"role", "content"} or not blocks:
+        fields = message.keys() - ({"output_config", "clear_at"} if role == "system" else set())
+        if role not in ("user", "assistant", "system") or fields != {"role", "content"} or not blocks:
             yield f"messages.{at} needs a role and content, and nothing else."
             return
         if role == "system" and (not at or messages[at - 1]["role"] == "assistant"):
@@ -249,12 +356,19 @@ def _messages(body):
 
 
 def _turns(turns):
-    waiting, ids = [], set()
+    waiting, running, toolsets = [], set(), {}
     for role, blocks in [*turns, ("user", [])]:
-        answered = [block.get("tool_use_id") for block in blocks if block["type"] == "tool_result"]
+        results = [block for block in blocks if block["type"] == "tool_result"]
+        answered = [block.get("tool_use_id") for block in results if block.get("tool_use_id") not in running]
+        for block in results:
+            (running.add if block.get("status") == "running" else running.discard)(block.get("tool_use_id"))
+            if "status" in block and "is_error" in block:
+                yield "status and is_error cannot be sent together."
+            if block.get("toolset_name") != toolsets.get(block.get("tool_use_id")):
+                yield "A tool_result names the toolset of its tool_use."
         if sorted(answered) != sorted(waiting):
             yield f"Each tool_use_id needs one tool_result in the next message: {waiting} got {answered}."
-        if any(block["type"] != "tool_result" for block in blocks[: len(answered)]):
+        if any(block["type"] != "tool_result" for block in blocks[: len(results)]):
             yield "tool_result blocks must come first."
         waiting = [block.get("id") for block in blocks if block["type"] == "tool_use"]
         for block in blocks:
@@ -269,8 +383,8 @@ def _turns(turns):
                 yield f"A {block['type']} block belongs in a user message."
             if block["type"] == "tool_use":
                 yield from _name(block.get("name"), 128)
-                if not re.fullmatch("[a-zA-Z0-9_-]+", block.get("id") or "") or block["id"] in ids:
+                if not re.fullmatch("[a-zA-Z0-9_-]+", block.get("id") or "") or block["id"] in toolsets:
                     yield f"tool_use ids must be valid and unique: {block.get('id')!r}."
                 if role != "assistant" or not isinstance(block.get("input"), dict):
                     yield "A tool_use needs an object as its input, in an assistant message."
-                ids.add(block.get("id"))
+                toolsets[block.get("id")] = block.get("toolset_name")

@@ -9,12 +9,13 @@ A script is a function of the `Request`, or a list that is served in order and w
 """
 
 import json
+import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
-from tests.provider_contract import problems, signature
+from tests.provider_contract import offered_tools, problems, signature
 
 PATHS = {"/v1/chat/completions": "openai-chat", "/v1/responses": "openai-responses", "/v1/messages": "anthropic"}
 
@@ -23,6 +24,7 @@ PATHS = {"/v1/chat/completions": "openai-chat", "/v1/responses": "openai-respons
 class Reply:
     text: str | None = None
     calls: list = field(default_factory=list)  # (name, arguments); a string of arguments is sent as it is
+    call_fields: dict = field(default_factory=dict)  # added to each call, such as its namespace
     thinking: str | None = None
     usage: tuple | None = None  # (input, output)
     delay: float = 0.0
@@ -62,7 +64,7 @@ class Request:
     @property
     def tools(self):
         """Each offered tool's definition, by name."""
-        entries = [tool.get("function", tool) for tool in self.body.get("tools") or []]
+        entries = [tool.get("function", tool) for _, tool in offered_tools(self.body)]
         return {entry.get("name"): entry for entry in entries}
 
 
@@ -97,13 +99,18 @@ class StrictServer:
 
     def answer(self, path, headers, content):
         """Always as a `Fault`, which is any HTTP answer."""
+        path, _, query = path.partition("?")
+        if azure := re.fullmatch(r"/openai/deployments/[^/]+(/chat/completions)", path):
+            if not query.startswith("api-version=") or "api-key" not in headers:
+                return Fault(404, _error("Azure needs an api-version and an api-key."))
+            path = f"/v1{azure[1]}"
         if path not in PATHS:
             return Fault(404, _error("Unknown path."))
         api = PATHS[path]
         try:
             body = json.loads(content, parse_constant=_refuse)
             json.dumps(body, ensure_ascii=False).encode()
-            found = problems(api, body, headers.get("anthropic-version"))
+            found = problems(api, body, headers)
         except ValueError:
             body, found = {}, ["The body is not valid JSON."]
         with self._lock:
@@ -118,7 +125,11 @@ class StrictServer:
             script = self.script
             step = script(request) if callable(script) else script[min(request.number, len(script) - 1)]
             self._closing.wait(self.delay + step.delay)
-            return step if isinstance(step, Fault) else Fault(200, self._body(request, step))
+            if isinstance(step, Fault):
+                return step
+            if body.get("stream"):
+                return Fault(200, streamed(self._body(request, step)), {"content-type": "text/event-stream"})
+            return Fault(200, self._body(request, step))
         finally:
             with self._lock:
                 self._active -= 1
@@ -131,7 +142,10 @@ class StrictServer:
             signed = signature(request.body, len(request.history))
             content = [{"type": "thinking", "thinking": reply.thinking, "signature": signed}] * bool(reply.thinking)
             content += [{"type": "text", "text": reply.text}] * bool(reply.text)
-            content += [{"type": "tool_use", "id": i, "name": name, "input": given} for i, name, given in calls]
+            content += [
+                {"type": "tool_use", "id": i, "name": name, "input": given} | reply.call_fields
+                for i, name, given in calls
+            ]
             head = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": model, "content": content}
             usage = {"input_tokens": sent, "output_tokens": made}
             return head | {"stop_reason": "tool_use" if calls else "end_turn", "usage": usage}
@@ -139,7 +153,9 @@ class StrictServer:
         if request.api == "openai-chat":
             message = {"role": "assistant", "content": reply.text, "refusal": None, "annotations": []}
             if calls:
-                message["tool_calls"] = [{"id": i, "type": "function", "function": function} for i, function in calls]
+                message["tool_calls"] = [
+                    {"id": i, "type": "function", "function": function} | reply.call_fields for i, function in calls
+                ]
             choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
             usage = {"prompt_tokens": sent, "completion_tokens": made, "total_tokens": sent + made}
             head = {"id": f"chatcmpl-{number}", "object": "chat.completion", "model": model}
@@ -148,10 +164,33 @@ class StrictServer:
         text = [{"type": "output_text", "text": reply.text, "annotations": []}]
         output = [thought] * bool(reply.thinking)
         output += [{"type": "message", "id": f"msg_{number}", "role": "assistant", "content": text}] * bool(reply.text)
-        output += [{"type": "function_call", "id": f"fc_{i}", "call_id": i, **function} for i, function in calls]
+        output += [
+            {"type": "function_call", "id": f"fc_{i}", "call_id": i, **function} | reply.call_fields
+            for i, function in calls
+        ]
         usage = {"input_tokens": sent, "output_tokens": made, "total_tokens": sent + made}
         head = {"id": f"resp_{number}", "object": "response", "status": "completed", "model": model}
         return head | {"output": output, "usage": usage}
+
+
+def streamed(message):
+    """An Anthropic message as server-sent events."""
+    events = [{"type": "message_start", "message": message | {"content": [], "stop_reason": None}}]
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "tool_use":
+            start, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        else:
+            start, delta = {block["type"]: ""}, {"type": f"{block['type']}_delta", block["type"]: block[block["type"]]}
+        events += [
+            {"type": "content_block_start", "index": index, "content_block": block | start},
+            {"type": "content_block_delta", "index": index, "delta": delta},
+            {"type": "content_block_stop", "index": index},
+        ]
+    events += [
+        {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": message["usage"]},
+        {"type": "message_stop"},
+    ]
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
 
 
 def _refuse(constant):

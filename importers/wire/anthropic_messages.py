@@ -1,6 +1,7 @@
 """Anthropic Messages."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from importers.values import as_count, as_dict, as_list, as_name, as_text, dig
 from importers.wire.common import (
@@ -14,6 +15,7 @@ from importers.wire.common import (
     spoken_by,
     tool_result,
     unknown,
+    with_declared,
 )
 from storage.model import Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolSpec, Usage
 
@@ -25,9 +27,31 @@ REQUEST_KEYS = frozenset(
     | {"context_management", "cache_control"}
 )
 TOOL_RULES = ToolRules("input_schema", needs_schema=True, max_strict_tools=20, strict_mode="no bounds")
+HEADERS: tuple[str, ...] = ("anthropic-beta", "anthropic-version")
+CLIENT_OPTIONS: dict[str, str | None] = {
+    "betas": "anthropic-beta",
+    "workspace_id": None,
+    "user_profile_id": None,
+    # Bedrock and Vertex take these in the body.
+    "anthropic_beta": "anthropic-beta",
+    "anthropic_version": None,
+}
 
 # Tools that Anthropic defines and the client runs.
-_BUILTIN_TOOLS = ("bash_", "text_editor_", "computer_", "memory_")
+_BUILTIN_TOOLS = ("bash_", "text_editor_", "computer_", "memory_", "wait_")
+_POINTER_AND_KEYS = (
+    *("screenshot", "zoom", "left_click", "right_click", "middle_click", "double_click", "triple_click"),
+    *("left_click_drag", "left_mouse_down", "left_mouse_up", "mouse_move", "scroll", "type", "key", "hold_key", "wait"),
+)
+# Families of such tools, each offered by one entry.
+TOOLSETS = {
+    "computer": (*_POINTER_AND_KEYS, "cursor_position"),
+    "browser": (
+        *_POINTER_AND_KEYS,
+        *("navigate", "new_tab", "list_tabs", "switch_tab", "close_tab", "hover", "scroll_to", "find", "form_input"),
+        *("read_page", "get_page_text", "read_console", "read_network", "file_upload", "javascript_exec"),
+    ),
+}
 
 
 def decode(raw: Json) -> Decoded:
@@ -47,9 +71,13 @@ def _block(block: Json) -> Part:
         case str(text) | {"type": "text", "text": str(text)}:
             return Text(text)
         case {"type": "tool_use"}:
-            return ToolCall(as_text(block.get("id")), as_text(block.get("name")), as_text(block.get("input")))
+            name, toolset = as_text(block.get("name")), as_text(block.get("toolset_name"))
+            return ToolCall(as_text(block.get("id")), name, as_text(block.get("input")), namespace=toolset)
         case {"type": "tool_result"}:
-            return tool_result(block.get("tool_use_id"), "", _content(block.get("content")), block.get("is_error"))
+            status = block.get("status")
+            failed = status == "failed" or block.get("is_error")
+            result = tool_result(block.get("tool_use_id"), "", _content(block.get("content")), failed)
+            return replace(result, running=True) if status == "running" else result
         case {"type": "thinking" | "redacted_thinking"}:
             return Reasoning(as_text(block.get("thinking")), sealed=bool(block.get("signature") or "data" in block))
         case {"type": "image" | "document", "source": {"type": "base64", **source}}:
@@ -92,16 +120,31 @@ def system(request: JsonObject) -> str | None:
 
 
 def tools(request: JsonObject) -> list[ToolSpec]:
-    return [_spec(raw) for raw in as_list(request.get("tools"))]
+    declared = [entry for message in as_list(request.get(HISTORY)) for entry in declared_tools(message)]
+    return with_declared(_all_specs(request.get("tools")), _all_specs(declared))
 
 
-def _spec(raw: Json) -> ToolSpec:
+def declared_tools(raw: Json) -> list[Json]:
+    if not isinstance(raw, dict) or raw.get("role") != "system":
+        return []
+    return [entry for block in as_list(raw.get("content")) if (entry := dig(block, "tool", "definition"))]
+
+
+def _all_specs(entries: Json) -> list[ToolSpec]:
+    return [spec for raw in as_list(entries) for spec in _specs(raw)]
+
+
+def _specs(raw: Json) -> list[ToolSpec]:
     entry = as_dict(raw)
     kind = as_text(entry.get("type") or "custom")
     if kind == "custom":
-        return function_spec(entry, entry.get("input_schema"), raw)
+        return [function_spec(entry, entry.get("input_schema"), raw)]
+    toolset, is_toolset, _ = kind.partition("_toolset_")
+    if is_toolset and toolset in TOOLSETS:
+        enabled = (name for name in TOOLSETS[toolset] if dig(entry, "configs", name, "enabled") is not False)
+        return [ToolSpec(name, kind="builtin", raw=raw, namespace=toolset) for name in enabled]
     name = as_text(entry.get("name")) or kind
-    return ToolSpec(name, kind="builtin" if kind.startswith(_BUILTIN_TOOLS) else "provider", raw=raw)
+    return [ToolSpec(name, kind="builtin" if kind.startswith(_BUILTIN_TOOLS) else "provider", raw=raw)]
 
 
 def with_system(request: JsonObject, text: str) -> JsonObject:

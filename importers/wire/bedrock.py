@@ -22,6 +22,8 @@ REQUEST_KEYS = frozenset(
     {"modelId", "messages", "system", "toolConfig", "inferenceConfig", "additionalModelRequestFields"}
 )
 TOOL_RULES = ToolRules("inputSchema", "grouped", name_chars=64)
+HEADERS: tuple[str, ...] = ()
+CLIENT_OPTIONS: dict[str, str | None] = {}
 
 
 def decode(raw: Json) -> Decoded:
@@ -86,6 +88,10 @@ def tools(request: JsonObject) -> list[ToolSpec]:
         elif name := dig(raw, "systemTool", "name"):
             specs.append(ToolSpec(as_text(name), kind="provider", raw=raw))
     return specs
+
+
+def declared_tools(raw: Json) -> list[Json]:
+    return []
 
 
 def with_system(request: JsonObject, text: str) -> JsonObject:

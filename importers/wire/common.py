@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Protocol, TypeAlias
 
 from importers.values import as_text
+from importers.wire.namespaces import named_apart
 from storage.model import Json, JsonObject, Media, Part, Role, Text, ToolResult, ToolSpec, Unknown, Usage
 
 Decoded: TypeAlias = tuple[Role, tuple[Part, ...]]
@@ -61,6 +62,8 @@ class Wire(Protocol):
     HISTORY: str  # the request key that holds the messages
     REQUEST_KEYS: frozenset[str]
     TOOL_RULES: ToolRules
+    HEADERS: tuple[str, ...]  # those that change what a request means. No other is stored, or sent again
+    CLIENT_OPTIONS: dict[str, str | None]  # what its SDK takes beside the body, with the header that each becomes
 
     def decode(self, raw: Json) -> Decoded: ...
     def reply(self, response: JsonObject) -> Reply | None: ...
@@ -68,7 +71,12 @@ class Wire(Protocol):
     def system(self, request: JsonObject) -> str | None:
         """The system prompt that sits outside the history."""
 
-    def tools(self, request: JsonObject) -> list[ToolSpec]: ...
+    def tools(self, request: JsonObject) -> list[ToolSpec]:
+        """Those that its messages declare too, if the request has its history."""
+
+    def declared_tools(self, raw: Json) -> list[Json]:
+        """The definitions that a message adds to the request's own."""
+
     def with_system(self, request: JsonObject, text: str) -> JsonObject:
         """A whole request that lacked a system prompt, with this one."""
 
@@ -127,6 +135,12 @@ def function_spec(fields: JsonObject, parameters: Json, raw: Json) -> ToolSpec:
     strict = fields.get("strict")
     name, description = as_text(fields.get("name")), as_text(fields.get("description"))
     return ToolSpec(name, description, parameters, strict if isinstance(strict, bool) else None, raw=raw)
+
+
+def with_declared(listed: list[ToolSpec], declared: Iterable[ToolSpec]) -> list[ToolSpec]:
+    """A request's tools, and those of its messages. A message can declare a tool again."""
+    latest = {(spec.namespace, spec.name): spec for spec in declared}
+    return named_apart([*(latest.pop((spec.namespace, spec.name), spec) for spec in listed), *latest.values()])
 
 
 def function_fields(spec: ToolSpec, schema_key: str) -> JsonObject:

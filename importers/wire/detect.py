@@ -20,7 +20,16 @@ _NO_REPLY_PATHS = re.compile(
 _MAX_PATH_CHARS = 500
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use", "image")
 _RESPONSES_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
-_RESPONSES_ITEMS = ("reasoning", "function_call", "function_call_output", "custom_tool_call", "web_search_call")
+_RESPONSES_ITEMS = (
+    "reasoning",
+    "function_call",
+    "function_call_output",
+    "custom_tool_call",
+    "web_search_call",
+    "tool_search_call",
+    "tool_search_output",
+    "additional_tools",
+)
 
 
 def path_of(url: str) -> str:
@@ -69,7 +78,10 @@ def is_message(value: Json) -> bool:
     if not isinstance(value, dict):
         return False
     if isinstance(value.get("role"), str):
-        return any(key in value for key in ("content", "parts", "tool_calls", "function_call"))
+        return (
+            any(key in value for key in ("content", "parts", "tool_calls", "function_call"))
+            or value.get("type") in _RESPONSES_ITEMS
+        )
     return value.get("type") in _RESPONSES_ITEMS or as_text(value.get("type")).endswith(
         ("_call_output", "_call_result")
     )

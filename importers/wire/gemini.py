@@ -23,6 +23,8 @@ REQUEST_KEYS = frozenset(
     | {"system_instruction", "tool_config", "generation_config", "safety_settings", "cachedContent"}
 )
 TOOL_RULES = ToolRules("parameters", "grouped", name_punctuation="_.:-", own_schema_dialect=True)
+HEADERS: tuple[str, ...] = ()
+CLIENT_OPTIONS: dict[str, str | None] = {}
 
 _SNAKE = re.compile(r"_([a-z])")
 
@@ -46,9 +48,10 @@ def decode(raw: Json) -> Decoded:
 def _part(raw: Json) -> Part:
     if isinstance(raw, str):
         return Text(raw)
-    match _fields(raw):
+    match fields := _fields(raw):
         case {"functionCall": dict(call)}:
-            return ToolCall(as_text(call.get("id")), as_text(call.get("name")), as_text(call.get("args") or {}))
+            arguments, signature = as_text(call.get("args") or {}), as_text(fields.get("thoughtSignature"))
+            return ToolCall(as_text(call.get("id")), as_text(call.get("name")), arguments, signature=signature)
         case {"functionResponse": dict(result)}:
             response = result.get("response")
             media = tuple(part for part in map(_part, as_list(result.get("parts"))) if isinstance(part, Media))
@@ -107,6 +110,10 @@ def tools(request: JsonObject) -> list[ToolSpec]:
             specs.append(function_spec(fields, fields.get("parameters") or fields.get("parametersJsonSchema"), raw))
         specs += [ToolSpec(name, kind="provider", raw={name: options}) for name, options in group.items()]
     return specs
+
+
+def declared_tools(raw: Json) -> list[Json]:
+    return []
 
 
 def with_system(request: JsonObject, text: str) -> JsonObject:

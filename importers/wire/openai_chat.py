@@ -31,6 +31,8 @@ REQUEST_KEYS = frozenset(
     | {"stream", "stream_options", "store", "user", "service_tier", "web_search_options"}
 )
 TOOL_RULES = replace(OPENAI_TOOL_RULES, layout="inside function", name_chars=64, max_tools=128)
+HEADERS: tuple[str, ...] = ("anthropic-beta",)  # gateways pass it on to Claude
+CLIENT_OPTIONS: dict[str, str | None] = {}
 
 
 def decode(raw: Json) -> Decoded:
@@ -88,7 +90,8 @@ def _call(call: JsonObject) -> ToolCall:
     if custom := as_dict(call.get("custom")):
         return ToolCall(call_id, as_text(custom.get("name")), as_text(custom.get("input")), freeform=True)
     function = as_dict(call.get("function")) or call
-    return ToolCall(call_id, as_text(function.get("name")), as_text(function.get("arguments")))
+    signature = as_text(dig(call, "extra_content", "google", "thought_signature")) if "extra_content" in call else ""
+    return ToolCall(call_id, as_text(function.get("name")), as_text(function.get("arguments")), signature=signature)
 
 
 def from_ollama(body: JsonObject, key: str) -> JsonObject:
@@ -145,6 +148,10 @@ def _spec(raw: Json) -> ToolSpec:
     if "name" not in function:
         return ToolSpec(as_text(entry.get("type")), kind="provider", raw=raw)
     return function_spec(function, function.get("parameters"), raw)
+
+
+def declared_tools(raw: Json) -> list[Json]:
+    return []
 
 
 def with_system(request: JsonObject, text: str) -> JsonObject:

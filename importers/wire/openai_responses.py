@@ -1,6 +1,7 @@
 """OpenAI Responses. Each item is one message, so a reply is often several."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from importers.values import as_count, as_dict, as_list, as_name, as_text, dig, without
 from importers.wire.common import (
@@ -14,8 +15,9 @@ from importers.wire.common import (
     role_of,
     tool_result,
     unknown,
+    with_declared,
 )
-from storage.model import Json, JsonObject, Part, Reasoning, Text, ToolCall, ToolSpec, Usage
+from storage.model import Json, JsonObject, Part, Reasoning, Text, ToolCall, ToolResult, ToolSpec, Usage
 
 TITLE = "OpenAI Responses"
 HISTORY = "input"
@@ -25,7 +27,11 @@ REQUEST_KEYS = frozenset(
     | {"previous_response_id", "conversation", "service_tier", "user"}
 )
 TOOL_RULES = OPENAI_TOOL_RULES
+LITE_HEADER = "x-openai-internal-codex-responses-lite"  # Codex's, for a request whose tools are in its input
+HEADERS: tuple[str, ...] = ("openai-beta", "x-codex-beta-features", LITE_HEADER)
+CLIENT_OPTIONS: dict[str, str | None] = {"betas": "openai-beta"}
 
+TOOL_SEARCH = "tool_search"
 # Tools that OpenAI defines and the client runs.
 _BUILTIN_TOOLS = frozenset({"local_shell", "shell", "apply_patch", "computer", "computer_use_preview"})
 
@@ -36,14 +42,19 @@ def decode(raw: Json) -> Decoded:
     item = as_dict(raw)
     kind = as_text(item.get("type") or "message")
     call_id, name = as_text(item.get("call_id") or item.get("callId")), as_text(item.get("name"))
+    namespace = as_text(item.get("namespace"))
     if kind == "message" and item:
         return role_of(item.get("role")), tuple(_content(item.get("content")))
     if kind == "agent_message":  # from another agent, so context and no decision
         return "user", tuple(_content(item.get("content")))
     if kind == "function_call":
-        return "assistant", (ToolCall(call_id, name, as_text(item.get("arguments"))),)
+        return "assistant", (ToolCall(call_id, name, as_text(item.get("arguments")), namespace=namespace),)
     if kind == "custom_tool_call":
-        return "assistant", (ToolCall(call_id, name, as_text(item.get("input")), freeform=True),)
+        return "assistant", (ToolCall(call_id, name, as_text(item.get("input")), freeform=True, namespace=namespace),)
+    if kind == "tool_search_call" and item.get("execution") == "client":
+        return "assistant", (ToolCall(call_id, TOOL_SEARCH, as_text(item.get("arguments"))),)
+    if kind == "tool_search_output" and item.get("execution") == "client":
+        return "tool", (ToolResult(call_id, "", as_text(item.get("tools"))),)
     if kind == "reasoning":
         text = joined_text(_content(item.get("content") or item.get("summary")))
         return "assistant", (Reasoning(text, sealed=not item.get("content")),)
@@ -54,8 +65,7 @@ def decode(raw: Json) -> Decoded:
         return "assistant", (ToolCall(call_id, tool, as_text(action)),)
     if "role" in item or kind in ("additional_tools", "configuration_update"):
         return role_of(item.get("role", "developer")), (unknown(raw),)
-    ran_by_client = kind == "tool_search_output" and item.get("execution") == "client"
-    from_client = not item or ran_by_client or kind in ("mcp_approval_response", "item_reference")
+    from_client = not item or kind in ("mcp_approval_response", "item_reference")
     return "user" if from_client else "assistant", (unknown(raw),)
 
 
@@ -107,14 +117,26 @@ def system(request: JsonObject) -> str | None:
 
 
 def tools(request: JsonObject) -> list[ToolSpec]:
-    return [spec for raw in as_list(request.get("tools")) for spec in _specs(raw)]
+    declared = [entry for item in as_list(request.get(HISTORY)) for entry in declared_tools(item)]
+    return with_declared(_all_specs(request.get("tools")), _all_specs(declared))
+
+
+def declared_tools(raw: Json) -> list[Json]:
+    declares = isinstance(raw, dict) and raw.get("type") in ("additional_tools", "tool_search_output")
+    return as_list(raw.get("tools")) if declares else []
+
+
+def _all_specs(entries: Json) -> list[ToolSpec]:
+    return [spec for raw in as_list(entries) for spec in _specs(raw)]
 
 
 def _specs(raw: Json) -> list[ToolSpec]:
     entry = as_dict(raw)
     kind = as_text(entry.get("type") or "function")
     if kind == "namespace":
-        return tools(entry)
+        return [replace(spec, namespace=as_text(entry.get("name"))) for spec in _all_specs(entry.get("tools"))]
+    if kind == TOOL_SEARCH and entry.get("execution") == "client":
+        return [function_spec({**entry, "name": TOOL_SEARCH}, entry.get("parameters"), raw)]
     if kind == "function":
         return [function_spec(entry, entry.get("parameters"), raw)]
     if kind == "custom":

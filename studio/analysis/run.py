@@ -1,5 +1,6 @@
 """A transcript as the rest of the studio reads it: what each decision saw, and which result answers which call."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from itertools import groupby, takewhile
 
 from importers import wire
 from importers.values import parsed
+from importers.wire import client_options, namespaces
 from storage.gaps import Gap
 from storage.identity import message_ids
 from storage.model import (
@@ -85,6 +87,18 @@ class Run:
         self._setups: dict[tuple[object, ...], Setup] = {}
         self._setup_of: dict[Decision, Setup] = {}
         self._pair()
+        if any(action.call.namespace for action in self.actions):
+            self._name_calls_as_offered()
+
+    def _name_calls_as_offered(self) -> None:
+        """Only the tools of a request tell whether a call needs its namespace to be told from another."""
+        messages = list(self.messages)
+        for action in self.actions:
+            if action.call.namespace and (decision := action.decision or self.decision_near(f"m{action.message}")):
+                message = namespaces.with_calls_named(messages[action.message], self.setup(decision).by_name)
+                messages[action.message] = message
+                action.call = namespaces.named_as_offered(action.call, self.setup(decision).by_name)
+        self.messages = tuple(messages)
 
     def _pair(self) -> None:
         """An id is no key: it repeats, or is missing. It only chooses among the calls still unanswered."""
@@ -108,7 +122,7 @@ class Run:
                     found = _called_by(part, batch, unanswered[part.call_id]) or answered.get(part.call_id)
                     inferred = bool(found) and not (found and part.call_id and found.call.id == part.call_id)
                     self.answers.append(answer := Answer(part, index, position, found, inferred))
-                    if found and found.answer is None:
+                    if found and (found.answer is None or found.answer.result.running):
                         found.answer = answer
                         if part.call_id:
                             answered[part.call_id] = found
@@ -162,15 +176,33 @@ class Run:
         )
         lacks_tools = self._may_lack(decision, Gap.NO_TOOLS)
         # Equal values are one object, so their addresses tell whether two calls were set up alike.
-        key = (decision.api, lacks_system, lacks_tools, *[id(value) for value in request.values() if value])
+        declaring = self._declaring_tools(decision)
+        key = (decision.api, lacks_system, lacks_tools, *[id(v) for v in (*request.values(), *declaring) if v])
         if key not in self._setups:
             api = wire.WIRES[decision.api]
-            system, tools = api.system(request) or self.transcript.system, tuple(api.tools(request))
-            add_system, add_tools = (lacks_system and not system, lacks_tools and not tools and bool(supplied.tools))
-            self._setups[key] = Setup(
-                supplied.system if add_system else system, supplied.tools if add_tools else tools, add_system, add_tools
-            )
+            body = client_options.separated(api, request).body
+            system = api.system(body) or self.transcript.system
+            tools = tuple(api.tools({**body, api.HISTORY: declaring}))
+            add_system, add_tools = lacks_system and not system, False
+            # Those that a search loaded are no list of all the tools.
+            if lacks_tools and not api.tools(body) and all(api.decode(raw)[0] != "system" for raw in declaring):
+                add_tools = bool(supplied.tools)
+                names = {tool.name for tool in tools}
+                tools = (*(tool for tool in supplied.tools if tool.name not in names), *tools) if add_tools else ()
+            self._setups[key] = Setup(supplied.system if add_system else system, tools, add_system, add_tools)
         return self._setups[key]
+
+    def _declaring_tools(self, decision: Decision) -> list[Json]:
+        """The messages of the context that add tools to the request's own, as they were sent."""
+        found = self._tool_declarations
+        if not found:
+            return []
+        seen = (found[bisect_left(found, start) : bisect_left(found, stop)] for start, stop in decision.context)
+        return [self.as_sent(decision, index).raw for span in seen for index in span]
+
+    @cached_property
+    def _tool_declarations(self) -> list[int]:
+        return [index for index, m in enumerate(self.messages) if wire.WIRES[m.api].declared_tools(m.raw)]
 
     @staticmethod
     def _may_lack(decision: Decision, gap: Gap) -> bool:
@@ -249,6 +281,10 @@ class Run:
         history = [message.raw for _, message in self.context(decision)]
         return wire.join_request(decision.api, decision.request, history[0 if inline else decision.inherited :])
 
+    def headers(self, decision: Decision) -> Mapping[str, str]:
+        """Those that change the request's meaning. Checked again here, as a bundle can claim any."""
+        return client_options.kept_headers(wire.WIRES[decision.api], dict(decision.headers), decision.request)
+
     def request(self, decision: Decision, *, inline: bool = False) -> JsonObject:
         """The logged request, with what the user supplied."""
         request, setup, api = (
@@ -256,10 +292,10 @@ class Run:
             self.setup(decision),
             wire.WIRES[decision.api],
         )
-        if setup.system and not api.system(request):
+        if setup.system and not api.system(client_options.separated(api, request).body):
             request = api.with_system(request, setup.system)
         if setup.tools_supplied:
-            request = api.with_tools(request, setup.tools)
+            request = api.with_tools(request, [tool for tool in setup.tools if tool in self.transcript.supplied.tools])
         model = self.model(decision)
         if model and not decision.recorded and "model" in api.REQUEST_KEYS and "model" not in request:
             request = {"model": model, **request}
@@ -276,7 +312,7 @@ class Run:
     @cached_property
     def message_ids(self) -> list[str]:
         """An id for each message that survives a new import of the grown log, unlike its index."""
-        return message_ids(self.messages)
+        return message_ids(self.transcript.messages)
 
 
 def _same_reply(earlier: Action, later: Action) -> bool:

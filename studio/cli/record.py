@@ -1,6 +1,7 @@
 """The recorder."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -50,7 +51,12 @@ def record(
             variables = " ".join(f"{name}={value}" for name, value in target.variables(address).items())
             how = "The command runs with" if command else "Ctrl+C stops it. Start the agent with"
             ready = f"Recording calls to {target.url} on {address}. {how}:\n  {variables}"
-            status = _run(ready, command, target.environment(address, os.environ)) if command else _wait(ready)
+            if command:
+                pointed = target.command(address, command)
+                ready += f"\n  {shlex.join(pointed)}" if pointed != command else ""
+                status = _run(ready, pointed, target.environment(address, os.environ))
+            else:
+                status = _wait(ready)
     finally:
         tally = keeper.close()
     warn(_summary(tally))

@@ -120,7 +120,9 @@ class Caller:
     def __init__(self, budget: Budget, own_prices: Mapping[str, Rates]) -> None:
         self._budget, self._prices = budget, own_prices
 
-    def call(self, endpoint: Endpoint, request: JsonObject, journal: Journal[Any]) -> ModelReply:
+    def call(
+        self, endpoint: Endpoint, request: JsonObject, headers: Mapping[str, str], journal: Journal[Any]
+    ) -> ModelReply:
         """Sends `request` as it is, and adds its cost to the journal, which the caller then saves with the outcome."""
         assert endpoint.api
         api, size, failures = endpoint.api, input_tokens(endpoint.api, request), 0
@@ -133,7 +135,7 @@ class Caller:
                 journal.save()
                 failure: ProviderError | None = None
                 try:
-                    reply, bill = self._send(endpoint, request, size)
+                    reply, bill = self._send(endpoint, request, headers, size)
                 except ProviderError as error:
                     bill, failure = self._bill_for(error, request, size, most), error
                 journal.bill = earlier + bill
@@ -149,10 +151,12 @@ class Caller:
                 raise Halt(f"{endpoint.host} asks for a wait of {failure.retry_after:,.0f} seconds. Resume after that.")
             self._budget.pause(failure.retry_after or FIRST_PAUSE_SECONDS * failures * random.uniform(1, 1.5))
 
-    def _send(self, endpoint: Endpoint, request: JsonObject, size: int) -> tuple[ModelReply, Bill]:
+    def _send(
+        self, endpoint: Endpoint, request: JsonObject, headers: Mapping[str, str], size: int
+    ) -> tuple[ModelReply, Bill]:
         assert endpoint.api
         api, started = endpoint.api, time.time()
-        reply = ModelReply(send(endpoint, request), started, time.time() - started)
+        reply = ModelReply(send(endpoint, request, headers), started, time.time() - started)
         written = sum(map(estimator(api, as_name(request.get("model"))).message, reply.messages(api)))
         usage, estimated = _completed(reply.decoded(api).usage or Usage(), Usage(size, written))
         cost = _price(api, request, reply, usage, self._prices)

@@ -25,8 +25,8 @@ class Provider(Protocol):
         """The SDK's client. The SDK is imported only here, since that takes a second."""
 
     @abstractmethod
-    def headers(self, request: JsonObject) -> dict[str, str]:
-        """The headers that this body needs."""
+    def fit_headers(self, draft: Draft, requests: Sequence[JsonObject]) -> None:
+        """To what the finished requests need. Both arms are sent with the same."""
 
     # Settings
 
@@ -46,11 +46,19 @@ class Provider(Protocol):
     def fit_settings(self, draft: Draft) -> None:
         """To what the draft's models accept."""
 
+    @abstractmethod
+    def needs_stream(self, draft: Draft) -> bool:
+        """Whether the API refuses to give this reply in one piece."""
+
     # Tools
 
     @abstractmethod
-    def takes_definition(self, spec: ToolSpec) -> bool:
-        """Whether a function's recorded JSON can be sent as it is."""
+    def takes_definition(self, draft: Draft, spec: ToolSpec) -> bool:
+        """Whether the recorded JSON of a tool that the user defined can be sent as it is."""
+
+    @abstractmethod
+    def write_tools(self, draft: Draft) -> None:
+        """Into the body, and into the messages that declare tools."""
 
     # History
 
@@ -61,13 +69,14 @@ class Provider(Protocol):
     has_error_flag: bool  # on a result
     takes_blank_text: bool  # and empty messages
     takes_any_arguments: bool  # and not just a JSON object
+    takes_signatures: bool  # Gemini's, on calls
 
     @abstractmethod
     def takes_files_in(self, result: ToolResult) -> bool: ...
 
     @abstractmethod
-    def native(self, raw: Json, exact: bool) -> Json:
-        """A message of this API as it can be sent, or None if it has to be written afresh. See `Draft.exact`."""
+    def native(self, draft: Draft, raw: Json) -> Json:
+        """A message of this API as it can be sent, or None if it has to be written afresh."""
 
     @abstractmethod
     def arrange(self, draft: Draft) -> None:

@@ -4,7 +4,7 @@ import json
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -12,9 +12,10 @@ import httpx2
 
 from importers import wire
 from importers.values import as_dict, parsed
+from importers.wire import streams
 from storage.model import Api, JsonObject, StudioError
 from studio.providers.endpoints import DUMMY_KEY, Endpoint, is_loopback
-from studio.providers.errors import ProviderError, error_in, refusal
+from studio.providers.errors import ProviderError, error_in, refusal, requested_wait
 from studio.providers.registry import provider_for
 
 _CONNECT_SECONDS = 10.0
@@ -26,14 +27,18 @@ _WITHHELD = re.compile(
 _building = threading.Lock()
 
 
-def send(endpoint: Endpoint, request: JsonObject) -> JsonObject:
-    """The response body, which holds a reply. Safe to call from many threads. `endpoint` is a plan's."""
+def send(endpoint: Endpoint, request: JsonObject, headers: Mapping[str, str]) -> JsonObject:
+    """The response body, which holds a reply. Safe to call from many threads. The arguments are a plan's."""
     assert endpoint.api
     try:
         key = endpoint.key()
     except StudioError as error:
         raise ProviderError(str(error), 401) from None
-    status, headers, body = _post(endpoint, key, request)
+    answer = _post(endpoint, key, request, headers)
+    status, body, broken = answer.status_code, answer.text, None
+    if request.get("stream") and status == 200:
+        assembled, broken = streams.assemble(body)
+        body = assembled if isinstance(assembled, str) else json.dumps(assembled)
     response = as_dict(parsed(body))
     if key != DUMMY_KEY:
         body = body.replace(key, "[key]")
@@ -44,8 +49,9 @@ def send(endpoint: Endpoint, request: JsonObject) -> JsonObject:
             status,
         )
     if status >= 400:
-        raise refusal(status, body, endpoint.host, endpoint.key_variable, headers.get("retry-after", ""))
-    if failure := _failure_within(endpoint, status, response, body):
+        raise refusal(status, body, endpoint.host, endpoint.key_variable, requested_wait(answer.headers))
+    cut_off = broken and not error_in(response)
+    if failure := _unanswered(endpoint, None) if cut_off else _failure_within(endpoint, status, response, body):
         failure.usage = wire.WIRES[endpoint.api].usage(response.get("usage"))
         failure.maybe_billed |= failure.usage is not None
         raise failure
@@ -68,26 +74,26 @@ def _failure_within(endpoint: Endpoint, status: int, response: JsonObject, body:
     return None
 
 
-def _post(endpoint: Endpoint, key: str, request: JsonObject) -> tuple[int, httpx2.Headers, str]:
-    provider = endpoint.provider
+def _post(endpoint: Endpoint, key: str, request: JsonObject, headers: Mapping[str, str]) -> httpx2.Response:
+    own_headers = tuple({**headers, **endpoint.key_headers(key), "content-type": "application/json"}.items())
     with _building:
-        client = _client(provider.api, endpoint.root, key, endpoint.hosted, endpoint.timeout)
+        client = _client(endpoint.provider.api, endpoint.root, key, own_headers, endpoint.hosted, endpoint.timeout)
     try:
         # The typed methods would reorder the body's keys and reject those that they do not know.
-        response = client.post(
+        response: httpx2.Response = client.post(
             endpoint.path,
             cast_to=httpx2.Response,
             content=json.dumps(request, separators=(",", ":")).encode(),
-            options={"headers": provider.headers(request)},
+            options={"params": endpoint.query},
         )
     except Exception as error:  # each SDK has error classes of its own, around those of httpx
-        response = getattr(error, "response", None)
-        if response is None:
-            cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__
-            if not isinstance(cause, httpx2.HTTPError):
-                raise
-            raise _unanswered(endpoint, cause) from None
-    return response.status_code, response.headers, response.text
+        if isinstance(refused := getattr(error, "response", None), httpx2.Response):
+            return refused
+        cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__
+        if not isinstance(cause, httpx2.HTTPError):
+            raise
+        raise _unanswered(endpoint, cause) from None
+    return response
 
 
 def _unanswered(endpoint: Endpoint, cause: BaseException | None) -> ProviderError:
@@ -124,7 +130,7 @@ class _Bounded(httpx2.SyncByteStream):
 
 
 @lru_cache(maxsize=16)
-def _client(api: Api, root: str, key: str, hosted: bool, timeout: float) -> Any:
+def _client(api: Api, root: str, key: str, headers: tuple[tuple[str, str], ...], hosted: bool, timeout: float) -> Any:
     def before(request: httpx2.Request) -> None:
         # The SDKs add headers from the environment, even over an explicit key. Those are for the provider alone.
         if not hosted:
@@ -134,7 +140,7 @@ def _client(api: Api, root: str, key: str, hosted: bool, timeout: float) -> Any:
                 | {"accept": "application/json", "user-agent": "agent-replay-studio"}
                 | ({"anthropic-version": version} if version else {})
             )
-        request.headers.update({"authorization": f"Bearer {key}", "content-type": "application/json"})
+        request.headers.update(headers)
         request.extensions["deadline"] = time.monotonic() + timeout
 
     def after(response: httpx2.Response) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from importers.values import without
 from storage.model import Api, Json, JsonObject, Message, Part, Reasoning, Role, ToolSpec
 from studio.providers.changes import Changes
 from studio.providers.models import Profile
@@ -53,13 +54,15 @@ class Draft:
     source: Api
     body: JsonObject  # in the target's terms; the history is in `turns`
     system: str | None  # the prompt outside the history
-    tools: list[Tool]
-    turns: list[Turn]
     changes: Changes
     exact: bool  # the log held this very request for this API, so fields unknown here were meant to be sent
-    models: tuple[Profile, ...] = ()  # of both arms, which are fitted alike
-    proven: bool = False  # the provider accepted these settings for these models
+    models: tuple[Profile, ...]  # of both arms, which are fitted alike
+    same_model: bool  # both arms go to the recorded model
+    proven: bool  # the provider accepted these settings for these models
     edited_settings: frozenset[str] = frozenset()  # those that the user gave a value, in either arm
+    tools: list[Tool] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
+    headers: dict[str, str] = field(default_factory=dict)
     unset: set[str] = field(default_factory=set)  # settings that the other arm must go without too
     renamed: dict[str, str] = field(default_factory=dict)  # the name that a tool is sent under, by recorded name
 
@@ -69,6 +72,11 @@ class Draft:
 
     def each(self, kind: type[_P]) -> Iterator[tuple[Turn, int, _P]]:
         return ((turn, place, part) for turn in self.turns for place, part in turn.each(kind))
+
+    @property
+    def sent_whole(self) -> list[Json]:
+        """The messages that are sent in their recorded form."""
+        return [turn.raw for turn in self.turns if turn.raw is not None]
 
     def is_for(self, vendor: Vendor) -> bool:
         return any(model.vendor == vendor for model in self.models)
@@ -84,6 +92,14 @@ class Draft:
         if key not in self.body or self.body[key] != value:
             self.body[key] = value
             self.changes.add(text, setting=key)
+
+    def force_within(self, key: str, name: str, value: Json, text: str) -> None:
+        """One field of a setting. None removes it, and the setting too if it has no other."""
+        if fields := without(self.body[key], name) if value is None else self.body[key] | {name: value}:
+            self.body[key] = fields
+        else:
+            del self.body[key]
+        self.changes.add(text, setting=key)
 
     def drop_reasoning(self, why: Callable[[int, Reasoning], str | None]) -> bool:
         """Drops each part for which `why`, given its turn's position, has a reason. Returns whether there was one."""

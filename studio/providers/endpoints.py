@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import asdict, dataclass, replace
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from storage import settings
 from storage.model import Api, StudioError
@@ -11,8 +11,10 @@ from storage.sqlite.database import Database
 from studio.providers import REPLAY_APIS
 from studio.providers.base import Provider
 from studio.providers.registry import check_api, provider_for
+from studio.providers.vendors import is_api_version
 
 DUMMY_KEY = "no-key"
+_AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Endpoint:
         if self.api is not None:
             check_api(self.api)
         if self.base_url:
-            check_url(self.base_url)
+            _split(self.base_url)
         if self.api_key_env:
             check_variable(self.api_key_env)
 
@@ -45,18 +47,27 @@ class Endpoint:
         return self.provider.path
 
     @property
+    def _address(self) -> str:
+        vendor = self.provider.vendor
+        # Whoever sets the SDK's address variable keeps that address's key in the SDK's key variable.
+        return self.base_url or os.environ.get(vendor.address_variables[0]) or vendor.address
+
+    @property
+    def query(self) -> dict[str, str]:
+        return _split(self._address)[1]
+
+    @property
     def root(self) -> str:
         """The address that `path` is added to. People paste it with and without that path."""
         vendor = self.provider.vendor
-        # Whoever sets the SDK's address variable keeps that address's key in the SDK's key variable.
-        address = check_url(self.base_url or os.environ.get(vendor.address_variables[0]) or vendor.address).rstrip("/")
+        address = _split(self._address)[0].rstrip("/")
         for api in REPLAY_APIS:
             address = address.removesuffix(provider_for(api).path.removeprefix("/v1"))
         return address if vendor.address_has_version else address.removesuffix("/v1")
 
     @property
     def destination(self) -> str:
-        return self.root + self.path
+        return self.root + self.path + (f"?{urlencode(self.query)}" if self.query else "")
 
     @property
     def host(self) -> str:
@@ -79,6 +90,18 @@ class Endpoint:
 
     def key(self) -> str:
         return secret(self.key_variable) if self.key_variable else DUMMY_KEY
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        """Azure reads a key from a header of its own, and takes only a sign-in token (a JWT) as a bearer's."""
+        is_azure = bool(self.query) or self.host.endswith(_AZURE_HOSTS)
+        return {"authorization": f"Bearer {key}"} | ({"api-key": key} if is_azure and not key.startswith("eyJ") else {})
+
+
+def _split(address: str) -> tuple[str, dict[str, str]]:
+    root, _, query = address.partition("?")
+    if query and not is_api_version(query):
+        raise StudioError("The only query that the address can hold is Azure's api-version. A key goes in a variable.")
+    return check_url(root), dict(parse_qsl(query))
 
 
 def secret(variable: str) -> str:

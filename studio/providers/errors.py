@@ -1,6 +1,9 @@
 """Turns a provider's refusal into a sentence that says what to do."""
 
 import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from importers.values import as_count, as_text, dig, parsed
@@ -24,7 +27,7 @@ class ProviderError(StudioError):
         super().__init__(message)
         self.status = status
         self.retryable = retryable  # sending it again may work
-        self.retry_after = retry_after  # seconds, at most a minute
+        self.retry_after = retry_after  # the seconds that the provider asked to wait, however many
         self.maybe_billed = maybe_billed  # the provider may have done the work, so a retry may be paid twice
         self.usage: Usage | None = None  # what it says that the work came to
 
@@ -87,7 +90,9 @@ _CAUSES = (
 _OTHERWISE = _Cause((), "", "The request was refused. Check it against the provider's reason, and edit it.")
 
 
-def refusal(status: int, body: str, host: str, key_variable: str | None, retry_after: str = "") -> ProviderError:
+def refusal(
+    status: int, body: str, host: str, key_variable: str | None, retry_after: float | None = None
+) -> ProviderError:
     text, answered = body[:20_000], f"HTTP {status}"
     if status < 300:  # gateways report a failure upstream with a 200
         status, answered = as_count(dig(error_in(parsed(body)), "code")) or 502, f"{answered} with an error"
@@ -100,8 +105,19 @@ def refusal(status: int, body: str, host: str, key_variable: str | None, retry_a
         f"{cause.advice.format(key=key)} {host} answered {answered}: {_said(body)}",
         status,
         retryable=cause.retryable,
-        retry_after=min(float(retry_after), 60.0) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after) else None,
+        retry_after=retry_after,
     )
+
+
+def requested_wait(headers: Mapping[str, str]) -> float | None:
+    """In seconds. The providers send milliseconds in a header of their own, and the standard one can be a date."""
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if re.fullmatch(r"[0-9]{1,15}(\.[0-9]+)?", value := headers.get(name, "").strip()):
+            return float(value) / per_second
+    try:
+        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
 
 
 def error_in(response: Json) -> Json:

@@ -17,11 +17,12 @@ class Profile:
 
     vendor: Vendor | None = None
     max_output: int | None = None  # tokens
+    effort_per_turn: bool = True  # a message can change the effort
 
     # On OpenAI's APIs
     reasoning: Literal["never", "on request", "by default"] | None = None
     reasons_with_chat_tools: bool = True
-    tool_search: bool = True  # and with it namespaces, and tools that are declared in the history
+    tool_search: bool = True  # and with it tools that are declared in the history
     freeform_tools: bool = True
 
     # On Anthropic's
@@ -31,7 +32,7 @@ class Profile:
     forced_tool_choice: bool = True
     prefill: bool = True  # a final assistant message is the start of the reply
     system_messages: bool = True  # within the conversation
-    effort_per_turn: bool = True
+    max_unstreamed: int = 21_333  # a longer reply could take over ten minutes, so the SDK asks for a stream
     binds_thinking: bool = True  # a thinking block's signature covers all that came before it
 
     # On Google's
@@ -45,7 +46,7 @@ class Profile:
         return self.is_reasoner and (effort != "none" if effort else self.reasoning == "by default")
 
 
-_GPT_3 = Profile(OPENAI, 4096, reasoning="never", tool_search=False, freeform_tools=False)
+_GPT_3 = Profile(OPENAI, 4096, reasoning="never", tool_search=False, freeform_tools=False, effort_per_turn=False)
 _O_SERIES = replace(_GPT_3, max_output=100_000, reasoning="by default")
 _GPT_5 = replace(_O_SERIES, max_output=128_000, freeform_tools=True)
 _GPT_5_4 = replace(_GPT_5, reasoning="on request", reasons_with_chat_tools=False, tool_search=True)
@@ -86,12 +87,13 @@ _PROFILES = (
     _Row(r"claude-", (4, 7), _CLAUDE_4_7),
     _Row(r"claude-", (4, 6), _CLAUDE_4_6),
     _Row(r"claude-.*opus", (4, 5), replace(_CLAUDE_3_7, efforts=("low", "medium", "high"))),
-    _Row(r"claude-.*opus", (4, 0), replace(_CLAUDE_3_7, max_output=32_000)),
+    _Row(r"claude-.*opus", (4, 0), replace(_CLAUDE_3_7, max_output=32_000, max_unstreamed=8192)),
     _Row(r"claude-", (3, 7), _CLAUDE_3_7),
     _Row(r"claude-", (3, 5), replace(_CLAUDE_3, max_output=8192)),
     _Row(r"claude-", (1, 0), _CLAUDE_3),
     _Row(r"claude-", (0, 0), Profile(ANTHROPIC)),
     _Row(r"^gpt-.*-chat", (5, 0), Profile(OPENAI)),
+    _Row(r"^gpt-", (6, 0), replace(_GPT_5_4, reasoning="by default", effort_per_turn=True)),
     _Row(r"^gpt-", (5, 6), replace(_GPT_5_4, reasoning="by default")),
     _Row(r"^gpt-", (5, 4), _GPT_5_4),
     _Row(r"^gpt-", (5, 1), replace(_GPT_5, reasoning="on request")),

@@ -1,5 +1,6 @@
 """The companies that host an API: their own address, and the variables that their SDKs read."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 from urllib.parse import urlsplit
@@ -28,3 +29,8 @@ OPENAI = Vendor("openai", "https://api.openai.com/v1", ("OPENAI_BASE_URL", "OPEN
 ANTHROPIC = Vendor("anthropic", "https://api.anthropic.com", ("ANTHROPIC_BASE_URL",), "ANTHROPIC_API_KEY")
 GEMINI = Vendor("gemini", "https://generativelanguage.googleapis.com", ("GOOGLE_GEMINI_BASE_URL",), "GEMINI_API_KEY")
 VENDORS = (OPENAI, ANTHROPIC, GEMINI)
+
+
+def is_api_version(query: str) -> bool:
+    """Whether a query is just the version that Azure's addresses need. Any other could hold a key."""
+    return bool(re.fullmatch(r"api-version=(\d{4}-\d\d-\d\d(-preview)?|v\d|preview|latest)", query, re.ASCII))

@@ -70,7 +70,7 @@ def prepare(
 def draft(prepared: DraftRequest) -> ToolEdit:
     api = prepared.endpoint.api
     assert api
-    text = calls.ModelReply(clients.send(prepared.endpoint, prepared.request)).text(api)
+    text = calls.ModelReply(clients.send(prepared.endpoint, prepared.request, {})).text(api)
     proposal = _definition_in(text)
     name, description = proposal.get("name"), proposal.get("description")
     parameters = next((proposal[key] for key in ("parameters", "input_schema", "inputSchema") if key in proposal), None)

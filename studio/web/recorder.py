@@ -51,6 +51,9 @@ class Recorder:
         if url is None or request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
             refusal = PlainTextResponse("The recorder passes on only paths of its own upstream, for programs.", 403)
             return await refusal(scope, receive, send)
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            # At this status Codex goes straight on to HTTP, where at any other it tries again for seconds.
+            return await PlainTextResponse("The recorder does not pass on WebSockets.", 426)(scope, receive, send)
         try:
             capture = Capture(str(url), dict(request.headers), await request.body(), time.time())
         except ClientDisconnect:

@@ -1,13 +1,14 @@
 """The one address that the recorder passes requests to, and the variables that point a program at the recorder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from urllib.parse import unquote_to_bytes
 
 import httpx2
 
 from storage.model import StudioError
-from studio.providers.vendors import ANTHROPIC, OPENAI, VENDORS, Vendor, VendorName
+from studio.providers.vendors import ANTHROPIC, OPENAI, VENDORS, Vendor, VendorName, is_api_version
 from studio.web.guard import LOOPBACK_HOSTS
 
 
@@ -25,8 +26,10 @@ class Upstream:
             url = httpx2.URL()
         if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 1) < 2**16:
             raise StudioError("--upstream is an http or https address, such as https://api.openai.com/v1.")
-        if url.userinfo or url.query:
-            raise StudioError("--upstream takes no password or query. The agent sends its own key.")
+        if url.userinfo or (url.query and not is_api_version(url.query.decode())):
+            raise StudioError(
+                "--upstream takes no password, and no query but api-version. The agent sends its own key."
+            )
         api = api or (OPENAI.name if url.path.rstrip("/").endswith("/openai") else None)
         vendors = tuple(vendor for vendor in VENDORS if (vendor.name == api if api else vendor.host == url.host))
         if not vendors and url.host not in LOOPBACK_HOSTS:
@@ -35,7 +38,7 @@ class Upstream:
 
     @property
     def _base(self) -> bytes:
-        return self.url.raw_path.rstrip(b"/?")
+        return self.url.raw_path.partition(b"?")[0].rstrip(b"/")
 
     def address(self, path: bytes, query: bytes) -> httpx2.URL | None:
         """None for a path that would lead out of the upstream. SDKs differ on which side writes the `/v1`."""
@@ -46,6 +49,8 @@ class Upstream:
             base = b""
         elif path.startswith(b"/v1/"):
             base = base.removesuffix(b"/v1")
+        if self.url.query and b"api-version=" not in query:
+            query = b"&".join(filter(None, (query, self.url.query)))
         try:
             return self.url.copy_with(raw_path=base + path + (b"?" + query if query else b""))
         except (httpx2.InvalidURL, UnicodeDecodeError):
@@ -59,8 +64,23 @@ class Upstream:
             for name in vendor.address_variables
         }
 
+    def command(self, recorder: str, given: Sequence[str]) -> list[str]:
+        """Codex reads no variable for the address, so it is given the setting."""
+        at = next((at for at, word in enumerate(given[:3]) if _is_codex(word, given[:at])), None)
+        if at is None or OPENAI not in self.vendors:
+            return list(given)
+        address = self.variables(recorder)[OPENAI.address_variables[0]]
+        return [*given[: at + 1], "-c", f"openai_base_url={address}", *given[at + 1 :]]
+
     def environment(self, recorder: str, inherited: Mapping[str, str]) -> dict[str, str]:
         """For a command. Its proxy, if it has one, cannot reach the recorder."""
         unproxied = ",".join(filter(None, (inherited.get("no_proxy") or inherited.get("NO_PROXY"), "127.0.0.1")))
         unproxied = "*" if unproxied.startswith("*,") else unproxied
         return {**inherited, **self.variables(recorder), "NO_PROXY": unproxied, "no_proxy": unproxied}
+
+
+def _is_codex(word: str, before: Sequence[str]) -> bool:
+    """As the program itself, or as the package that npx is to run."""
+    if not before:
+        return PurePath(word).stem == "codex"
+    return PurePath(before[0]).stem in ("npx", "bunx") and f"{word}@".startswith("@openai/codex@")

@@ -1,4 +1,4 @@
-"""One HTTP request and its response, as a model call. Headers and the address's query go no further than here."""
+"""One HTTP request and its response, as a model call. The address's query and most headers go no further than here."""
 
 import re
 from collections import Counter
@@ -11,6 +11,7 @@ from importers.credentials import without_keys
 from importers.document import FileReport
 from importers.values import as_dict, as_time, dig, parsed
 from importers.wire import WIRES
+from importers.wire.client_options import kept_headers
 from importers.wire.detect import api_of_call, api_of_response, api_of_url, model_of_url, path_of
 from importers.wire.streams import assemble
 from importers.wire.streams.framing import unpacked
@@ -28,7 +29,7 @@ class HttpCall:
     response: Json
     status: int | None = None
     error: str | None = None
-    headers: Json = None  # of the request; read only to find keys that an error repeats
+    headers: Json = None  # of the request
     started_at: float | None = None
     seconds: float | None = None
     metadata: JsonObject = field(default_factory=dict)
@@ -60,6 +61,7 @@ class HttpCall:
             started_at=self.started_at or as_time(dig(response, "created") or dig(response, "created_at")),
             seconds=self.seconds,
             metadata=self.metadata,
+            headers=kept_headers(WIRES[api], self.headers, request),
             **fields,
         )
 

@@ -23,6 +23,9 @@ OUTPUT_KEYS = (
     *("response_data", "gen_ai.output.messages", "gcp.vertex.agent.llm_response", "gen_ai.output"),
 )
 _SETTINGS_KEYS = (SETTINGS, "invocation_params", "llm.invocation_parameters", "langfuse.observation.model.parameters")
+_LANGFUSE_SETTINGS_KEYS = (SETTINGS, "langfuse.observation.model.parameters")
+# Langfuse's wrapper logs all of these for every call, with these values for those that the call did not set.
+_LANGFUSE_DEFAULTS = {"temperature": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
 _TOOLS_KEYS = (TOOLS, "gen_ai.tool.definitions", "mlflow.chat.tools", "ai.prompt.tools", "gen_ai.request.tools")
 _UNSET: tuple[Json, ...] = (None, "", [], "[]", {}, "{}", float("inf"), "inf", "Infinity")
 # What a tracer writes for a stream or a raw response that it could not read.
@@ -133,6 +136,8 @@ def settings(span: Span) -> JsonObject:
     found = {key.removeprefix(prefix): value for key, value in span.attributes.items() if key.startswith(prefix)}
     for value in _values(span, *reversed(_SETTINGS_KEYS)):
         found |= as_dict(value)
+    if found.keys() >= _LANGFUSE_DEFAULTS.keys() and any(span.attributes.get(key) for key in _LANGFUSE_SETTINGS_KEYS):
+        found = {key: value for key, value in found.items() if value != _LANGFUSE_DEFAULTS.get(key)}
     return {key: value for key, value in found.items() if value not in _UNSET}
 
 

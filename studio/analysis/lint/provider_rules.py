@@ -8,6 +8,7 @@ from importers.values import as_dict, as_list, dig
 from importers.wire import WIRES
 from importers.wire.common import ToolRules
 from importers.wire.detect import api_of_tool
+from importers.wire.namespaces import own_name
 from storage.model import Api, Json, JsonObject, ToolSpec
 from studio.analysis.evidence.schemas import schema_problems
 from studio.analysis.lint.subject import Hit, Subject
@@ -79,7 +80,7 @@ def definition_problems(spec: ToolSpec, api: Api | None) -> list[str]:
         return []
     who, rules = (WIRES[api].TITLE, WIRES[api].TOOL_RULES) if api else ("A model's API", _ANY_API)
     problems = []
-    if not re.fullmatch(f"[a-zA-Z0-9{rules.name_punctuation}]{{1,{rules.name_chars}}}", spec.name):
+    if not re.fullmatch(f"[a-zA-Z0-9{rules.name_punctuation}]{{1,{rules.name_chars}}}", own_name(spec)):
         *marks, last = list(rules.name_punctuation)
         problems.append(
             f"{who} takes a name of 1 to {rules.name_chars} characters: letters, digits, {' '.join(marks)} and {last}."

@@ -1,6 +1,7 @@
 """Writes messages for Anthropic Messages."""
 
-from importers.values import as_dict, as_list, dig, parsed, without
+from importers.values import as_dict, as_list, as_text, dig, parsed, without
+from importers.wire.namespaces import own_name
 from storage.model import Json, JsonObject, Media, Part, Text, ToolCall, ToolResult
 from studio.providers.blocks import content_of, is_image, only, patched_content, result_content, with_text
 from studio.providers.draft import Draft, Turn
@@ -11,6 +12,8 @@ _MAX_CACHE_MARKERS = 4
 def native(raw: Json, exact: bool) -> Json:
     """The message as this API takes it, or None if it has to be written afresh."""
     role, content = dig(raw, "role"), dig(raw, "content")
+    if exact and role == "system" and content is None and raw.get("output_config"):
+        return raw
     known = role in ("user", "assistant") or (exact and role == "system")
     if not known or not isinstance(content, str | list):
         return None
@@ -46,8 +49,9 @@ def _blank(block: JsonObject) -> bool:
 def write(draft: Draft) -> list[Json]:
     messages: list[JsonObject] = []
     as_logged = False
+    toolsets = {call.id: call.namespace for turn, _, call in draft.each(ToolCall) if turn.raw and call.namespace}
     for turn in draft.turns:
-        message = turn.raw if turn.untouched else _written(turn) if turn.raw is None else _patched(turn)
+        message = turn.raw if turn.untouched else _written(turn, toolsets) if turn.raw is None else _patched(turn)
         follows_logged, as_logged = as_logged, draft.exact and turn.raw is not None
         # The API joins neighbours of one role too; servers that copy it want the results in one message.
         if messages and messages[-1]["role"] == message["role"] and not (as_logged and follows_logged):
@@ -56,29 +60,42 @@ def write(draft: Draft) -> list[Json]:
                 draft.changes.add("Joined neighbouring messages of one role, as the provider does.", turn.index)
         else:
             messages.append(message)
-    if draft.renamed:
-        messages = _with_references(messages, draft.renamed)
+    if draft.renamed or not all(tool.spec for tool in draft.tools):
+        gone = {tool.recorded.name for tool in draft.tools if tool.recorded and not tool.spec} - draft.renamed.keys()
+        messages = [m for m in _with_references(messages, draft.renamed, gone) if m.get("content") or len(m) > 2]
     return messages if draft.proven else _within_marker_limit(draft, messages)
 
 
-def _with_references(content: Json, names: dict[str, str]) -> Json:
-    """The results of a tool search name tools too."""
+def _with_references(content: Json, names: dict[str, str], gone: set[str]) -> Json:
+    """Search results and system messages point at tools by name, and only at ones that are offered."""
     if isinstance(content, list):
-        return [_with_references(block, names) for block in content]
+        return [_with_references(block, names, gone) for block in content if _referenced(block) not in gone]
     if dig(content, "type") == "tool_reference":
         return {key: names.get(v, v) if key.endswith("name") else v for key, v in content.items()}
     nested = [key for key in ("content", "tool_references", "tool") if key in as_dict(content)]
-    return content | {key: _with_references(content[key], names) for key in nested} if nested else content
+    return content | {key: _with_references(content[key], names, gone) for key in nested} if nested else content
+
+
+def _referenced(block: Json) -> str | None:
+    reference = as_dict(dig(block, "tool") or block)
+    return (
+        as_text(reference.get("tool_name") or reference.get("name"))
+        if reference.get("type") == "tool_reference"
+        else None
+    )
 
 
 def _within_marker_limit(draft: Draft, messages: list[Json]) -> list[Json]:
     """A message list can hold a cache marker from each of the requests that it grew through."""
     blocks = [*as_list(draft.body.get("system")), *as_list(draft.body.get("tools")), draft.body]
-    blocks += [block for message in messages for block in as_list(message["content"])]
+    blocks += [block for message in messages for block in as_list(message.get("content"))]
     if sum(bool(dig(block, "cache_control")) for block in blocks) <= _MAX_CACHE_MARKERS:
         return messages
     draft.changes.add(f"Left out the messages' cache markers, as a request may have {_MAX_CACHE_MARKERS}.")
-    return [m | {"content": [without(block, "cache_control") for block in _as_blocks(m)]} for m in messages]
+    return [
+        m | {"content": [without(block, "cache_control") for block in _as_blocks(m)]} if m.get("content") else m
+        for m in messages
+    ]
 
 
 def _as_blocks(message: JsonObject) -> list[Json]:
@@ -86,8 +103,13 @@ def _as_blocks(message: JsonObject) -> list[Json]:
     return content if isinstance(content, list) else [{"type": "text", "text": content}]
 
 
-def _written(turn: Turn) -> JsonObject:
-    return {"role": "assistant" if turn.role == "assistant" else "user", "content": list(map(_block, turn.kept))}
+def _written(turn: Turn, toolsets: dict[str, str]) -> JsonObject:
+    """`toolsets` has the toolset of each call to one, which its result names too."""
+    blocks = list(map(_block, turn.kept))
+    for block in blocks:
+        if toolset := toolsets.get(block.get("tool_use_id", "")):
+            block["toolset_name"] = toolset
+    return {"role": "assistant" if turn.role == "assistant" else "user", "content": blocks}
 
 
 def _block(part: Part) -> JsonObject:
@@ -111,10 +133,13 @@ def _patched(turn: Turn) -> JsonObject:
 
 def _patched_block(block: Json, old: Part, new: Part) -> Json:
     if isinstance(new, ToolCall):
-        return block | {"id": new.id, "name": new.name}
+        named = block | {"id": new.id, "name": own_name(new)}
+        return named | {"toolset_name": new.namespace} if new.namespace else without(named, "toolset_name")
     if isinstance(old, ToolResult) and isinstance(new, ToolResult):
         content = result_content(block.get("content"), old, new, "text")
         changed = {"content": content} if content != block.get("content") else {}
-        flag = {"is_error": new.is_error} if new.is_error != old.is_error else {}
+        flag: JsonObject = {"is_error": new.is_error} if new.is_error != old.is_error else {}
+        if flag and block.get("status"):  # the two cannot be sent together
+            flag = {"status": "failed" if new.is_error else "running" if new.running else "completed"}
         return block | {"tool_use_id": new.call_id} | changed | flag
     return with_text(block, new.text) if isinstance(new, Text) else block

@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from importers.values import as_dict, dig
-from storage.model import Json, JsonObject, Message, Reasoning, Text, ToolResult, ToolSpec, to_json
-from studio.providers.anthropic_messages import messages, settings
+from importers.values import as_count, as_dict, dig, without
+from importers.wire.anthropic_messages import declared_tools
+from storage.model import Json, JsonObject, Message, Reasoning, StudioError, Text, ToolResult, ToolSpec, to_json
+from studio.providers.anthropic_messages import headers, messages, settings, tools
 from studio.providers.base import Provider
 from studio.providers.draft import Draft
-from studio.providers.models import SAMPLING
 from studio.providers.recorded_settings import RecordedSettings
 from studio.providers.vendors import ANTHROPIC
 
-# The last version of the API that takes a temperature.
-_SAMPLING_VERSION = "2023-06-01"
 _SIGNED_FIELDS = ("system", "tools", "messages")
 
 
@@ -33,14 +31,15 @@ class AnthropicMessages(Provider):
     has_error_flag = True
     takes_blank_text = False
     takes_any_arguments = False
+    takes_signatures = False
 
     def client(self, **options: Any) -> Any:
         import anthropic
 
         return anthropic.Anthropic(**options, open_telemetry=False)
 
-    def headers(self, request: JsonObject) -> dict[str, str]:
-        return {} if request.keys().isdisjoint(SAMPLING) else {"anthropic-version": _SAMPLING_VERSION}
+    def fit_headers(self, draft: Draft, requests: Sequence[JsonObject]) -> None:
+        headers.fit(draft, requests)
 
     def limit_key(self, request: JsonObject) -> str:
         return "max_tokens"
@@ -49,19 +48,32 @@ class AnthropicMessages(Provider):
         return settings.translated(recorded)
 
     def remove_side_effects(self, draft: Draft, host: str) -> None:
-        """It keeps a call only in a thread, and planning leaves that out."""
+        draft.drop("billing_policy", "a replay is billed to the key that sends it.")
+        draft.drop("fallback_credit_token", "it can be redeemed only once.")
 
     def fit_settings(self, draft: Draft) -> None:
         settings.fit(draft)
 
-    def takes_definition(self, spec: ToolSpec) -> bool:
+    def needs_stream(self, draft: Draft) -> bool:
+        limit = as_count(draft.body.get("max_tokens")) or 0
+        return any(limit > model.max_unstreamed for model in draft.models)
+
+    def takes_definition(self, draft: Draft, spec: ToolSpec) -> bool:
         return "input_schema" in as_dict(spec.raw)
+
+    def write_tools(self, draft: Draft) -> None:
+        tools.write(draft)
 
     def takes_files_in(self, result: ToolResult) -> bool:
         return not result.is_error
 
-    def native(self, raw: Json, exact: bool) -> Json:
-        return messages.native(raw, exact)
+    def native(self, draft: Draft, raw: Json) -> Json:
+        if dig(raw, "role") == "system" and not draft.same_model:
+            if not all(model.system_messages for model in draft.models):
+                return None
+            if "output_config" in raw and not all(model.effort_per_turn for model in draft.models):
+                raw = without(raw, "output_config")
+        return messages.native(raw, draft.exact)
 
     def arrange(self, draft: Draft) -> None:
         """The system prompt stands outside the history, and a later system message can only follow the user's."""
@@ -70,7 +82,11 @@ class AnthropicMessages(Provider):
             draft.system = "\n".join(filter(None, [draft.system, *texts]))
         for earlier, turn in pairwise(draft.turns):
             if turn.role == "system" and (turn.raw is None or earlier.role == "assistant"):
-                turn.role, turn.raw = "user", turn.raw and {**turn.raw, "role": "user"}
+                if declared_tools(turn.raw):
+                    raise StudioError(
+                        f"Message {turn.index} declares tools, and must follow the user's. Undo that edit."
+                    )
+                turn.role, turn.raw, turn.parts = "user", None, [text for _, text in turn.each(Text)]
                 draft.changes.add("Sent a system message from within the conversation as a user message.", turn.index)
 
     def needs_user_turn(self, draft: Draft) -> bool:

@@ -15,6 +15,7 @@ _KEYS = {
     "assistant": ("role", "content", "name", "tool_calls", "function_call", "refusal", "audio", *REASONING_KEYS),
     "tool": ("role", "content", "name", "tool_call_id"),
 }
+_CALL_KEYS = ("id", "type", "function", "custom", "extra_content")
 _USER_BLOCKS = ("text", "image_url", "input_audio", "file")
 
 
@@ -34,7 +35,7 @@ def native(raw: Json, exact: bool) -> Json:
     ) or not all(map(_well_formed, calls)):
         return None
     if calls and not exact:
-        raw = {**raw, "tool_calls": [only(call, ("id", "type", "function", "custom")) for call in calls]}
+        raw = {**raw, "tool_calls": [only(call, _CALL_KEYS) for call in calls]}
     raw = without(raw, "is_error") if exact else only(raw, _KEYS[role])
     return without(raw, "tool_calls") if raw.get("tool_calls") == [] else raw
 
@@ -74,6 +75,7 @@ def _written(turn: Turn) -> Iterator[JsonObject]:
     content = content_of(turn.kept, _block)
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        | _signed(call)
         for _, call in turn.each(ToolCall)
     ]
     if calls:
@@ -109,7 +111,13 @@ def _patched_block(block: Json, old: Part, new: Part) -> Json:
 def _patched_call(call: JsonObject, old: Part, new: Part | None) -> JsonObject:
     assert isinstance(old, ToolCall) and isinstance(new, ToolCall)
     key = "custom" if old.freeform else "function"
+    if new.signature != old.signature:
+        call = without(call, "extra_content") | _signed(new)
     return call | _changed(id=(old.id, new.id)) | {key: as_dict(call[key]) | _changed(name=(old.name, new.name))}
+
+
+def _signed(call: ToolCall) -> JsonObject:
+    return {"extra_content": {"google": {"thought_signature": call.signature}}} if call.signature else {}
 
 
 def _changed(**fields: tuple[str, str]) -> JsonObject:

@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
-from importers.values import as_dict, as_name, without
-from storage.model import Json, JsonObject, Message, Reasoning, ToolResult, ToolSpec
+from importers.values import as_dict, as_list, as_name, dig, without
+from storage.model import Json, JsonObject, Message, Reasoning, ToolCall, ToolResult, ToolSpec
 from studio.providers import openai_settings
 from studio.providers.base import Provider
+from studio.providers.definitions import Definitions
 from studio.providers.draft import Draft, Turn
 from studio.providers.models import profile
 from studio.providers.openai_chat import messages
 from studio.providers.recorded_settings import RecordedSettings
 from studio.providers.vendors import OPENAI
 
+_UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for a call that its model did not make
 _OTHER_SERVERS_FIELDS = (
     "reasoning",
     "thinking",
@@ -39,14 +43,18 @@ class OpenAIChat(Provider):
     has_error_flag = False
     takes_blank_text = True
     takes_any_arguments = True
+    takes_signatures = True
 
     def client(self, **options: Any) -> Any:
         import openai
 
         return openai.OpenAI(**options)
 
-    def headers(self, request: JsonObject) -> dict[str, str]:
-        return {}
+    def fit_headers(self, draft: Draft, requests: Sequence[JsonObject]) -> None:
+        if not draft.exact:
+            for name in list(draft.headers):
+                del draft.headers[name]
+                draft.changes.add(f"Left out the header '{name}', which was meant for another model.")
 
     def limit_key(self, request: JsonObject) -> str:
         # Servers that copy the API often know only the older name.
@@ -77,7 +85,7 @@ class OpenAIChat(Provider):
         if draft.is_for(OPENAI) and not draft.proven:
             for key in _OTHER_SERVERS_FIELDS:
                 draft.drop(key, "only other servers take it.")
-        openai_settings.fit_reasoning(draft, "reasoning_effort")
+        openai_settings.fit_reasoning(draft, "reasoning_effort", "verbosity")
         effort = body.get("reasoning_effort")
         if draft.offered and any(m.reasons(effort) and not m.reasons_with_chat_tools for m in draft.models):
             text = "Set 'reasoning_effort' to none, as this model cannot reason and call tools here. Responses can."
@@ -91,15 +99,29 @@ class OpenAIChat(Provider):
                 text = "Sent 'max_tokens' as 'max_completion_tokens', as this model requires."
                 draft.changes.add(text, setting="max_tokens")
 
-    def takes_definition(self, spec: ToolSpec) -> bool:
+    def needs_stream(self, draft: Draft) -> bool:
+        return False
+
+    def takes_definition(self, draft: Draft, spec: ToolSpec) -> bool:
         raw = as_dict(spec.raw)
-        return raw.get("type") == "function" and "function" in raw
+        if spec.kind == "freeform":
+            return all(model.freeform_tools for model in draft.models)
+        return bool(draft.body.get("functions")) or (raw.get("type") == "function" and "function" in raw)
+
+    def write_tools(self, draft: Draft) -> None:
+        definitions = Definitions(draft)
+        key = "functions" if draft.body.get("functions") else "tools"
+        new = [entry["function"] if key == "functions" else entry for entry in definitions.new_entries()]
+        definitions.put([*filter(None, map(definitions.rewritten, as_list(draft.body.get(key)))), *new], key)
 
     def takes_files_in(self, result: ToolResult) -> bool:
         return False
 
-    def native(self, raw: Json, exact: bool) -> Json:
-        return messages.native(raw, exact)
+    def native(self, draft: Draft, raw: Json) -> Json:
+        has_freeform = any(dig(call, "type") == "custom" for call in as_list(dig(raw, "tool_calls")))
+        if has_freeform and not all(model.freeform_tools for model in draft.models):
+            return None
+        return messages.native(raw, draft.exact)
 
     def arrange(self, draft: Draft) -> None:
         """Other APIs write one reply as several items, and this one as one message."""
@@ -115,6 +137,7 @@ class OpenAIChat(Provider):
         return not draft.turns and not draft.system
 
     def write(self, draft: Draft) -> list[Json]:
+        _sign_calls(draft)
         return messages.write(draft)
 
     def holds_reasoning(self, message: Message) -> bool:
@@ -135,3 +158,16 @@ class OpenAIChat(Provider):
             if keys := [key for key in messages.REASONING_KEYS if key in raw and key not in as_parts]:
                 turn.raw = without(raw, *keys)
                 draft.changes.add(f"Left out the recorded reasoning: {reason}", turn.index)
+
+
+def _sign_calls(draft: Draft) -> None:
+    """Gemini 3 wants a signature on the first call of each reply since the user last spoke."""
+    if not profile(as_name(draft.body.get("model"))).signs_calls:
+        return
+    for turn in takewhile(lambda turn: turn.role != "user", reversed(draft.turns)):
+        place, call = next(turn.each(ToolCall), (0, None))
+        # A gateway carries the signature in a field of its own.
+        accepted = (draft.proven and turn.untouched) or dig(turn.raw, "reasoning_details")
+        if call and not call.signature and not accepted:
+            turn.parts[place] = replace(call, signature=_UNSIGNED)
+            draft.changes.add("Marked calls as having no thought signature, which this model requires.", turn.index)

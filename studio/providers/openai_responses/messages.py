@@ -1,13 +1,15 @@
 """Writes input items for OpenAI Responses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 
-from importers.values import as_dict, as_list, dig, without
-from storage.model import Json, JsonObject, Media, Part, Text, ToolCall, ToolResult
+from importers.values import as_dict, as_list, dig, parsed, without
+from importers.wire.namespaces import own_name
+from storage.model import Json, JsonObject, Media, Part, Text, ToolCall, ToolResult, ToolSpec
 from studio.providers.blocks import address, content_of, is_image, patched_content, result_content, with_text
 from studio.providers.draft import Draft, Turn
 
+_RUN_BY_THE_CLIENT = ("function", "custom", "namespace")
 _INPUT_BLOCKS = ("input_text", "input_image", "input_file", "input_audio")
 
 
@@ -40,13 +42,33 @@ def native(raw: Json, exact: bool) -> Json:
 def write(draft: Draft) -> list[Json]:
     items: list[Json] = []
     call_types: dict[str, str] = {}
+    offered = {spec.name: spec for spec in draft.offered}
     for turn in draft.turns:
         if turn.raw is None:
-            items += _written(turn, call_types)
-        else:
-            items.append(turn.raw if turn.untouched else _patched(turn))
-            call_types.update({call.id: turn.raw["type"] for _, call in turn.each(ToolCall)})
+            items += _written(turn, call_types, offered)
+            continue
+        item = turn.raw if turn.untouched else _patched(turn)
+        for _, call in turn.each(ToolCall):
+            call_types[call.id] = item["type"]
+            item = _addressed(draft, turn, item, offered.get(call.name))
+        items.append(item)
     return items
+
+
+def _addressed(draft: Draft, turn: Turn, call: JsonObject, tool: ToolSpec | None) -> JsonObject:
+    """A call names the namespace that its tool is offered in."""
+    if tool is None or "name" not in call or (turn.untouched and (tool.raw is not None or "namespace" not in call)):
+        return call
+    call = call | {"name": own_name(tool)}
+    if tool.namespace:
+        return call | {"namespace": tool.namespace}
+    if not call.get("namespace"):
+        return call
+    # A function that is loaded on its own is in a namespace of its own name.
+    if tool.raw is not None and turn.raw["namespace"] == turn.raw["name"] == tool.raw.get("name"):
+        return call | {"namespace": call["name"]}
+    draft.changes.add("Left out the namespace of calls whose tool is offered outside it.", turn.index)
+    return without(call, "namespace")
 
 
 def _block(part: Text | Media) -> JsonObject:
@@ -57,7 +79,7 @@ def _block(part: Text | Media) -> JsonObject:
     return {"type": "input_file", "filename": "document.pdf", "file_data": address(part)}
 
 
-def _written(turn: Turn, call_types: dict[str, str]) -> Iterator[JsonObject]:
+def _written(turn: Turn, call_types: dict[str, str], offered: Mapping[str, ToolSpec]) -> Iterator[JsonObject]:
     for kind, group in groupby(turn.kept, lambda part: Text if isinstance(part, Media) else type(part)):
         parts = list(group)
         if kind is Text and turn.role == "assistant":
@@ -68,7 +90,16 @@ def _written(turn: Turn, call_types: dict[str, str]) -> Iterator[JsonObject]:
             yield {"role": "user" if turn.role == "tool" else turn.role, "content": content_of(parts, _block)}
         for part in parts:
             if isinstance(part, ToolCall):
-                yield {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments}
+                tool = offered.get(part.name) or ToolSpec(part.name)
+                call = {
+                    "type": "function_call",
+                    "call_id": part.id,
+                    "name": own_name(tool),
+                    "arguments": part.arguments,
+                }
+                yield call | ({"namespace": tool.namespace} if tool.namespace else {})
+            elif isinstance(part, ToolResult) and call_types.get(part.call_id) == "tool_search_call":
+                yield _search_output(part)
             elif isinstance(part, ToolResult):
                 yield {
                     "type": f"{call_types.get(part.call_id, 'function_call')}_output",
@@ -77,13 +108,33 @@ def _written(turn: Turn, call_types: dict[str, str]) -> Iterator[JsonObject]:
                 }
 
 
+def _search_output(result: ToolResult) -> JsonObject:
+    """Only a list of definitions loads tools, and none may be one that the provider would run."""
+    if not isinstance(entries := parsed(result.text), list):
+        return {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
+    tools = [entry for entry in entries if dig(entry, "type") in _RUN_BY_THE_CLIENT]
+    return {
+        "type": "tool_search_output",
+        "call_id": result.call_id,
+        "execution": "client",
+        "status": "completed",
+        "tools": tools,
+    }
+
+
 def _patched(turn: Turn) -> Json:
     raw = turn.raw
     match turn.recorded[0], turn.parts[0]:
         case _, Text(text) if isinstance(raw, str):
             return text
         case ToolCall() as old, ToolCall() as call:
-            return raw | {"call_id": call.id} | ({"name": call.name} if call.name != old.name else {})
+            return (
+                raw
+                | {"call_id": call.id}
+                | ({"name": own_name(call)} if call.name != old.name and "name" in raw else {})
+            )
+        case ToolResult(), ToolResult() as new if raw["type"] == "tool_search_output":
+            return raw | {"call_id": new.call_id}
         case ToolResult() as old, ToolResult() as new:
             output = result_content(raw.get("output"), old, new, "input_text")
             return raw | {"call_id": new.call_id, "output": output} | ({"name": new.name} if old.name else {})

@@ -4,16 +4,18 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from importers.values import as_dict, dig, without
+from importers.values import as_dict, as_list, dig, without
+from importers.wire.openai_responses import LITE_HEADER, TOOL_SEARCH
 from storage.model import Json, JsonObject, Message, Reasoning, StudioError, ToolCall, ToolResult, ToolSpec, Unknown
 from studio.providers import openai_settings
 from studio.providers.base import Provider
 from studio.providers.draft import Draft
-from studio.providers.openai_responses import messages
+from studio.providers.openai_responses import messages, tools
 from studio.providers.recorded_settings import RecordedSettings
 from studio.providers.vendors import OPENAI
 
 _MIN_OUTPUT_TOKENS = 16
+_ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
 
 class OpenAIResponses(Provider):
@@ -30,14 +32,17 @@ class OpenAIResponses(Provider):
     has_error_flag = False
     takes_blank_text = True
     takes_any_arguments = True
+    takes_signatures = False
 
     def client(self, **options: Any) -> Any:
         import openai
 
         return openai.OpenAI(**options)
 
-    def headers(self, request: JsonObject) -> dict[str, str]:
-        return {}
+    def fit_headers(self, draft: Draft, requests: Sequence[JsonObject]) -> None:
+        if LITE_HEADER in draft.headers and not draft.same_model and any(r.get("tools") for r in requests):
+            del draft.headers[LITE_HEADER]
+            draft.changes.add(f"Left out the header '{LITE_HEADER}', as the tools are no longer in the input.")
 
     def limit_key(self, request: JsonObject) -> str:
         return "max_output_tokens"
@@ -65,20 +70,30 @@ class OpenAIResponses(Provider):
 
     def fit_settings(self, draft: Draft) -> None:
         openai_settings.fit_reasoning(draft, "reasoning")
+        if not openai_settings.all_may_reason(draft) and not draft.proven:
+            _without_reasoning_options(draft)
         openai_settings.fit_sampling(draft, dig(draft.body, "reasoning", "effort"))
         if isinstance(limit := draft.body.get("max_output_tokens"), int) and limit < _MIN_OUTPUT_TOKENS:
             text = f"Raised 'max_output_tokens' to {_MIN_OUTPUT_TOKENS}, the least that this API takes."
             draft.force("max_output_tokens", _MIN_OUTPUT_TOKENS, text)
 
-    def takes_definition(self, spec: ToolSpec) -> bool:
-        raw = as_dict(spec.raw)
-        return raw.get("type") == "function" and "name" in raw
+    def needs_stream(self, draft: Draft) -> bool:
+        return False
+
+    def takes_definition(self, draft: Draft, spec: ToolSpec) -> bool:
+        kind = dig(spec.raw, "type")
+        return _models_take(draft, kind) and (
+            kind in ("custom", TOOL_SEARCH) or (kind == "function" and "name" in spec.raw)
+        )
+
+    def write_tools(self, draft: Draft) -> None:
+        tools.write(draft)
 
     def takes_files_in(self, result: ToolResult) -> bool:
         return True
 
-    def native(self, raw: Json, exact: bool) -> Json:
-        return messages.native(raw, exact)
+    def native(self, draft: Draft, raw: Json) -> Json:
+        return messages.native(raw, draft.exact) if _models_take(draft, dig(raw, "type")) else None
 
     def arrange(self, draft: Draft) -> None:
         """Calls go last, so that no message stands between a call and its result."""
@@ -101,6 +116,28 @@ class OpenAIResponses(Provider):
     def drop_reasoning(self, draft: Draft, reason: str | None) -> None:
         if draft.drop_reasoning(lambda position, part: reason or _why_refused(draft, position)):
             _drop_item_ids(draft)
+
+
+def _models_take(draft: Draft, kind: Json) -> bool:
+    """Whether they know this type of tool or item. The recorded model knows all that it was sent."""
+    if draft.same_model:
+        return True
+    match kind:
+        case "tool_search" | "tool_search_call" | "tool_search_output" | "additional_tools":
+            return all(model.tool_search for model in draft.models)
+        case "custom" | "custom_tool_call" | "custom_tool_call_output":
+            return all(model.freeform_tools for model in draft.models)
+        case "configuration_update":
+            return all(model.effort_per_turn for model in draft.models)
+    return True
+
+
+def _without_reasoning_options(draft: Draft) -> None:
+    if _ENCRYPTED_REASONING in (included := as_list(draft.body.get("include"))):
+        others = [name for name in included if name != _ENCRYPTED_REASONING]
+        draft.force("include", others, f"Left '{_ENCRYPTED_REASONING}' out of 'include': this model does not reason.")
+    if dig(draft.body, "text", "verbosity") not in (None, "medium"):
+        draft.force_within("text", "verbosity", None, "Left out 'text.verbosity': this model refuses it.")
 
 
 def _why_refused(draft: Draft, position: int) -> str | None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import takewhile
 
+from importers import wire
 from importers.values import as_list
 from storage.model import Json, StudioError, Text, ToolCall, ToolResult, ToolSpec
 from studio.analysis.evidence.schemas import argument_problems
@@ -24,8 +25,16 @@ def apply_to_history(draft: Draft, edits: Edits) -> None:
     turns = {turn.index: turn for turn in draft.turns}
     if missing := sorted({*edits.messages, *(place.message for place in edits.results)} - turns.keys()):
         raise StudioError(f"Message {missing[0]} is not in what this decision saw. Remove that edit.")
+    declaring = {turn.index for turn in draft.turns if wire.WIRES[draft.api].declared_tools(turn.raw)}
+    rewritten = {
+        index for index in edits.messages if edits.messages[index] is not None and not any(turns[index].each(Text))
+    }
+    if refused := declaring & {*rewritten, *(place.message for place in edits.results)}:
+        raise StudioError(f"Message {refused.pop()} holds tool definitions. Edit them under 'tools'.")
     answers = paired(draft.turns)
-    tools = {answer: call.part.name for call, answer in answers.items() if isinstance(call.part, ToolCall)}
+    tools = {
+        slot: call.part.name for call, slots in answers.items() if isinstance(call.part, ToolCall) for slot in slots
+    }
     for place, edit in edits.results.items():
         found = list(turns[place.message].each(ToolResult))[place.nth : place.nth + 1]
         if not found:
@@ -33,7 +42,7 @@ def apply_to_history(draft: Draft, edits: Edits) -> None:
         position, result = found[0]
         text, is_error = edit.applied(result.text, result.is_error)
         turns[place.message].parts[position] = replace(result, text=text, is_error=is_error)
-    results = list(draft.each(ToolResult))
+    results = [found for found in draft.each(ToolResult) if found[0].index not in declaring]
     pruned = 0 if edits.keep_results is None else len(results) - edits.keep_results
     for number, (turn, position, result) in enumerate(results):
         if number >= pruned:
@@ -48,10 +57,10 @@ def apply_to_history(draft: Draft, edits: Edits) -> None:
         _remove(draft, removed, answers)
 
 
-def _remove(draft: Draft, removed: set[Turn], answers: dict[Slot, Slot | None]) -> None:
-    for call, answer in answers.items():
-        if answer and call.turn in removed:
-            answer.put(None)
+def _remove(draft: Draft, removed: set[Turn], answers: dict[Slot, list[Slot]]) -> None:
+    for call, slots in answers.items():
+        for slot in slots if call.turn in removed else ():
+            slot.put(None)
     draft.turns = [turn for turn in draft.turns if turn not in removed]
 
 

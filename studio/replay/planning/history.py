@@ -1,34 +1,60 @@
 """Fits what the messages hold to the target API."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from importers import wire
-from importers.values import as_dict, parsed
-from storage.model import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult, Unknown, to_json
+from importers.values import as_dict, parsed, without
+from importers.wire.namespaces import with_calls_named
+from storage.model import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult, ToolSpec, Unknown, to_json
 from studio.providers.base import Provider
 from studio.providers.blocks import is_portable
-from studio.providers.changes import Changes
 from studio.providers.draft import Draft, Turn
 
 CONTINUE = "Continue."
 
 
-def turn_for(provider: Provider, message: Message, index: int | None, exact: bool, changes: Changes) -> Turn:
+def turn_for(
+    draft: Draft, provider: Provider, offered: Mapping[str, ToolSpec], message: Message, index: int | None
+) -> Turn:
     """The message in its recorded form if the API takes that, and otherwise as bare parts."""
-    api = provider.api
-    raw = provider.native(message.raw, exact) if message.api == api else None
+    api, changes = provider.api, draft.changes
+    raw = provider.native(draft, message.raw) if message.api == api else None
     if raw is None:
-        turn = Turn(message.role, list(message.parts), index)
-        if message.api == api:
-            changes.add("Rewrote messages that the log has in a form that this API refuses.", turn.index)
+        turn = Turn(message.role, list(with_calls_named(message, offered).parts), index)
+        if wire.WIRES[message.api].declared_tools(message.raw):
+            turn.parts = _without_definitions(message) or [None]
+            changes.add("Offered the tools that messages declare with the others, from the start.", index)
+        elif message.api == api:
+            changes.add("Rewrote messages that the log has in a form that this API or model refuses.", index)
         return turn
-    turn = Turn.of(message if raw == message.raw else wire.decode(api, raw), index)
+    turn = Turn.of(with_calls_named(message if raw == message.raw else wire.decode(api, raw), offered), index)
     gone = [key for key, value in as_dict(message.raw).items() if key not in raw and value]
     for key in gone:
-        changes.add(f"Left out the field '{key}', which this API does not take.", turn.index)
+        changes.add(f"Left out the field '{key}', which this API or model does not take.", turn.index)
     if raw != message.raw and not gone:
         changes.add("Left out fields that are empty or that only the client uses.", turn.index)
     return turn
+
+
+def _without_definitions(message: Message) -> list[Part | None]:
+    """A search result keeps only the names, so that an edited tool is not shown in two versions."""
+    api = wire.WIRES[message.api]
+    names = ", ".join(spec.name for spec in api.tools({api.HISTORY: [message.raw]}))
+    parts = [part for part in message.parts if not isinstance(part, Unknown)]
+    return [
+        replace(part, text=f"Loaded these tools: {names}") if isinstance(part, ToolResult) else part for part in parts
+    ]
+
+
+def drop_signatures(draft: Draft, provider: Provider) -> None:
+    if provider.takes_signatures and draft.same_model:
+        return
+    why = "they belong to another model." if provider.takes_signatures else "this API has no place for them."
+    for turn, place, call in draft.each(ToolCall):
+        if call.signature:
+            turn.parts[place] = replace(call, signature="")
+            draft.changes.add(f"Left out the thought signatures of calls: {why}", turn.index)
 
 
 def fit_parts(draft: Draft, provider: Provider) -> None:
@@ -51,10 +77,15 @@ def fit_parts(draft: Draft, provider: Provider) -> None:
             draft.changes.add("This API has no error flag, so a failed result shows only in its text.", turn.index)
     draft.turns = []
     for turn in turns:
-        if turn.kept or (turn.untouched and provider.takes_blank_text):
+        if turn.kept or (turn.untouched and (provider.takes_blank_text or _is_setting(turn))):
             draft.turns.append(turn)
         elif not turn.parts:
             draft.changes.add("Left out empty messages.", turn.index)
+
+
+def _is_setting(turn: Turn) -> bool:
+    """A system message can have no content, and only change a setting."""
+    return turn.role == "system" and bool(without(as_dict(turn.raw), "role", "content"))
 
 
 def _portable(draft: Draft, provider: Provider, turn: Turn, part: Part) -> Part | None:

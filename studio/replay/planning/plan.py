@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from importers import wire
 from importers.credentials import MASK
 from importers.values import as_list, as_name, without
+from importers.wire.namespaces import with_calls_named
 from storage.gaps import Gap
-from storage.model import Api, Decision, Json, JsonObject, StudioError, ToolResult, ToolSpec, to_json
+from storage.model import Api, Decision, Json, JsonObject, StudioError, ToolResult, to_json
 from studio.analysis.run import Run
 from studio.providers.base import Provider
 from studio.providers.blocks import with_text
@@ -35,6 +36,7 @@ class Plan:
     # The name that each arm sends, by recorded name, for tools that go by another.
     control_names: Mapping[str, str] = field(default_factory=dict)
     edited_names: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)  # to send with either request
 
 
 @dataclass(frozen=True)
@@ -80,14 +82,16 @@ def preview(run: Run, decision: Decision, edits: Edits, endpoint: Endpoint, *, p
         arms = planner.arms(reason)
     unset = set().union(*(arm.draft.unset for arm in arms))
     control, *edited = [_encodable(without(arm.request, *unset), planner.changes) for arm in arms]
+    planner.provider.fit_headers(arms[0].draft, [control, *edited])
     return Plan(
         endpoint.api,
         control,
         edited[0] if edited else None,
         list(planner.changes),
         endpoint,
-        arms[0].draft.renamed,
-        arms[-1].draft.renamed,
+        tools.sent_names(arms[0].draft, arms[0].request),
+        tools.sent_names(arms[-1].draft, arms[-1].request),
+        arms[0].draft.headers,
     )
 
 
@@ -139,6 +143,8 @@ class _Planner:
         add = self.changes.add
         if self.api != self.decision.api:
             add(f"Translated from {wire.WIRES[self.decision.api].TITLE} to {wire.WIRES[self.api].TITLE}.")
+            if headers := self.run.headers(self.decision):
+                add(f"Left out headers that this API does not have: {', '.join(headers)}.")
         if self.model != self.recorded_model:
             logged = f"has {self.recorded_model}" if self.recorded_model else "names no model"
             add(f"Sent to {self.model}; the log {logged}.")
@@ -161,47 +167,44 @@ class _Planner:
         settings.remove_side_effects(draft, self.provider, self.endpoint.host, self.provider_tools)
         tools.rename_calls(draft, merged)
         settings.follow_tools(draft)
+        settings.fit_output_limit(draft)
         self.provider.fit_settings(draft)
+        settings.fit_streaming(draft, self.provider)
         for key, value in chosen.items():
             if draft.body.get(key) != value:
                 reasons = [str(change) for change in self.changes if change.setting == key]
                 raise StudioError(" ".join([f"The setting '{key}' cannot be sent as edited. Undo it.", *reasons]))
-        tools.write(draft)
+        tools.check_count(draft)
+        self.provider.write_tools(draft)
         return _Arm(draft, _finished(draft, self.provider, reasoning_lost))
 
     def _start(self) -> Draft:
-        decision, api, provider = self.decision, self.api, self.provider
-        same = api == decision.api
-        body = dict(decision.request) if same else settings.translated(decision.request, provider, self.changes)
+        decision, provider = self.decision, self.provider
+        body = settings.without_client_options(decision.request, decision.api, self.changes)
+        if self.api != decision.api:
+            body = settings.translated(body, provider, self.changes)
         if self.model:
             body = body | {"model": self.model} if "model" in body else {"model": self.model} | body
-        legacy = self.exact and bool(body.get("functions"))
-        if not legacy and body.pop("functions", None):
+        if not (self.exact and body.get("functions")) and body.pop("functions", None):
             body.pop("function_call", None)
             self.changes.add("Sent 'functions' as 'tools'.")
-
-        def own(spec: ToolSpec) -> ToolSpec:
-            in_own_shape = legacy or spec.kind != "function" or provider.takes_definition(spec)
-            as_is = same and in_own_shape and not self.setup.tools_supplied
-            return spec if as_is else replace(spec, raw=None)
-
-        offered = [Tool(spec, spec) for spec in map(own, self.setup.tools)]
-        turns = [
-            history.turn_for(provider, m, index, self.exact, self.changes) for index, m in self.run.context(decision)
-        ]
-        return Draft(
-            api,
+        draft = Draft(
+            self.api,
             decision.api,
             body,
             self.setup.system,
-            offered,
-            turns,
             self.changes,
             self.exact,
             tuple(map(profile, self.models)),
+            self.same_model,
             self.proven,
-            frozenset(key for key, value in self.edits.settings.items() if value is not None),
+            edited_settings=frozenset(key for key, value in self.edits.settings.items() if value is not None),
+            headers=dict(self.run.headers(decision)) if self.api == decision.api else {},
         )
+        context, offered = self.run.context(decision), self.setup.by_name
+        draft.turns = [history.turn_for(draft, provider, offered, message, index) for index, message in context]
+        draft.tools = tools.recorded(draft, provider, self.setup.tools)
+        return draft
 
     def reasoning_lost(self, arms: list[_Arm]) -> str | None:
         """Why neither arm may keep the recorded reasoning, if there is such a reason."""
@@ -216,6 +219,7 @@ class _Planner:
 
 def _finished(draft: Draft, provider: Provider, reasoning_lost: str | None = None) -> JsonObject:
     provider.drop_reasoning(draft, reasoning_lost)
+    history.drop_signatures(draft, provider)
     history.fit_parts(draft, provider)
     provider.arrange(draft)
     pairing.repair(draft, provider)
@@ -264,17 +268,19 @@ def continued(
 ) -> JsonObject:
     """The next request: `request`, the model's reply to it, the results of its calls, then what the user says."""
     body, sent = wire.split_request(api, request)
-    provider, changes = provider_for(api), Changes()
-    turns = [Turn.of(wire.decode(api, raw)) for raw in sent]
-    turns += [history.turn_for(provider, wire.decode(api, raw), None, False, changes) for raw in reply_messages]
+    provider, changes, dialect = provider_for(api), Changes(), wire.WIRES[api]
+    offered = {spec.name: spec for spec in dialect.tools(request)}
+    model = profile(as_name(body.get("model")))
+    # A reply is not yet in the form of a request, so it is not exact.
+    draft = Draft(api, api, dict(body), dialect.system(body), changes, False, (model,), same_model=True, proven=False)
+    draft.tools = [Tool(spec, spec) for spec in offered.values()]
+    draft.turns = [Turn.of(with_calls_named(wire.decode(api, raw), offered)) for raw in sent]
+    draft.turns += [history.turn_for(draft, provider, offered, wire.decode(api, raw), None) for raw in reply_messages]
     if results:
-        turns.append(Turn("tool", list(results)))
-    turns += said
-    draft = Draft(api, api, dict(body), wire.WIRES[api].system(body), [], turns, changes, exact=True)
-    offered = wire.WIRES[api].tools(body)
-    draft.tools = [Tool(spec, spec) for spec in offered]
+        draft.turns.append(Turn("tool", list(results)))
+    draft.turns += said
     tools.rename_calls(draft, {})
-    draft.proven = True  # the server has taken this request, and wrote this reply
+    draft.exact = draft.proven = True  # the server has taken this request, and wrote this reply
     if (choice := read_choice(body.get("tool_choice"))) and choice.tool:
         # A named tool is forced for one call; kept, it would be called for ever.
         del draft.body["tool_choice"]

@@ -1,11 +1,13 @@
 """A request's settings: carried to another API, and kept free of side effects."""
 
-from importers.values import as_list, dig
-from storage.model import Json, JsonObject, StudioError, Unknown
+from importers import wire
+from importers.values import as_count
+from importers.wire import client_options
+from storage.model import Api, Json, JsonObject, StudioError, Unknown
 from studio.providers.base import Provider
 from studio.providers.changes import Changes
 from studio.providers.draft import Draft
-from studio.providers.recorded_settings import RecordedSettings, read_choice
+from studio.providers.recorded_settings import OUTPUT_LIMITS, RecordedSettings, read_choice
 
 # Whichever API they come from: gateways pass one provider's fields on to another.
 _ACTS_ON_THE_WORLD = ("mcp_servers", "container", "web_search_options", "plugins", "search_parameters")
@@ -18,6 +20,17 @@ def translated(request: JsonObject, provider: Provider, changes: Changes) -> Jso
     body = provider.translate_settings(recorded)
     recorded.list_the_rest()
     return {key: value for key, value in body.items() if value is not None}
+
+
+def without_client_options(logged: JsonObject, api: Api, changes: Changes) -> JsonObject:
+    body, options = client_options.separated(wire.WIRES[api], logged)
+    if body.keys() - logged.keys() or any(body[key] is not logged[key] for key in body):
+        changes.add("Sent the fields of 'extra_body' in the body, as the SDK does.")
+    if others := [key for key in options if key != "extra_body"]:
+        changes.add(
+            f"Left out of the body what the log has beside it, for the client or a header: {', '.join(others)}."
+        )
+    return dict(body)
 
 
 def follow_tools(draft: Draft) -> None:
@@ -46,15 +59,29 @@ def remove_side_effects(draft: Draft, provider: Provider, host: str, provider_to
     for key in () if provider_tools else _ACTS_ON_THE_WORLD:
         draft.drop(key, "a replay must not act on the world.")
     for turn, place, item in draft.each(Unknown):
-        hosted_tools = [t for t in as_list(dig(item.raw, "tools")) if dig(t, "type") == "mcp"]
         if item.kind == "item_reference":
             raise StudioError(f"Message {turn.index} points at an item on OpenAI's server that is not in the log.")
-        if not provider_tools and (item.kind.startswith("mcp_approval") or hosted_tools):
+        if not provider_tools and item.kind.startswith("mcp_approval"):
             turn.parts[place] = None
             draft.changes.add("Left out what would let the provider call a remote tool.", turn.index)
-    if draft.body.get("stream"):
-        draft.force("stream", False, "Asked for the reply in one piece, not as a stream.")
     for key in ("stream_options", "background_options", "background"):
         if draft.body.get(key) is not False:
             draft.drop(key, "the reply is awaited in one piece.")
     provider.remove_side_effects(draft, host)
+
+
+def fit_output_limit(draft: Draft) -> None:
+    """A limit that was meant for another model can be more than this one writes, which is refused."""
+    most = min((model.max_output for model in draft.models if model.max_output), default=None)
+    if most is None or draft.same_model:
+        return
+    for key in OUTPUT_LIMITS:
+        if (as_count(draft.body.get(key)) or 0) > most:
+            draft.force(key, most, f"Lowered '{key}' to {most:,}, the most that this model writes.")
+
+
+def fit_streaming(draft: Draft, provider: Provider) -> None:
+    if provider.needs_stream(draft):
+        draft.force("stream", True, "Asked for the reply as a stream, as this API does for one that may be so long.")
+    elif draft.body.get("stream"):
+        draft.force("stream", False, "Asked for the reply in one piece, not as a stream.")

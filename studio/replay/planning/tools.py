@@ -1,17 +1,36 @@
 """Fits tool definitions to the target API, and writes them into the request."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from importers import wire
 from importers.credentials import MASK
-from importers.values import as_list, dig, without
-from storage.model import Json, JsonObject, StudioError, ToolCall, ToolResult, ToolSpec, digest, to_json
+from importers.wire.namespaces import own_name
+from storage.model import JsonObject, StudioError, ToolCall, ToolResult, ToolSpec, digest, to_json
 from studio.analysis.lint.provider_rules import definition_problems
+from studio.providers.base import Provider
 from studio.providers.draft import Draft, Tool
 from studio.replay.planning.schemas import standard_schema, with_object_root
 
 _TEXT_INPUT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+
+
+def recorded(draft: Draft, provider: Provider, specs: Sequence[ToolSpec]) -> list[Tool]:
+    """Each keeps its recorded JSON only if that is in the body or in a message that is sent, and the API takes it."""
+    api = wire.WIRES[draft.api]
+    sendable = api.tools({**draft.body, api.HISTORY: draft.sent_whole})
+    in_place = {id(spec.raw) for spec in sendable}
+    tools = []
+    # A log without the list of tools can still hold those that a search loaded.
+    for spec in specs or sendable:
+        takes_it = spec.kind in ("builtin", "provider") or provider.takes_definition(draft, spec)
+        if not (takes_it and id(spec.raw) in in_place):
+            if spec.namespace:
+                draft.changes.add(f"Offered the tools of {spec.namespace} one by one, outside that group.")
+            spec = replace(spec, raw=None, namespace="")
+        tools.append(Tool(spec, spec))
+    return tools
 
 
 def fit(draft: Draft, provider_tools: bool) -> None:
@@ -62,8 +81,8 @@ def portable_name(name: str) -> str:
 def _acceptable(draft: Draft, spec: ToolSpec) -> ToolSpec:
     if not definition_problems(spec, draft.api):
         return spec
-    if definition_problems(ToolSpec(spec.name), draft.api):
-        name = portable_name(spec.name)
+    if definition_problems(ToolSpec(own_name(spec)), draft.api):
+        name = portable_name(own_name(spec))
         while any(other.name == name for other in draft.offered):
             name = f"{name[:57]}_{digest(name)[:6]}"
         draft.changes.add(f"Renamed {spec.name} to {name}, as this API refuses the name.")
@@ -85,58 +104,29 @@ def _acceptable(draft: Draft, spec: ToolSpec) -> ToolSpec:
 def rename_calls(draft: Draft, merged: dict[str, str]) -> None:
     """Carries new names through the history, and notes them in `Draft.renamed`."""
     names = {t.recorded.name: t.spec.name for t in draft.tools if t.recorded and t.spec} | merged
+    namespaces = {spec.name: spec.namespace for spec in draft.offered}
     for turn, place, call in draft.each(ToolCall):
-        name = names.get(call.name, call.name)
-        if call.name not in names and not draft.proven and definition_problems(ToolSpec(name), draft.api):
+        name, sent_as = names.get(call.name, call.name), call.name if turn.raw is None else own_name(call)
+        if call.name not in names and not draft.proven and definition_problems(ToolSpec(sent_as), draft.api):
             name = portable_name(name)
             draft.changes.add(f"Renamed calls to {call.name or 'no tool'} to {name}, as this API refuses the name.")
         if name != call.name:
-            turn.parts[place] = replace(call, name=name)
+            turn.parts[place] = replace(call, name=name, namespace=namespaces.get(name, ""))
     for turn, place, result in draft.each(ToolResult):
         if result.name in names:
             turn.parts[place] = replace(result, name=names[result.name])
     draft.renamed = {old: new for old, new in names.items() if old != new}
 
 
-def write(draft: Draft) -> None:
-    api = wire.WIRES[draft.api]
-    legacy = draft.exact and bool(draft.body.get("functions"))
-    key = "functions" if legacy else "tools"
-    by_raw = {id(tool.recorded.raw): tool for tool in draft.tools if tool.recorded and tool.recorded.raw is not None}
-    searches = not any(t.recorded and t.recorded.name.startswith("tool_search") and not t.spec for t in draft.tools)
-
-    def entries(recorded: list[Json]) -> list[Json]:
-        written = []
-        for raw in recorded:
-            tool = by_raw.get(id(raw))
-            if tool is None and (inner := entries(as_list(dig(raw, "tools")))):  # a namespace
-                written.append({**raw, "tools": inner})
-            elif tool and tool.recorded and tool.spec:
-                entry = _patched(api.TOOL_RULES.schema_key, tool.spec.raw, tool.recorded, tool.spec)
-                if dig(entry, "defer_loading") and not searches:
-                    entry = without(entry, "defer_loading")
-                    draft.changes.add("Offered the deferred tools from the start, as their search tool is left out.")
-                written.append(entry)
-        return written
-
-    fresh = [t.spec for t in draft.tools if t.spec and not (t.recorded and t.recorded.raw is not None)]
-    added = api.with_tools({}, fresh)["tools"]
-    written = entries(as_list(draft.body.get(key))) + [entry["function"] if legacy else entry for entry in added]
-    if written:
-        draft.body[key] = written
-    elif draft.tools or (not draft.proven and draft.body.get(key) == []):
-        for name in (key, "tool_choice", "parallel_tool_calls", "function_call"):
-            draft.body.pop(name, None)
-    if (most := api.TOOL_RULES.max_tools) and len(written) > most and not draft.proven:
-        raise StudioError(f"{api.TITLE} takes {most} tools, not {len(written)}. Use another API.")
+def check_count(draft: Draft) -> None:
+    api, count = wire.WIRES[draft.api], len(draft.offered)
+    if (most := api.TOOL_RULES.max_tools) and count > most and not draft.proven:
+        raise StudioError(f"{api.TITLE} takes {most} tools, not {count}. Use another API.")
 
 
-def _patched(schema_key: str, raw: JsonObject, old: ToolSpec, new: ToolSpec) -> JsonObject:
-    keys = {"name": "name", "description": "description", "parameters": schema_key, "strict": "strict"}
-    # Compared as text, since the order of a schema's keys is something that a model reads.
-    changed = {key: getattr(new, f) for f, key in keys.items() if to_json(getattr(new, f)) != to_json(getattr(old, f))}
-    if not changed:
-        return raw
-    if wrapper := next((key for key in ("function", "custom") if isinstance(raw.get(key), dict)), None):
-        return {**raw, wrapper: raw[wrapper] | changed}
-    return raw | changed
+def sent_names(draft: Draft, request: JsonObject) -> dict[str, str]:
+    """As `Draft.renamed`. A rename can also leave another tool alone with its name, or make it share one."""
+    sent = {(spec.namespace, own_name(spec)): spec.name for spec in wire.WIRES[draft.api].tools(request)}
+    final = {spec.name: sent.get((spec.namespace, own_name(spec)), spec.name) for spec in draft.offered}
+    names = {tool.recorded.name: tool.spec.name for tool in draft.tools if tool.recorded and tool.spec} | draft.renamed
+    return {old: final.get(new, new) for old, new in names.items() if old != final.get(new, new)}

@@ -1,10 +1,11 @@
 """One sample: call the model, check and answer its calls, and go on until it finishes or meets a limit."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from importers import wire
 from storage.model import JsonObject, Media, Message, StudioError, Text, ToolResult, ToolSpec, digest, to_json
 from studio.analysis.run import Answer
 from studio.jobs.calls import Caller, ModelReply, longest_reply
@@ -82,8 +83,8 @@ class Replay:
         self._sample.bill = self._journal.bill
         self._save(self._sample, self._journal.entries)
 
-    def _call(self, request: JsonObject) -> ModelReply:
-        return self._shared.caller.call(self._planned.plan.endpoint, request, self._journal)
+    def _call(self, request: JsonObject, headers: Mapping[str, str] | None = None) -> ModelReply:
+        return self._shared.caller.call(self._planned.plan.endpoint, request, headers or {}, self._journal)
 
     def _play_steps(self) -> None:
         request, seconds, invalid_in_a_row = self._planned.request(self._arm), 0.0, 0
@@ -122,7 +123,7 @@ class Replay:
 
     def _reply(self, request: JsonObject) -> ModelReply:
         """A reply that its own limit cut off is kept only to be read, where nothing is scored."""
-        reply = self._call(request)
+        reply = self._call(request, self._planned.plan.headers)
         if reply.was_cut_off(self._api):
             for_the_cap = longest_reply(self._api, request) == self._planned.output_limit
             empty = not any(message.calls or message.text.strip() for message in reply.messages(self._api))
@@ -132,7 +133,8 @@ class Replay:
         return reply
 
     def _read(self, request: JsonObject, reply: ModelReply) -> Step:
-        sample, step = self._sample, read_step(self._planned, self._arm, reply.messages(self._api))
+        self._tools = {tool.name: tool for tool in wire.WIRES[self._api].tools(request)}  # a search can add to them
+        sample, step = self._sample, read_step(self._planned, self._arm, reply.messages(self._api), self._tools)
         calls, said = step.calls, [message.text for message in step.messages if message.text]
         if not self._steps:
             sample.choice, sample.recorded_choice = (calls[0].name, calls[0].recorded_name) if calls else (None, None)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from importers.values import parsed
+from importers.wire.namespaces import with_calls_named
 from storage.gaps import Gap
-from storage.model import Json, Message, Part, ToolCall, ToolResult
+from storage.model import Json, Message, Part, ToolCall, ToolResult, ToolSpec
 from studio.analysis.evidence.schemas import argument_problems
 from studio.replay.playback.cases import Planned
 from studio.replay.playback.recorded_results import Playback, call_key
@@ -50,13 +51,14 @@ class Step:
         return "\n".join(message.text for message in self.messages).strip()
 
 
-def read_step(planned: Planned, arm: Arm, messages: list[Message]) -> Step:
+def read_step(planned: Planned, arm: Arm, messages: list[Message], tools: Mapping[str, ToolSpec]) -> Step:
+    messages = [with_calls_named(message, tools) for message in messages]
     calls = []
     for made in (call for message in messages for call in message.calls):
         arguments = made.arguments if made.freeform else parsed(made.arguments.strip() or "{}")
         names = planned.recorded_names(arm, made.name)
         recorded = next((name for name in names if call_key(name, arguments) in planned.recording.answers), names[0])
-        calls.append(Call(made, recorded, arguments, _problems(planned, arm, made, arguments)))
+        calls.append(Call(made, recorded, arguments, _problems(planned, tools, made, arguments)))
     return Step(messages, calls)
 
 
@@ -69,9 +71,12 @@ def renamed(messages: Iterable[Message], names: Mapping[str, str]) -> list[Messa
     return [replace(message, parts=tuple(map(part, message.parts))) for message in messages]
 
 
-def _problems(planned: Planned, arm: Arm, call: ToolCall, arguments: Json) -> list[str]:
-    tools = planned.tools(arm)
-    unlogged = not tools and Gap.NO_TOOLS in planned.run.gaps(planned.decision)
+def _problems(planned: Planned, tools: Mapping[str, ToolSpec], call: ToolCall, arguments: Json) -> list[str]:
+    # A log without the list of tools can still hold a few that a search loaded.
+    unlisted = not any(name in planned.edits.tools for name in tools) and Gap.NO_TOOLS in planned.run.gaps(
+        planned.decision
+    )
+    unlogged = unlisted and call.name not in tools
     if call.name not in tools and not unlogged:
         close = [f"Did you mean {name}?" for name in get_close_matches(call.name[:200], tools, 1)]
         return [f"There is no tool called {call.name}.", *close]

@@ -126,7 +126,10 @@ def tried(
 
 
 def _scored(planned: Planned, reply: list[Message], names: Mapping[str, str]) -> Score:
-    step, playback = read_step(planned, "control", renamed(reply, names)), Playback(planned.recording)
+    step, playback = (
+        read_step(planned, "control", renamed(reply, names), planned.tools("control")),
+        Playback(planned.recording),
+    )
     for call in step.calls:
         call.answer_from(playback)
     return scoring.score(planned, "control", [step], False, lambda _: _NEEDS_THE_JUDGE)

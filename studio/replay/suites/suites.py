@@ -26,7 +26,10 @@ from studio.replay.playback.expectations import Expectation
 from studio.replay.suites import labels
 
 NOTHING = Supplied()
-_REQUEST_KEYS = frozenset().union(*(wire.WIRES[api].REQUEST_KEYS for api in REPLAY_APIS)) - {"input", "user"}
+_REQUEST_KEYS = frozenset().union(*(wire.WIRES[api].REQUEST_KEYS for api in REPLAY_APIS), {"extra_headers"}) - {
+    "input",
+    "user",
+}
 _REQUEST_COLUMNS = ("messages", "request", "prompt", "input", "user", "message", "question", "query", "text")
 _LABEL_COLUMNS = ("expect", "expected", "expectedtool", "expecttool", "tool", "label")
 _LISTED_PROBLEMS = 5
@@ -137,6 +140,7 @@ def line_for(case: Case, run: Run, edits: Edits, applied: bool) -> JsonObject:
             raise StudioError(f"{case.name} would not be offered {recorded}, so it could never pass. Pick another.")
         calls.append(replace(call, tool=planned.edited_names.get(recorded, recorded)))
     request = without(planned.edited or planned.control, "store", "stream")
+    request |= {"extra_headers": dict(planned.headers)} if planned.headers else {}
     if isinstance(request.get("input"), str):
         request["input"] = [{"role": "user", "content": request["input"]}]
     expect = labels.written(replace(case.expect, calls=tuple(calls)))

@@ -7,10 +7,9 @@ import streamlit as st
 
 from storage.model import Decision, JsonObject, StudioError
 from studio.library import Opened
-from studio.providers.endpoints import Endpoint
 from studio.replay.edits import editing
 from studio.replay.experiments.proposals import Proposal
-from studio.replay.planning.plan import preview
+from studio.replay.planning.plan import Plan, preview
 from studio.ui import links
 from studio.ui.replay import editor_context, editor_sets, endpoints, run_panel
 from studio.ui.replay.editor_state import EditorState, draft_of, indented, show_findings, token_change
@@ -53,15 +52,15 @@ def editor(opened: Opened, decision: Decision, focus_tool: str | None = None) ->
         run_panel.answers(state)
 
 
-def _requests(state: EditorState, proposal: Proposal | None) -> tuple[Endpoint, dict[str, JsonObject]]:
+def _requests(state: EditorState, proposal: Proposal | None) -> tuple[Plan, dict[str, JsonObject]]:
     """By arm, the edited one first. They can be read even while they cannot be sent."""
     if proposal:
         [planned] = proposal.cases
-        return planned.plan.endpoint, {arm: planned.request(arm) for arm in reversed(proposal.design.arms)}
+        return planned.plan, {arm: planned.request(arm) for arm in reversed(proposal.design.arms)}
     if state.draft.fault:
         raise StudioError(state.draft.fault)
     plan = preview(state.opened.run, state.decision, state.edits, endpoints.chosen())
-    return plan.endpoint, ({"edited": plan.edited} if plan.edited else {}) | {"control": plan.control}
+    return plan, ({"edited": plan.edited} if plan.edited else {}) | {"control": plan.control}
 
 
 def _stepper(state: EditorState) -> None:
@@ -90,7 +89,7 @@ def _summary(state: EditorState, proposal: Proposal | None) -> None:
 
 def _request_tab(state: EditorState, proposal: Proposal | None) -> None:
     try:
-        endpoint, requests = _requests(state, proposal)
+        plan, requests = _requests(state, proposal)
     except StudioError as error:
         st.error(literal(str(error)), icon=":material/error:")
         return
@@ -100,7 +99,8 @@ def _request_tab(state: EditorState, proposal: Proposal | None) -> None:
             "Arm", arms, default=arms[0], format_func=str.capitalize, required=True, label_visibility="collapsed"
         )
         text = plain(indented(requests[arm]))
-        st.caption(f"POST {literal(endpoint.destination)}", width="stretch")
+        head = [f"POST {plan.endpoint.destination}", *(f"{k}: {v.replace(',', ', ')}" for k, v in plan.headers.items())]
+        st.caption("  \n".join(map(literal, head)), width="stretch")
         st.download_button("Download", text, "request.json", "application/json", icon=":material/download:")
     if len(text) > _SHOWN_REQUEST_CHARS:
         st.info(f"At {len(text):,} characters it is too long to show here. Download it.")

@@ -12,8 +12,8 @@ from studio.providers.clients import ProviderError, send
 from studio.providers.endpoints import Endpoint
 from studio.providers.errors import refusal
 from tests.provider_contract import problems
-from tests.strict_server import Fault, Reply, StrictServer, call
-from tests.studio.replay.logs import APIS, exchange
+from tests.strict_server import Fault, Reply, StrictServer, call, streamed
+from tests.studio.replay.logs import APIS, exchange, planned
 
 each_api = pytest.mark.parametrize("api", APIS)
 
@@ -26,7 +26,7 @@ def provider():
 
 def failure(server, api, **options):
     with pytest.raises(ProviderError) as raised:
-        send(Endpoint(api, server.url(api), **options), exchange(api)["request"])
+        send(Endpoint(api, server.url(api), **options), exchange(api)["request"], {})
     return raised.value
 
 
@@ -34,7 +34,7 @@ def failure(server, api, **options):
 def test_the_body_arrives_as_given_from_many_threads(provider, api):
     provider.script, request = [call("lookup", query="é")], exchange(api)["request"]
     with ThreadPoolExecutor(4) as pool:
-        responses = list(pool.map(lambda _: send(Endpoint(api, provider.url(api)), request), range(8)))
+        responses = list(pool.map(lambda _: send(Endpoint(api, provider.url(api)), request, {}), range(8)))
     assert {json.dumps(seen.body) for seen in provider.requests} == {json.dumps(request)}
     assert len({wire.WIRES[api].reply(response).id for response in responses}) == 8
 
@@ -45,10 +45,13 @@ def test_nothing_meant_for_a_provider_reaches_another_endpoint(provider, monkeyp
     for name in ("API_KEY", "AUTH_TOKEN", "ORG_ID", "PROJECT_ID", "ADMIN_KEY"):
         for vendor in ("OPENAI", "ANTHROPIC"):
             monkeypatch.setenv(f"{vendor}_{name}", "dummy-private")
-            monkeypatch.setenv(f"{vendor}_CUSTOM_HEADERS", "Authorization: dummy-private\nX-Team: dummy-private")
+            monkeypatch.setenv(
+                f"{vendor}_CUSTOM_HEADERS",
+                "Authorization: dummy-private\nX-Team: dummy-private\nAnthropic-Beta: dummy-private",
+            )
     monkeypatch.setenv("LOCAL_KEY", "for-this-server\n")
     clients._client.cache_clear()
-    send(Endpoint(api, provider.url(api), variable), exchange(api)["request"])
+    send(Endpoint(api, provider.url(api), variable), exchange(api)["request"], {})
     assert provider.requests[0].headers["authorization"] == f"Bearer {key}"
     assert "dummy-private" not in json.dumps(provider.requests[0].headers)
 
@@ -80,7 +83,7 @@ def test_a_failure_says_what_to_do_and_is_not_sent_again(provider, api, fault, w
     error = failure(provider, api)
     assert words in str(error)
     assert (error.retryable, error.maybe_billed, len(provider.requests)) == (retryable, billed, 1)
-    assert error.retry_after == (60 if fault.headers else None)
+    assert error.retry_after == (9999999 if fault.headers else None)
 
 
 @each_api
@@ -105,8 +108,50 @@ def test_an_unset_key_sends_nothing(provider):
 
 
 def test_a_temperature_goes_to_anthropic_under_the_version_that_takes_it(provider):
-    send(Endpoint("anthropic", provider.url("anthropic")), exchange("anthropic", temperature=0)["request"])
+    result = planned(exchange("anthropic", model="claude-sonnet-4-5"), {"settings": {"temperature": 0}})
+    send(Endpoint("anthropic", provider.url("anthropic")), result.edited, result.headers)
     assert provider.requests[0].headers["anthropic-version"] == "2023-06-01"
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"retry-after-ms": "6500", "retry-after": "7"}, 6.5),
+        ({"retry-after-ms": "soon", "retry-after": "7"}, 7),
+        ({"retry-after": "Thu, 01 Jan 2015 00:00:00 GMT"}, 0),
+        ({"retry-after": "-1"}, None),
+    ],
+)
+def test_the_error_has_the_wait_that_the_provider_asked_for(provider, headers, seconds):
+    provider.script = [Fault(429, headers=headers)]
+    assert failure(provider, "anthropic").retry_after == seconds
+
+
+def test_a_long_reply_is_streamed_and_one_that_breaks_off_is_no_reply(provider):
+    result = planned(exchange("anthropic", max_tokens=32_000))
+    endpoint = Endpoint("anthropic", provider.url("anthropic"))
+    provider.script = [Reply("Looking.", [("lookup", {"query": "é"})], usage=(70, 9))]
+    response = send(endpoint, result.control, result.headers)
+    assert [block.get("text") or block["input"] for block in response["content"]] == ["Looking.", {"query": "é"}]
+    assert "stream" not in planned(exchange("anthropic", max_tokens=21_000)).control
+
+    begun = streamed(response).split(b"event: message_delta")[0]
+    overloaded = b'event: error\ndata: {"type": "error", "error": {"message": "Overloaded"}}\n\n'
+    for body, words in ((begun, "broke off"), (begun + overloaded, "Overloaded")):
+        provider.script = [Fault(200, body, {"content-type": "text/event-stream"})]
+        with pytest.raises(ProviderError, match=words) as raised:
+            send(endpoint, result.control, result.headers)
+        assert raised.value.maybe_billed
+
+
+@pytest.mark.parametrize("path", ["", "/chat/completions"])
+def test_an_azure_address_keeps_its_version_and_gets_the_key_in_its_own_header(provider, monkeypatch, path):
+    monkeypatch.setenv("LOCAL_KEY", "dummy")
+    root = f"{provider.url('anthropic')}/openai/deployments/shop"
+    endpoint = Endpoint("openai-chat", f"{root}{path}?api-version=2025-04-01-preview", "LOCAL_KEY")
+    assert endpoint.destination == f"{root}/chat/completions?api-version=2025-04-01-preview"
+    send(endpoint, exchange("openai-chat")["request"], {})
+    assert provider.requests[0].headers["api-key"] == "dummy"
 
 
 @each_api
@@ -122,6 +167,7 @@ def test_an_address_works_however_it_was_pasted(api):
         {"base_url": "http://127.0.0.1:port"},
         {"base_url": "http://me:dummy-secret@127.0.0.1"},
         {"base_url": "http://127.0.0.1/?key=dummy-secret"},
+        {"base_url": "http://127.0.0.1/?api-version=2024-10-21&api-key=dummy-secret"},
         {"api_key_env": "sk-dummy-secret"},
         {"api_key_env": "gsk_dummySecret0123456789"},
         {"api": "gemini"},

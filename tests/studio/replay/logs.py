@@ -30,7 +30,7 @@ def planned(content, edits=None, api=None, model=None, **options):
     endpoint = Endpoint(api, NOWHERE, model=model or (api and MODELS[api]))
     result = plan(run, run.transcript.decisions[-1], Edits.from_json(edits or {}), endpoint, **options)
     for request in filter(None, (result.control, result.edited)):
-        assert problems(result.api, request, "2023-06-01") == []
+        assert problems(result.api, request, result.headers) == []
     return result
 
 

@@ -250,3 +250,28 @@ def test_a_background_response_that_is_still_queued_is_no_reply():
     capture = Capture("http://127.0.0.1/v1/responses", {}, request, 0, 1, 200, json.dumps(queued).encode(), None)
     [decision] = Conversations().add(capture.exchange()).finish("recorder").decisions
     assert decision.number is None and "holds no reply" in decision.error
+
+
+def test_only_the_headers_that_give_a_call_its_meaning_are_stored(record):
+    recorder = record()
+    headers = {"x-api-key": KEY, "x-session": "private", "anthropic-beta": "a-1", "anthropic-version": "2023-06-01"}
+    recorder.client.post("/v1/messages", json=request("anthropic", 1), headers=headers)
+    [run] = recorder.save()
+    assert run.step(1).headers == {"anthropic-beta": "a-1", "anthropic-version": "2023-06-01"}
+
+
+def test_codex_is_given_the_address_as_a_setting_and_sent_on_from_websockets_to_http(record):
+    recorder, target = record(), Upstream.at("https://api.openai.com/v1")
+    setting = ["-c", "openai_base_url=http://127.0.0.1:1/v1"]
+    for program in (["/opt/bin/codex"], ["codex.cmd"], ["npx", "-y", "@openai/codex@latest"]):
+        assert target.command("http://127.0.0.1:1", [*program, "exec"]) == [*program, *setting, "exec"]
+    assert target.command("http://127.0.0.1:1", ["python", "codex.py"]) == ["python", "codex.py"]
+    assert Upstream.at("https://api.anthropic.com").command("http://127.0.0.1:1", ["codex"]) == ["codex"]
+    upgrade = recorder.client.get("/v1/responses", headers={"connection": "upgrade", "upgrade": "websocket"})
+    assert (upgrade.status_code, recorder.upstream.seen) == (426, [])
+
+
+def test_azures_version_is_added_to_a_call_that_has_none():
+    target = Upstream.at("https://example.com/openai/deployments/shop?api-version=2024-10-21", "openai")
+    sent = [target.address(b"/chat/completions", query).raw_path for query in (b"", b"api-version=preview")]
+    assert sent == [b"/openai/deployments/shop/chat/completions?api-version=" + v for v in (b"2024-10-21", b"preview")]

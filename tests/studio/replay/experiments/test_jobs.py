@@ -132,11 +132,11 @@ def test_a_passing_overload_is_absorbed(library, opened, status):
     ids=["429", "529", "400", "html", "empty", "dropped", "time-out"],
 )
 def test_provider_errors_are_counted_apart_and_only_they_are_sent_again(library, opened, fault, attempts, monkeypatch):
-    def impatient_only_with_the_silent_call(endpoint, request):
+    def impatient_only_with_the_silent_call(endpoint, request, headers):
         if not fault.delay or len(server.requests) != 1:
-            return send(endpoint, request)
+            return send(endpoint, request, headers)
         try:
-            return send(replace(endpoint, timeout=0.3), request)
+            return send(replace(endpoint, timeout=0.3), request, headers)
         finally:
             until(lambda: len(server.requests) == 2)
 
