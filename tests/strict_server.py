@@ -178,14 +178,13 @@ def streamed(message):
     events = [{"type": "message_start", "message": message | {"content": [], "stop_reason": None}}]
     for index, block in enumerate(message["content"]):
         if block["type"] == "tool_use":
-            start, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+            start, deltas = {"input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
         else:
-            start, delta = {block["type"]: ""}, {"type": f"{block['type']}_delta", block["type"]: block[block["type"]]}
-        events += [
-            {"type": "content_block_start", "index": index, "content_block": block | start},
-            {"type": "content_block_delta", "index": index, "delta": delta},
-            {"type": "content_block_stop", "index": index},
-        ]
+            start = {key: "" for key in block if key != "type"}
+            deltas = [{"type": f"{key}_delta", key: block[key]} for key in start]
+        events.append({"type": "content_block_start", "index": index, "content_block": block | start})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"type": "content_block_stop", "index": index})
     events += [
         {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": message["usage"]},
         {"type": "message_stop"},

@@ -35,6 +35,7 @@ class ToolRules:
     schema_key: str
     layout: Literal["flat", "inside function", "grouped"] = "flat"  # where a definition has its name and schema
     needs_schema: bool = False
+    shown_apart: bool = False  # the model gets them in a message of their own
     name_chars: int = 128
     name_punctuation: str = "_-"  # what a name may hold besides letters and digits
     max_tools: int | None = None

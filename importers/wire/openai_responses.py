@@ -26,7 +26,7 @@ REQUEST_KEYS = frozenset(
     | {"max_output_tokens", "max_tool_calls", "reasoning", "text", "truncation", "include", "store", "stream"}
     | {"previous_response_id", "conversation", "service_tier", "user"}
 )
-TOOL_RULES = OPENAI_TOOL_RULES
+TOOL_RULES = replace(OPENAI_TOOL_RULES, shown_apart=True)
 LITE_HEADER = "x-openai-internal-codex-responses-lite"  # Codex's, for a request whose tools are in its input
 HEADERS: tuple[str, ...] = ("openai-beta", "x-codex-beta-features", LITE_HEADER)
 CLIENT_OPTIONS: dict[str, str | None] = {"betas": "openai-beta"}

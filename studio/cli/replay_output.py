@@ -60,6 +60,7 @@ def dry_run(proposal: Proposal, as_json: bool) -> None:
     print_json(
         {
             "requests": [each.request(arm) for each in proposal.cases for arm in arms],
+            "headers": [dict(each.plan.headers) for each in proposal.cases for _ in arms],
             "changes": proposal.changes_in_words,
             "warnings": proposal.warnings,
             "estimated_cost_usd": None if estimate.tokens else estimate.usd,

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from dataclasses import astuple, replace
 from itertools import accumulate
 
+from importers.wire import WIRES
 from importers.wire.common import with_cache
-from storage.model import Costs, Decision, DecisionCost, ResultCost, Span, Usage
+from storage.model import Costs, Decision, DecisionCost, Reasoning, ResultCost, Span, Usage
 from studio.analysis.costs import calibration, prices
 from studio.analysis.costs.estimates import Estimator, estimator, sealed_reasoning
 from studio.analysis.costs.prices import Rates
@@ -130,9 +131,9 @@ def _fixed_parts(run: Run, counter: Estimator) -> dict[Decision, tuple[int, int]
             prompt = counter.per_message + counter.text(setup.system) if setup.system else 0
             by_setup[setup] = (prompt, counter.tools(setup.tools) + counter.settings(decision.request))
         prompt, tools = by_setup[setup]
-        # Tools go into the system message if there is one, except on Responses.
+        # Most APIs put the tools into the system message, if there is one.
         has_system = prompt or (decision.context and run.messages[decision.context[0][0]].role == "system")
-        if tools and (not has_system or decision.api == "openai-responses"):
+        if tools and (not has_system or WIRES[decision.api].TOOL_RULES.shown_apart):
             tools += counter.per_message
         fixed[decision] = (prompt, tools)
     return fixed
@@ -140,7 +141,10 @@ def _fixed_parts(run: Run, counter: Estimator) -> dict[Decision, tuple[int, int]
 
 def _thinking_read_back(run: Run) -> dict[Decision, int]:
     """Each call's sealed reasoning since the user last spoke."""
-    sizes = [sealed_reasoning(message) if message.api == "openai-responses" else 0 for message in run.messages]
+    sizes = [
+        sealed_reasoning(message) if message.parts and type(message.parts[0]) is Reasoning else 0
+        for message in run.messages
+    ]
     if not any(sizes):
         return {}
     ends = [0, *accumulate(sizes)]

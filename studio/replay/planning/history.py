@@ -66,7 +66,7 @@ def fit_parts(draft: Draft, provider: Provider) -> None:
         if refuses_files and not (turn.untouched and draft.proven):
             turn.raw = None
         if turn.raw is None:
-            turn.parts = [_portable(draft, provider, turn, part) for part in turn.kept]
+            turn.parts = [_portable(draft, provider, turn, part) for part in turn.kept] or turn.parts
             turns += _attachments_apart(draft, provider, turn)
         for place, text in turn.each(Text):
             if not text.text.strip() and (turn.raw is None or not provider.takes_blank_text):
