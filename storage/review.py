@@ -304,7 +304,8 @@ def group(db: Database, judgements: Iterable[tuple[LabelRow | ResolutionRow, Cha
             owner = one.reviewer if isinstance(one, LabelRow) else one.review
             if stored := session.get(type(one), (owner, one.transcript)):
                 if isinstance(stored, LabelRow):
-                    stored.own_cause = stored.own_cause or change.was["cause"]
+                    own = stored.own_cause or change.was["cause"]
+                    stored.own_cause = None if change.new["cause"] in (None, own) else own  # None after an undo
                 change.apply(stored, "The cause of a note")
 
 

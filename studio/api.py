@@ -27,7 +27,7 @@ from studio.export.formats import Table
 from studio.intake.ingest import import_files
 from studio.intake.supplying import read_supplied
 from studio.library import Library
-from studio.review import sheet
+from studio.review import sheet, sheet_rows
 from studio.text import figures
 
 __all__ = ["Builder", "Project", "Run", "StudioError", "importer", "load", "rule"]
@@ -85,7 +85,7 @@ class Project:
             for transcript in loaded.items
             for _, *cells in sheet.rows_of(self._library, loaded, transcript)
         ]
-        return pd.DataFrame(rows, columns=["session", *sheet.COLUMNS]).astype({"first_bad_step": "Int64"})
+        return pd.DataFrame(rows, columns=["session", *sheet_rows.COLUMNS]).astype({"first_bad_step": "Int64"})
 
     def run(self, transcript_id: str) -> Run:
         """One transcript in full: its messages, calls, results, and the request of each decision."""

@@ -50,12 +50,12 @@ def one_of(values: Iterable[int | str]) -> Json:
 
 def matching(session: Session, project: str, text: str) -> set[int]:
     """The transcripts that hold `text`, also inside a word, or that have it as their id."""
-    return _remembered(_matching, session, project, text.strip())
+    return _remembered(_matching, session, project, text)
 
 
 def in_metadata(session: Session, project: str, text: str) -> set[int]:
     """The transcripts that hold `text` in any key or value of their metadata."""
-    return _remembered(_in_metadata, session, project, text.strip())
+    return _remembered(_in_metadata, session, project, text)
 
 
 def _remembered(find: Callable[[Session, str, str], set[int]], session: Session, project: str, text: str) -> set[int]:
@@ -64,7 +64,7 @@ def _remembered(find: Callable[[Session, str, str], set[int]], session: Session,
     contents = select(func.group_concat(func.printf("%d %s %d", row.pk, row.digest, row.revision)))
     key = (find, text, project, digest(session.exec(contents.where(row.project == project)).one() or ""))
     if (found := _latest.get(key)) is None:
-        found = _latest[key] = find(session, project, text)
+        found = _latest[key] = find(session, project, text.strip())
         for old in list(_latest)[:-_KEPT_SEARCHES]:
             _latest.pop(old, None)
     return found

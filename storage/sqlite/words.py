@@ -17,7 +17,7 @@ _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _ENCODED_BYTES = re.compile(r"(data:[^,]{1,100},)?[A-Za-z0-9+/_=-]{400}")
 _STRUCTURAL_KEYS = frozenset({"role", "type"})
 # Arguments and results that some APIs write as text and others as objects. Searches read both as text.
-_PAYLOAD_KEYS = frozenset({"input", "args", "arguments", "response", "json"})
+_PAYLOAD_KEYS = frozenset({"input", "args", "arguments", "response", "output", "result", "json"})
 # A search for a tool's name should find the runs that used it, not all that were offered it.
 _TOOL_LISTS = frozenset({"tools", "functions", "toolConfig"})
 

@@ -16,8 +16,9 @@ class Target:
     file: str
     before: Supplied
     after: Supplied
-    replaces: bool  # something that was attached, and is in use
-    other_tools: tuple[str, ...] = ()  # what it or its file calls instead, if the tools seem to be another agent's
+    replaces: bool  # something that was attached before
+    fits: bool = True  # False if the tools seem to be another agent's
+    other_tools: tuple[str, ...] = ()  # then, what it or its file calls instead
 
 
 def used_parts(run: Run) -> set[str]:
@@ -35,33 +36,33 @@ def _only(supplied: Supplied, parts: set[str]) -> Supplied:
 def targets(library: Library, ids: Iterable[str], offered: Supplied, *, anew: bool = False) -> list[Target]:
     """The transcripts that would change. Each takes only what its log lacks. `anew` drops what was attached before."""
     found: list[tuple[Target, str, Counter[str]]] = []
-    calls_in: defaultdict[object, Counter[str]] = defaultdict(Counter)  # by file, by format, and under None in all
+    by_file, by_format = defaultdict[str, Counter[str]](Counter), defaultdict[str, Counter[str]](Counter)
     for row, transcript in map(library.stored, ids):
         before, run = transcript.supplied, Run(replace(transcript, supplied=offered))
         taken = _only(offered, used_parts(run))
         after = taken if anew else taken.over(before)
         called = Counter(action.call.name for action in run.actions)
-        for group in (("file", row.file), ("format", row.format), None):
-            calls_in[group] += called
+        by_file[row.file] += called
+        by_format[row.format] += called
         if after != before:
             replaces = not anew and before.over(after) != after
             found.append((Target(row.id, row.file, before, after, replaces), row.format, called))
+    if not any(by_file.values()):  # nothing tells one agent from another
+        return [target for target, _, _ in found]
+    return [_judged(target, called, by_file[target.file] or by_format[format]) for target, format, called in found]
 
-    names = {tool.name for tool in offered.tools}
 
-    def judged(target: Target, format: str, called: Counter[str]) -> Target:
-        if not names or target.after.tools != offered.tools or target.before.tools == offered.tools:
-            return target
-        # One run may call only tools that two agents share, or one that does not exist, so its whole file decides.
-        around = calls_in["file", target.file] or calls_in["format", format] or calls_in[None]
-        known = sum(count for name, count in around.items() if name in names)
-        shares_none = len(called) > 1 and not called.keys() & names
-        if not shares_none and (not around or 2 * known > around.total()):
-            return target
-        unknown = tuple(name for name, _ in (called + around).most_common() if name not in names)
-        return replace(target, other_tools=unknown)
-
-    return [judged(*one) for one in found]
+def _judged(target: Target, called: Counter[str], around: Counter[str]) -> Target:
+    """One run may call only tools that two agents share, or one that does not exist, so the runs around it decide."""
+    if not target.after.tools or target.after.tools == target.before.tools:
+        return target
+    names = {tool.name for tool in target.after.tools}
+    defined = sum(count for name, count in around.items() if name in names)
+    shares_none = len(called) > 1 and not called.keys() & names
+    if 2 * defined > around.total() and not shares_none:
+        return target
+    others = tuple(name for name, _ in (called if shares_none else around).most_common() if name not in names)
+    return replace(target, fits=False, other_tools=others)
 
 
 def attach(library: Library, chosen: Sequence[Target]) -> None:

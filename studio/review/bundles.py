@@ -14,7 +14,7 @@ from storage.review import Assignment, Review
 from storage.review_causes import MAX_NAME_CHARS, folded, tidy_name
 from storage.tables.review import FixRow, ItemRow, ReviewRow
 from studio.library import Library
-from studio.review import causes, labelling, progress, sessions, sheet
+from studio.review import causes, labelling, progress, sessions, sheet, sheet_rows
 from studio.text.spreadsheet import to_csv
 
 _Count = Annotated[int, Field(ge=0, le=sessions.MAX_SEED)]
@@ -52,7 +52,7 @@ class _Entry(BaseModel):
     known_as: str = Field(pattern=r"^\w{1,40}$")
     dealt_to: list[str]
     causes: list[tuple[str, Literal["interface", "model", "outside"] | None]] = Field(max_length=labelling.MAX_CAUSES)
-    labels: list[Annotated[list[Any], Field(min_length=len(sheet.COLUMNS), max_length=len(sheet.COLUMNS))]]
+    labels: list[Annotated[list[Any], Field(min_length=len(sheet_rows.COLUMNS), max_length=len(sheet_rows.COLUMNS))]]
     fixes: dict[str, _Fix] = {}  # of the causes that its labels name
 
 
@@ -102,7 +102,7 @@ def restore(library: Library, project: str, carried: Mapping[str, Json]) -> None
         here = {(known_as, folded(name)) for known_as, name in _answered(review)}
         rows = [[one.known_as, *row[1:]] for one in held.values() for row in one.labels]
         missing = [row for row in rows if (row[0], folded(str(row[1]))) not in here]
-        sheet.load(library, review, to_csv(sheet.COLUMNS, missing))
+        sheet.load(library, review, to_csv(sheet_rows.COLUMNS, missing))
         review = store.load(library.db, review.row.id)
         for name, fix in {name: fix for one in held.values() for name, fix in one.fixes.items()}.items():
             if (cause := review.causes.named(name)) and not review.fix_of(cause.pk):

@@ -8,7 +8,7 @@ import streamlit as st
 from studio.analysis.explain.align import Alignment, Move, Pair, align, forks
 from studio.library import Opened
 from studio.text.figures import count
-from studio.ui import markup
+from studio.ui import links, markup
 from studio.ui.text import literal
 
 _PAGE_ROWS, _LEAD_IN, _LISTED_CHANGES = 100, 2, 6
@@ -21,21 +21,32 @@ def _aligned(left: Opened, right: Opened) -> Alignment:
 
 
 def side_by_side(left: Opened, right: Opened, labels: tuple[str, str]) -> None:
-    alignment, key = _aligned(left, right), f"compare-{left.row.id}-{right.row.id}"
+    alignment = _aligned(left, right)
     pairs, diverges_at = alignment.pairs, alignment.diverges_at
     start = max(0, (diverges_at or 0) - _LEAD_IN)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(_summary(alignment), width="stretch")
-        if start and st.toggle(f"Show the {count(start, 'earlier step')}", key=f"{key}-earlier"):
+        earlier = links.mirror("earlier", "earlier" in st.query_params, resets="from")
+        if start and st.toggle(f"Show the {count(start, 'earlier step')}", **earlier):
             start = 0
         if len(pairs) - start > _PAGE_ROWS:
-            start = st.selectbox(
-                "Steps",
-                range(start, len(pairs), _PAGE_ROWS),
-                format_func=lambda first: f"Steps {first + 1:,} to {min(first + _PAGE_ROWS, len(pairs)):,}",
-                label_visibility="collapsed",
-                width=220,
-                key=f"{key}-page-{start}",
+            pages = {
+                str(first + 1): f"Steps {first + 1:,} to {min(first + _PAGE_ROWS, len(pairs)):,}"
+                for first in range(start, len(pairs), _PAGE_ROWS)
+            }
+            in_address = links.choice("from", list(pages))
+            start = (
+                int(
+                    st.selectbox(
+                        "Steps",
+                        list(pages),
+                        format_func=pages.__getitem__,
+                        label_visibility="collapsed",
+                        width=220,
+                        **in_address,
+                    )
+                )
+                - 1
             )
     rows = []
     for at, pair in enumerate(pairs[start : start + _PAGE_ROWS], start):

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from storage.changes import Change
+from storage.changes import Change, Conflict
 from studio.ui import notices
 
 
@@ -18,7 +18,10 @@ def saved(owner: str, field: str, stored: object, save: Callable[[Change], None]
 
     @notices.refusals()
     def on_change() -> None:
-        save(Change({field: state[key]}, {field: state.pop(seen, stored)}))
+        try:
+            save(Change({field: state[key]}, {field: state.pop(seen, stored)}))
+        except Conflict as conflict:
+            raise Conflict(f"{conflict} You had entered: {state[key]}") from None
         state[seen] = state[key]
 
     return {"key": key, "on_change": on_change, "label_visibility": "collapsed"}

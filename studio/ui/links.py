@@ -41,7 +41,7 @@ def page(name: PageName, draw: Callable[[], None] = lambda: None) -> StreamlitPa
 
 def query(**params: object) -> dict[str, str]:
     params = {"project": None if project() == DEFAULT_PROJECT else project(), **params}
-    return {key: plain(str(value)) for key, value in params.items() if value not in (None, "")}
+    return {key: plain(str(value)) for key, value in params.items() if value not in (None, "") and value is not False}
 
 
 def url(name: PageName, **params: object) -> str:

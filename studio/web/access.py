@@ -8,7 +8,7 @@ from collections.abc import Collection
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.requests import HTTPConnection
-from starlette.responses import RedirectResponse
+from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -22,6 +22,10 @@ _COOKIE = "studio_link_"
 _COOKIE_SECONDS = 30 * 24 * 3600
 _RECHECK_SECONDS = 1
 _NO_LINK = "This studio opens only with a personal link. Yours may have been revoked or replaced; ask the host for one."
+_OLD_HOST_LINK = (
+    "The host's link is replaced whenever the studio starts. Follow the new one that `studio serve` printed,"
+    " and then reload this tab."
+)
 _OTHER_ACCOUNT = (
     "This studio answers only the account that started it. To open it from another account or through a proxy,"
     " start it with `studio serve --share --host 127.0.0.1` and follow the link that it prints."
@@ -70,7 +74,8 @@ class LinkGate:
         cookies = [value for name, value in HTTPConnection(scope).cookies.items() if name.startswith(_COOKIE)]
         tokens = [path.removeprefix("/join/")] if joining else cookies
         if not (holders := await _holders(tokens)):
-            return await refuse(scope, receive, send, 401, _NO_LINK)
+            was_host = not joining and _COOKIE + HOST in HTTPConnection(scope).cookies
+            return await refuse(scope, receive, send, 401, _OLD_HOST_LINK if was_host else _NO_LINK)
         if joining:
             [holder] = holders
             # The redirect takes the token out of the address bar. One cookie a link, as a person can hold several.
@@ -85,7 +90,13 @@ class LinkGate:
         own = _REVIEWER_PATH.fullmatch(path)
         if is_http and own and own["reviewer"] in (None, *holders):
             return await self.app({**scope, GUEST: True}, receive, send)
-        return await refuse(scope, receive, send, 403, "Your link opens only your review. Follow it again to go there.")
+        if not is_http:
+            return await refuse(scope, receive, send, 403, "")
+        # Refused all the same, but a browser goes on to the review whose link it followed last.
+        by_cookie = [name.removeprefix(_COOKIE) for name in HTTPConnection(scope).cookies]
+        home = reviewer_path(next((name for name in reversed(by_cookie) if name in holders), min(holders)))
+        refusal = PlainTextResponse(f"Your link opens only your review, at {home}", 403, {"Refresh": f"0; url={home}"})
+        return await refusal(scope, receive, send)
 
     async def _socket(self, scope: Scope, receive: Receive, send: Send, tokens: Collection[str]) -> None:
         """A socket outlives the request that opened it, so its link is checked for as long as it is open."""

@@ -1,6 +1,5 @@
 """Where a transcript's tokens went."""
 
-import re
 from collections import Counter
 
 import pandas as pd
@@ -18,7 +17,6 @@ from studio.web.outline import preview
 
 _CHARTED_TOOLS = 5
 _UNIT = "tokens (estimated)"
-_ABOUT_COST = re.compile(r"\b(cost|usage|tokens)\b")
 
 
 def costs(opened: Opened) -> None:
@@ -31,8 +29,7 @@ def costs(opened: Opened) -> None:
     if copied := figures.copied(opened.row):
         st.caption(literal(f"This includes {copied}. Totals count only the other {figures.cost(opened.row)}."))
     for note in opened.run.transcript.notes:
-        if _ABOUT_COST.search(note):
-            st.caption(f"{palette.SYMBOL['warning']} {literal(note)}")
+        st.caption(f"About this log: {literal(note)}")
     left, right = st.columns(2, gap="large")
     with left:
         names = palette.CONTEXT_NAMES

@@ -114,7 +114,7 @@ def _evidence(evidence: dict[str, list[Example]]) -> None:
     row = st.container(horizontal=True, vertical_alignment="center")
     row.markdown("**Evidence for**")
     asked = st.query_params.get("evidence")
-    in_address = links.mirror("evidence", asked if asked in evidence else None, resets="page")
+    in_address = links.mirror("evidence", asked if asked in evidence else None, resets="evidence_page")
     name = row.pills("Evidence for", list(evidence), format_func=literal, label_visibility="collapsed", **in_address)
     if not name:
         return
@@ -128,7 +128,7 @@ def _evidence(evidence: dict[str, list[Example]]) -> None:
         )
         for one in evidence[name]
     ]
-    markup.table(["Transcript", "Note", "First bad step"], rows[markup.page_of(len(rows), "page")], "even")
+    markup.table(["Transcript", "Note", "First bad step"], rows[markup.page_of(len(rows), "evidence_page")], "even")
 
 
 def _fixes(report: Report) -> None:

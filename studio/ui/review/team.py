@@ -11,7 +11,7 @@ from storage.review import Review
 from storage.tables.review import ReviewerRow
 from studio.export import review_share
 from studio.intake.supplying import as_text
-from studio.review import progress, sessions, sheet, wording
+from studio.review import progress, sessions, sheet, sheet_rows, wording
 from studio.text import figures
 from studio.ui import links, markup, notices, parts
 from studio.ui.review import sharing
@@ -134,8 +134,8 @@ def _team(review_id: str) -> None:
 
 @st.dialog("Load labels", width="medium")
 def _load(review_id: str) -> None:
-    st.caption(f"CSV with the columns {', '.join(sheet.COLUMNS)}. The first three are needed.")
-    upload = st.file_uploader("Labels", max_upload_size=sheet.MAX_CHARS // 2**20, label_visibility="collapsed")
+    st.caption(f"CSV with the columns {', '.join(sheet_rows.COLUMNS)}. The first three are needed.")
+    upload = st.file_uploader("Labels", max_upload_size=sheet_rows.MAX_CHARS // 2**20, label_visibility="collapsed")
     if not upload:
         return
     # The sheet is loaded over the labels that the preview was made from, so one that has changed since is noticed.

@@ -133,7 +133,7 @@ class Debugger {
     const { neighbours } = this.data;
     const at = neighbours.indexOf(this.place.t);
     const t = at >= 0 && neighbours[at + direction];
-    if (t) visit(addressWith({ t, step: null, tool: null, with: null, scroll: null, view: this.view !== "edit" && this.place.view }));
+    if (t) visit(addressWith({ t, step: null, tool: null, with: null, earlier: null, from: null, scroll: null, view: this.view !== "edit" && this.place.view }));
   }
 
   #show(view, tool = null, step = this.place.step) {

@@ -2,6 +2,7 @@
 
 const SCROLL_PAUSE_MS = 150;
 const RESTORE_MS = 8000;
+const LINK_CHECK_MS = 2000;
 
 const push = history.pushState.bind(history);
 const main = () => document.querySelector('[data-testid="stMain"]');
@@ -102,6 +103,14 @@ function ignoreStrayClick(event) {
   else if (button && button !== firstPressed) event.stopPropagation();
 }
 
+/** When a shared studio no longer admits this tab, Streamlit shows only a status code. The studio's answer says why. */
+async function explainRefusal() {
+  if (document.querySelector('[data-test-connection-state="CONNECTED"]')) return;
+  const answer = await fetch("/_stcore/health").catch(() => null);
+  if ([401, 403].includes(answer?.status)) location.reload();
+}
+
+setInterval(explainRefusal, LINK_CHECK_MS);
 for (const type of ["pointerdown", "keydown", "input"]) addEventListener(type, onAction, true);
 addEventListener("wheel", stopRestoring, { capture: true, passive: true });
 addEventListener("click", onClick, true);

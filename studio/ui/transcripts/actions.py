@@ -1,115 +1,39 @@
 """What can be done to one transcript or many: attach, export, delete."""
 
-from functools import partial
-from pathlib import PurePath
-
 import streamlit as st
 
-from importers.files import from_bytes
-from importers.reading import read_tools
 from storage import listing, replays, review
-from storage.model import StudioError, Supplied
-from studio.analysis.lint.wording import listed
-from studio.library import attaching
 from studio.text import figures
 from studio.ui import exports, links, notices
 from studio.ui.session import library, project
 from studio.ui.text import literal
-
-_NAMED = 4
-
-
-def supplied_fields(key: str) -> Supplied:
-    """Raises if a file is not what it should be."""
-    tools = st.file_uploader("Tool definitions (OpenAI, Anthropic or MCP)", key=f"{key}_tools")
-    specs = read_tools(from_bytes(tools.name, tools.getvalue())) if tools else ()
-    if specs:
-        st.caption(f"Found {figures.count(len(specs), 'tool')}.")
-    system = st.text_area("System prompt", key=f"{key}_system", height=80)
-    model = st.text_input("Model name, for prices", key=f"{key}_model", placeholder="gpt-4o")
-    return Supplied(specs, system if system.strip() else None, model.strip() or None)
+from studio.ui.transcripts import attach
 
 
 def actions(transcript_ids: list[str]) -> None:
     if st.button("Attach", icon=":material/attach_file:", help="Supply the tools, prompt or model that a log lacks"):
-        _attach(transcript_ids)
+        attach.dialog(transcript_ids)
     exports.menu(transcript_ids)
     if st.button("Delete", icon=":material/delete:"):
         _delete(transcript_ids)
 
 
-@st.dialog("Attach what the logs lack")
-def _attach(transcript_ids: list[str]) -> None:
-    st.caption("It is marked as supplied, and never replaces what a log recorded.")
-    try:
-        supplied = supplied_fields("attach")
-    except StudioError as error:
-        st.error(literal(str(error)))
-        return
-    anew = st.checkbox("Take off what was attached before")
-    _attach_button(transcript_ids, supplied, anew=anew)
-
-
-@st.dialog("Attach these tools?")
-def offer_tools(transcript_ids: list[str], tools: Supplied) -> None:
-    st.write(literal(listed([tool.name for tool in tools.tools], _NAMED)))
-    _attach_button(transcript_ids, tools, anew=False)
-
-
-def _attach_button(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> None:
-    """Says whom it will touch. Replacing anything, or giving an agent another's tools, takes a tick."""
-    if supplied == Supplied() and not anew:
-        st.button("Attach", type="primary", disabled=True)
-        return
-    with st.spinner("Looking at the transcripts…"):
-        targets = attaching.targets(library(), transcript_ids, supplied, anew=anew)
-    if unchanged := len(transcript_ids) - len(targets):
-        st.caption(f"Nothing changes for {_count(unchanged)}: the log has its own, or this is attached already.")
-    left_out = set[str]()
-    if replaced := [target for target in targets if target.replaces]:
-        label = f"Also replace what is attached to {_count(len(replaced))} ({_files(replaced)})"
-        left_out |= set() if st.checkbox(label) else {target.id for target in replaced}
-    if foreign := [target for target in targets if target.other_tools and target.id not in left_out]:
-        calls = literal(listed(foreign[0].other_tools, _NAMED))
-        label = f"Also attach to {_count(len(foreign))} in {_files(foreign)}, where most calls go to others ({calls})"
-        left_out |= set() if st.checkbox(label) else {target.id for target in foreign}
-    chosen = [target for target in targets if target.id not in left_out]
-    if chosen:
-        st.write(f"This changes {_count(len(chosen))} from {_files(chosen)}.")
-    label = f"Attach to {_count(len(chosen))}" if supplied != Supplied() else f"Take it off {_count(len(chosen))}"
-    if st.button(label, type="primary", disabled=not chosen):
-        with st.spinner("Analysing again…"):
-            attaching.attach(library(), chosen)
-        notices.tell(f"Changed what is attached to {_count(len(chosen))}.", partial(attaching.undo, library(), chosen))
-        st.rerun()
-
-
-def _count(transcripts: int) -> str:
-    return figures.count(transcripts, "transcript")
-
-
-def _files(targets: list[attaching.Target]) -> str:
-    return literal(listed(list(dict.fromkeys(PurePath(target.file).name for target in targets)), _NAMED))
-
-
 @st.dialog("Delete for good?")
 def _delete(transcript_ids: list[str]) -> None:
-    db = library().db
+    db, doomed = library().db, figures.count(len(transcript_ids), "transcript")
     counts = {
         "replay": listing.count_replays(db, transcript_ids),
         "review label": review.count_labels(db, transcript_ids),
     }
     attached = [figures.count(count, noun) for noun, count in counts.items() if count]
     along = f", with {' and '.join(attached)}" if attached else ""
-    st.write(
-        f"This removes {_count(len(transcript_ids))} from the project {literal(project())}{along}. Your own files stay."
-    )
+    st.write(f"This removes {doomed} from the project {literal(project())}{along}. Your own files stay.")
     for sentence in replays.touched_by_deleting(db, transcript_ids).sentences():
         st.warning(literal(sentence))
-    if st.button(f"Delete {_count(len(transcript_ids))}", type="primary"):
+    if st.button(f"Delete {doomed}", type="primary"):
         with st.spinner("Deleting…"):
             removed, copies = library().delete(transcript_ids)
         held = "".join(f" {copy} may still hold the text." for copy in copies)
-        notices.tell(f"Deleted {_count(removed)}.{held}")
+        notices.tell(f"Deleted {figures.count(removed, 'transcript')}.{held}")
         st.session_state.pop("import_job", None)  # its report is of transcripts that may be gone
         links.go("transcripts")

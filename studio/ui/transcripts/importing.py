@@ -14,7 +14,7 @@ from studio.intake import background
 from studio.text import figures
 from studio.ui.session import library, project
 from studio.ui.text import literal
-from studio.ui.transcripts.actions import offer_tools, supplied_fields
+from studio.ui.transcripts.attach import offer_tools, supplied_fields
 
 _SHOWN_FILES = 40
 _BADGES = {"imported": "green", "unchanged": "gray", "partial": "orange", "refused": "red", "tools": "blue"}

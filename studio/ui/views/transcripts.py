@@ -48,7 +48,7 @@ def page() -> None:
     ids = listing.ids(db, wanted, sort)
     list_filter.remember(params, ids)
     bar = st.container(horizontal=True, vertical_alignment="center")
-    selecting = st.session_state.get("selecting", False)
+    selecting = "select" in st.query_params
     chosen = table(ids, selecting, params) if ids else []
     if not ids:
         st.info("No transcript matches. Clear a filter, or search for fewer words.")
@@ -67,7 +67,7 @@ def page() -> None:
             links.link("Clear filters", "transcripts", icon=":material/close:")
         links.link("What to fix first", "tools", icon=":material/handyman:")
         st.space("stretch")
-        st.toggle("Select", key="selecting")
+        st.toggle("Select", **links.mirror("select", selecting))
         if targets := chosen if selecting else ids:
             actions(targets)
             if st.button("Review", icon=":material/groups:", help="Start a review session from these"):

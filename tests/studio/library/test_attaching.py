@@ -23,10 +23,11 @@ def test_tools_fit_the_file_whose_calls_they_define_even_where_one_run_tells_not
     )
     coding = load([run("Bash", "Read", "Bash"), run("get_user", "get_user")], "coding.json")
     logged = load(run("get_order") | {"tools": TOOLS}, "logged.json")
-    ids = [opened.row.id for opened in (*airline, *coding, *logged)]
+    silent = load({"system": "Be brief.", "messages": [user("Hi"), says("Hello")]}, "other-format.json")
+    ids = [opened.row.id for opened in (*airline, *coding, *logged, *silent)]
 
     def fitting(offered):
-        return [target.file for target in attaching.targets(library, ids, offered) if not target.other_tools]
+        return [target.file for target in attaching.targets(library, ids, offered) if target.fits]
 
     assert fitting(tools("get_user", "book")) == ["airline.json"] * 5
     assert fitting(tools("get_user", "return_item")) == []

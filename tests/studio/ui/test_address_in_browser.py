@@ -33,6 +33,7 @@ def site(tmp_path_factory):
     library = Library(tmp_path_factory.mktemp("site") / "studio.db")
     attempts = [attempt("failed", "one"), attempt("passed", "two"), attempt("passed", "three")]
     files = {"attempts.json": attempts, "orders.json": [{"messages": conversation(f"A{n}")} for n in range(45)]}
+    files["long.json"] = [user("Dump it."), calls("dump"), result("hay " * 20_000 + "needle"), says("Done.")]
     files["reply.json"] = [{"messages": [says("The culprit is parse_date.")]}]
     import_files(library, [from_bytes(name, json.dumps(runs).encode()) for name, runs in files.items()])
     import_files(library, [from_bytes("b.json", json.dumps(attempt("failed", "four")).encode())], "other", Supplied())
@@ -67,7 +68,7 @@ def test_a_match_is_shown_and_the_view_survives_a_reload_and_back(site, page):
     page.reload()
     expect(page.get_by_role("searchbox")).to_have_value("229x")
     expect(tab(page, "Raw request")).to_have_attribute("aria-selected", "true")
-    page.wait_for_function(f"{MARKED}.length")
+    page.wait_for_function(f"() => {MARKED}.length")
 
     for name in ("three", "two"):  # in the order of the list, also after the reload
         page.keyboard.press("]")
@@ -90,11 +91,15 @@ def test_a_match_is_shown_and_the_view_survives_a_reload_and_back(site, page):
 
     page.goto(f"{site.url}/debugger?t={site.ids[1]}&find=two-77")
     expect(page.locator(".steps")).to_contain_text("Only in the metadata ticket = T-two-77")
+    page.get_by_role("searchbox").fill('"gate": "G231x"')  # no one leaf of the tree holds this
+    page.wait_for_function(f'() => {MARKED}.includes(\'"gate": "G231x"\')')
+    page.goto(f"{site.url}/debugger?t={site.ids[-2]}&find=needle")
+    page.wait_for_function(f"() => {MARKED}.includes('needle')")  # beyond the first page of a long result
 
 
 def test_back_undoes_one_action_and_restores_the_project_and_the_scroll_position(site, page):
     page.goto(site.url)
-    expect(rows(page)).to_have_count(49)
+    expect(rows(page)).to_have_count(50)
     rows(page).nth(47).scroll_into_view_if_needed()
     rows(page).nth(47).click()
     expect(page.locator("h1")).to_contain_text("A44")
@@ -123,6 +128,11 @@ def test_back_undoes_one_action_and_restores_the_project_and_the_scroll_position
 
     page.set_viewport_size({"width": 900, "height": 700})
     assert rows(page).first.locator("strong").first.bounding_box()["width"] > 150
+    page.set_viewport_size({"width": 800, "height": 700})
+    page.goto(f"{site.url}/tools")
+    figures = page.locator(".st-key-grid-tools button p")
+    expect(figures.first).to_be_visible()
+    assert max(figures.evaluate_all("all => all.map(one => one.offsetHeight)")) < 26  # each on one line
 
 
 def test_blind_mode_holds_on_every_path(site, page):

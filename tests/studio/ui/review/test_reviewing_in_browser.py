@@ -62,6 +62,10 @@ def test_two_reviewers_read_blind_disagree_resolve_and_export(browser, library, 
             with host.expect_download() as download:
                 host.get_by_role("button", name=kind).click()
             files[kind] = download.value.path().read_text("utf-8-sig")
+        review_links.invite(library.db, review_links.HOST)  # as a restart does
+        expect(host.locator("body")).to_contain_text("Follow the new one")
+        ana.goto(server.url, wait_until="commit")
+        expect(ana.get_by_text("You have read your share")).to_be_visible()
         assert ana.faults == ben.faults == host.faults == []
     assert "=1+1 &lt;img src=x&gt; judged by Ana" in files["HTML"]
     rows = [row for row in csv.DictReader(files["CSV"].splitlines()) if row["transcript"] == session.ids[0]]
