@@ -1,11 +1,13 @@
 """Files that hold tool definitions and no transcript, in any provider's shape or MCP's."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from importers.document import Document, Source
-from importers.values import as_dict, as_list, dig, parsed
+from importers.values import as_dict, as_list, as_text, dig, parsed
 from importers.wire import WIRES
 from importers.wire.common import function_spec
+from importers.wire.namespaces import named_apart
 from storage.model import Json, ToolSpec, Transcript
 
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema", "schema")
@@ -15,8 +17,10 @@ _LISTS = ("result", "toolConfig", "tools", "functions", "functionDeclarations", 
 def specs_in(value: Json) -> list[ToolSpec]:
     """The tools in one definition, a list of them, a request body or an MCP `tools/list` reply."""
     if isinstance(value, list):
-        return [spec for item in value for spec in specs_in(item)]
+        return named_apart([spec for item in value for spec in specs_in(item)])
     entry = as_dict(value)
+    if entry.get("type") == "namespace":
+        return [replace(spec, namespace=as_text(entry.get("name"))) for spec in specs_in(entry.get("tools"))]
     for key in _LISTS:
         if specs := specs_in(entry.get(key)) if key in entry else None:
             return specs

@@ -19,6 +19,7 @@ from storage.model import (
     JsonObject,
     Message,
     StudioError,
+    Text,
     ToolCall,
     ToolResult,
     ToolSpec,
@@ -28,6 +29,8 @@ from storage.model import (
 )
 
 _TITLE_CHARS = 120
+# What Claude Code and Codex send as the user, before the user's own words.
+_ADDED_BY_AGENTS = ("<system-reminder>", "<environment_context>", "# AGENTS.md instructions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -304,7 +307,7 @@ class Run:
     @cached_property
     def title(self) -> str:
         """The source's own title, or else the first thing that the user said."""
-        said = (m.text for m in self.messages if m.role == "user" and not m.origin and m.text.strip())
+        said = filter(str.strip, (_own_words(m) for m in self.messages if m.role == "user" and not m.origin))
         text = self.transcript.title or next(said, "") or next((m.text for m in self.messages if m.text), "")
         text = " ".join(text[: 20 * _TITLE_CHARS].split())
         return text[: _TITLE_CHARS - 1] + "…" if len(text) > _TITLE_CHARS else text or "(no text)"
@@ -313,6 +316,11 @@ class Run:
     def message_ids(self) -> list[str]:
         """An id for each message that survives a new import of the grown log, unlike its index."""
         return message_ids(self.transcript.messages)
+
+
+def _own_words(message: Message) -> str:
+    texts = (part.text for part in message.parts if isinstance(part, Text))
+    return "\n".join(text for text in texts if not text.startswith(_ADDED_BY_AGENTS))
 
 
 def _same_reply(earlier: Action, later: Action) -> bool:

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from importers import wire
+from importers.wire.namespaces import own_name
 from storage.model import Api, JsonObject, ToolSpec
 from studio.replay.planning.schemas import standard_schema
 
 
 def definitions(tools: Iterable[ToolSpec], recorded: Api, api: Api) -> list[JsonObject]:
     """The value of `tools` in a request to `api`. Tools that only a provider can define are left out."""
-    functions = [tool for tool in tools if tool.kind == "function"]
+    functions = [replace(tool, name=own_name(tool)) for tool in tools if tool.kind == "function"]
     if recorded != api and wire.WIRES[recorded].TOOL_RULES.own_schema_dialect:
         functions = [replace(tool, parameters=standard_schema(tool.parameters)) for tool in functions]
     request = wire.WIRES[api].with_tools({}, functions)

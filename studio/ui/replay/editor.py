@@ -99,9 +99,10 @@ def _request_tab(state: EditorState, proposal: Proposal | None) -> None:
             "Arm", arms, default=arms[0], format_func=str.capitalize, required=True, label_visibility="collapsed"
         )
         text = plain(indented(requests[arm]))
-        head = [f"POST {plan.endpoint.destination}", *(f"{k}: {v.replace(',', ', ')}" for k, v in plan.headers.items())]
-        st.caption("  \n".join(map(literal, head)), width="stretch")
+        st.caption(f"POST {literal(plan.endpoint.destination)}", width="stretch")
         st.download_button("Download", text, "request.json", "application/json", icon=":material/download:")
+    if plan.headers:
+        st.caption("  \n".join(literal(f"{name}: {value.replace(',', ', ')}") for name, value in plan.headers.items()))
     if len(text) > _SHOWN_REQUEST_CHARS:
         st.info(f"At {len(text):,} characters it is too long to show here. Download it.")
     else:

@@ -76,3 +76,16 @@ def test_gemini_gets_back_the_signature_of_its_own_reply(library, load):
     with StrictServer([Reply(calls=[("lookup", {})], call_fields=signed({}, "bmV3")), say("Paid.")]) as server:
         replay(library, opened, server, max_steps=2)
     assert signatures(server.requests[1].body) == ["c2ln", None, "bmV3"]
+
+
+def test_a_saved_test_keeps_its_namespaces(library, load):
+    [opened] = load(two_searches())
+    [line] = suites.lines_for(library, [Case.of(opened, opened.run.step(1), Expectation.call("crm.search"))], Edits())
+    [case] = map(suites.case_of, suites.read(from_bytes("suite.jsonl", json.dumps(line).encode())))
+    assert case.request["tools"] == two_searches()["request"]["tools"]
+
+
+def test_a_recording_is_named_by_what_the_user_asked_and_not_by_what_the_agent_put_first(load):
+    added = {"role": "user", "content": "<environment_context>\n<shell>bash</shell>\n</environment_context>"}
+    [opened] = load(responses(added, ASK))
+    assert opened.run.title == ASK["content"]
