@@ -1,5 +1,6 @@
 """Transcripts, decisions, tool results and findings as tables, for files and notebooks alike."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TypeAlias
@@ -17,6 +18,7 @@ from studio.text.spreadsheet import encodable, to_csv
 Rows: TypeAlias = Callable[[Library, Opened], Iterator[JsonObject]]
 
 PREVIEW_CHARS = 500
+_NOT_PROSE = re.compile(r"[A-Za-z][\d$&@#%^*+]|[\d$&@#%^*+!][A-Za-z]|[a-z][A-Z]|\d{8}")
 _TYPES = {"": "string", "int": "Int64", "float": "Float64", "bool": "boolean", "time": "datetime64[us, UTC]"}
 _COLUMNS: dict[Table, str] = {
     "transcripts": """id source_id title format model task outcome started_at:time seconds:float decisions:int
@@ -111,7 +113,10 @@ def frame(library: Library, ids: Iterable[str], table: Table, masker: Masker | N
                 values.append(cell(name, row[name], masker))
 
     if table == "transcripts" and (ids := list(ids)):
-        add(_transcripts(library, ids), masker)
+        for row in _transcripts(library, ids):
+            # A title may hold a secret that only the rest of its transcript names.
+            needs_text = masker and _NOT_PROSE.search(row["title"])
+            add([row], masker.within(library.stored(row["id"])[1]) if masker and needs_text else masker)
     else:
         for opened in library.each(ids):
             if rows := [{**row, "transcript": opened.row.id} for row in _ROWS[table](library, opened)]:

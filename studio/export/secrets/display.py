@@ -10,10 +10,12 @@ from typing import TypeAlias
 Span: TypeAlias = tuple[int, int]
 
 # An escaped quote stays as it is, since its backslashes tell which other quote closes it.
+_CONTROL = r"(?:\[[\d;?]{0,30}[A-Za-z]|\(B)"  # what follows a terminal's escape character
 _DISPLAY = re.compile(
-    r"""\\\\{0,15} (?: (?:u001[bB]|x1[bB]|033|e)\[[\d;]{0,30}[mK] | (?P<letter>[nrt/])
-                     | u(?P<code>00[2-7][\da-fA-F]) )
-    | \x1b\[[\d;]{0,30}[mK] | \^\[\[[\d;]{0,30}[mK] | &(?P<entity>quot|apos|amp|lt|gt|\#3[49]|\#x2[27]);""",
+    rf"""\\\\{{0,15}} (?: (?:u001[bB]|x1[bB]|033|e(?=\[[\d;]*m)){_CONTROL} | (?P<letter>[nrt/])
+                       | u(?P<code>00[2-7][\da-fA-F]) )
+    | \x1b{_CONTROL} | \^\[{_CONTROL} | \[\d[\d;]{{0,30}}m(?!s\b|\])
+    | &(?P<entity>quot|apos|amp|lt|gt|\#3[49]|\#x2[27]);""",
     re.VERBOSE,
 )
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t", "/": "/"}

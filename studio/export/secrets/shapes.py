@@ -18,7 +18,8 @@ _PREFIXED = re.compile(rf"(?:(?<![A-Za-z\d])|(?<=%[\dA-F]{{2}}))(?:{'|'.join((*P
 _TOKEN_BYTES = bytes(ord("a" if re.match(r"[\w.+/=-]", chr(byte), re.ASCII) else " ") for byte in range(256))
 _LONG_TOKEN = re.compile(b"a" * 20 + b"+")
 _IN_ADDRESS = re.compile(
-    r"""://(?: [^\s/:@"'\\]{0,100}:([^\s/"'\\]{3,200})@(?!sha256:)
+    r"""://(?: [^\s/:@"'\\]{0,100}:(?!\d+[/,])([^\s"'\\]{3,200})@(?!sha256:)
+    | ([A-Za-z\d]{32,200}):?@
     | (?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/([\w/-]{30,})
     | api\.telegram\.org/bot(\d+:[\w-]{30,}) )""",
     re.VERBOSE,

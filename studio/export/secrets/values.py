@@ -3,12 +3,14 @@
 import re
 from typing import Literal, TypeAlias
 
-# People choose passwords, so any value may be one. Keys are random, and a "doubtful" name often holds something else.
-Kind: TypeAlias = Literal["password", "key", "doubtful"]
+# People choose passwords, so any value may be one. Keys are long. A "doubtful" name, such as `token`, often holds
+# something else, and a "generic" one, `key`, nearly always does.
+Kind: TypeAlias = Literal["password", "key", "doubtful", "generic"]
 
 _PLACEHOLDER = re.compile(
-    r"""\$\{.* | \$\(.* | \$[A-Z_][A-Z\d_]* | \$[a-z_]+ | \{\{.* | \{[\w.\[\]'"()]*\}? | <.*> | \[.*\] | %\(?\w*\)?[s%]
-    | .*(?:\*\*\*|xxxx|XXXX|\.\.\.|••|\[masked).*
+    r"""\$\{.* | \$\(.* | \$[A-Z_][A-Z\d_]* | \$[a-z_]+ | \{\{.* | \{[\w.\[\]'"()]*(?:[}!].*)?
+    | <.*> | \[.*\] | %\(?\w*\)?[s%]
+    | .*(?:\*\*\*|x{5}|X{5}|••|\[masked).* | .{0,12}\.\.\..{0,6}
     | (?i:(?:.*[-_\ ])?(?:your|example|placeholder|redacted)(?:[-_\ ].*)?) | [\W_]*""",
     re.VERBOSE | re.DOTALL,
 )
@@ -20,11 +22,12 @@ _NOT_A_VALUE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _SENTENCE = re.compile(r"^[A-Z]|[:.?!]$|\b(?:the|an?|of|to|for|is|not|must|be|or|and|pass\w*)\b|[^\w\ -]")
-_CODE = re.compile(r"[!&*@]?[A-Za-z_$][\w$]*(?:(?:\.|->|::)[A-Za-z_]\w*)*(?:[(\[].*|(?:\.|->|::)[A-Za-z_]\w*)")
+_CODE = re.compile(r"\(.*|[!&*@]?[A-Za-z_$][\w$]*(?:(?:\.|->|::)[A-Za-z_]\w*)*(?:[(\[].*|(?:\.|->|::)[A-Za-z_]\w*)")
 _PATH = re.compile(r"(?:~|\.{0,2})(?:/[a-z_.][\w.-]*)+/?|\w+://.*|[\w./-]+\.(?:pem|key|json|txt|ya?ml|env|py|js|crt)")
 _KEY_CHARS = re.compile(r"(?:[a-z]{1,8}[=:])?[\w+/~!@#$%^&*.:|-]+=*", re.ASCII)
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _UNPRONOUNCEABLE = re.compile("[b-df-hj-np-tv-xz]{6}|[B-DF-HJ-NP-TV-XZ]{6}")
+_TYPE = re.compile(r"[\w.]*(?:Key|Token|Secret|Auth|Types?)T?")
 _VARIABLE = re.compile(r"[A-Z][A-Z\d]*(?:_[A-Z\d]+)+|_*[a-z]+(?:_[a-z]+)+|[a-z]+(?:[A-Z][a-z]+)+")
 
 
@@ -40,7 +43,7 @@ def is_secret(kind: Kind, value: str, *, literal: bool) -> bool:
     if kind != "password":
         return _is_key(kind, value.removesuffix("…"), literal=literal)
     if " " in value:
-        return not _SENTENCE.search(value)
+        return not _SENTENCE.search(value) or bool(literal and re.search(r"\d.*[$&@#]|[$&@#].*\d", value[:40]))
     if literal:
         return not (_VARIABLE.fullmatch(value) and (value.isupper() or "pass" in value.lower()))
     is_plain_name = re.fullmatch(r"[A-Za-z_-]+", value) or _VARIABLE.fullmatch(value)
@@ -48,10 +51,19 @@ def is_secret(kind: Kind, value: str, *, literal: bool) -> bool:
 
 
 def _is_key(kind: Kind, value: str, *, literal: bool) -> bool:
-    if not _KEY_CHARS.fullmatch(value) or len(value) < (8 if kind == "key" else 12):
+    if not _KEY_CHARS.fullmatch(value) or _TYPE.fullmatch(value) or len(value) < (8 if kind == "key" else 12):
         return False
-    chosen_by_a_person = kind == "key" and literal and len(value) >= 12 and not _VARIABLE.fullmatch(value)
-    return chosen_by_a_person or _is_random(value)
+    if kind == "generic":
+        return len(value) >= 24 and not (value.islower() or value.isupper() or "/" in value) and _is_random(value)
+    if _is_random(value):
+        return True
+    if len(value) < 12 or _VARIABLE.fullmatch(value):
+        return False
+    # It was chosen by a person, or made up for a test.
+    digits = sum(map(str.isdigit, value))
+    if not digits:
+        return kind == "key" and literal
+    return not value.isdigit() and (literal or not _CODE.fullmatch(value)) and (kind == "key" or digits > 3)
 
 
 def _is_random(value: str) -> bool:

@@ -7,6 +7,7 @@ import random
 _random = random.Random(0)
 KEY = "q7Zr2mXv9TbK4wLp8NcY3hJd6FsA1gUe"
 HEX = "9f3c1a7be04d4c58a6d2b71e5f80c3d9"
+CHOSEN = "winterharbour20481"
 PASSWORD = "Tr0ub$dor&3x!Qz"
 PREFIXED = "sk-" + "proj-Vb7Nq2Lx9Rk4Tz6Hm1Wc8Yd3"
 PEM_BODY = [*(base64.b64encode(_random.randbytes(48)).decode() for _ in range(6)), "Zk9xw3Q="]
@@ -80,6 +81,13 @@ AROUND_A_KEY = [
     "| api_key | @@ |",
     "**API key:** `@@`",
     "Your API key is @@.",
+    "ENV['TOKEN'] ||= '@@'",
+    'api_key = """@@"""',
+    'api_key: str = Field(default="@@")',
+    "API_KEY=\\\n  @@",
+    "- value: @@\n  name: API_KEY",
+    '{"value":"@@","name":"API_KEY"}',
+    "\x1b[38;2;1;2;3mtoken\x1b(B\x1b[m: @@",
 ]
 AROUND_A_PASSWORD = [
     "DB_PASSWORD=@@",
@@ -100,13 +108,31 @@ AROUND_A_PASSWORD = [
     "curl -u ann:@@ localhost",
     "CREATE USER ann WITH PASSWORD '@@';",
     "My password is @@",
+    '"password":\n    "@@"',
+    'variable "db_password" {\n  default = "@@"\n}',
+    "<password>\n  @@\n</password>",
+    "<password><![CDATA[@@]]></password>",
+    'requests.get(url, auth=("ann", "@@"))',
 ]
-AROUND_A_PREFIXED_KEY = ["\x1b[32m@@\x1b[0m", "^[[1m@@", "\\033[0;33m@@", "     7→@@", "-@@", "Bearer%20@@"]
+AROUND_A_PREFIXED_KEY = [
+    "\x1b[32m@@\x1b[0m",
+    "\x1b[2K\x1b[1G@@",
+    "[32m@@[0m",
+    "^[[1m@@",
+    "\\033[0;33m@@",
+    "     7→@@",
+    "-@@",
+    "Bearer%20@@",
+]
 
 DISPLAYED = [
-    *((text.replace("@@", secret, 1), secret) for text in AROUND_A_KEY for secret in (KEY, HEX)),
+    *((text.replace("@@", secret, 1), secret) for text in AROUND_A_KEY for secret in (KEY, HEX, CHOSEN)),
     *((text.replace("@@", PASSWORD, 1), PASSWORD) for text in AROUND_A_PASSWORD),
     *((text.replace("@@", PREFIXED, 1), PREFIXED) for text in AROUND_A_PREFIXED_KEY),
+    (f'key = "{KEY}"', KEY),
+    (f"git clone https://{HEX}@git.test/shop", HEX),
+    ("amqp://app:p@ss/w0rd#1@queue.test", "p@ss/w0rd#1"),
+    (f'client-key-data: "{KEY * 20}{HEX}"', HEX),
     ("POSTGRES_PASSWORD: sunshine", "sunshine"),
     ('passphrase = "correct horse battery staple"', "correct horse battery staple"),
     ('{"password": "ab\\u0026cd\\u003c9Xk"}', "cd\\u003c9Xk"),
@@ -128,6 +154,9 @@ ORDINARY = [
     '"required": ["username", "password", "email"]',
     "The password is incorrect.",
     "password: ********",
+    'user_pass = f"{username}:{password}"',
+    "def sign(private_key: ed25519.Ed25519PrivateKey, token: RefreshTokenT):",
+    "http://localhost:3000/users/ann@shop.test",
     "PWD=/home/ann/project2",
     "postgres://app:${DB_PASSWORD}@db.test/shop",
     f'{{"next_page_token": "{KEY}"}}',

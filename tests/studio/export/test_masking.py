@@ -71,7 +71,7 @@ LEAKY = [
 SECRETS = (KEY, PASSWORD, *PEM_BODY)
 
 
-@pytest.mark.parametrize("format", ["html", "markdown", "bundle", "decisions", "results", "findings"])
+@pytest.mark.parametrize("format", ["html", "markdown", "bundle", "transcripts", "decisions", "results", "findings"])
 def test_no_export_holds_a_secret_that_the_model_repeated(format, library, load):
     [opened] = load(LEAKY)
     options = {"format": format} if format in formats.SUFFIXES else {"format": "csv", "table": format}
