@@ -46,9 +46,7 @@ def problems(api, body, headers=None):
     betas = headers.get("anthropic-beta", "").split(",")
     allowed |= {key for key, name in BETA_FIELDS.items() if api == "anthropic" and _has(betas, name)}
     found = [f"Unknown parameter: '{key}'." for key in body if own and key not in allowed]
-    found += [
-        f"Unknown parameter: '{key}'." for key in body if not own and key in ("timeout", "extra_headers", "extra_body")
-    ]
+    found += [f"Unknown parameter: '{key}'." for key in body if not own and key in ("timeout", "extra_headers")]
     found += ["Only Messages are streamed here."] * bool(body.get("stream") and api != "anthropic")
     found += _output_limit(body)
     found += _claude_settings(body, betas) if api == "anthropic" else []

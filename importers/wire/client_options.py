@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from importers.values import as_dict, as_list, as_text
+from importers.values import as_dict, as_list, as_text, without
 from importers.wire.common import Wire
 from storage.model import Json, JsonObject
 
@@ -24,21 +24,23 @@ _HEADER_VALUE = re.compile(r"[\w.=;-]{1,100}", re.ASCII)
 _MAX_HEADER_VALUES = 50
 
 
-class Call(NamedTuple):
+class Separated(NamedTuple):
     body: JsonObject
     options: tuple[str, ...]  # the logged keys that are not fields of the body
 
 
-def separated(api: Wire, logged: JsonObject) -> Call:
-    options = tuple(
-        key
-        for key, value in logged.items()
-        if key in _OPTIONS or key in api.CLIENT_OPTIONS or (type(value) is str and _NOT_GIVEN.fullmatch(value))
-    )
+def separated(api: Wire, logged: JsonObject) -> Separated:
+    options = tuple(key for key, value in logged.items() if _is_option(api, key, value))
     if not options:
-        return Call(logged, ())
-    extra = {key: value for key, value in as_dict(logged.get("extra_body")).items() if key != api.HISTORY}
-    return Call({key: value for key, value in logged.items() if key not in options} | extra, options)
+        return Separated(logged, ())
+    extra = without(as_dict(logged["extra_body"]), api.HISTORY) if "extra_body" in options else {}
+    return Separated(without(logged, *options) | extra, options)
+
+
+def _is_option(api: Wire, key: str, value: Json) -> bool:
+    if key == "extra_body" and as_dict(value).keys() == {"google"}:  # Gemini takes a field of this very name
+        return False
+    return key in _OPTIONS or key in api.CLIENT_OPTIONS or (type(value) is str and bool(_NOT_GIVEN.fullmatch(value)))
 
 
 def kept_headers(api: Wire, sent: Json, logged: JsonObject) -> Mapping[str, str]:

@@ -14,15 +14,15 @@ def native(raw: Json, exact: bool) -> Json:
     role, content = dig(raw, "role"), dig(raw, "content")
     if exact and role == "system" and content is None and raw.get("output_config"):
         return raw
-    known = role in ("user", "assistant") or (exact and role == "system")
-    if not known or not isinstance(content, str | list):
+    if role not in ("user", "assistant", "system") or not isinstance(content, str | list):
         return None
     if not all(_well_formed(block, role) for block in as_list(content)):
         return None
     if exact:
         return raw
     blocks = [{key: value for key, value in block.items() if value is not None} for block in as_list(content)]
-    return only(raw, ("role", "content")) | {"content": blocks or content}
+    keys = ("role", "content", *(("output_config", "clear_at") if role == "system" else ()))
+    return only(raw, keys) | {"content": blocks or content}
 
 
 def _well_formed(block: Json, role: str) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 from importers.values import as_count, as_dict, dig, without
@@ -68,20 +67,20 @@ class AnthropicMessages(Provider):
         return not result.is_error
 
     def native(self, draft: Draft, raw: Json) -> Json:
-        if dig(raw, "role") == "system" and not draft.same_model:
-            if not all(model.system_messages for model in draft.models):
+        if dig(raw, "role") == "system" and not (draft.exact and draft.same_model):
+            if not all(model.system_messages and (draft.exact or model.vendor == ANTHROPIC) for model in draft.models):
                 return None
             if "output_config" in raw and not all(model.effort_per_turn for model in draft.models):
                 raw = without(raw, "output_config")
         return messages.native(raw, draft.exact)
 
     def arrange(self, draft: Draft) -> None:
-        """The system prompt stands outside the history, and a later system message can only follow the user's."""
+        """The system prompt stands outside the history. A later system message must come just before a reply."""
         while draft.turns and draft.turns[0].role == "system":
             texts = [text.text for _, text in draft.turns.pop(0).each(Text)]
             draft.system = "\n".join(filter(None, [draft.system, *texts]))
-        for earlier, turn in pairwise(draft.turns):
-            if turn.role == "system" and (turn.raw is None or earlier.role == "assistant"):
+        for position, turn in enumerate(draft.turns):
+            if turn.role == "system" and (turn.raw is None or not _may_be_system(draft, position)):
                 if declared_tools(turn.raw):
                     raise StudioError(
                         f"Message {turn.index} declares tools, and must follow the user's. Undo that edit."
@@ -115,3 +114,8 @@ class AnthropicMessages(Provider):
         )
         if dropped and dig(draft.body, "thinking", "type") == "enabled" and draft.turns[-1].role == "tool":
             draft.changes.add("With its earlier thinking gone, the model will not think during this tool turn.")
+
+
+def _may_be_system(draft: Draft, position: int) -> bool:
+    following = next((turn.role for turn in draft.turns[position:] if turn.role != "system"), "assistant")
+    return draft.turns[position - 1].role != "assistant" and (following == "assistant" or draft.proven)

@@ -26,6 +26,7 @@ _OTHER_SERVERS_FIELDS = (
     "repetition_penalty",
     "chat_template_kwargs",
     "random_seed",
+    "extra_body",
 )
 
 

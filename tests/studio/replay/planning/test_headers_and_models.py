@@ -212,3 +212,11 @@ def test_a_thought_signature_goes_back_to_its_own_model_and_to_no_other(log):
         "openai-chat", result.control, [calling(signed(chat_call("c"), "bmV3"))], [ToolResult("c", "", "x")]
     )
     assert signatures(after) == ["c2ln", None, "bmV3"] and problems("openai-chat", after) == []
+
+
+def test_geminis_own_field_called_extra_body_stays_a_field():
+    own = {"google": {"thinking_config": {"include_thoughts": True}}}
+    for logged in (own, {"extra_body": own}):
+        log = exchange("openai-chat", model="gemini-2.5-flash", extra_body=logged)
+        assert planned(log).control["extra_body"] == own
+        assert "extra_body" not in planned(log, model="gpt-4.1").control

@@ -41,7 +41,7 @@ def test_every_step_is_sent_with_the_recorded_betas_and_a_saved_test_keeps_them(
     [case] = map(suites.case_of, suites.read(from_bytes("suite.jsonl", json.dumps(line).encode())))
     [run] = runs_of(None, [case])
     saved = preview(run, case.decision_in(run), Edits(), Endpoint())
-    assert "effort-2025-11-24" in saved.headers["anthropic-beta"] and "extra_headers" not in saved.control
+    assert "effort-2025-11-24" in saved.headers["anthropic-beta"] and saved.control == server.requests[0].body
 
 
 def test_a_call_is_answered_by_the_tool_of_its_own_namespace(library, load):
