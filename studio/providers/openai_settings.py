@@ -5,15 +5,7 @@ from studio.providers.draft import Draft
 
 # These copy OpenAI's API, but answer 400 or 422 to `store`, even when it is false.
 _NO_STORE_FIELD = ("api.mistral.ai", "generativelanguage.googleapis.com", "api.cerebras.ai")
-# The value at which a model that reasons has been seen to take each.
-_SAMPLING_DEFAULTS = {
-    "temperature": 1,
-    "top_p": None,  # even 1 can fail, and some tracers log that for a call which did not set it
-    "presence_penalty": 0,
-    "frequency_penalty": 0,
-    "logprobs": False,
-    "top_logprobs": None,
-}
+_SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty", "logprobs", "top_logprobs")
 
 
 def do_not_store(draft: Draft, host: str) -> None:
@@ -34,7 +26,7 @@ def all_may_reason(draft: Draft) -> bool:
 
 
 def fit_sampling(draft: Draft, effort: Json) -> None:
+    """Even a default such as `top_p: 1` can be refused, and a tracer may have logged it for a call without it."""
     if any(model.reasons(effort) for model in draft.models):
-        for key, default in _SAMPLING_DEFAULTS.items():
-            if not (draft.proven and draft.body.get(key) in (default, None)):
-                draft.drop(key, "a model that reasons refuses it.")
+        for key in _SAMPLING:
+            draft.drop(key, "a model that reasons refuses it.")

@@ -170,7 +170,8 @@ def test_the_defaults_that_langfuse_fills_in_are_not_taken_as_recorded():
         "output": {"role": "assistant", "content": "Paid."},
     }
     assert run_of(observation).decisions[0].request == {"temperature": 0.2, "messages": []}
-    assert "top_p" not in planned(exchange("openai-responses", top_p=1)).control
+    already_stored = exchange("openai-responses", temperature=1, top_p=1)
+    assert planned(already_stored).control == exchange("openai-responses")["request"]
 
 
 GEMINI = "gemini-3-flash-preview"
