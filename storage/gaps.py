@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+MASKED_KEY = "[masked key]"  # stands for a secret in an export
+
 
 class Gap(StrEnum):
     """The name is what is stored, so it never changes. The wording may."""

@@ -6,7 +6,7 @@ from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from importers.sources.bundle import from_record, to_record
-from storage.gaps import Gap
+from storage.gaps import MASKED_KEY, Gap
 from storage.model import Json, JsonObject, Transcript, to_json
 from studio.analysis.run import Run
 from studio.export.secrets.names import kind_of
@@ -14,8 +14,6 @@ from studio.export.secrets.search import SHORTEST, KnownSecrets, secrets_in, wit
 from studio.export.secrets.values import is_secret
 from studio.library import Opened
 from studio.text import figures
-
-MASK = "[masked key]"
 
 # Transcripts repeat their prompts and tools.
 _CACHED_CHARS = 100_000
@@ -45,7 +43,7 @@ class Masker:
     def text(self, text: str) -> str:
         if self.is_idle or len(text) < SHORTEST:
             return text
-        text, found = without_secrets(text, MASK, self._known)
+        text, found = without_secrets(text, MASKED_KEY, self._known)
         self._counter.count += found
         return text
 
@@ -66,7 +64,7 @@ class Masker:
     def _field(self, name: object, value: Json) -> Json:
         if isinstance(value, str) and (kind := kind_of(str(name))) and is_secret(kind, value, literal=True):
             self._counter.count += 1
-            return MASK
+            return MASKED_KEY
         return self.json(value)
 
     def record(self, transcript: Transcript) -> JsonObject:

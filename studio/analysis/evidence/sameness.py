@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 
 from importers.values import as_dict, dig, parsed
+from storage.gaps import MASKED_KEY
 from storage.model import Json, JsonObject
 from studio.analysis.evidence.steps import Step
 from studio.analysis.evidence.values import leaves
@@ -67,6 +68,8 @@ def essentials(step: Step) -> Json:
 
 def call_key(step: Step) -> str:
     """Equal for calls that ask the same. Spelling and order count only where they could be an edit."""
+    if MASKED_KEY in step.action.call.arguments:  # different secrets look alike
+        return f"{step.name} {step.message}"
     given = essentials(step)
     return f"{step.name} {_loosely(given) if step.effect in ('read', 'unknown') or is_one_off(step) else given}"
 

@@ -13,12 +13,12 @@ from typer.testing import CliRunner
 
 from importers.files import from_bytes, from_paths
 from storage import findings, listing
-from storage.gaps import Gap
+from storage.gaps import MASKED_KEY, Gap
 from storage.model import Origin, StudioError, Supplied, ToolSpec
 from storage.packing import pack
 from studio.cli import app
 from studio.export import formats, tables
-from studio.export.masking import MASK, Masker
+from studio.export.masking import Masker
 from studio.intake.ingest import import_files, store
 from studio.library import verify
 from tests.paths import FORMATS, SAMPLES
@@ -248,7 +248,7 @@ def test_a_shared_export_masks_keys_and_says_so(format, before, load):
     ],
 )
 def test_a_key_with_a_known_prefix_is_masked_even_inside_json_text(secret):
-    assert Masker().text(json.dumps(f"first\n{secret}")) == json.dumps(f"first\n{MASK}")
+    assert Masker().text(json.dumps(f"first\n{secret}")) == json.dumps(f"first\n{MASKED_KEY}")
 
 
 @pytest.mark.parametrize(

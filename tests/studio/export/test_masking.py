@@ -10,9 +10,10 @@ from starlette.testclient import TestClient
 from importers.files import from_bytes
 from storage import findings, listing
 from storage import review as store
+from storage.gaps import MASKED_KEY
 from storage.listing import Filter
 from studio.export import formats, review_report, review_share
-from studio.export.masking import MASK, Masker
+from studio.export.masking import Masker
 from studio.intake.ingest import import_files
 from studio.review import sessions
 from studio.review.report import build
@@ -50,7 +51,7 @@ def test_ordinary_text_is_not_masked(text):
 
 def test_only_the_secret_is_masked():
     text = f"\x1b[36mDB_PASSWORD\x1b[0m=\x1b[33m{PASSWORD}\x1b[0m\nURL=https://shop.test/?token={KEY}&page=2"
-    assert Masker().text(text) == text.replace(PASSWORD, MASK).replace(KEY, MASK)
+    assert Masker().text(text) == text.replace(PASSWORD, MASKED_KEY).replace(KEY, MASKED_KEY)
 
 
 def test_fields_pairs_and_lists_of_lines_are_masked():
@@ -118,3 +119,13 @@ def test_a_reviewers_bundle_holds_nothing_that_the_review_hides(library, load, d
     copy = store.find(library.db, "laptop", "first")
     assert len(copy.items) == 2
     assert "does not say how it was drawn" in review_report.markdown(library, build(library, copy))
+
+
+def test_masking_gives_the_importing_studio_no_false_finding(library, load):
+    schema = {"type": "object", "properties": {"password": {"type": "string", "pattern": "[0-9]"}}}
+    tools = [{"type": "function", "function": {"name": "set_password", "parameters": schema}}]
+    passwords = [f"{PASSWORD}{number}" for number in range(4)]
+    steps = [step for each in passwords for step in (calls("set_password", password=each), result("Done."))]
+    [original] = load({"tools": tools, "messages": [user(f"Set {', '.join(passwords)} in turn."), *steps, says("Ok.")]})
+    [copy] = load(b"".join(formats.export(library, [original.row.id], "bundle", Masker())), project="copy")
+    assert copy.analysis.findings == original.analysis.findings == ()

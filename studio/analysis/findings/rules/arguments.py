@@ -7,7 +7,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
 
-from storage.gaps import Gap
+from storage.gaps import MASKED_KEY, Gap
 from storage.model import Decision, Finding, Severity
 from studio.analysis.evidence import schemas
 from studio.analysis.evidence.provenance import Provenance
@@ -42,7 +42,9 @@ def invalid_arguments(scan: Scan) -> list[Finding]:
         tool = step.tool
         if step.action.call.freeform or not step.action.decision or (tool and tool.kind != "function"):
             continue
-        if not isinstance(step.arguments, dict):
+        if MASKED_KEY in step.action.call.arguments:
+            scan.cannot_check("Arguments with a masked key were not checked.")
+        elif not isinstance(step.arguments, dict):
             sent = quoted(step.action.call.arguments)
             hits.append((step, f"The arguments of {step.name} are not a JSON object: {sent}."))
         elif tool is None:

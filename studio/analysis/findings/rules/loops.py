@@ -262,5 +262,5 @@ def _merged(scan: Scan, loops: list[Loop]) -> Iterator[Finding]:
                 (d.usage.input + (d.usage.output or 0)) if d.usage and d.usage.input else cost.estimate + cost.output
                 for d, cost in wasted
             ),
-            wasted_decisions=tuple(filter(None, [decision.number for decision in idle])),
+            wasted_decisions=tuple(sorted(filter(None, [decision.number for decision in idle]))),
         )
