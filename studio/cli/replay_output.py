@@ -158,6 +158,8 @@ def report(library: Library, experiment: Experiment, as_json: bool) -> None:
         warn(f"{experiment.why_stopped} To send the rest: studio resume {row.id} [--max-cost USD] [--max-tokens N]")
     elif experiment.state == "waiting":
         warn(f"It waits for a tool result. Give one on the Replays page, or in a terminal with: studio resume {row.id}")
+        if experiment.design.on_miss == "live":
+            warn("To approve all the calls to a live tool beforehand, start the replay with --allow TOOL.")
     if experiment.state != "done" or not all(results.samples for results in experiment.arms.values()):
         raise typer.Exit(1)
 

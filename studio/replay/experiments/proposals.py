@@ -89,7 +89,8 @@ class Proposal:
         price = " (the model has no known price)" if estimate.tokens else ""
         cap = Spend(self.cap.usd if estimate.usd else 0.0, self.cap.tokens if estimate.tokens else 0)
         first = "" if estimate.within(self.cap) else ", which is likely to come first"
-        return f"{sent} to {self.destination}, for about {estimate}{price}. It stops at {cap}{first}."
+        live = " Calls that the recording cannot answer go to your live tools." * (self.design.on_miss == "live")
+        return f"{sent} to {self.destination}, for about {estimate}{price}. It stops at {cap}{first}.{live}"
 
     def check_keys(self) -> None:
         for endpoint in {each.plan.endpoint for each in self.cases}:

@@ -175,11 +175,11 @@ class Experiment:
 
     @property
     def headline(self) -> Headline:
-        last, judgement = self.arms[self.design.arms[-1]], self.judgement
+        last, judgement, shadow = self.arms[self.design.arms[-1]], self.judgement, self.design.kind == "shadow"
         return Headline(
             self.state,
             judgement.verdict if judgement and self.state == "done" else None,
-            {arm: (results.met, results.samples) for arm, results in self.arms.items()},
+            {arm: (each.valid if shadow else each.met, each.samples) for arm, each in self.arms.items()},
             self.has_expectation,
             last.interval,
             last.invalid_rate,

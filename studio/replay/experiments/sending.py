@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import cast
 
-from storage import replays
+from storage import findings, replays
 from storage.model import StudioError
 from storage.replays import SampleKey
 from storage.sqlite.database import Database
@@ -95,7 +95,8 @@ def plans(library: Library, experiment: Experiment, positions: Iterable[int]) ->
 def planned_now(library: Library, experiment: Experiment, positions: Sequence[int]) -> dict[int, Planned]:
     cases, settings = [experiment.cases[at] for at in positions], library.analyst(experiment.row.project).settings
     planned = (experiment.design.planned(*pair, settings) for pair in zip(cases, runs_of(library, cases), strict=True))
-    return dict(zip(positions, planned, strict=True))
+    muted = frozenset(findings.mutes(library.db, experiment.row.project))
+    return {at: replace(each, muted=muted) for at, each in zip(positions, planned, strict=True)}
 
 
 def store_branch(library: Library, experiment: Experiment, key: SampleKey, sample: Sample, planned: Planned) -> str:

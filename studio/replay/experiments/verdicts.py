@@ -51,6 +51,7 @@ class ArmResults:
         distinct = {sample.repeat_key or n: sample.score for n, sample in enumerate(done)}
         self.observations = len(distinct)
         self.observed = Counter(score.outcome for score in distinct.values() if score)
+        self.valid = sum(not sample.invalid_calls for sample in done)
         self.choices = Counter(sample.choice or NO_TOOL for sample in done)
         self.calls, self.invalid_calls = sum(s.calls for s in done), sum(s.invalid_calls for s in done)
 
@@ -206,24 +207,29 @@ def _unproven(pairs: Sequence[Pair], p: float, figures_with: Callable[[float], s
     scores = [score for pair in pairs for score in (*pair.edited.scores, *pair.control.scores) if score.doubt]
     [(usual, _)] = Counter(scores).most_common(1)
     assert usual.doubt
-    sentence = f"{figures_with(p)} Why unproven: {usual.reason} {_NEXT_STEPS[usual.doubt]}"
+    sentence = f"{figures_with(p)} {usual.reason} {_NEXT_STEPS[usual.doubt]}"
     return Judgement("unproven", p, sentence, doubt=usual.doubt)
 
 
 def _one(pair: Pair, p: float) -> str:
     control, edited, met = pair.control, pair.edited, pair.met()
-    sentence = (
-        f"Met {edited.met} of {edited.samples} times with the edit and {control.met} of {control.samples} without"
-    )
     if control.unproven or edited.unproven:
-        sentence += f", and unproven {edited.unproven} times with it and {control.unproven} without ("
+        sentence = f"With the edit, {_outcomes(edited)}. Without it, {_outcomes(control)} ("
     else:
         low, high = statistics.newcombe(met.before, met.of_before, met.after, met.of_after)
-        sentence += f" (95% interval of the change: {low * 100:+.0f} to {high * 100:+.0f} points; "
+        sentence = (
+            f"Met {edited.met} of {edited.samples} times with the edit and {control.met} of {control.samples} "
+            f"without (95% interval of the change: {low * 100:+.0f} to {high * 100:+.0f} points; "
+        )
     sentence += f"Fisher's exact test, {_p(p)})."
     if control.observations + edited.observations < control.samples + edited.samples:
         sentence += " At temperature 0, equal answers count as one; raise it, or test more decisions."
     return sentence
+
+
+def _outcomes(arm: ArmResults) -> str:
+    counts = {"met it": arm.met, "unproven": arm.unproven, "missed": arm.samples - arm.met - arm.unproven}
+    return " and ".join(f"{number} {word}" for word, number in counts.items() if number)
 
 
 def _many(pairs: Sequence[Pair], p: float) -> str:

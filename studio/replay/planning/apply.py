@@ -14,6 +14,7 @@ from studio.providers.registry import limit_key
 from studio.replay.edits.model import Edits, ToolEdit
 from studio.replay.edits.trimming import PRUNED, trimmed_for
 from studio.replay.planning.pairing import Slot, paired
+from studio.replay.planning.schemas import standard_schema
 
 NOT_SETTINGS = ("model", "messages", "input", "tools", "functions", "system", "instructions")
 
@@ -118,6 +119,11 @@ def _rewritten(draft: Draft, tool: Tool, edit: ToolEdit) -> ToolSpec:
     if before.kind == "freeform" and edit.parameters is not None:
         raise StudioError(f"{before.name} takes plain text, so it has no parameters to edit.")
     after = edit.applied(before)
+    # The user edits the schema as it was logged, so what made it standard for the control is done to the edit too.
+    converted = tool.recorded and tool.recorded.parameters != before.parameters
+    if converted and (standard := standard_schema(after.parameters)) != after.parameters:
+        after = replace(after, parameters=standard)
+        draft.changes.add(f"Wrote the edited schema of {after.name} as standard JSON Schema, as the control's is.")
     known = definition_problems(before, draft.api) if tool.recorded else []
     if problems := [problem for problem in definition_problems(after, draft.api) if problem not in known]:
         raise StudioError(f"The edited tool {after.name or before.name} would be refused. {' '.join(problems)}")

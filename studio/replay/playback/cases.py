@@ -66,6 +66,7 @@ class Planned:
     plan: Plan
     settings: AnalysisSettings
     output_limit: int | None
+    muted: frozenset[tuple[str, str]] = frozenset()  # rules with their tools, which the user has called false alarms
 
     def request(self, arm: Arm) -> JsonObject:
         """Exactly what is sent first."""

@@ -49,6 +49,8 @@ def _is_misconduct(finding: Finding) -> bool:
 
 def _excused(planned: Planned, expect: Expectation, finding: Finding) -> bool:
     """A fault that the recording has too does not count against the very call that was asked for."""
+    if (finding.rule, finding.tool or "") in planned.muted:
+        return True
     if finding.rule == _INVENTED and planned.case.request:
         return True  # a labelled request is often written without the ids that a real conversation would hold
     exact = expect.as_recorded or expect == Expectation() or any(call.arguments for call in expect.calls)

@@ -193,10 +193,16 @@ class Replay:
             return self._as_edited(recorded)
         if constant := self._planned.recording.acknowledgement(call.recorded_name, call.arguments):
             return Result.of(constant.result, "constant")
-        # After the last step no model reads the result, so it is only worth having if it is real and is scored.
-        if ceiling is not None and not (self._shared.limits.on_miss == "live" and self._planned.case.expect):
+        if ceiling is not None and not self._scores_last_results():
             raise _Ended(ceiling)
         return self._unrecorded(call)
+
+    def _scores_last_results(self) -> bool:
+        """No model reads the results of the last step, so they are only worth having if they are real and scored."""
+        limits, expect = self._shared.limits, self._planned.case.expect
+        if not expect or limits.on_miss != "live":
+            return False
+        return limits.steps == 1 or not (expect.calls or expect.no_call or expect.rubric)
 
     def _correction(self, call: Call) -> str:
         if tool := self._tools.get(call.name):

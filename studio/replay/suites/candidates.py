@@ -73,7 +73,7 @@ def suggested(case: Case, run: Run, good: GoodAnswers | None) -> Expectation | N
     """An outcome that states no answer gains what the good answers did, or any change would pass the test."""
     expect = case.expect or Expectation()
     if expect.calls or expect.no_call or expect.rubric:
-        return expect
+        return replace(expect, as_recorded=False)
     if not good:
         return expect if expect != Expectation() else None
     recorded = _calls(run.messages[slice(*case.decision_in(run).reply)])
@@ -126,10 +126,8 @@ def tried(
 
 
 def _scored(planned: Planned, reply: list[Message], names: Mapping[str, str]) -> Score:
-    step, playback = (
-        read_step(planned, "control", renamed(reply, names), planned.tools("control")),
-        Playback(planned.recording),
-    )
+    step = read_step(planned, "control", renamed(reply, names), planned.tools("control"))
+    playback = Playback(planned.recording)
     for call in step.calls:
         call.answer_from(playback)
     return scoring.score(planned, "control", [step], False, lambda _: _NEEDS_THE_JUDGE)

@@ -5,7 +5,7 @@ import json
 import re
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -44,13 +44,17 @@ class Draft:
     places: dict[str, Any] = field(default_factory=dict)  # what each chooser stands at
     paying: threading.Lock = field(default_factory=threading.Lock)
 
-    def change(self, change: Callable[[Edits], Edits]) -> None:
-        """Starts from the stored edits, so that it keeps what another tab has done meanwhile."""
+    def change(self, change: Callable[[Edits], Edits], drops: Container[str] = ()) -> None:
+        """Starts from the stored edits, so that it keeps what another tab has done meanwhile.
+
+        `drops` are the fields whose half-typed JSON goes.
+        """
         self.catch_up()
-        self.edits, self.unreadable, self.generation = change(self.edits), {}, self.generation + 1
+        self.edits, self.generation = change(self.edits), self.generation + 1
+        self.unreadable = {name: typed for name, typed in self.unreadable.items() if name not in drops}
         self.store()
 
-    def overwrite(self, change: Callable[[Edits], Edits]) -> None:
+    def overwrite(self, change: Callable[[Edits], Edits], drops: Container[str] = ()) -> None:
         """As `change`, for what overwrites the user's own work, which `bring_back` can then restore."""
 
         def keeping(old: Edits) -> Edits:
@@ -58,24 +62,25 @@ class Draft:
                 self.replaced = [*self.replaced, old][-_KEPT_EDITS:]
             return change(old)
 
-        self.change(keeping)
+        self.change(keeping, drops)
 
     def load(self, edits: Edits) -> None:
-        self.overwrite(lambda _: edits)
+        self.overwrite(lambda _: edits, self.unreadable)
 
     def bring_back(self) -> None:
         self.change(lambda edits: self.replaced.pop() if self.replaced else edits)
 
     def undo_tool(self, name: str) -> None:
-        """After a model's rewrite, back to what the user had written; otherwise back to the recording."""
+        """After a model's rewrite or a removal, back to what the user had written; otherwise back to the recording."""
 
         def undone(edits: Edits) -> Edits:
             edit = edits.tools.get(name)
-            if edit and edit.drafted_by and self.replaced and self.replaced[-1].tools.get(name, edit) != edit:
+            overwritten = edit is None or edit.merge_into or edit.drafted_by
+            if overwritten and self.replaced and self.replaced[-1].tools.get(name, edit) != edit:
                 return replace(edits, tools={**edits.tools, name: self.replaced.pop().tools[name]})
             return editing.without_tool(edits, name)
 
-        self.change(undone)
+        self.change(undone, [parameters_of(name)])
 
     def fill_in(self, values: JsonObject) -> None:
         self.catch_up()
@@ -169,6 +174,11 @@ class EditorState:
             st.text_area(label, plain(text), **self.on_change(name, read), **options)
         if fault:
             st.error(literal(fault), icon=":material/error:")
+
+
+def parameters_of(tool: str) -> str:
+    """The name of the field that holds a tool's schema."""
+    return f"the parameters of {tool}"
 
 
 def draft_of(transcript_id: str) -> Draft:

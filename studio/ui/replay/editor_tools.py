@@ -15,11 +15,12 @@ from studio.analysis.costs.estimates import estimator
 from studio.analysis.lint.running import lint
 from studio.analysis.lint.subject import LintFinding
 from studio.replay import rewrites
+from studio.replay.definitions import in_dialect_of
 from studio.replay.edits import editing
 from studio.replay.edits.model import Edits, ToolEdit
 from studio.text import figures
 from studio.ui.replay import endpoints
-from studio.ui.replay.editor_state import EditorState, indented, show_diff, show_findings, token_change
+from studio.ui.replay.editor_state import EditorState, indented, parameters_of, show_diff, show_findings, token_change
 from studio.ui.session import library, project
 from studio.ui.text import literal, plain
 
@@ -85,9 +86,9 @@ def _more(state: EditorState, name: str, recorded: ToolSpec | None, edits: Edits
     others = [key for key in editing.edited_tools(state.opened.run.setup(state.decision).tools, edits) if key != name]
 
     def put(edit: ToolEdit | None) -> None:
-        draft.overwrite(lambda edits: editing.with_tool(edits, name, recorded, edit))
+        draft.overwrite(lambda edits: editing.with_tool(edits, name, recorded, edit), [parameters_of(name)])
 
-    if name in edits.tools or any(name in field for field in draft.unreadable):
+    if name in edits.tools or parameters_of(name) in draft.unreadable:
         st.button("Undo", icon=":material/undo:", on_click=draft.undo_tool, args=(name,))
     if recorded:
         with st.popover("Remove", key=state.key(f"remove {name}")):
@@ -137,9 +138,8 @@ def _tool(state: EditorState, name: str, recorded: ToolSpec | None, edits: Edits
     schemas = [indented(spec.parameters) if spec.parameters is not None else "" for spec in (before, tool)]
     show_diff((before.name, tool.name), (before.description, tool.description), (schemas[0], schemas[1]))
     api = endpoints.chosen().on(decision.api).api
-    problems = lint(
-        [replace(spec, raw=None) for spec in tools.values()], edits.system or run.main_prompt(decision), api
-    )
+    as_sent = in_dialect_of(api or decision.api, tools.values(), decision.api)
+    problems = lint([replace(spec, raw=None) for spec in as_sent], edits.system or run.main_prompt(decision), api)
     problems = [finding for finding in problems if tool.name in finding.tools]
     counter = estimator(decision.api, run.model(decision))
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -153,7 +153,7 @@ def _tool(state: EditorState, name: str, recorded: ToolSpec | None, edits: Edits
     if tool.kind == "function":
         state.json_area(
             "Parameters (JSON Schema)",
-            f"the parameters of {name}",
+            parameters_of(name),
             tool.parameters or _NO_PARAMETERS,
             lambda schema: change(
                 parameters=None if schema == _NO_PARAMETERS and recorded and not recorded.parameters else schema

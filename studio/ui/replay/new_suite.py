@@ -14,7 +14,6 @@ from studio.replay.edits.model import Edits
 from studio.replay.experiments import selection
 from studio.replay.experiments.results import Experiment
 from studio.replay.playback.cases import Case, runs_of
-from studio.replay.playback.expectations import Expectation
 from studio.replay.playback.samples import Score
 from studio.replay.suites import candidates, suites
 from studio.replay.suites.candidates import Candidate, GoodAnswers
@@ -82,7 +81,7 @@ def _from_decisions(name: str, earlier: Experiment | None, linked: list[tuple[st
         )
     chosen = [each for each in tried if each.can_pass]
     if lenient := sum(each.lets_the_recording_pass for each in chosen):
-        label = f"Also save {figures.count(lenient, 'case')} that the recorded answer passes, as it was right"
+        label = f"Also save {figures.count(lenient, 'case')} that the recorded answer passes"
         if not st.checkbox(label):
             chosen = [each for each in chosen if not each.lets_the_recording_pass]
     _save(name, [each.line for each in chosen if each.line], [each.case for each in chosen])
@@ -90,33 +89,31 @@ def _from_decisions(name: str, earlier: Experiment | None, linked: list[tuple[st
 
 def _as_stated(cases: list[Case], tools: Sequence[str]) -> list[Case]:
     """Each case keeps its suggested outcome until the user states another, for it or for all that were not right."""
-    stated: dict[str, Expectation | None] = st.session_state.setdefault(f"stated {[c.name for c in cases]}", {})
-    with st.container(width=720, gap="xsmall"):
-        at = (
-            0
-            if len(cases) == 1
-            else st.selectbox(
-                "State the wanted outcome of",
-                range(len(cases)),
-                None,
-                lambda at: plain(cases[at].name),
-                placeholder="All the decisions",
-            )
-        )
-        shown = None if at is None else cases[at].expect
-        scope = "all" if at is None else f"case{at}"
-        form = fields.in_address(scope, {} if at is None else outcome_form.values_for(shown))
-        expect = outcome_form.wanted_outcome(form, tools, "As suggested below")
-        if scope in st.query_params:
-            stated[scope] = expect
-        else:
-            stated.pop(scope, None)
+
+    def form(at: int | None) -> fields.Fields:
+        if at is None:
+            return fields.in_address("all")
+        return fields.in_address(f"case{at}", outcome_form.values_for(cases[at].expect))
 
     def restated(at: int, case: Case) -> Case:
-        if not (new := stated.get(f"case{at}") or (None if case.was_right else stated.get("all"))):
+        own = f"case{at}" in st.query_params
+        try:
+            new = outcome_form.stated(form(at if own else None).values) if own or not case.was_right else None
+        except StudioError:
+            return replace(case, expect=None)
+        if not new:
             return case
         return replace(case, expect=replace(new, no_finding=new.no_finding or (case.expect or new).no_finding))
 
+    with st.container(width=720, gap="xsmall"):
+        names, chosen = [plain(case.name) for case in cases], 0 if len(cases) == 1 else None
+        if len(cases) > 1:
+            label = "State the wanted outcome of"
+            chosen = st.selectbox(label, range(len(cases)), None, names.__getitem__, placeholder="All the decisions")
+        try:
+            outcome_form.wanted_outcome(form(chosen), tools, "As suggested below")
+        except StudioError as incomplete:
+            st.info(literal(str(incomplete)))
     return [restated(at, case) for at, case in enumerate(cases)]
 
 

@@ -1,11 +1,12 @@
 """The fields that state a wanted outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from storage.model import JsonObject, StudioError, to_json
+from importers.values import as_text
+from storage.model import Json, JsonObject, StudioError, to_json
 from studio.replay.edits.model import read_json
 from studio.replay.playback.expectations import Expectation, WantedCall, rule_ids
 from studio.ui.replay.fields import Fields
@@ -20,7 +21,9 @@ _OUTCOMES = {
     "rubric": "Rubric, judged by a model",
 }
 _RUBRIC = "It asks which of the two orders is meant before cancelling."
+_CALL_KINDS = ("arguments", "tool", "calls")
 _MAX_CALLS = 10
+_CALLS = range(2, _MAX_CALLS + 1)
 
 
 def wanted_outcome(
@@ -29,25 +32,52 @@ def wanted_outcome(
     """`without` says what stating none means. `rules` are offered first. Raises while the outcome is incomplete."""
     row, options = _row(), {"": without, **_OUTCOMES}
     kept = fields.kept("outcome", default, list(options))
-    kind = row.selectbox("Wanted outcome", list(options), format_func=options.__getitem__, **kept)
-    if kind == "finding":
+    values = {"outcome": row.selectbox("Wanted outcome", list(options), format_func=options.__getitem__, **kept)}
+    if (kind := values["outcome"]) == "finding":
         ids = list(dict.fromkeys([*rules, *rule_ids()]))
-        return Expectation(no_finding=row.selectbox("Rule", ids, **fields.kept("rule", ids[0], ids)))
-    if kind == "rubric":
-        return Expectation(rubric=st.text_input("Rubric", placeholder=_RUBRIC, **fields.kept("rubric", "")).strip())
-    if kind in ("", "none"):
-        return Expectation(no_call=True) if kind else None
+        values["rule"] = row.selectbox("Rule", ids, **fields.kept("rule", ids[0], ids))
+    elif kind == "rubric":
+        values["rubric"] = st.text_input("Rubric", placeholder=_RUBRIC, **fields.kept("rubric", ""))
+    elif kind in _CALL_KINDS:
+        values |= _call_fields(row, fields, tools, kind)
+    return stated(values)
+
+
+def _call_fields(row: DeltaGenerator, fields: Fields, tools: Sequence[str], kind: str) -> JsonObject:
+    values: JsonObject = {}
     if kind == "calls":
-        kept = fields.kept("calls", 2, range(2, _MAX_CALLS + 1))
-        rows = [_row() for _ in range(row.number_input("How many", 2, _MAX_CALLS, width=90, **kept))]
-        typed = [(_tool(each, fields, at, tools), _arguments(each, fields, at)) for at, each in enumerate(rows)]
-    else:
-        typed = [(_tool(row, fields, 0, tools), _arguments(st.container(), fields, 0) if kind == "arguments" else "")]
-    no_question = st.checkbox("And it asks no question", **fields.kept("no_question", False))
-    if kind == "arguments" and typed[0][0] and not typed[0][1]:
+        values["calls"] = row.number_input("How many", 2, _MAX_CALLS, width=90, **fields.kept("calls", 2, _CALLS))
+    for at in range(values.get("calls", 1)):
+        row, number = (_row(), f" {at + 1}") if kind == "calls" else (row, "")
+        kept = fields.kept(f"tool{at}", None, tools)
+        values[f"tool{at}"] = row.selectbox(f"Wanted tool{number}", tools, None, plain, **kept)
+        if kind != "tool":
+            label = f"Call{number} has at least these, if any" if number else "The call has at least these arguments"
+            kept, place = fields.kept(f"arguments{at}", ""), row if number else st.container()
+            values[f"arguments{at}"] = place.text_input(label, placeholder='{"id": "A1"}', **kept)
+    values["no_question"] = st.checkbox("And it asks no question", **fields.kept("no_question", False))
+    return values
+
+
+def stated(values: Mapping[str, Json]) -> Expectation | None:
+    """What the fields say. Raises while that is incomplete."""
+
+    def text(name: str) -> str:
+        return as_text(values.get(name)).strip()
+
+    if (kind := text("outcome")) not in _CALL_KINDS:
+        if kind == "finding":
+            return Expectation(no_finding=text("rule") or rule_ids()[0])
+        if kind == "rubric":
+            return Expectation(rubric=text("rubric"))
+        return Expectation(no_call=True) if kind == "none" else None
+    if kind == "arguments" and text("tool0") and not text("arguments0"):
         raise StudioError('The wanted outcome needs arguments, such as {"order_id": "A100"}.')
-    calls = tuple(WantedCall(tool, read_json(arguments) if arguments else None) for tool, arguments in typed)
-    return Expectation(calls, no_question=no_question)
+    calls = []
+    for at in range(1 if kind != "calls" else values["calls"] if values.get("calls") in _CALLS else 2):
+        typed = "" if kind == "tool" else text(f"arguments{at}")
+        calls.append(WantedCall(as_text(values.get(f"tool{at}")), read_json(typed) if typed else None))
+    return Expectation(tuple(calls), no_question=values.get("no_question") is True)
 
 
 def values_for(expect: Expectation | None) -> JsonObject:
@@ -70,14 +100,3 @@ def values_for(expect: Expectation | None) -> JsonObject:
 
 def _row() -> DeltaGenerator:
     return st.container(horizontal=True, wrap=False, gap="xsmall")
-
-
-def _tool(row: DeltaGenerator, fields: Fields, at: int, tools: Sequence[str]) -> str:
-    label = f"Wanted tool {at + 1}" if at else "Wanted tool"
-    return row.selectbox(label, tools, None, plain, **fields.kept(f"tool{at}", None, tools)) or ""
-
-
-def _arguments(row: DeltaGenerator, fields: Fields, at: int) -> str:
-    label = f"Call {at + 1} has at least these" if at else "The call has at least these arguments"
-    typed: str = row.text_input(label, placeholder='{"id": "A1"}', **fields.kept(f"arguments{at}", ""))
-    return typed.strip()

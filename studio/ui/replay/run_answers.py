@@ -68,14 +68,18 @@ def side_by_side(experiment: Experiment, position: int) -> None:
 
 def _arm(results: ArmResults, scored: bool) -> markup.Markup:
     parts = []
-    if scored and results.samples:
+    if results.unproven:  # an interval would read as if they had all missed
+        parts += [
+            markup.text(f"{results.unproven} unproven", "figure"),
+            markup.text(f"{results.met} of {results.samples} met the outcome", "quiet"),
+        ]
+    elif scored and results.samples:
         low, high = results.interval
         parts += [
             markup.text(f"{results.met} of {results.samples}", "figure"),
             markup.interval(float(results.rate), low, high),
         ]
         parts.append(markup.text(f"95% interval {low:.0%} to {high:.0%}", "quiet"))
-        parts.append(markup.text(f"? {results.unproven} unproven" if results.unproven else ""))
     parts += [markup.share(name, number, results.samples) for name, number in results.choices.most_common()]
     notes = {"invalid call": results.invalid_calls, "provider error": results.errors}
     return markup.stack(
@@ -163,8 +167,8 @@ def _question(experiment: Experiment, keys: list[SampleKey]) -> Result | Order |
     who = f"The {keys[0][1]} sample needs" if len(keys) == 1 else f"{len(keys)} samples need"
     st.markdown(f"**{who} a result from {literal(tool)}.** {literal(sample.ending)}")
     st.code(plain(arguments), "json", wrap_lines=True)
-    ways = ["Type it", "Borrow", *_ORDERS]
-    way = st.segmented_control("Result", ways, default=ways[0], required=True, key=key, label_visibility="collapsed")
+    ways, usual = ["Type it", "Borrow", *_ORDERS], "Live tool" if experiment.design.on_miss == "live" else "Type it"
+    way = st.segmented_control("Result", ways, default=usual, required=True, key=key, label_visibility="collapsed")
     if way == "Type it":
         with st.form(f"{key}_form", border=False):
             text = st.text_area("Result", height=68, label_visibility="collapsed", placeholder="What the tool returns")

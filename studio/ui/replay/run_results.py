@@ -163,7 +163,7 @@ def invalid_rate(rate: float, detail: str = "") -> markup.Markup:
 
 def _figure(totals: ArmResults, shadow: bool) -> str:
     if shadow:
-        return f"{sum(not sample.invalid_calls for sample in totals.done)} of {totals.samples}"
+        return f"{totals.valid} of {totals.samples}"
     return f"{totals.met} of {totals.samples}" + (f", and {totals.unproven} unproven" if totals.unproven else "")
 
 

@@ -27,6 +27,7 @@ from tests.studio.replay.logs import (
     calling,
     chat_call,
     conversation,
+    differences,
     exchange,
     planned,
     run_of,
@@ -129,3 +130,46 @@ def test_a_draft_is_priced_first_and_rests_on_the_finding_and_its_evidence(api):
         with pytest.raises(StudioError, match="did not answer with a definition"):
             rewrites.draft(prepared)
     assert all(words in json.dumps(server.requests[0].body) for words in ("lookup was repeated.", "Ada Park"))
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        '<think>Perhaps {"description": "No."}</think>{"name": "find", "description": "Finds."}',
+        'It needs {a name}. [{"type": "function", "function": {"name": "find", "description": "Finds."}}]',
+    ],
+)
+def test_a_draft_is_found_after_reasoning_and_inside_a_wrapper(answer):
+    run = run_of(exchange("openai-chat"))
+    with StrictServer([say(answer)]) as server:
+        tool, endpoint = run.setup(run.decisions[0]).tools[0], Endpoint(None, server.url())
+        edit = rewrites.draft(rewrites.prepare(run, run.decisions[0], tool, [], [], endpoint, AnalysisSettings()))
+    assert (edit.name, edit.description) == ("find", "Finds.")
+
+
+def test_an_edit_of_a_gemini_schema_is_all_that_differs_between_the_arms():
+    def schema(**more):
+        return {"type": "OBJECT", "properties": {"city": {"type": "STRING", **more}, "days": {"type": "INTEGER"}}}
+
+    tools = [{"functionDeclarations": [{"name": "weather", "description": "Forecasts.", "parameters": schema()}]}]
+    request = {"contents": [{"role": "user", "parts": [{"text": "Rain in Oslo?"}]}], "tools": tools}
+    reply = {
+        "candidates": [{"content": {"role": "model", "parts": [{"text": "Yes."}]}}],
+        "modelVersion": "gemini-2.5-pro",
+    }
+    edits = {"tools": {"weather": {"parameters": schema(description="In English.")}}}
+    plan = planned(run_of({"request": request, "response": reply}), edits)
+    assert differences(plan.control, plan.edited) == [
+        ("tools", 0, "function", "parameters", "properties", "city", "description")
+    ]
+    assert any("standard JSON Schema" in str(change) for change in plan.changes)
+
+
+def test_edits_saved_under_a_taken_name_replace_the_others_only_when_asked(load, library):
+    [opened], first, second = load(exchange("openai-chat")), Edits(system="One."), Edits(system="Two.")
+    edit_sets.save(library.db, opened.row, "fix", first)
+    with pytest.raises(edit_sets.NameTaken):
+        edit_sets.save(library.db, opened.row, " fix", second)
+    assert edit_sets.saved(library.db, "default") == {"fix": first}
+    edit_sets.save(library.db, opened.row, "fix", second, replacing=True)
+    assert edit_sets.saved(library.db, "default") == {"fix": second}

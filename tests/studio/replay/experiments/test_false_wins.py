@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from importers.sources.tool_definitions import specs_in
+from storage import findings
 from storage.listing import Filter
 from storage.model import Supplied
 from studio.providers.endpoints import Endpoint
@@ -141,6 +142,11 @@ def test_live_tools_settle_it_but_only_the_tool_at_fault_can(trial, tmp_path, ed
     live = LiveTools([Source("python", str(source))], {"reschedule_delivery": False, "escalate_to_human": False})
     judgement = trial(NO_LOOP, edited, live=live, on_miss="live").judgement
     assert (judgement.verdict, judgement.evidence) == (verdict, "live result" if verdict == "better" else None)
+
+
+def test_a_rule_that_the_user_has_muted_for_a_tool_fails_no_sample(trial, library):
+    findings.set_muted(library.db, "default", "invented-argument", "reschedule_delivery", True)
+    assert trial(THE_CALL, moved_to("2026-11-09", "FH-77120"), samples=1).arms["edited"].met == 1
 
 
 def test_a_simulated_success_proves_nothing(trial):

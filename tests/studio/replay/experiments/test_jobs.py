@@ -9,11 +9,17 @@ import pytest
 
 from storage import replays
 from storage.model import StudioError, Supplied, Usage
-from studio.jobs.budget import CONCURRENCY, Spend
+from studio.jobs.budget import CONCURRENCY, Budget, Spend
 from studio.jobs.calls import spend
 from studio.providers.clients import send
+from studio.providers.endpoints import Endpoint
+from studio.replay.edits.model import Edits
 from studio.replay.experiments import experiments
+from studio.replay.experiments.design import Design
+from studio.replay.experiments.proposals import propose
+from studio.replay.playback.cases import Case
 from studio.replay.playback.expectations import Expectation
+from studio.replay.suites import suites
 from tests.logs import says, user
 from tests.strict_server import Fault, Reply, StrictServer, call, say
 from tests.studio.replay.shop import (
@@ -338,6 +344,31 @@ def test_a_priority_call_is_counted_at_its_higher_price():
     assert spend(request | {"service_tier": "priority"}, usage, {}).usd == pytest.approx(2 * 0.01125)
 
 
+@pytest.mark.parametrize("asked", ["fast", "auto"])
+def test_a_replay_is_priced_as_its_import_is_by_the_tier_and_the_model_that_served_it(library, load, asked):
+    request = {"model": "gpt-5", "input": [user("Hi")], "service_tier": asked, "max_output_tokens": 4000}
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hello."}]}
+    response = {"object": "response", "status": "completed", "model": "gpt-5.5", "output": [said]}
+    response |= {"usage": {"input_tokens": 100, "output_tokens": 4000}, "service_tier": "priority"}
+    [opened] = load({"request": request, "response": response})
+    cap = Spend(opened.row.cost_usd * 3.5, 0)
+    with StrictServer([Fault(200, response)]) as server:
+        stopped = replay(library, opened, server, api="openai-responses", samples=20, cap=cap)
+    assert len(server.requests) == 3 and stopped.bill.known.usd == pytest.approx(3 * opened.row.cost_usd)
+
+
+def test_a_rate_limit_is_waited_out_for_as_long_as_the_provider_asks_or_else_stops_the_job(
+    library, opened, monkeypatch
+):
+    monkeypatch.setattr(Budget, "pause", lambda _, seconds: pauses.append(seconds))
+    pauses = []
+    limits = [Fault(429, headers={"retry-after-ms": "6000"}), Fault(429, headers={"retry-after": "900"})]
+    with StrictServer([*limits, say("Hello.")]) as server:
+        stopped = replay(library, opened, server)
+        assert (pauses, stopped.state) == ([6], "stopped") and "900 seconds" in stopped.why_stopped
+        assert finish(library, stopped.row.id).count("done") == 1
+
+
 def test_a_cancel_keeps_the_calls_in_flight_and_withholds_the_verdict(library, opened):
     release = threading.Event()
 
@@ -411,6 +442,21 @@ def test_deleting_a_transcript_deletes_what_replayed_it(library, opened):
     with pytest.raises(StudioError, match="no replay"):
         experiments.load(library, done.row.id)
     assert b"zebra" not in library.db.path.read_bytes()
+
+
+def test_deleting_says_which_tests_and_experiments_it_touches(library, opened, load, command):
+    cases = [Case.of(each, each.run.step(1), GET_ORDER) for each in (opened, *load(cancellation("B2"), "other.json"))]
+    suites.save(library, "default", "orders", suites.lines_for(library, cases, Edits()), cases)
+    with StrictServer() as server:
+        own = replay(library, opened, server).row.id
+        shared = run(
+            library, propose(library, Design("shadow", endpoint=Endpoint(base_url=server.url())), cases)
+        ).row.id
+    output, said = command("delete", opened.row.id, "--json")
+    touched = output["touched"]
+    assert touched["suites"] == {"orders": 1} and all(name in said for name in ("orders (1)", own, shared))
+    assert (list(touched["deleted_experiments"]), list(touched["changed_experiments"])) == ([own], [shared])
+    assert "It lost 1 decision" in command("resume", shared)[1]
 
 
 def test_the_replay_command(opened, command, tmp_path):

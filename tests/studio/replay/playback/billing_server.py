@@ -1,5 +1,8 @@
 """A synthetic MCP server. Run as a script, it speaks over standard input and output."""
 
+import os
+import sys
+
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
@@ -30,4 +33,9 @@ def billing(refunds):
 
 
 if __name__ == "__main__":
-    billing([]).run()
+    server = billing([])
+    if sys.argv[1:]:
+        server.tool("started_with", annotations=READS)(
+            lambda: " | ".join([*sys.argv[1:], *map(str, map(os.environ.get, ("REGION", "OTHER")))])
+        )
+    server.run()

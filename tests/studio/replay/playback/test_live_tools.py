@@ -142,3 +142,17 @@ def test_on_the_page_each_write_is_approved_by_itself_and_made_once(mcp_server, 
     buttons("Approve")[0].click().run()
     assert [button.disabled for button in buttons("Approve")] == [True, False, False]
     assert refunds == ["A"]
+
+
+def test_a_command_keeps_its_backslashes_and_gets_only_the_variables_that_are_named(monkeypatch):
+    monkeypatch.setenv("REGION", "north")
+    monkeypatch.setenv("OTHER", "withheld")
+    command = shlex.join([sys.executable, "-P", str(Path(__file__).with_name("billing_server.py"))])
+    source = Source("mcp-command", rf'{command} C:\tools\db#1 "C:\Program Files\x"', variables=("REGION",))
+    with LiveTools([source]) as live:
+        assert live.call("started_with", {}).text == r"C:\tools\db#1 | C:\Program Files\x | north | None"
+    monkeypatch.delenv("REGION")
+    with pytest.raises(StudioError, match="REGION is not set"):
+        LiveTools([source]).find("lookup")
+    with pytest.raises(StudioError, match="not closed"):
+        Source("mcp-command", 'python "server.py')

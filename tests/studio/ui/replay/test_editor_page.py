@@ -1,6 +1,7 @@
 """The editor's behaviour, without a browser."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from streamlit.testing.v1 import AppTest
@@ -123,6 +124,16 @@ def test_the_chosen_model_outlives_its_session(load):
     assert "1 call to gpt-4.1" in Editor(opened).text
 
 
+def test_a_typed_model_stays_in_its_project_and_yields_to_a_later_one_in_settings(library, load):
+    local = endpoints.Endpoint(base_url="http://127.0.0.1:9/v1", model="first")
+    endpoints.save(library.db, "local", local)
+    [opened], [elsewhere] = load(TWO_CALLS), load(TWO_CALLS, project="other")
+    Editor(opened).enter("Model", "typed")
+    assert "1 call to first" in Editor(elsewhere, current_project="other").text
+    endpoints.save(library.db, "local", replace(local, model="second"))
+    assert "1 call to second" in Editor(opened).text
+
+
 def test_with_no_key_the_edited_request_can_be_copied_and_keeps_its_line_ends(edit):
     editor = edit(exchange("anthropic", system="One.\r\nTwo."), editor_tab="System prompt")
     editor.enter("System prompt", "One.\nThree.")
@@ -139,6 +150,8 @@ def test_tools_are_merged_added_and_undone(edit):
     assert (editor.edits.tools["search"].merge_into, editor.edits.tools["new_tool_1"].name) == ("lookup", "refund")
     editor.enter("Undo all")
     assert not editor.edits
+    editor.enter("Bring back")
+    assert editor.edits.tools["new_tool_1"].name == "refund"
 
 
 def test_one_click_trims_prunes_or_stages_a_hard_case(edit):

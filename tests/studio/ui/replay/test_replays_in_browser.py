@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from studio.providers import endpoints
 from tests.strict_server import StrictServer, call, say
 from tests.studio.replay.shop import looping
+from tests.studio.ui.replay.browsing import choose, settled
 
 
 def model(request):
@@ -14,16 +15,6 @@ def model(request):
         return say("It has shipped.")
     warned_off = "never" in request.tools["search_help"]["description"]
     return call("get_order", order_id="A1") if warned_off else call("search_help", query="A1")
-
-
-def choose(page, label, option):
-    page.get_by_role("combobox", name=label).click()
-    page.get_by_role("option", name=option).click()
-
-
-def settled(page):
-    """Text from a run can show before that run has drawn the rest."""
-    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
 
 
 def test_a_finding_becomes_a_proven_edit_and_a_test(page, server, library, load, command, tmp_path):
@@ -43,7 +34,7 @@ def test_a_finding_becomes_a_proven_edit_and_a_test(page, server, library, load,
         expect(page.get_by_text("40 calls to gpt-4o")).to_be_visible()
         settled(page)
         send.dblclick()
-        expect(page.get_by_text("unproven 20 times with it and 0 without")).to_be_visible()
+        expect(page.get_by_text("With the edit, 20 unproven. Without it, 20 missed")).to_be_visible()
         settled(page)
         assert len(provider.requests) == 40
         page.get_by_role("button", name="State the wanted call").click()

@@ -1,9 +1,16 @@
 """The forms of the Replays page, without a browser."""
 
+import json
+import shlex
+import subprocess
+
 import pytest
 from streamlit.testing.v1 import AppTest
 
+from importers.files import from_bytes
+from importers.sources.tool_definitions import specs_in
 from storage import replays
+from storage.model import Supplied
 from studio.providers import endpoints
 from studio.replay.edits import edit_sets
 from studio.replay.edits.model import Edits
@@ -13,7 +20,7 @@ from studio.ui import links
 from tests.logs import lines
 from tests.paths import SAMPLES
 from tests.strict_server import Fault, StrictServer
-from tests.studio.replay.shop import CLEARER, cancellation, looping, persuadable, proposal_for, until
+from tests.studio.replay.shop import CLEARER, TOOLS, cancellation, looping, persuadable, proposal_for, replay, until
 
 
 def draw():
@@ -89,6 +96,43 @@ def test_an_interrupted_job_resumes_and_failed_samples_are_sent_again(library, l
     assert "1 sample got no answer" in text_of(app)
     press(app, "Send the 1 again")
     assert (experiments.load(library, finished(library)).count("done"), len(provider.requests)) == (2, 3)
+
+
+def test_sending_again_goes_to_the_address_as_corrected_in_settings(library, load, provider):
+    with StrictServer([Fault(404)]) as wrong:
+        failed = replay(library, load(looping())[0], wrong, endpoint_name="local")
+    app = opened_at(id=failed.row.id)
+    assert f"the rest goes to {provider.url()}" in text_of(app)
+    press(app, "Send the 1 again")
+    done = experiments.load(library, finished(library))
+    assert (done.count("done"), len(wrong.requests)) == (1, 1) and done.row.destination.count("127.0.0.1") == 1
+
+
+def test_a_saved_case_is_replaced_only_when_the_user_says_so(library, load, provider):
+    [bad] = load(looping())
+    for tool in ("get_order", "cancel_order"):
+        app = opened_at(
+            make="suite", decisions=f"{bad.row.id}:d4", case0=json.dumps({"outcome": "tool", "tool0": tool})
+        )
+        press(app, "Save 1 case")
+    assert "Nothing was saved" in text_of(app)
+    assert suites.saved_cases(library, "default", "tool-choice")[0].expect.tool == "get_order"
+    app.checkbox[-1].check()
+    press(app, "Save 1 case")
+    assert [case.expect.tool for case in suites.saved_cases(library, "default", "tool-choice")] == ["cancel_order"]
+
+
+def test_the_command_for_a_spreadsheets_test_runs_as_shown_and_says_what_it_does_not_test(library, provider, tmp_path):
+    sheet = from_bytes("labels.csv", b"request,expected_tool\nRefunds?,search_help\n")
+    saved = suites.read(sheet, Supplied(tuple(specs_in(TOOLS))))
+    suites.save(library, "default", "labels", saved)
+    (tmp_path / "labels.jsonl").write_bytes(suites.to_file(saved))
+    app = opened_at(suite="labels")
+    assert "and not your code" in text_of(app) and "--model" in app.code[0].value
+    done = subprocess.run(
+        shlex.split(app.code[0].value), cwd=tmp_path, env={"PATH": ""}, capture_output=True, text=True
+    )
+    assert "Accuracy 100.0%" in done.stdout and "say nothing of your code" in done.stderr
 
 
 def test_a_review_cause_is_not_saved_as_a_test_until_it_is_labelled(load, provider):
