@@ -10,8 +10,8 @@ from zstandard import ZstdError
 
 from storage.model import Json, digest, storable, to_json
 from storage.packing import decompress
-from storage.sqlite.words import Layout, Query, metadata_fields, spaced
-from storage.tables.transcripts import BodyRow, DocumentRow, TranscriptRow
+from storage.sqlite.words import Layout, Query, count_message_bodies, metadata_fields, spaced
+from storage.tables.transcripts import DocumentRow, TranscriptRow
 
 _WORD = re.compile(r"[^\W_]+")
 _MAX_WORDS = 64
@@ -126,13 +126,15 @@ def _text(content: bytes | None) -> str:
 
 def _line_tester(session: Session, query: Query, test: Callable[[Json], bool]) -> Callable[[str], bool]:
     """Puts a document's line to `test`. It parses only what may hold the query, and reads a shared body once."""
+    run = session.connection().exec_driver_sql
 
     def in_json(text: str) -> bool:
         return query.may_be_in(text) and test(json.loads(text))
 
     @cache
     def in_shared(name: str) -> bool:
-        return in_json(_text(session.scalar(select(BodyRow.content).where(BodyRow.digest == bytes.fromhex(name)))))
+        stored = run("SELECT content FROM bodies WHERE digest = ?", (bytes.fromhex(name),))
+        return in_json(_text(stored.scalar()))
 
     return lambda line: in_shared(line[1:]) if line[0] == "@" else in_json(line)
 
@@ -148,6 +150,8 @@ def _scan(session: Session, pks: set[int], query: Query) -> set[int]:
         first, *lines = document.split("\n")
         if not (query.may_be_in(document) or any(in_any(line) for line in lines if line[0] == "@")):
             return False
+        if any(map(in_body, lines[: count_message_bodies(first)])):  # nearly every match, with little parsing
+            return True
         layout = Layout.of(json.loads(first))
         in_bodies = any(in_body(lines[position]) for position in layout.bodies)
         return in_bodies or query.is_in(layout.texts) or in_fields(lines[layout.metadata]) or in_prompt(lines[-1])

@@ -80,6 +80,13 @@ class Layout(NamedTuple):
         return cls(list(filter(None, texts)), {*logged["messages"], logged["system"], *settings}, logged["metadata"])
 
 
+def count_message_bodies(first_line: str) -> int:
+    """A document's messages are its first bodies, and the first list in its structure gives their positions."""
+    start = first_line.index('"messages":[') + len('"messages":')
+    positions: list[int] = json.loads(first_line[start : first_line.index("]", start) + 1])
+    return max(positions, default=-1) + 1
+
+
 def indexed_words(transcript: Transcript) -> str:
     calls, events = transcript.decisions, transcript.events
     texts = [transcript.source_id, transcript.title, *[call.error for call in calls], *[e.text for e in events]]

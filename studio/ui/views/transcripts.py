@@ -19,7 +19,14 @@ from studio.ui.transcripts import importing
 from studio.ui.transcripts.actions import actions
 from studio.ui.transcripts.table import table
 
-_MORE_FILTERS = ("min_decisions", "min_cost", "field", "task", "file")
+# Those under More, which are named beside the count so that none narrows the list unseen.
+_MORE_FILTERS = {
+    "min_decisions": "decisions ≥",
+    "min_cost": "dollars ≥",
+    "field": "metadata",
+    "task": "task",
+    "file": "file",
+}
 _SORT_NAMES = {
     "imported": "Import order",
     "findings": "Most findings",
@@ -63,6 +70,8 @@ def page() -> None:
         st.markdown(f"**{picked}{figures.count(len(ids), 'transcript')}**{among}", width="content")
         if not selecting and (spent := _spent(wanted)):
             st.caption(literal(spent), width="content")
+        if hidden := [f"{words} {params[name][-60:]}" for name, words in _MORE_FILTERS.items() if name in params]:
+            st.caption(literal(" · ".join(hidden)), width="content")
         if params.keys() - {"sort"}:
             links.link("Clear filters", "transcripts", icon=":material/close:")
         links.link("What to fix first", "tools", icon=":material/handyman:")
@@ -149,8 +158,7 @@ def _filters(wanted: listing.Filter) -> None:
         _choice("tool", "Tool", tool_use.called_tools(db, project()))
         _choice("model", "Model", listing.models(db, project()))
         _choice("sort", "Sort", SORTS, lambda sort: _SORT_NAMES.get(sort, sort))
-        in_use = sum(name in st.query_params for name in _MORE_FILTERS)
-        more = st.popover(f"More ({in_use})" if in_use else "More", key="more_filters", on_change="rerun")
+        more = st.popover("More", key="more_filters", on_change="rerun")
         with more:
             _at_least("min_decisions", "At least this many decisions", wanted.min_decisions, 1)
             _at_least("min_cost", "Costs at least, in dollars", wanted.min_cost, 0.1)

@@ -149,6 +149,15 @@ def test_paging_attaching_and_switching_project(server, page, load, library, tmp
     load(conversation("B1"), project="other")
     (tmp_path / "tools.json").write_text(json.dumps(TOOLS))
 
+    page.goto(server.url)
+    page.get_by_role("button", name="More").click()
+    page.get_by_label("Metadata").fill("nowhere")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("No transcript matches")).to_be_visible()
+    page.get_by_label("File", exact=True).click()
+    page.get_by_role("option", name="log.json").click()
+    expect(page.get_by_text("metadata nowhere · file log.json")).to_be_visible()
+
     page.goto(f"{server.url}/?page=2")
     expect(rows(page)).to_have_count(10)
     rows(page).first.click()
