@@ -1,7 +1,7 @@
 """Findings across transcripts, and the ones that users have dismissed or muted."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import ColumnElement
 from sqlalchemy.orm import aliased
@@ -57,8 +57,10 @@ def transcripts_per_rule(db: Database, project: str, *, silenced: bool = False) 
         return Counter(dict(session.exec(query).all()))
 
 
-def silenced(db: Database, row: TranscriptRow, findings: Iterable[Finding]) -> dict[str, str]:
+def silenced(db: Database, row: TranscriptRow, findings: Sequence[Finding]) -> dict[str, str]:
     """Finding key -> "dismissed" or "muted"."""
+    if not findings:
+        return {}
     with db.read() as session:
         dismissed = set(session.exec(select(DismissalRow.key).where(DismissalRow.transcript == row.pk)))
     muted = set(mutes(db, row.project))

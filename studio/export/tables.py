@@ -1,6 +1,5 @@
 """Transcripts, decisions, tool results and findings as tables, for files and notebooks alike."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TypeAlias
@@ -12,13 +11,13 @@ from storage.model import JsonObject, Usage, to_json
 from studio.analysis.evidence.effects import failed
 from studio.export.formats import Table
 from studio.export.masking import Masker
+from studio.export.secrets.search import may_repeat_one
 from studio.library import Library, Opened
 from studio.text.spreadsheet import encodable, to_csv
 
 Rows: TypeAlias = Callable[[Library, Opened], Iterator[JsonObject]]
 
 PREVIEW_CHARS = 500
-_NOT_PROSE = re.compile(r"[A-Za-z][\d$&@#%^*+]|[\d$&@#%^*+!][A-Za-z]|[a-z][A-Z]|\d{8}")
 _TYPES = {"": "string", "int": "Int64", "float": "Float64", "bool": "boolean", "time": "datetime64[us, UTC]"}
 _COLUMNS: dict[Table, str] = {
     "transcripts": """id source_id title format model task outcome started_at:time seconds:float decisions:int
@@ -115,7 +114,7 @@ def frame(library: Library, ids: Iterable[str], table: Table, masker: Masker | N
     if table == "transcripts" and (ids := list(ids)):
         for row in _transcripts(library, ids):
             # A title may hold a secret that only the rest of its transcript names.
-            needs_text = masker and _NOT_PROSE.search(row["title"])
+            needs_text = masker is not None and may_repeat_one(row["title"])
             add([row], masker.within(library.stored(row["id"])[1]) if masker and needs_text else masker)
     else:
         for opened in library.each(ids):

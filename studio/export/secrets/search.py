@@ -12,6 +12,7 @@ from studio.export.secrets.shapes import by_shape, private_keys
 
 SHORTEST = 8  # of a text that can hold a secret, and of a secret that is recognised again without its name
 _SHORTEST_CUT, _LONGEST_CUT = 4, 120
+_NOT_PROSE = re.compile(r"[A-Za-z][\d$&@#%^*+]|[\d$&@#%^*+!][A-Za-z]|[a-z][A-Z]|\d{8}")
 _PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]*(?:[ _.-][A-Za-z][a-z]*)*|[A-Z_]+")
 
 
@@ -20,6 +21,12 @@ def secrets_in(shown: str) -> frozenset[str]:
     text = PlainText(shown).text
     spans = [*by_shape(text), *by_name(text), *(line for lines in private_keys(text) for line in lines)]
     return frozenset(text[start:stop].lstrip("+") for start, stop in spans)
+
+
+def may_repeat_one(text: str) -> bool:
+    """Whether it has a word that could be a secret, or the start of one."""
+    long_words = (word for word in text.split() if len(word) >= SHORTEST or word.endswith("…"))
+    return any(map(_NOT_PROSE.search, long_words))
 
 
 class KnownSecrets:
