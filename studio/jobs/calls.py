@@ -13,6 +13,7 @@ from importers.wire.common import Reply, with_cache
 from importers.wire.detect import api_of_request
 from storage.model import Api, JsonObject, Message, Usage
 from studio.analysis.costs import prices
+from studio.analysis.costs.attribution import rates_of
 from studio.analysis.costs.estimates import estimator
 from studio.analysis.costs.prices import Rates
 from studio.analysis.run import Run
@@ -64,8 +65,9 @@ def spend(request: JsonObject, usage: Usage, own_prices: Mapping[str, Rates]) ->
 def _price(api: Api, request: JsonObject, reply: "ModelReply", usage: Usage, own_prices: Mapping[str, Rates]) -> Spend:
     """What an import of the call would say. Where that knows no price, the model that was asked for may have one."""
     fields = {"response": reply.response, "started_at": reply.at, "model": as_name(request.get("model"))}
-    decision = Builder().main.decide(api, {}, reply.decoded(api), **fields)
-    rates = prices.rates(decision.model, usage.input or 0, reply.at, own_prices, prices.terms_of(decision))
+    builder = Builder()
+    decision = builder.main.decide(api, {}, reply.decoded(api), **fields)
+    rates = rates_of(Run(builder.finish("reply")), decision, usage, own_prices)
     return Spend(usd=rates.cost(usage)) if rates else spend(request, usage, own_prices)
 
 

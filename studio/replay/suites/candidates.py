@@ -70,16 +70,19 @@ def good_answers(library: Library, experiment: Experiment, position: int, run: R
 
 
 def suggested(case: Case, run: Run, good: GoodAnswers | None) -> Expectation | None:
-    """An outcome that states no answer gains what the good answers did, or any change would pass the test."""
+    """An outcome that states no arguments gains what the good answers did, or any change would pass the test."""
     expect = case.expect or Expectation()
-    if expect.calls or expect.no_call or expect.rubric:
+    if not good and expect == Expectation():
+        return None
+    exact = expect.as_recorded or expect.no_call or expect.rubric or any(call.arguments for call in expect.calls)
+    if exact or not good:
         return replace(expect, as_recorded=False)
-    if not good:
-        return expect if expect != Expectation() else None
     recorded = _calls(run.messages[slice(*case.decision_in(run).reply)])
     usual, *others = map(_calls, good.replies)
     alike = [calls for calls in others if [call.name for call in calls] == [call.name for call in usual]]
     wanted = [_wanted(call, [calls[at] for calls in alike], recorded) for at, call in enumerate(usual)]
+    if expect.calls and [call.tool for call in wanted] != [call.tool for call in expect.calls]:
+        return expect
     return replace(expect, calls=tuple(wanted), no_call=not wanted)
 
 

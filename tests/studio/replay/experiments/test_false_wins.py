@@ -14,9 +14,11 @@ from studio.replay.edits.model import Edits
 from studio.replay.experiments import experiments, selection
 from studio.replay.experiments.design import Design
 from studio.replay.experiments.proposals import propose
+from studio.replay.playback.cases import Case
 from studio.replay.playback.expectations import Expectation, WantedCall, mismatch
 from studio.replay.playback.live_tools import LiveTools, Source
 from studio.replay.playback.prompts import passed
+from studio.replay.suites import suites
 from tests.logs import calls, lines, result, says, user
 from tests.strict_server import Fault, Reply, StrictServer, call, say
 from tests.studio.replay import shop
@@ -278,7 +280,9 @@ def test_one_approval_or_one_simulation_serves_all_the_samples_that_wait(library
     assert server.requests[-1].history[2]["content"] == '{"status": "open"}'
 
 
-def test_a_real_loop_is_not_cured_by_a_field_a_name_or_pruning(library, load, corpus):
+def test_a_real_loop_is_not_cured_by_a_field_a_name_or_pruning_and_fails_its_test(
+    library, load, corpus, command, tmp_path
+):
     runs = json.loads((corpus / "tau-bench" / "gpt-4o-airline.json").read_text("utf-8"))
     tools = tuple(specs_in(json.loads((corpus / "tau-bench" / "airline-tools.json").read_text("utf-8"))))
     run = next(each for each in runs if (each["task_id"], each["trial"]) == (9, 2))
@@ -295,3 +299,7 @@ def test_a_real_loop_is_not_cured_by_a_field_a_name_or_pruning(library, load, co
             edits = {"tools": {looping.name: edits}} if edits else {"keep_results": 1}
             done = shop.replay(library, opened, server, step=30, edits=edits, expect=NO_LOOP)
         assert [results.scores[0].outcome for results in done.arms.values()] == ["missed", "missed"]
+    saved = suites.lines_for(library, [Case.of(opened, opened.run.step(30), Expectation.call(looping.name))], Edits())
+    (file := tmp_path / "suite.jsonl").write_bytes(suites.to_file(saved))
+    with StrictServer(model) as server:
+        assert command("test", file, "--base-url", server.url(), "--json")[0]["accuracy"] == 0

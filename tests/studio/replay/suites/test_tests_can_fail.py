@@ -39,6 +39,8 @@ def test_a_loop_fix_is_saved_with_what_the_good_answers_changed_and_only_they_pa
     tried = candidates.tried(case, opened.run, done.design.edits, True, good, settings)
     wanted = {"tool": "reschedule_delivery", "arguments": {"date": "2026-11-09"}, "no_finding": "loop"}
     assert (tried.line["expect"], tried.recorded.outcome, tried.good.outcome) == (wanted, "missed", "met")
+    tool_only = Case.of(opened, opened.run.step(6), Expectation.call("reschedule_delivery"))
+    assert candidates.suggested(tool_only, opened.run, good).calls == case.expect.calls
     answers = [RIGHT, LOOPING, moved_to("next blue moon"), call("reschedule_delivery"), say("It has been moved.")]
     assert [scores([tried.line], [answer]) for answer in answers] == [1, 0, 0, 0, 0]
     assert scores([tried.line | {"expect": {"tool": "reschedule_delivery"}}], [LOOPING]) == 0
