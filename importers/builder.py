@@ -10,6 +10,7 @@ from importers.credentials import MASKED_NOTE, masked, masked_metadata
 from importers.wire.client_options import kept_headers
 from importers.wire.common import Reply
 from storage.model import (
+    NO_REPLY,
     Api,
     Decision,
     Event,
@@ -23,8 +24,6 @@ from storage.model import (
     Usage,
     indexes,
 )
-
-NO_REPLY = "The log holds this request but no reply."
 
 
 def spans(message_indexes: Iterable[int]) -> list[Span]:

@@ -1,7 +1,9 @@
 """Readers for JSON values of unknown type: logs put null, or anything else, anywhere."""
 
 import json
+import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from storage.model import Json, JsonObject, to_json
 
@@ -44,6 +46,12 @@ def as_time(value: Json) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return next((epoch / unit for unit in (1, 1e3, 1e6, 1e9) if 0 < epoch / unit < _YEAR_5000), None)
+
+
+@lru_cache(maxsize=1024)
+def plain_name(key: object) -> str:
+    """A field's name without case or separators."""
+    return re.sub(r"[\W_]", "", str(key)).lower()
 
 
 def dig(value: Json, *path: str | int) -> Json:

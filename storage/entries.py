@@ -1,61 +1,234 @@
-"""A transcript as rows, worked out before the write lock is taken.
+"""Stores the entries of logs, by group. Entries are only ever added, until their transcript is deleted."""
 
-Nothing here loads the SQL libraries, so a second process that only prepares entries starts quickly.
-"""
-
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from storage.model import Decision, Transcript, digest, to_json
-from storage.packing import Packed, compress
-from storage.scans import Results
-from storage.sqlite.words import indexed_words
+from sqlalchemy import insert, text
+from sqlmodel import Session, col, delete, exists, select, update
+from zstandard import ZstdError
 
-if TYPE_CHECKING:
-    from storage.tables.transcripts import TranscriptRow
+from storage import documents, references, transcripts
+from storage.model import storable
+from storage.packing import decompress, logged_bodies
+from storage.prepared import Arrival, Change, GroupChange, Links, PackedEntries
+from storage.sqlite.database import Database, insert_all
+from storage.sqlite.search import one_of
+from storage.tables.entries import AliasRow, EntriesRow, GroupLinkRow, GroupRow
+from storage.tables.transcripts import TranscriptRow
 
-
-@dataclass(frozen=True, slots=True)
-class Identity:
-    id: str
-    project: str
-    digest: str
-    lineage: str
-    file: str
-    source_id: str
-    revision: int = 0  # it is written only over the revision before it, or over nothing
-
-    @classmethod
-    def after(cls, row: "TranscriptRow") -> "Identity":
-        return cls(row.id, row.project, row.digest, row.lineage, row.file, row.source_id, row.revision + 1)
+_PENDING = select(GroupRow.pk, GroupRow.project).where(text("pending"))  # worded as its index is
 
 
-@dataclass(frozen=True, slots=True)
-class StoredText:
-    """What the log said. It needs no analysis, so one process can prepare it while another analyses."""
+@dataclass(frozen=True)
+class Held:
+    """What the database had of an arrival's group."""
 
-    content: bytes
-    shared: Mapping[bytes, str]
-    words: str
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    identity: Identity
-    text: StoredText
-    results: Results  # with figures
+    entries: int
+    has_new: bool  # whether the arrival brought any that it lacked
+    pending: bool
+    transcript_ids: list[str]  # those that hold any of the arrival's entries, or else all of the group's
 
 
-def stored_text(transcript: Transcript, packed: Packed) -> StoredText:
-    shared = {bytes.fromhex(name): text for name, text in packed.shared.items()}
-    return StoredText(compress(packed.text), shared, indexed_words(transcript))
+@dataclass(frozen=True)
+class StoredGroup:
+    row: GroupRow
+    entries: list[tuple[EntriesRow, str]]  # each with its content unpacked
+    transcripts: dict[int, TranscriptRow]
+    structures: dict[int, str]  # as `Packed.structure`, of those that were assembled from entries
 
 
-def response_key(project: str, transcript: Transcript, decision: Decision) -> bytes | None:
-    """Equal for one billed response in any transcript. Its id alone collides, above all on mock and local servers."""
-    if not (decision.response_id and decision.usage):
-        return None
-    reply = [message.raw for message in transcript.messages[slice(*decision.reply)]]
-    prompt = [transcript.messages[stop - 1].text[:200] for _, stop in decision.context[-1:]]
-    return bytes.fromhex(digest(to_json([project, decision.response_id, decision.usage.input, prompt, reply])))
+def _groups_linked(session: Session, names: Iterable[int]) -> list[int]:
+    linked = select(GroupLinkRow.entry_group).distinct().where(col(GroupLinkRow.name).in_(one_of(names)))
+    return sorted(session.exec(linked))
+
+
+def _stored_names(session: Session, names: Iterable[int]) -> set[int]:
+    return set(session.exec(select(GroupLinkRow.name).where(col(GroupLinkRow.name).in_(one_of(names)))))
+
+
+def stored_names(db: Database, names: Iterable[int]) -> set[int]:
+    """Those of the link names that lead to a group."""
+    with db.read() as session:
+        return _stored_names(session, names)
+
+
+def _keys_by_row(session: Session, groups: Iterable[int]) -> list[tuple[str | None, set[bytes]]]:
+    query = select(TranscriptRow.id, EntriesRow.entry_keys).select_from(EntriesRow).outerjoin(TranscriptRow)
+    rows = session.exec(query.where(col(EntriesRow.entry_group).in_(one_of(groups))).order_by(col(EntriesRow.pk)))
+    return [(transcript_id, set(PackedEntries.split_keys(keys))) for transcript_id, keys in rows]
+
+
+def add(db: Database, arrivals: Sequence[Arrival]) -> list[Held | None]:
+    """Stores entries without assembling them, in a time that does not depend on how many their group has.
+
+    Gives None for an arrival that was left out, because the entry that it continues has been deleted.
+    """
+    if not arrivals:
+        return []
+    with db.write() as session:
+        return [_add(session, arrival) if _may_be_added(session, arrival) else None for arrival in arrivals]
+
+
+def _may_be_added(session: Session, arrival: Arrival) -> bool:
+    if arrival.continues is None:
+        return True
+    key, links = arrival.continues
+    return any(key in keys for _, keys in _keys_by_row(session, _groups_linked(session, links.sought)))
+
+
+def _add(session: Session, arrival: Arrival) -> Held:
+    group = _one_group(session, arrival)
+    stored = _keys_by_row(session, [group.pk])
+    known = set[bytes]().union(*(keys for _, keys in stored))
+    arriving = set(PackedEntries.split_keys(b"".join(packed.keys for packed in arrival.entries)))
+    # Known entries are stored again if they lay in several rows: together, they may show that those belong together.
+    if not any(arriving <= keys for _, keys in stored):
+        insert_all(session, EntriesRow, [_row(group.pk, None, packed) for packed in arrival.entries])
+        group.pending = True
+    insert_all(session, GroupLinkRow, [{"name": name, "entry_group": group.pk} for name in arrival.links.kept])
+    session.flush()
+    holders = [name for name, keys in stored if name and not arriving.isdisjoint(keys)]
+    ids = list(dict.fromkeys(holders or [name for name, _ in stored if name]))
+    return Held(len(known), not arriving <= known, group.pending, ids)
+
+
+def _one_group(session: Session, arrival: Arrival) -> GroupRow:
+    """The group of an arrival. One that is linked to several makes them one."""
+    if not (linked := _groups_linked(session, arrival.links.sought)):
+        session.add(group := GroupRow(project=arrival.project, assembler=arrival.assembler))
+        session.flush()
+        return group
+    group, others = session.get_one(GroupRow, linked[0]), one_of(linked[1:])
+    if len(linked) > 1:
+        for table in (EntriesRow, GroupLinkRow):
+            moved = update(table).where(col(table.entry_group).in_(others)).values(entry_group=group.pk)
+            session.exec(moved.prefix_with("OR IGNORE"))
+        session.exec(delete(GroupRow).where(col(GroupRow.pk).in_(others)))
+        group.revision, group.pending = group.revision + 1, True
+    return group
+
+
+def _row(group: int, transcript: int | None, packed: PackedEntries) -> dict[str, object]:
+    place = {"entry_group": group, "transcript": transcript, "file": packed.file, "position": packed.position}
+    return place | {"is_source": packed.is_source, "entry_keys": packed.keys, "content": packed.content}
+
+
+def pending(db: Database, project: str | None = None, transcript_id: str | None = None) -> dict[int, str]:
+    """The groups that have entries to assemble, with their projects: all, a project's or a transcript's."""
+    with db.read() as session:
+        groups: dict[int, str] = dict(session.connection().execute(_PENDING).all())
+        if groups and transcript_id is not None:
+            own = select(EntriesRow.entry_group).filter_by(transcript=transcripts.find(session, transcript_id).pk)
+            groups = {group: groups[group] for group in session.exec(own) if group in groups}
+    return {group: name for group, name in groups.items() if project is None or name == storable(project)}
+
+
+def holders(db: Database, groups: Iterable[int]) -> list[str]:
+    """The ids of the transcripts that hold entries of these groups."""
+    query = select(TranscriptRow.id).distinct().join(EntriesRow).where(col(EntriesRow.entry_group).in_(one_of(groups)))
+    with db.read() as session:
+        return list(session.exec(query))
+
+
+def load(db: Database, group: int) -> StoredGroup | None:
+    """None if it has been deleted, or has become part of another."""
+    with db.read() as session:
+        if (row := session.get(GroupRow, group)) is None:
+            return None
+        rows = session.exec(select(EntriesRow).filter_by(entry_group=group).order_by(col(EntriesRow.pk))).all()
+        owners = select(TranscriptRow).where(col(TranscriptRow.pk).in_(one_of({r.transcript or 0 for r in rows})))
+        by_pk = {owner.pk: owner for owner in session.exec(owners)}
+        stored = StoredGroup(row, [], by_pk, {})
+        for each in rows:
+            try:
+                stored.entries.append((each, decompress(each.content, _compressed_against(session, each, stored))))
+            except (ZstdError, KeyError) as error:
+                what = (
+                    f"Transcript {by_pk[each.transcript].id}" if each.transcript else f"What was read from {each.file}"
+                )
+                raise documents.Damaged(what) from error
+        return stored
+
+
+def _compressed_against(session: Session, row: EntriesRow, stored: StoredGroup) -> str:
+    if not (row.is_source and row.transcript):
+        return ""
+    document, shared = documents.text_of(session, row.transcript)
+    stored.structures[row.transcript] = document.partition("\n")[0]
+    return logged_bodies(document, shared)
+
+
+def group_of(db: Database, links: Links) -> int:
+    """The group that entries with these links were added to, or 0 if it has been deleted."""
+    with db.read() as session:
+        return next(iter(_groups_linked(session, links.sought)), 0)
+
+
+def groups(db: Database) -> list[int]:
+    with db.read() as session:
+        return list(session.exec(select(GroupRow.pk)))
+
+
+def save(db: Database, changes: Sequence[Change]) -> list[bool]:
+    """Writes each change whole. Says which were written: not those whose subject another process has changed."""
+    if not changes:
+        return []
+    compressed = documents.compress_new_bodies(db, [each for change in changes for each in change.transcripts])
+    with db.write() as session:
+        valid = _valid(session, changes)
+        accepted = [change for change, is_valid in zip(changes, valid, strict=True) if is_valid]
+        regrouped = [change.group for change in accepted if change.group]
+        session.exec(delete(EntriesRow).where(col(EntriesRow.pk).in_(one_of(pk for g in regrouped for pk in g.read))))
+        transcripts.write(session, [each for change in accepted for each in change.transcripts], compressed)
+        moves = [move for change in accepted for move in change.moves]
+        for move in moves:
+            references.follow(session, move)
+        if joined := [move.old_id for move in moves if move.old_id != move.new_id]:
+            transcripts.erase(session, joined)
+            insert_all(
+                session, AliasRow, [{"id": m.old_id, "transcript": m.new_id} for m in moves if m.old_id in joined]
+            )
+        _write_groups(session, regrouped)
+    return valid
+
+
+def _valid(session: Session, changes: Sequence[Change]) -> list[bool]:
+    revisions = transcripts.revisions(session, {name for change in changes for name in change.expected})
+    regrouped = [change.group for change in changes if change.group]
+    linked = _stored_names(session, [name for group in regrouped if group.links for name in group.links.sought])
+    stored = select(GroupRow.pk, GroupRow.revision).where(col(GroupRow.pk).in_(one_of(g.pk or 0 for g in regrouped)))
+    group_revisions = dict(session.exec(stored).all())
+    valid = []
+    for change in changes:
+        unchanged = all(revisions.get(name) == revision for name, revision in change.expected.items())
+        if group := change.group:
+            unchanged &= (
+                linked.isdisjoint(group.links.sought)
+                if group.links
+                else group_revisions.get(group.pk or 0) == group.revision
+            )
+        if unchanged:  # a later change was made without knowing of this one
+            revisions |= dict.fromkeys(change.expected, -1)
+        valid.append(unchanged)
+    return valid
+
+
+def _write_groups(session: Session, changes: Sequence[GroupChange]) -> None:
+    holder_ids = {packed.transcript_id for change in changes for packed in change.entries if packed.transcript_id}
+    found = select(TranscriptRow.id, TranscriptRow.pk).where(col(TranscriptRow.id).in_(one_of(holder_ids)))
+    pks: dict[str | None, int] = dict(session.exec(found).all()) if holder_ids else {}
+    new = [{"project": change.project, "assembler": change.assembler} for change in changes if change.pk is None]
+    created = insert(GroupRow).returning(col(GroupRow.pk), sort_by_parameter_order=True)
+    new_pks = iter(session.connection().scalars(created, new).all() if new else ())
+    rows, links = [], []
+    for change in changes:
+        if change.pk is None:
+            group = next(new_pks)
+        else:
+            group = change.pk
+            arrived = exists().where(col(EntriesRow.entry_group) == group, col(EntriesRow.pk) > change.last_read)
+            session.exec(update(GroupRow).filter_by(pk=group).values(revision=change.revision + 1, pending=arrived))
+        rows += [_row(group, pks.get(packed.transcript_id), packed) for packed in change.entries]
+        links += [{"name": name, "entry_group": group} for name in (change.links.kept if change.links else ())]
+    insert_all(session, EntriesRow, rows)
+    insert_all(session, GroupLinkRow, links)

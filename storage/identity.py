@@ -1,10 +1,24 @@
 """The names by which stored things are known again. Users' data holds them, so how they are made never changes."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from storage.model import Media, Message, Part, Reasoning, Role, Text, ToolCall, ToolResult, Unknown, digest, to_json
+from storage.model import (
+    Json,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Role,
+    Text,
+    ToolCall,
+    ToolResult,
+    Transcript,
+    Unknown,
+    digest,
+    to_json,
+)
 
 _NAMING_FIELDS: dict[type, tuple[str, tuple[str, ...]]] = {
     Text: ("Text", ("text",)),
@@ -15,6 +29,26 @@ _NAMING_FIELDS: dict[type, tuple[str, tuple[str, ...]]] = {
     ToolResult: ("ToolResult", ("call_id", "name", "text", "is_error")),
 }
 _NAMING_CHARS = 4000
+
+
+def number_of(text: str) -> int:
+    """A hash that fits an integer column."""
+    return int.from_bytes(bytes.fromhex(digest(text))[:8], signed=True)
+
+
+def lineage(project: str, kin: Json) -> str:
+    """Made of what stays the same while a run grows: its session, its own id, or its place in its file."""
+    return digest(to_json([project, kin]))[:16]
+
+
+def reply_key(response_id: str | None, started_at: float | None, first_message: Json) -> int:
+    return number_of(to_json([started_at or response_id, first_message]))
+
+
+def reply_keys(transcript: Transcript) -> Iterator[int]:
+    for call in transcript.decisions:
+        if call.reply[0] < call.reply[1]:
+            yield reply_key(call.response_id, call.started_at, transcript.messages[call.reply[0]].raw)
 
 
 def message_name(message: Message) -> str:

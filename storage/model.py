@@ -25,7 +25,10 @@ Outcome: TypeAlias = Literal["passed", "failed"]
 Severity: TypeAlias = Literal["error", "warning", "note"]
 Span: TypeAlias = tuple[int, int]  # a half-open range of message indexes
 
+ENTRY_KEY_BYTES = 8
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+NO_REPLY = "The log holds this request but no reply."  # stored as an error, so its wording is fixed
 
 
 class StudioError(Exception):
@@ -188,6 +191,11 @@ class Decision:
     @property
     def number(self) -> int | None:
         return int(self.step[1:]) if self.error is None else None
+
+    @property
+    def is_unanswered(self) -> bool:
+        """It did not fail, as far as the log tells. A later state of the log may have its reply."""
+        return self.error == NO_REPLY
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,6 +44,7 @@ Decode: TypeAlias = Callable[[Api, Json, int, str], Message]
 
 SHARED_FROM_CHARS = 2048
 DIGEST_VERSION = 2
+_MAX_WINDOW_LOG = 27
 
 _LOGGED_OF_RUN = ("source_id", "task", "outcome", "ending")
 _READ_OF_RUN = ("format", "session", "title")
@@ -66,12 +67,35 @@ class _Codecs(threading.local):
 _codecs = _Codecs()
 
 
-def compress(text: str) -> bytes:
-    return _codecs.compress(text.encode("utf-8", "surrogatepass"))
+def compress(text: str, against: str = "") -> bytes:
+    """What `text` has in common with `against` takes almost no room. It is needed again to decompress."""
+    if not against:
+        return _codecs.compress(_encoded(text))
+    content, known = _encoded(text), _encoded(against)
+    # The defaults would forget the start of a long `against`.
+    reach = max(17, min(_MAX_WINDOW_LOG, (len(content) + len(known)).bit_length()))
+    parameters = zstandard.ZstdCompressionParameters(
+        window_log=reach,
+        hash_log=reach - 4,
+        chain_log=reach - 4,
+        min_match=6,
+        strategy=zstandard.STRATEGY_DFAST,
+        write_checksum=True,
+    )
+    return zstandard.ZstdCompressor(dict_data=_dictionary(known), compression_params=parameters).compress(content)
 
 
-def decompress(content: bytes) -> str:
-    return _codecs.decompress(content).decode("utf-8", "surrogatepass")
+def decompress(content: bytes, against: str = "") -> str:
+    unpacked = zstandard.ZstdDecompressor(_dictionary(_encoded(against))).decompress if against else _codecs.decompress
+    return unpacked(content).decode("utf-8", "surrogatepass")
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def _dictionary(content: bytes) -> zstandard.ZstdCompressionDict:
+    return zstandard.ZstdCompressionDict(content, zstandard.DICT_TYPE_RAWCONTENT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +108,10 @@ class Packed:
     @property
     def text(self) -> str:
         return f"{self.logged}\n{_pack_supplied(self.supplied).lines[0]}"
+
+    @property
+    def structure(self) -> str:
+        return self.logged.partition("\n")[0]
 
     @property
     def shared(self) -> Mapping[str, str]:
@@ -194,11 +222,32 @@ def _usage(values: list[int] | None) -> Usage | None:
     return None if values is None else Usage(**dict(zip(_USAGE, values, strict=False)))
 
 
+def _resolved(lines: list[str], shared: Mapping[str, str]) -> list[str]:
+    return [shared[line[1:]] if line[0] == "@" else line for line in lines]
+
+
+def logged_bodies(text: str, shared: Mapping[str, str]) -> str:
+    """The bodies that a document's digest covers, so they are the same for as long as that is."""
+    return "\n".join(_resolved(text.split("\n")[1:-1], shared))
+
+
+def origin_in(text: str) -> Origin | None:
+    origin = json.loads(text.partition("\n")[0])["read"]["origin"]
+    return Origin(*origin) if origin else None
+
+
+def with_origin(text: str, origin: Origin) -> str:
+    first, _, rest = text.partition("\n")
+    structure = json.loads(first)
+    structure["read"]["origin"] = (origin.transcript_id, origin.step)
+    return f"{to_json(structure)}\n{rest}"
+
+
 def unpack(text: str, shared: Mapping[str, str], decode: Decode) -> Transcript:
     first, *lines = text.split("\n")
     structure = json.loads(first)
     logged, read = structure["logged"], structure["read"]
-    *body_texts, supplied = [shared[line[1:]] if line[0] == "@" else line for line in lines]
+    *body_texts, supplied = _resolved(lines, shared)
     bodies = json.loads(f"[{','.join(body_texts)}]")
     messages = zip(logged["messages"], read["messages"], strict=True)
     return Transcript(

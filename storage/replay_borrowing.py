@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from sqlmodel import Session, col, delete, select, update
 
+from storage import aliases
 from storage.packing import compress
 from storage.sqlite.database import insert_all
 from storage.sqlite.search import one_of
@@ -15,6 +16,7 @@ ERASED = "It had borrowed a result from a transcript that was then deleted, so i
 
 def note(session: Session, key: dict[str, object], transcript_ids: set[str]) -> None:
     """For a sample that has just been saved. A running job can save one after such a transcript has gone."""
+    transcript_ids = set(aliases.current_ids(session, transcript_ids).values())
     present = session.exec(select(TranscriptRow.id).where(col(TranscriptRow.id).in_(one_of(transcript_ids)))).all()
     if len(present) == len(transcript_ids):
         insert_all(session, BorrowedRow, [key | {"transcript": id} for id in transcript_ids])

@@ -89,6 +89,7 @@ class Project:
 
     def run(self, transcript_id: str) -> Run:
         """One transcript in full: its messages, calls, results, and the request of each decision."""
+        self._library.catch_up(self.name)
         return _OwnRun(self._library.stored(str(transcript_id))[1])
 
     def remove_rule(self, rule_id: str) -> None:

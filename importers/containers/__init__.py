@@ -7,7 +7,8 @@ from typing import IO
 
 from importers.containers import csv_rows, eval_archive, json_values, log_lines
 from importers.containers.text import as_text_stream
-from importers.document import FileReport, Record
+from importers.document import Record
+from importers.report import FileReport
 from storage.model import StudioError
 
 _HEAD_CHARS = 65_536

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from importers.containers.cells import is_verbatim, structure
 from importers.containers.json_values import MAX_RECORD_CHARS
-from importers.document import FileReport, Record
+from importers.document import Record
+from importers.report import FileReport
 from storage.model import Json, JsonObject, StudioError
 
 if TYPE_CHECKING:

@@ -9,8 +9,9 @@ from typing import IO
 import zstandard
 
 from importers.containers.json_values import MAX_RECORD_CHARS
-from importers.document import FileReport, Record
+from importers.document import Record
 from importers.files import UNREADABLE, unreadable
+from importers.report import FileReport
 from importers.values import parsed
 from storage.model import JsonObject, StudioError
 

@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from importers.document import FileReport, Record
+from importers.document import Record
+from importers.report import FileReport
 from importers.values import MAX_DEPTH, too_deep
 from storage.model import Json, StudioError
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from importers.containers.cells import structure
-from importers.document import FileReport, Record
+from importers.document import Record
+from importers.report import FileReport
 from importers.values import parsed
 
 _PRINTED = re.compile(r"\s*[\[{][\s\[{]*'")

@@ -6,7 +6,8 @@ from typing import ClassVar, TextIO
 
 import yaml
 
-from importers.document import FileReport, Record
+from importers.document import Record
+from importers.report import FileReport
 from importers.values import MAX_DEPTH, too_deep
 from storage.model import StudioError
 

@@ -28,7 +28,8 @@ class TranscriptRow(SQLModel, table=True):
     id: str = Field(unique=True)
     project: str = Field(sa_type=UserText)
     digest: str
-    lineage: str = Field(index=True)  # equal for a log and the same log grown longer
+    lineage: str = Field(index=True)  # equal for a run and the same run grown longer
+    first_reply: int | None = Field(index=True)  # `identity.reply_key`, by which entries find a run that came whole
     revision: int = 0  # counts its rewrites
     file: str = Field(sa_type=UserText)
     format: str

@@ -23,14 +23,17 @@ ToolsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Tool defin
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def open_library(db: Path | None, *, existing: bool = False) -> "Library":
+def open_library(db: Path | None, *, existing: bool = False, reads: bool = True) -> "Library":
     """With `existing`, a mistyped name is refused and not taken for an empty database."""
     from storage.sqlite.database import default_path
     from studio.library import Library
 
     if existing and not (path := (db or default_path()).expanduser()).exists():
         raise StudioError(f"There is no database at {path}. Check --db or STUDIO_DB, or run `studio import` first.")
-    return Library(db)
+    library = Library(db)
+    if reads:
+        library.catch_up()
+    return library
 
 
 def printable(text: str) -> str:

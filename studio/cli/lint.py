@@ -33,8 +33,8 @@ def lint(
     """Find faults in tool definitions and the system prompt. Uses no database and no model."""
     from dataclasses import asdict, replace
 
-    from importers.document import FileReport
     from importers.files import from_paths
+    from importers.report import FileReport
     from studio.analysis.lint.catalogue import RULES
     from studio.analysis.lint.targets import lint_all, read_targets
 

@@ -16,7 +16,7 @@ from studio.cli.common import Db, Project, warn
 from studio.providers.vendors import VendorName
 
 if TYPE_CHECKING:
-    from studio.web.recorder_store import Tally
+    from studio.web.recorder_store import Counts
 
 app = typer.Typer()
 
@@ -38,16 +38,16 @@ def record(
 ) -> None:
     """Record an agent's model calls on their way to one upstream."""
     from studio.web.recorder import recording
-    from studio.web.recorder_store import Keeper
+    from studio.web.recorder_store import StoringProcess
     from studio.web.recorder_upstream import Upstream
 
     try:
         target = Upstream.at(upstream, api)
     except StudioError as error:
         raise typer.BadParameter(str(error)) from None
-    keeper = Keeper(db, project, warn)
+    storing = StoringProcess(db, project, warn)
     try:
-        with recording(target, (0 if command else _PORT) if port is None else port, keeper.keep) as address:
+        with recording(target, (0 if command else _PORT) if port is None else port, storing.keep) as address:
             variables = " ".join(f"{name}={value}" for name, value in target.variables(address).items())
             how = "The command runs with" if command else "Ctrl+C stops it. Start the agent with"
             ready = f"Recording calls to {target.url} on {address}. {how}:\n  {variables}"
@@ -58,9 +58,9 @@ def record(
             else:
                 status = _wait(ready)
     finally:
-        tally = keeper.close()
-    warn(_summary(tally))
-    raise typer.Exit(status if command else int(tally is None or tally.unsaved > 0))
+        counts = storing.close()
+    warn(_summary(counts))
+    raise typer.Exit(status if command else int(counts is None or counts.unsaved > 0))
 
 
 def _run(ready: str, command: list[str], environment: dict[str, str]) -> int:
@@ -89,14 +89,16 @@ def _wait(ready: str) -> int:
     return 0
 
 
-def _summary(tally: "Tally | None") -> str:
-    if tally is None:
+def _summary(counts: "Counts | None") -> str:
+    if counts is None:
         return "Saving ended early, so the last calls may be missing."
-    if not tally.calls:
+    if not counts.calls:
         return "No model call came through. Check that the agent reads the variables above."
-    if tally.unsaved:
-        return f"Not saved: {tally.unsaved:,} of {tally.calls:,} model calls. All were passed on."
-    others = f" Other requests, passed on and not stored: {tally.other_requests:,}." if tally.other_requests else ""
-    calls = f"{tally.calls:,} model call{'s' * (tally.calls != 1)}"
-    transcripts = f"{tally.transcripts:,} transcript{'s' * (tally.transcripts != 1)}"
+    if counts.unsaved:
+        return f"Not saved: {counts.unsaved:,} of {counts.calls:,} model calls. All were passed on."
+    others = f" Other requests, passed on and not stored: {counts.other_requests:,}." if counts.other_requests else ""
+    others += f" Calls of deleted transcripts, not stored: {counts.left_out:,}." if counts.left_out else ""
+    stored = counts.calls - counts.left_out
+    calls = f"{stored:,} model call{'s' * (stored != 1)}"
+    transcripts = f"{counts.transcripts:,} transcript{'s' * (counts.transcripts != 1)}"
     return f"Recorded {calls} in {transcripts}. `studio serve` shows them.{others}"

@@ -12,7 +12,7 @@ from studio.intake.supplying import read_supplied
 from studio.text import figures
 
 if TYPE_CHECKING:
-    from importers.document import FileReport
+    from importers.report import FileReport
     from storage.tables.transcripts import TranscriptRow
 
 app = typer.Typer()
@@ -45,7 +45,7 @@ def import_(
         from studio.intake.ingest import import_files  # while the helper starts
 
         supplied = read_supplied(tools, system, model)
-        reports = import_files(open_library(db), files, project, supplied, progress, helper)
+        reports = import_files(open_library(db, reads=False), files, project, supplied, progress, helper)
     if as_json:
         keys = (
             "path",

@@ -4,12 +4,12 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from importers.document import FileReport
+from importers.report import FileReport
 from importers.sources.bundle import MARK, VERSION, to_record
 from importers.values import as_list, as_name, as_text, dig
 from storage import findings, transcripts
-from storage.entries import Identity
 from storage.model import Json, JsonObject, Origin, StudioError, Transcript
+from storage.prepared import Identity
 from studio.export.masking import Masker
 from studio.library import Library, batched
 from studio.review import bundles

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from importers.document import FileReport
 from importers.files import InputFile, from_paths
+from importers.report import FileReport
 from storage.model import Supplied
 from studio.intake.ingest import import_files
 from studio.jobs import background

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from importers import reading
-from importers.document import FileReport
 from importers.files import InputFile
+from importers.report import FileReport
 from storage.model import Finding, Supplied
 from studio.analysis.explain import suspects
 from studio.analysis.findings.running import analyse
@@ -29,7 +29,7 @@ def check_files(
     reports: list[FileReport] = []
     results = []
     for found in reading.read(files, reports):
-        report, transcript = found.reports[0], found.transcript
+        report, transcript = found.report, found.transcript
         with report.guard(f"transcript {found.position:,}"):
             run = Run(replace(transcript, supplied=supplied.over(transcript.supplied)))
             analysis = analyse(run, settings)

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from importers import wire
 from storage import summary
-from storage.entries import Entry, Identity, stored_text
 from storage.model import Analysis, Costs, Finding, Transcript, digest, to_json
 from storage.packing import Packed, pack, unpack
+from storage.prepared import Identity, Prepared, stored_text
 from storage.scans import Results, ResultSet, RuleInfo, ScannerResult, StoredResults
 from studio.analysis.costs.attribution import costs
 from studio.analysis.findings.catalogue import rules
@@ -92,5 +92,5 @@ class Analyst:
         """For another process, to which packed text travels far more cheaply than records."""
         return [self.derive(unpack(packed.text, packed.shared, wire.decode)) for packed in work]
 
-    def entry(self, identity: Identity, transcript: Transcript) -> Entry:
-        return Entry(identity, stored_text(transcript, pack(transcript)), self.derive(transcript))
+    def entry(self, identity: Identity, transcript: Transcript) -> Prepared:
+        return Prepared(identity, stored_text(transcript, pack(transcript)), self.derive(transcript))

@@ -11,16 +11,20 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from importers import wire
-from storage import billing, findings, results, settings, transcripts
-from storage.entries import Identity, response_key
+from storage import billing, entries, findings, results, settings, transcripts
+from storage.documents import Damaged
 from storage.model import Analysis, Costs, Decision, Finding, StudioError, Supplied, Transcript
+from storage.prepared import Identity
 from storage.scans import Results, RuleInfo, StoredResults
 from storage.sqlite.database import Database
+from storage.summary import response_key
 from storage.tables.transcripts import TranscriptRow
 from studio.analysis.costs.prices import Rates
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 from studio.library.analyst import Analyst
+from studio.library.assembling import assemble_stored
+from studio.library.writer import Writer
 
 _T = TypeVar("_T")
 _CACHED_TRANSCRIPTS = 12
@@ -51,6 +55,8 @@ class Library:
         self._lock = threading.Lock()
         # Damaged transcripts, and those in which a rule has failed again. Only `refresh` returns to them.
         self._given_up: set[tuple[str, int, str]] = set()
+        self._assembling = threading.Lock()
+        self._damaged_groups: set[int] = set()
 
     def analyst(self, project: str) -> Analyst:
         stored = settings.get(self.db, "analysis", project) or {}
@@ -62,8 +68,19 @@ class Library:
         """What the change affects is worked out again as transcripts are opened, or all at once by `refresh`."""
         settings.put(self.db, "analysis", asdict(chosen), project)
 
+    def catch_up(self, project: str | None = None, transcript_id: str | None = None) -> None:
+        """Assembles the entries that have been added since: all, a project's, or those of one transcript."""
+        for group, own_project in entries.pending(self.db, project, transcript_id).items():
+            with self._assembling:  # requests for one transcript arrive together, and share one assembly
+                try:
+                    if group in entries.pending(self.db, own_project):
+                        assemble_stored(self.db, Writer(self.db, self.analyst(own_project)), group)
+                except Damaged:  # opening it says so, and the others stay usable
+                    self._damaged_groups.add(group)
+
     def open(self, transcript_id: str) -> Opened:
         """Cached, for stepping through a transcript. Use `each` to go through many."""
+        self.catch_up(transcript_id=transcript_id)
         row = transcripts.row(self.db, transcript_id)
         analyst = self.analyst(row.project)
         with self._lock:
@@ -80,6 +97,7 @@ class Library:
         return opened
 
     def each(self, transcript_ids: Iterable[str]) -> Iterator[Opened]:
+        self.catch_up()
         analyst_of = cache(self.analyst)
         return (self._load(transcript_id, analyst_of) for transcript_id in transcript_ids)
 
@@ -115,7 +133,7 @@ class Library:
         return [finding for finding in opened.analysis.findings if finding.key not in silenced]
 
     def copied(self, opened: Opened) -> set[Decision]:
-        """The decisions that an earlier transcript holds too, and is billed for."""
+        """The decisions that another transcript holds too, and is billed for."""
         row, run = opened.row, opened.run
         keys = billing.billed_elsewhere(self.db, row.pk) if row.copied_decisions else None
         return {d for d in run.decisions if keys and response_key(row.project, run.transcript, d) in keys}
@@ -126,26 +144,31 @@ class Library:
         attached = []
         for batch in batched(dict.fromkeys(transcript_ids), _BATCH):
             while batch:  # again for any that another process rewrote meanwhile
-                entries = []
+                prepared = []
                 for transcript_id in batch:
                     with suppress(transcripts.NotFound):
                         row, old = self.stored(transcript_id)
                         new = replace(old, supplied=supplied if anew else supplied.over(old.supplied))
-                        entries.append(analyst_of(row.project).entry(Identity.after(row), new))
-                written = transcripts.save(self.db, entries)
-                attached += [entry.identity.id for entry in entries if entry.identity.id in written]
-                batch = [entry.identity.id for entry in entries if entry.identity.id not in written]
+                        prepared.append(analyst_of(row.project).entry(Identity.after(row), new))
+                written = transcripts.save(self.db, prepared)
+                attached += [each.identity.id for each in prepared if each.identity.id in written]
+                batch = [each.identity.id for each in prepared if each.identity.id not in written]
         self.forget()
         return attached
 
     def stale(self, project: str) -> list[str]:
-        """Transcripts whose results are missing or out of date. After `refresh` there are none, so a page can wait."""
+        """Transcripts that lack entries or results. After `refresh` there are none, so a page can wait."""
         analyst = self.analyst(project)
         lacking = results.lacking(self.db, project, partial(analyst.is_complete, retry=True))
-        return [id for id, revision in lacking if (id, revision, analyst.version) not in self._given_up]
+        unanalysed = [id for id, revision in lacking if (id, revision, analyst.version) not in self._given_up]
+        groups = entries.pending(self.db, project).keys() - self._damaged_groups
+        # Entries that are in no transcript yet will make one, which has no id so far.
+        growing = (entries.holders(self.db, groups) or [""]) if groups else []
+        return list(dict.fromkeys(unanalysed + growing))
 
     def refresh(self, project: str) -> None:
         """Runs what is out of date and nothing else, and tries again each rule that has failed."""
+        self.catch_up(project)
         analyst = self.analyst(project)
         waiting = [id for id, _ in results.lacking(self.db, project, partial(analyst.is_complete, retry=True))]
         for _ in range(_ATTEMPTS):
@@ -159,7 +182,7 @@ class Library:
                 row, transcript = self.stored(transcript_id)
             except transcripts.NotFound:  # deleted meanwhile
                 continue
-            except transcripts.Damaged:  # opening it says so, and the others stay usable
+            except Damaged:  # opening it says so, and the others stay usable
                 revision = transcripts.row(self.db, transcript_id).revision
                 self._given_up.add((transcript_id, revision, analyst.version))
                 continue
@@ -170,7 +193,13 @@ class Library:
 
     def delete(self, transcript_ids: Iterable[str]) -> tuple[int, list[str]]:
         """Returns how many went, replays of them included, and the files that may still hold their text."""
-        removed = transcripts.remove(self.db, transcript_ids)
+        ids, removed = list(transcript_ids), None
+        for attempt in range(1, _ATTEMPTS + 1):
+            self.catch_up()
+            with suppress(transcripts.StillArriving):
+                removed = transcripts.remove(self.db, ids, even_if_pending=attempt == _ATTEMPTS)
+                break
+        assert removed is not None
         self.forget()
         path = self.db.path
         copies = [*map(Path, settings.get(self.db, "backups") or ()), *path.parent.glob(f"{path.name}.v*.backup")]

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from storage import listing
+from storage import entries, listing
+from storage.documents import Damaged
 from storage.listing import Filter
 from storage.model import StudioError, digest, to_json
 from storage.packing import pack
@@ -11,7 +12,16 @@ from studio.library import Library
 
 
 def problems(library: Library) -> Iterator[str]:
+    return iter(dict.fromkeys(_problems(library)))
+
+
+def _problems(library: Library) -> Iterator[str]:
     yield from library.db.integrity_problems()
+    for group in entries.groups(library.db):
+        try:
+            entries.load(library.db, group)
+        except Damaged as error:
+            yield str(error)
     for project in listing.projects(library.db):
         for transcript_id in listing.ids(library.db, Filter(project, replays=True)):
             try:

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 from pydantic import BaseModel, Field, ValidationError
 
+from storage import aliases
 from storage import review as store
 from storage.changes import Change, Conflict
 from storage.model import Json, JsonObject, StudioError, storable
@@ -89,12 +90,15 @@ def save(db: Database, reviewer: str, writes: JsonObject) -> JsonObject:
     Returns once they are committed, with the labels as they now are and the reason for each write that it refused.
     """
     review, refused = _review_of(db, reviewer), {}
+    joined = aliases.former_ids(db, review.items)
     for transcript, write in writes.items():
         try:
-            _save(db, review, (reviewer, transcript), write)
+            _save(db, review, (reviewer, joined.get(transcript, transcript)), write)
         except StudioError as error:
             refused[transcript] = str(error)
-    stored = {id: store.label(db, (reviewer, id)) for id in writes if id in review.items}
+    stored = {
+        id: store.label(db, (reviewer, joined.get(id, id))) for id in writes if id in review.items or id in joined
+    }
     return {"refused": refused, "labels": {id: _own(label, review.causes) for id, label in stored.items() if label}}
 
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from storage import listing
+from storage import aliases, listing
 from storage.model import StudioError
 from storage.review import Review
 from storage.review_causes import folded, tidy_name
@@ -93,6 +93,7 @@ def _answer(cells: dict[str, str], message_ids: list[str]) -> dict[str, Any]:
 
 def _finder(library: Library, review: Review) -> Callable[[str], str]:
     ids = {name: item.transcript for item in review.items.values() for name in (item.transcript, item.known_as)}
+    ids = aliases.former_ids(library.db, review.items) | ids
     numeric = [known for known in ids if _NUMBER.fullmatch(known)]
     by_source = defaultdict(set)
     for row in listing.rows(library.db, listing.Filter(review.row.project, ids=tuple(review.items), replays=True)):

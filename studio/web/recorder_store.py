@@ -5,22 +5,26 @@ import os
 import queue
 import signal
 import threading
-import uuid
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from importers.conversations import Conversation, Conversations, Exchange
-from importers.document import MALFORMED
+from importers.calls.exchange import Exchange
+from importers.report import MALFORMED
 from importers.sources.apis.http_calls import HttpCall
 from importers.wire.detect import api_of_response
 from importers.wire.streams.framing import MAX_BODY_BYTES
 from storage.model import StudioError
 
-FORMAT = "recorder"
+if TYPE_CHECKING:
+    from studio.library import Library
+
 _RETRY_SECONDS = 5
+_ASSEMBLING_SHARE = 0.2  # of the time, at most
 
 
 @dataclass
@@ -59,70 +63,74 @@ class Capture:
 
 
 @dataclass
-class Tally:
+class Counts:
     calls: int = 0
     transcripts: int = 0
     unsaved: int = 0  # calls that are not in the database
+    left_out: int = 0  # calls of a transcript that was deleted meanwhile
     other_requests: int = 0
 
 
-class Journal:
-    """Joins captures into conversations, and saves those that have grown."""
+class CallStore:
+    """Saves each call at once. Assembling transcripts takes longer as they grow, so it is done less and less often."""
 
     def __init__(self, db: Path | None, project: str, warn: Callable[[str], None]) -> None:
-        from studio.library import Library
+        from studio.intake.recording import Recording
 
         self._db, self._project, self._warn = db, project, warn
         self._library: Library | None = None
-        self._conversations = Conversations()
-        self._session = uuid.uuid4().hex
-        self._numbers: dict[Conversation, int] = {}
-        self._unsaved: dict[Conversation, int] = {}
+        self._recording = Recording(project)
+        self._is_assembled = True
+        self._next_assembly = 0.0
         self._warned: set[str] = set()
-        self._tally = Tally()
+        self._counts = Counts()
 
     def add(self, capture: Capture) -> None:
         try:
             if (exchange := capture.exchange()) is None:
-                self._tally.other_requests += 1
+                self._counts.other_requests += 1
                 return
-            conversation = self._conversations.add(exchange)
+            self._recording.add(exchange)
         except MALFORMED as error:
-            self._tally.unsaved += 1
+            self._counts.unsaved += 1
             self._warn_once(f"A call was passed on but its body could not be read ({type(error).__name__}).")
-        else:
-            self._numbers.setdefault(conversation, len(self._numbers) + 1)
-            self._unsaved[conversation] = self._unsaved.get(conversation, 0) + 1
-        self._tally.calls += 1
+        self._counts.calls += 1
 
-    def save(self) -> None:
-        """What cannot be saved now is tried again next time."""
-        from studio.intake.ingest import store
+    def save(self) -> float:
+        """Returns the seconds after which it has more to do. What cannot be saved now is tried again then."""
         from studio.library import Library
 
-        for conversation in list(self._unsaved):
-            number = self._numbers[conversation]
-            try:
-                self._library = self._library or Library(self._db)
-                transcript = conversation.finish(FORMAT, session=f"{self._session}-{number}", source_id=str(number))
-                store(self._library, transcript, self._project, FORMAT)
-                del self._unsaved[conversation]
-            except Exception as error:  # whatever the database raises, recording goes on
-                # A database error's own text can quote the transcript.
-                cause = error if isinstance(error, StudioError) else f"{getattr(error, 'orig', type(error).__name__)}."
-                self._warn_once(f"Calls are passed on but not yet saved: {cause}")
+        try:
+            self._library = self._library or Library(self._db)
+            self._is_assembled &= not self._recording.unsaved
+            self._recording.save(self._library)
+            if not self._is_assembled and (started := time.monotonic()) >= self._next_assembly:
+                self._library.catch_up(self._project)
+                self._is_assembled = True
+                self._next_assembly = started + (time.monotonic() - started) / _ASSEMBLING_SHARE
+        except Exception as error:  # whatever the database raises, recording goes on
+            # A database error's own text can quote the transcript.
+            cause = error if isinstance(error, StudioError) else f"{getattr(error, 'orig', type(error).__name__)}."
+            self._warn_once(f"Calls are passed on but not yet saved: {cause}")
+            return _RETRY_SECONDS
+        if self._recording.left_out:
+            self._warn_once("A transcript was deleted while it was being recorded. Its later calls are not stored.")
+        return _RETRY_SECONDS if self._is_assembled else max(0, self._next_assembly - time.monotonic())
 
     def _warn_once(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
             self._warn(text)
 
-    def close(self) -> Tally:
+    def close(self) -> Counts:
+        self._next_assembly = 0
         self.save()
+        counts, recording = self._counts, self._recording
         if self._library:
+            with suppress(StudioError):
+                counts.transcripts = recording.transcripts(self._library)
             self._library.db.close()
-        unsaved = self._tally.unsaved + sum(self._unsaved.values())
-        return replace(self._tally, transcripts=len(self._numbers), unsaved=unsaved)
+        return replace(counts, unsaved=counts.unsaved + len(recording.unsaved), left_out=recording.left_out)
 
 
 def _work(pipe: Connection, db: Path | None, project: str, warn: Callable[[str], None]) -> None:
@@ -131,20 +139,19 @@ def _work(pipe: Connection, db: Path | None, project: str, warn: Callable[[str],
         signal.signal(getattr(signal, name), signal.SIG_IGN)
     if hasattr(os, "nice"):  # where cores are few, calls go first
         os.nice(5)
-    journal = Journal(db, project, warn)
+    store = CallStore(db, project, warn)
     with suppress(EOFError, OSError):
         while (capture := pipe.recv()) is not None:
-            journal.add(capture)
+            store.add(capture)
             # Calls that are already waiting are saved together.
             while not pipe.poll():
-                journal.save()
-                pipe.poll(_RETRY_SECONDS)
-    tally = journal.close()
+                pipe.poll(store.save())
+    counts = store.close()
     with suppress(OSError):
-        pipe.send(tally)
+        pipe.send(counts)
 
 
-class Keeper:
+class StoringProcess:
     """Hands captures to the storing process without ever waiting for it."""
 
     def __init__(self, db: Path | None, project: str, warn: Callable[[str], None]) -> None:
@@ -171,16 +178,16 @@ class Keeper:
             for _ in captures:
                 pass
 
-    def close(self) -> Tally | None:
+    def close(self) -> Counts | None:
         """Waits until everything is saved. None if the storing process was ended."""
         self._captures.put(None)
         self._sender.join()
         try:
             self._pipe.send(None)
-            tally: Tally = self._pipe.recv()
+            counts: Counts = self._pipe.recv()
         except (EOFError, OSError):
             return None
         finally:
             self._process.join()
             self._pipe.close()
-        return tally
+        return counts

@@ -2,7 +2,9 @@ import sys
 
 import pytest
 
-from importers.conversations import Conversations, Exchange
+from importers.calls.conversations import TIED
+from importers.calls.exchange import Exchange, Pool
+from importers.calls.joining import join
 from importers.wire import WIRES
 from storage.gaps import Gap
 from storage.model import to_json
@@ -34,10 +36,10 @@ def test_runs_of_one_prompt_are_told_apart_by_call_id_or_by_conversation_id(read
     assert [len(run.decisions) for run in read([*first, second])] == [1, 2]
 
 
-def test_a_tie_starts_a_new_conversation_whose_earlier_turns_are_context(read):
+def test_of_two_equal_calls_one_is_continued_and_the_tie_is_noted(read):
     first = pair([user("Hi")], says("Hello."))
     runs = read([first, first, pair([user("Hi"), says("Hello."), user("More")], says("Sure."))])
-    assert [(len(run.messages), len(run.decisions)) for run in runs] == [(2, 1), (2, 1), (4, 1)]
+    assert sorted((len(run.decisions), TIED in run.transcript.notes) for run in runs) == [(1, False), (2, True)]
 
 
 def test_a_common_reply_does_not_pull_in_a_stranger(read):
@@ -103,19 +105,21 @@ def test_cached_content_on_the_server_is_a_gap(read):
     assert run.gaps(run.step(1)) == (Gap.PROMPT_ON_SERVER,)
 
 
-def test_joining_takes_no_more_steps_among_many_conversations_that_end_alike():
-    def steps_to_continue(count):
-        conversations, steps = Conversations(), []
-        logs = [exchanges([*conversation(str(n)), user("Thanks"), says("Bye.")]) for n in range(count)]
-        for record in (record for log in logs for record in log[:-1]):
-            conversations.add(Exchange("openai-chat", **record))
+def test_joining_takes_no_more_steps_a_call_among_many_conversations_that_open_and_end_alike():
+    def steps_a_call(count):
+        pool, steps = Pool(), []
+        logs = [
+            exchanges([user("Hi"), says("Yes?"), *conversation(str(n))[1:], user("Thanks"), says("Bye.")])
+            for n in range(count)
+        ]
+        made = [pool.call(Exchange("openai-chat", **record)) for log in logs for record in log]
         sys.setprofile(lambda *_: steps.append(None))
-        continued = conversations.add(Exchange("openai-chat", **logs[3][-1]))
+        joined = join(made)
         sys.setprofile(None)
-        assert continued is conversations.all[3]
-        return len(steps)
+        assert len(made) - len(joined.predecessors) == count
+        return len(steps) / len(made)
 
-    assert steps_to_continue(500) <= 1.2 * steps_to_continue(5)
+    assert steps_a_call(400) <= 1.2 * steps_a_call(50)
 
 
 @pytest.mark.parametrize("history", ["Hi", ["Hi"], ["Hi", user("Ho")], {"parts": [{"text": "Hi"}]}, 7])

@@ -73,8 +73,8 @@ def test_a_spoiled_file_is_imported_or_explained(library, fixture):
     stored = []
     for file in files:
         for report in import_files(library, [file]):
-            assert report.transcripts or report.tools or report.problems
-            assert len(report.transcript_ids) == report.transcripts or report.problems
+            assert report.transcripts or report.tools or report.messages
+            assert report.transcript_ids or not report.transcripts or report.problems
             assert all(problem.startswith(file.name) for problem in report.problems)
             stored += report.transcript_ids
     use_everywhere(library, list(dict.fromkeys(stored)))

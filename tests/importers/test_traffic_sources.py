@@ -167,9 +167,9 @@ def test_a_request_that_the_logger_cut_short_is_a_problem_and_costs_only_itself(
     assert "line 3" in problem and "cut off" in problem
 
 
-def test_rows_with_and_without_a_reply_keep_their_order_and_outcome(read):
+def test_rows_with_and_without_a_reply_keep_their_ids_and_outcome(read):
     asked = {"id": "a", "messages": MESSAGES[CHAT][:3], "response": ANSWER, "reward": 1}
-    answered, plain = read([asked, {"id": "b", "messages": MESSAGES[CHAT]}])
+    plain, answered = read([asked, {"id": "b", "messages": MESSAGES[CHAT]}])
 
     assert_is_the_conversation(answered)
     assert (answered.transcript.source_id, answered.transcript.outcome, plain.transcript.source_id) == (

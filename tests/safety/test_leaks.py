@@ -9,9 +9,10 @@ import pytest
 import yaml
 import zstandard
 
-from storage import review
+from storage import entries, review
 from storage.listing import Filter
 from storage.packing import decompress
+from storage.sqlite.database import Database
 from studio.export.formats import SUFFIXES, export
 from studio.providers.endpoints import Endpoint
 from studio.replay.edits import edit_sets
@@ -23,6 +24,8 @@ from studio.replay.playback.cases import Case
 from studio.replay.playback.expectations import Expectation
 from studio.replay.suites import suites
 from studio.review import sessions, sheet
+from tests.importers.sources import sessions as agent_lines
+from tests.importers.tracers.spans import span
 from tests.strict_server import Fault, Reply, StrictServer
 
 KEY = "opaque7Credential0123456789"  # no pattern would know it for a key
@@ -45,6 +48,8 @@ def everything_in(db_path):
                 if isinstance(value, bytes):
                     with suppress(zstandard.ZstdError):
                         found.append(decompress(value))
+    with closing(Database(db_path)) as db:
+        found += [text for group in entries.groups(db) for _, text in entries.load(db, group).entries]
     return "".join(found).lower()
 
 
@@ -84,6 +89,15 @@ PLACES = {
     "password": (URL.replace("//", f"//me:{KEY}@"), {}),
 }
 CALL = {"request": REQUEST, "response": REPLY}
+SPAN_ATTRIBUTES = {
+    "input.value": json.dumps(REQUEST | {"api_key": KEY, "extra_headers": BEARER}),
+    "output.value": json.dumps(REPLY),
+    "llm.invocation_parameters": json.dumps({"model": "gpt-4o", "openai_api_key": KEY}),
+    "metadata": json.dumps({"session": KEY}),
+    "http.request.header.authorization": KEY,
+    "gen_ai.request.api_key": KEY,
+    "api_base": f"{URL}?key={KEY}",
+}
 LOGS = {
     **{
         f"{write.__name__}, {place}, {status}": write(*PLACES[place], status, answer)
@@ -101,6 +115,28 @@ LOGS = {
     "provider's key": CALL | {"env": {"GEMINI_API_KEY": KEY, "AZURE_OPENAI_API_KEY": KEY, "HF_TOKEN": KEY}},
     "camel case": CALL | {"config": {"apiKey": KEY, "accessToken": KEY, "secretAccessKey": KEY, "password": KEY}},
     "message list": {"messages": [*REQUEST["messages"], REPLY["choices"][0]["message"]], "headers": BEARER},
+    "span": [
+        span("root", 0, {"openinference.span.kind": "CHAIN", "input.value": json.dumps({"key": KEY})}),
+        span("call", 1, {"openinference.span.kind": "LLM", **SPAN_ATTRIBUTES}, "root"),
+        span(
+            "refused",
+            2,
+            {"openinference.span.kind": "LLM", **SPAN_ATTRIBUTES},
+            "root",
+            status={"code": 2, "message": KEY},
+        ),
+    ],
+    "session line": [
+        agent_lines.user("u", None, "Hello", toolUseResult={"env": KEY}),
+        agent_lines.line(
+            "system", "e", "u", subtype="api_error", error={"status": 500, "headers": {"set-cookie": KEY}}
+        ),
+    ],
+    "rollout": [
+        agent_lines.meta(1, git={"repository_url": f"https://{KEY}@example.com"}),
+        agent_lines.said("user", "Hello"),
+    ],
+    "message rows": [{"conversation_id": 1, "turn": 0, "api_key": KEY, **REQUEST["messages"][0]}],
     "remote tool": responses_call(SERVER | {"headers": BEARER, "authorization": KEY}),
     "remote tool's address": responses_call(SERVER | {"server_url": f"https://crm.example.com/mcp?api_key={KEY}"}),
 }

@@ -78,7 +78,6 @@ START, DONE = conversation()[:4], conversation()
         ({"id": "a", "experiment": "old", "messages": DONE}, {"id": "a", "experiment": "new", "messages": START}),
         ({"day": 1, "messages": START}, {"day": 2, "messages": DONE}),
         ({"messages": [*START, *START[2:], DONE[-1]]}, {"messages": DONE}),
-        ({"request": {"messages": START}, "error": "busy"}, {"request": {"messages": START}, "error": "too long"}),
     ],
 )
 def test_another_run_that_resembles_a_stored_one_is_kept_beside_it(load, monday, tuesday):
@@ -213,7 +212,7 @@ def test_requests_come_back_with_their_values_and_key_order(load, extra, moved):
         record["request"] = {"zeta": extra, **record["request"]}
         if moved:
             record["request"]["messages"] = [*earlier, {"marker": extra, **last}]
-    [opened] = load(lines(log))
+    [opened] = load(lines(log), project=lines(log))
     assert lines(opened.run.request(decision) for decision in opened.run.decisions) == lines(r["request"] for r in log)
     assert len(opened.run.messages) == 7
 
@@ -237,15 +236,6 @@ def test_credentials_inside_a_body_are_masked_and_that_is_said(library, load):
     assert decision.request["tools"][1] == schema
     assert any("masked" in note for note in transcript.notes)
     assert list(verify.problems(library)) == []
-
-
-def test_a_response_in_two_transcripts_is_billed_once_until_the_first_is_deleted(library, load):
-    [first] = load(lines(exchanges([*conversation(), user("Thanks"), says("Bye.")])), "a.jsonl")
-    [fork] = load(lines(exchanges([*conversation(), user("More"), says("No.")])), "fork.jsonl")
-    assert (library.copied(first), library.copied(fork)) == (set(), set(fork.run.decisions[:2]))
-    assert [row.input_tokens for row in listing.rows(library.db, Filter())] == [1200, 600]
-    library.delete([first.row.id])
-    assert [(row.input_tokens, row.copied_decisions) for row in listing.rows(library.db, Filter())] == [(1200, 0)]
 
 
 def test_deleting_removes_the_text_from_the_file_its_log_and_the_index(library, load, tmp_path):

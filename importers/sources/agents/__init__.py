@@ -1,6 +1,12 @@
 """Session logs of coding agents."""
 
 from importers.document import Source
-from importers.sources.agents import claude_code, claude_stream, codex, codex_exec, gemini_cli
+from importers.sources.agents import claude_files, claude_stream, codex_exec, codex_files, gemini_files
 
-SOURCES: list[Source] = [claude_code.SOURCE, claude_stream.SOURCE, codex.SOURCE, codex_exec.SOURCE, gemini_cli.SOURCE]
+SOURCES: list[Source] = [
+    claude_files.SOURCE,
+    claude_stream.SOURCE,
+    codex_files.SOURCE,
+    codex_exec.SOURCE,
+    gemini_files.SOURCE,
+]

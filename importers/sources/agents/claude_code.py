@@ -1,17 +1,17 @@
-"""Claude Code session files: a tree of lines, in which each names its parent."""
+"""A Claude Code session: a tree of lines, in which each names its parent."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 
 from importers.builder import Builder, Track, spans
-from importers.document import Document, Family, FileReport, Record, Source
+from importers.entries import Block
+from importers.report import FileReport
 from importers.sources.agents import claude_lines, sessions
 from importers.sources.agents.claude_lines import calls_in, holds_results, text_of
 from importers.sources.agents.claude_prompts import Prompts
-from importers.values import as_dict, as_name, as_text, as_time, dig, without
+from importers.values import as_dict, as_name, as_text, as_time, dig
 from storage.gaps import Gap
-from storage.model import Json, JsonObject, Message, Span, StudioError, Transcript, indexes
+from storage.model import Json, JsonObject, Message, Span, Transcript, indexes
 
 _ATTACHED = "Attached for the model, in wording that is not logged: "
 _NO_PROMPT = "This log has no system prompt or tool definitions. Update Claude Code, or run it through `studio record`."
@@ -21,8 +21,30 @@ _NEVER_SENT = (
 )
 _METADATA = {"cwd": "cwd", "gitBranch": "git_branch", "version": "version", "sessionId": "session_id"}
 _COMMAND_PART = re.compile(r"<command-(name|args)>([^<]*)</command-")
-_MARKS = ({"uuid", "parentUuid"}, {"summary", "leafUuid"}, {"snapshot", "messageId"})
+TITLE_KEYS = {"customTitle", "aiTitle", "summary"}
+_NEEDED = {
+    *("type", "subtype", "uuid", "parentUuid", "logicalParentUuid", "leafUuid", "timestamp", "isSidechain", "agentId"),
+    *("message", "content", "rendered", "renderedRole", "compactMetadata"),
+    *("isApiErrorMessage", "isMeta", "isSynthetic", "isCompactSummary"),
+    *_METADATA,
+    *TITLE_KEYS,
+}
+_WHOLE_ATTACHMENTS = ("prompt_snapshot", "deferred_tools_record", "queued_command")
 _START = -1
+
+
+def needed_of(line: JsonObject) -> JsonObject:
+    """What is stored of a line. What only the interface shows can be many times larger, and errors hold headers."""
+    kept = {key: value for key, value in line.items() if key in _NEEDED}
+    if line.get("subtype") not in ("local_command", None):
+        kept.pop("content", None)
+    if error := line.get("error"):
+        status, said = dig(error, "status"), dig(error, "error", "error", "message")
+        kept["error"] = as_text(said) or (f"HTTP {status}" if status else "The request failed.")
+    if attachment := as_dict(line.get("attachment")):
+        named = {key: attachment[key] for key in ("type", "filename") if key in attachment}
+        kept["attachment"] = attachment if attachment.get("type") in _WHOLE_ATTACHMENTS else named
+    return kept
 
 
 class _Thread:
@@ -44,7 +66,6 @@ class _Session:
         self.places: dict[str | None, tuple[_Thread, int]] = {}  # line -> its thread and the message it follows
         self.context_after: dict[int, tuple[Span, ...]] = {_START: ()}
         self.replies: dict[str | int, tuple[_Thread, int]] = {}
-        self.agents: dict[str, _Thread] = {}
         self.starters: dict[str, list[tuple[Track, str]]] = defaultdict(list)  # by the prompt that they gave
         self.preserved: dict[str | None, tuple[list[int], str | None]] = {}
 
@@ -77,17 +98,14 @@ class _Session:
             self.replies[key] = (thread, follows)
 
     def _without_parent(self, line: JsonObject, parent: str | None) -> tuple[_Thread, int]:
-        thread, agent = self.main, as_name(line.get("agentId"))
+        thread = self.main
         if line.get("subtype") == "compact_boundary" and (known := self.places.get(line.get("logicalParentUuid"))):
             return known
-        if line.get("isSidechain") and not (self.is_subagent and (agent or not self.places)):
-            if agent in self.agents:
-                thread = self.agents[agent]
-            else:
-                waiting = self.starters[text_of(line)]
-                starter, name = waiting.pop(0) if waiting else (self.main.track, "")
-                thread = _Thread(starter.spawn(name or agent or "sub-agent", "subagent"))
-                self.agents.update({agent: thread} if agent else {})
+        # The first versions wrote a sub-agent's lines among its parent's, with no id.
+        if line.get("isSidechain") and not (self.is_subagent and (line.get("agentId") or not self.places)):
+            waiting = self.starters[text_of(line)]
+            starter, name = waiting.pop(0) if waiting else (self.main.track, "")
+            thread = _Thread(starter.spawn(name or "sub-agent", "subagent"))
         if parent:
             thread.gaps[Gap.LINES_MISSING] = None
         # Only a new first prompt starts the conversation again; hooks also write lines with no parent.
@@ -127,9 +145,7 @@ class _Session:
             case {"subtype": "local_command", "content": str(text)}:
                 track.add("anthropic", {"role": "user", "content": text}, origin="slash command")
             case {"subtype": "api_error"}:
-                # The error also holds the response's headers.
-                status, said = dig(line, "error", "status"), dig(line, "error", "error", "error", "message")
-                error = as_text(said) or (f"HTTP {status}" if status else "The request failed.")
+                error = line.get("error") or "The request failed."
                 track.decide(
                     "anthropic", request, None, error=error, gaps=gaps, started_at=as_time(line.get("timestamp"))
                 )
@@ -176,20 +192,21 @@ def _title(names: list[JsonObject], messages: list[Message]) -> str | None:
     return command
 
 
-def _transcript(records: list[Record], report: FileReport) -> Transcript:
-    lines = [record.value for record in records if "uuid" in record.value]
-    session = _Session(lines)
-    for record in records:
-        with report.guard(record.place):
-            if "uuid" in record.value:
-                session.add(record.value)
+def transcript(entries: Block, titles: list[Block], report: FileReport) -> Transcript:
+    lines = [entry.value for entry in entries]
+    session, added = _Session(lines), set[str | None]()
+    for entry in entries:
+        with report.guard(entry.place):
+            if (uuid := as_name(entry.value["uuid"])) not in added:
+                added.add(uuid)
+                session.add(entry.value)
     # A resumed session opens with copied lines, which keep the id of the session they came from.
     metadata = {name: line[key] for line in lines for key, name in _METADATA.items() if line.get(key)}
     name = as_name(metadata.get("session_id"))
     if session.is_subagent:
         metadata["agent_id"] = as_name(lines[0].get("agentId") or lines[0]["uuid"])
         name = f"{name}/{metadata['agent_id']}"
-    names = [record.value for record in records if "uuid" not in record.value]
+    names = [entry.value for block in titles for entry in block]
     return session.builder.finish(
         "claude-code",
         source_id=name,
@@ -198,56 +215,3 @@ def _transcript(records: list[Record], report: FileReport) -> Transcript:
         metadata=metadata,
         notes=[_NO_PROMPT] * (not session.main.request) + [sessions.PARENT_MISSING] * session.is_subagent,
     )
-
-
-def _read(document: Document) -> Iterator[Transcript]:
-    by_session: dict[str | None, list[Record]] = defaultdict(list)
-    owners: dict[str | None, list[Record]] = {}
-    names: list[Record] = []
-    for record in document.records:
-        with document.report.guard(record.place):
-            # What the interface shows can be many times larger than what the model got.
-            line = without(record.value, "toolUseResult", "data", "snapshot")
-            record = record._replace(value=line)
-            if not (uuid := as_name(line.get("uuid"))):
-                if line.get("type") in ("user", "assistant"):
-                    raise StudioError("Skipped: this message has no `uuid`. Copy the session file again.")
-                names.append(record)
-            elif uuid not in owners:
-                parent = as_name(line.get("parentUuid") or line.get("logicalParentUuid"))
-                owners[uuid] = owners.get(parent) or by_session[as_name(line.get("sessionId"))]
-                owners[uuid].append(record)
-                by_session.setdefault(as_name(line.get("sessionId")), owners[uuid])
-    for record in names:
-        # A summary can be that of another session.
-        owner = owners.get(as_name(record.value.get("leafUuid"))) or by_session.get(
-            as_name(record.value.get("sessionId"))
-        )
-        if owner:
-            owner.append(record)
-    for records in {id(records): records for records in by_session.values()}.values():
-        if (transcript := _transcript(records, document.report)).messages:
-            yield transcript
-
-
-def _join(parts: list[Transcript]) -> list[Transcript]:
-    parts = sessions.longest_of_each(parts)
-    parents = [part for part in parts if "agent_id" not in part.metadata]
-    children = [
-        sessions.Child(part, agent, f"sub-agent {agent}") for part in parts if (agent := part.metadata.get("agent_id"))
-    ]
-    return [sessions.adopt(parents[0], children), *parents[1:]] if parents else parts
-
-
-def _recognises(value: Json) -> bool:
-    """A file can open with any number of summaries and snapshots."""
-    keys = as_dict(value).keys()
-    return "type" in keys and any(keys >= marks for marks in _MARKS)
-
-
-SOURCE = Source(
-    "claude-code",
-    recognises=_recognises,
-    read=_read,
-    family=Family(key=lambda transcript: as_text(transcript.metadata.get("session_id")), join=_join),
-)

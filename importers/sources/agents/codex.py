@@ -1,13 +1,13 @@
-"""Codex rollouts: Responses items, among events that repeat them for the interface."""
+"""A Codex rollout: Responses items, among events that repeat them for the interface."""
 
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 
 from importers import wire
 from importers.builder import Builder, spans
-from importers.document import Document, Family, FileReport, Record, Source
+from importers.document import Record
+from importers.entries import Block
+from importers.report import FileReport
 from importers.sources.agents import sessions
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire.common import Reply
@@ -17,6 +17,18 @@ from storage.model import Api, Json, JsonObject, Span, Transcript, Usage, digest
 _API: Api = "openai-responses"
 _INJECTED = re.compile(r"\s*(# AGENTS\.md instructions|<([a-z]+_[a-z_]+|skill|INSTRUCTIONS)[ >])")
 _UNSEEN_CALLS = "Some calls, such as those that write a summary, have usage but no reply. Totals leave them out."
+# The other events repeat items for the interface. Of some, only that they happened matters.
+_WHOLE_KINDS = ("response_item", "compacted", "thread_rolled_back", "thread_name_updated", "error", "stream_error")
+_NEEDED_FIELDS = {
+    "session_meta": (
+        *("id", "session_id", "forked_from_id", "parent_thread_id", "history_base", "source", "agent_nickname"),
+        *("base_instructions", "cwd", "originator", "cli_version", "model_provider"),
+    ),
+    "turn_context": ("turn_id", "model", "effort"),
+    "task_started": ("turn_id", "model", "effort"),
+    "token_count": ("info",),
+    "turn_aborted": ("reason",),
+}
 
 
 @dataclass(eq=False)
@@ -28,8 +40,8 @@ class _Response:
     info: JsonObject | None = None  # of the `token_count` event that belongs to it
 
 
-def _entry(line: JsonObject) -> tuple[str, JsonObject]:
-    """A line's kind and payload. The first versions wrote items bare."""
+def _kind_and_payload(line: JsonObject) -> tuple[str, JsonObject]:
+    """The first versions wrote items bare."""
     if "payload" not in line:
         return "response_item" if "type" in line else "session_meta" if "id" in line else "", line
     payload = as_dict(line["payload"])
@@ -40,6 +52,32 @@ def _entry(line: JsonObject) -> tuple[str, JsonObject]:
         names = {key: payload.get(key) for key in ("author", "recipient")}
         return "response_item", {"type": "agent_message", **names, "content": said}
     return as_text(payload.get("type") if line["type"] == "event_msg" else line["type"]), payload
+
+
+def needed_of(line: JsonObject) -> JsonObject:
+    """What is stored of a line."""
+    kind, payload = _kind_and_payload(line)
+    if kind in _WHOLE_KINDS:
+        needed = _item(payload)
+    else:
+        needed = {key: payload[key] for key in _NEEDED_FIELDS.get(kind, ()) if key in payload}
+        needed |= {"git_branch": dig(payload, "git", "branch")} if kind == "session_meta" else {}
+    return {"timestamp": line.get("timestamp"), "kind": kind, "payload": needed}
+
+
+def session_of(meta: JsonObject) -> str | None:
+    """A long session goes on in further files under the same id."""
+    name, base = as_name(meta.get("id")), as_dict(meta.get("history_base"))
+    is_later_file = base and base.get("thread_id") != meta.get("forked_from_id")
+    return f"{name}/{digest(to_json(base))[:8]}" if is_later_file else name
+
+
+def _spawn(meta: JsonObject) -> JsonObject:
+    return as_dict(dig(meta, "source", "subagent", "thread_spawn"))
+
+
+def parent_of(meta: JsonObject) -> str | None:
+    return as_name(_spawn(meta).get("parent_thread_id") or meta.get("parent_thread_id"))
 
 
 def _item(payload: JsonObject) -> JsonObject:
@@ -74,14 +112,14 @@ def _usage(info: Json) -> Usage | None:
     )
 
 
-def _steps(records: Iterable[Record], report: FileReport, builder: Builder) -> list[Record]:
+def _steps(records: Block, report: FileReport, builder: Builder) -> list[Record]:
     """The entries in order, with each run of the model's items as one response that knows its usage."""
     steps: list[Record] = []
     turns: list[list[_Response | JsonObject]] = [[]]
     response, total = None, None
     for record in records:
         with report.guard(record.place):
-            kind, payload = _entry(record.value)
+            kind, payload = record.value["kind"], record.value["payload"]
             if kind == "token_count":
                 # The event is repeated, so it counts only when the running total moves.
                 info = as_dict(payload.get("info"))
@@ -93,7 +131,7 @@ def _steps(records: Iterable[Record], report: FileReport, builder: Builder) -> l
                     response = _Response(as_time(record.value.get("timestamp")))
                     turns[-1].append(response)
                     steps.append(Record(response, record.place))
-                response.items.append(_item(payload))
+                response.items.append(payload)
             elif payload.get("type") not in ("ghost_snapshot", "other"):
                 steps.append(Record((kind, payload), record.place))
                 if kind in ("response_item", "compacted", "task_started", "task_complete", "turn_aborted"):
@@ -141,7 +179,7 @@ class _Rollout:
             case "turn_context" | "task_started", context:
                 self._start_turn(context)
             case "response_item", item:
-                self._hear(_item(item))
+                self._hear(item)
             case "compacted", compaction:
                 self._compact(compaction)
             case "thread_rolled_back", {"num_turns": int(turns)} if turns > 0 and self.before_prompts:
@@ -202,98 +240,29 @@ class _Rollout:
         track.event("compaction", "The conversation was replaced by a summary.", kept)
         track.context = spans([track.append(m) if i is None else i for m, i in zip(decoded, places, strict=True)])
 
-    def finish(self) -> Transcript:
-        meta, spawn = self.meta, as_dict(dig(self.meta, "source", "subagent", "thread_spawn"))
+    def finish(self, notes: list[str]) -> Transcript:
+        meta, spawn = self.meta, _spawn(self.meta)
         metadata = {
             **{key: meta.get(key) for key in ("cwd", "originator", "cli_version", "model_provider", "forked_from_id")},
-            "git_branch": dig(meta, "git", "branch"),
+            "git_branch": meta.get("git_branch"),
             "total_token_usage": self.running_total,
             "root_session": meta.get("session_id"),
-            "parent_session": as_name(spawn.get("parent_thread_id") or meta.get("parent_thread_id")),
+            "parent_session": parent_of(meta),
             "agent": spawn.get("agent_nickname") or meta.get("agent_nickname") or spawn.get("agent_role"),
         }
-        name, base = as_name(meta.get("id")), as_dict(meta.get("history_base"))
-        # A long session goes on in further files under the same id.
-        is_later_file = base and base.get("thread_id") != meta.get("forked_from_id")
         return self.builder.finish(
             "codex",
-            source_id=name,
-            session=f"{name}/{digest(to_json(base))[:8]}" if is_later_file else name,
+            source_id=as_name(meta.get("id")),
+            session=session_of(meta),
             title=self.title or None,
             metadata={key: value for key, value in metadata.items() if value},
-            notes=[sessions.PARENT_MISSING] * bool(metadata["parent_session"]),
+            notes=notes + [sessions.PARENT_MISSING] * bool(metadata["parent_session"]),
         )
 
 
-def _rollouts(records: Iterable[Record]) -> Iterator[Iterator[Record]]:
-    """Rollouts can be joined in one file. The header of an ancestor, copied into a fork, starts none."""
-    number, known, after_header = 0, set[str](), False
-
-    def rollout_of(record: Record) -> int:
-        nonlocal number, known, after_header
-        if is_header := dig(record.value, "type") == "session_meta":
-            name, elder = (as_text(dig(record.value, "payload", key)) for key in ("id", "forked_from_id"))
-            if known and name not in known and not (after_header and name < max(known)):
-                number, known = number + 1, set()
-            known |= {name, elder}
-        after_header = is_header
-        return number
-
-    return (rollout for _, rollout in groupby(records, rollout_of))
-
-
-def _read(document: Document) -> list[Transcript]:
-    parts = []
-    for records in _rollouts(document.records):
-        rollout = _Rollout()
-        for step in _steps(records, document.report, rollout.builder):
-            with document.report.guard(step.place):
-                rollout.add(step.value)
-        if rollout.builder.messages:
-            parts.append(rollout.finish())
-    return _join(parts)
-
-
-def _elder(part: Transcript) -> str | None:
-    return as_name(part.metadata.get("parent_session") or part.metadata.get("forked_from_id"))
-
-
-def _join(parts: list[Transcript]) -> list[Transcript]:
-    # Session ids begin with their time, which puts parents first.
-    parts = sorted(sessions.longest_of_each(parts), key=lambda part: part.session or "")
-    logged = {part.session: part for part in parts if part.session}
-    runs: list[tuple[Transcript, list[sessions.Child]]] = []
-    children_of: dict[str | None, list[sessions.Child]] = {}
-    for part in sorted(parts, key=lambda part: _elder(part) in logged):
-        if elder := logged.get(_elder(part) or ""):
-            part = sessions.without_copies(part, elder)
-        if (parent := part.metadata.get("parent_session")) and parent in children_of:
-            children = children_of[parent]
-            children.append(
-                sessions.Child(part, part.source_id or "", as_text(part.metadata.get("agent") or "sub-agent"))
-            )
-        else:
-            runs.append((part, children := []))
-        children_of[part.session] = children
-    return [sessions.adopt(part, children) for part, children in runs]
-
-
-def _family(part: Transcript) -> str:
-    root = part.metadata.get("root_session")
-    return as_text(root if root and root != part.session else _elder(part) or part.session)
-
-
-def _recognises(value: Json) -> bool:
-    match value:
-        case {"type": "session_meta" | "response_item", "payload": dict()} | {"record_type": "state"}:
-            return True
-    return as_dict(value).keys() - {"git"} == {"id", "timestamp", "instructions"}  # the first versions' header
-
-
-SOURCE = Source(
-    "codex",
-    recognises=_recognises,
-    read=_read,
-    omits="Codex logs no tool definitions, and encrypts reasoning. Run it through `studio record` to get the tools.",
-    family=Family(key=_family, join=_join),
-)
+def transcript(entries: Block, notes: list[str], report: FileReport) -> Transcript:
+    rollout = _Rollout()
+    for step in _steps(entries, report, rollout.builder):
+        with report.guard(step.place):
+            rollout.add(step.value)
+    return rollout.finish(notes)

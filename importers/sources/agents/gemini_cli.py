@@ -1,11 +1,12 @@
-"""Gemini CLI chats: one object, or JSON Lines in which later lines rewrite earlier ones."""
+"""A Gemini CLI chat: lines of which later ones rewrite earlier ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from importers import wire
 from importers.builder import Builder, spans
-from importers.document import Document, Family, Record, Source
+from importers.entries import Block, Entry
+from importers.report import FileReport
 from importers.sources.agents import sessions
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire.common import Reply
@@ -62,7 +63,11 @@ class _Chat:
         self.builder = Builder()
         self.track = self.builder.main
         # A message is written again when its calls finish.
-        self.final = {as_name(entry.get("id")): entry for entry in entries}
+        self.final: dict[str | None, JsonObject] = {}
+        for entry in entries:
+            earlier = self.final.setdefault(name := as_name(entry.get("id")), entry)
+            if earlier is not entry and len(to_json(entry)) >= len(to_json(earlier)):
+                self.final[name] = entry
         self.answered = {
             as_name(dig(part, "functionResponse", "id"))
             for entry in entries
@@ -152,10 +157,10 @@ def _patched(stored: dict[Json, JsonObject], patch: JsonObject) -> dict[Json, Js
     return stored
 
 
-def _with_snapshots(records: list[Record]) -> Iterator[Record]:
+def _with_snapshots(records: Block) -> Iterator[Entry]:
     """Newer versions rewrite the history with new messages and then a `$patch`. This gives the `$set` of before."""
     stored: dict[Json, JsonObject] = {}
-    added: list[Record] = []
+    added: Block = []
     for record in records:
         line = as_dict(record.value)
         name = as_name(line.get("id"))
@@ -171,20 +176,25 @@ def _with_snapshots(records: list[Record]) -> Iterator[Record]:
                 stored.popitem()
         elif name:
             stored[name] = line
-        elif listed := as_list(line.get("messages") or dig(line, "$set", "messages")):
+        elif listed := as_list(dig(line, "$set", "messages")):
             stored = {as_name(dig(entry, "id")): as_dict(entry) for entry in listed}
         yield from (*added, record)
         added = []
     yield from added
 
 
-def _transcript(records: list[Record], document: Document) -> Iterator[Transcript]:
+def subagents(lines: Iterable[JsonObject]) -> dict[str, str | None]:
+    """The sessions that these lines started, each with the id of its call."""
+    calls = (call for line in lines for call in as_list(line.get("toolCalls")))
+    return {as_text(call["agentId"]): as_name(call.get("id")) for call in calls if dig(call, "agentId")}
+
+
+def transcript(entries: Block, notes: list[str], report: FileReport) -> Transcript:
     header: JsonObject = {}
-    lines = [as_dict(record.value) for record in records]
-    chat = _Chat([as_dict(e) for line in lines for e in as_list(line.get("messages")) or [line] if dig(e, "type")])
-    for record in _with_snapshots(records):
-        with document.report.guard(record.place):
-            match record.value:
+    chat = _Chat([entry.value for entry in entries if "type" in entry.value])
+    for entry in _with_snapshots(entries):
+        with report.guard(entry.place):
+            match entry.value:
                 case {"$rewindTo": name}:
                     chat.rewind(as_text(name))
                 case {"$set": dict(changes)}:
@@ -192,63 +202,18 @@ def _transcript(records: list[Record], document: Document) -> Iterator[Transcrip
                     if "messages" in changes:
                         chat.replace_history(changes["messages"])
                 case {"sessionId": _}:
-                    header |= without(record.value, "messages")
-                    for number, entry in enumerate(as_list(record.value.get("messages")), 1):
-                        with document.report.guard(f"{record.place}, message {number}"):
-                            chat.add(entry)
-                case entry:
-                    chat.add(entry)
-    if chat.builder.messages:
-        name = as_name(header.get("sessionId"))
-        metadata: JsonObject = {key: header[key] for key in ("projectHash", "kind") if key in header}
-        calls = (call for entry in chat.final.values() for call in as_list(entry.get("toolCalls")))
-        if started := {as_text(call["agentId"]): as_name(call.get("id")) for call in calls if dig(call, "agentId")}:
-            metadata["subagents"] = started
-        yield chat.builder.finish(
-            "gemini-cli",
-            source_id=name,
-            session=name,
-            title=as_name(header.get("summary")),
-            metadata=metadata,
-            notes=[sessions.PARENT_MISSING] * (header.get("kind") == "subagent"),
-        )
-
-
-def _read(document: Document) -> Iterator[Transcript]:
-    chats: dict[str | None, list[Record]] = {}
-    name = None
-    for record in document.records:
-        name = as_name(dig(record.value, "sessionId")) or name
-        chats.setdefault(name, []).append(record)
-    for records in chats.values():
-        yield from _transcript(records, document)
-
-
-def _family(part: Transcript) -> str:
-    """A sub-agent's file names its project, but not its parent."""
-    if "subagents" in part.metadata or part.metadata.get("kind") == "subagent":
-        return as_text(part.metadata.get("projectHash"))
-    return as_text(part.session)
-
-
-def _join(parts: list[Transcript]) -> list[Transcript]:
-    started = {name for part in parts for name in part.metadata.get("subagents", ())}
-    children = {part.session: part for part in sessions.longest_of_each(parts) if part.session in started}
-
-    def with_children(part: Transcript) -> Transcript:
-        calls = part.metadata.get("subagents", {}).items()
-        own = [sessions.Child(children.pop(name), name, "sub-agent", call) for name, call in calls if name in children]
-        return sessions.adopt(part, [child._replace(transcript=with_children(child.transcript)) for child in own])
-
-    # Of two copies of a session, the longer has the sub-agents.
-    parents = sorted((part for part in parts if part.session not in started), key=lambda part: -len(part.messages))
-    return [*sorted(map(with_children, parents), key=sessions.started_at), *children.values()]
-
-
-SOURCE = Source(
-    "gemini-cli",
-    recognises=lambda value: {"sessionId", "projectHash"} <= as_dict(value).keys() or dig(value, "type") == "gemini",
-    read=_read,
-    omits="Gemini CLI logs no system prompt or tool definitions, nor the call that compresses a chat.",
-    family=Family(key=_family, join=_join),
-)
+                    header |= entry.value
+                case line:
+                    chat.add(line)
+    name = as_name(header.get("sessionId"))
+    metadata: JsonObject = {key: header[key] for key in ("projectHash", "kind") if key in header}
+    if started := subagents(chat.final.values()):
+        metadata["subagents"] = started
+    return chat.builder.finish(
+        "gemini-cli",
+        source_id=name,
+        session=name,
+        title=as_name(header.get("summary")),
+        metadata=metadata,
+        notes=notes + [sessions.PARENT_MISSING] * (header.get("kind") == "subagent"),
+    )

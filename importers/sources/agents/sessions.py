@@ -11,7 +11,7 @@ from importers.sources.grafting import Graft, renumbered, with_subagents
 from importers.values import as_dict, parsed
 from storage.model import Decision, Span, ToolCall, Transcript, indexes
 
-PARENT_MISSING = "This is a sub-agent's log. It joins its parent's run when their files are imported together."
+PARENT_MISSING = "This is a sub-agent's log. It joins its parent's run when that is imported."
 _AGENT_ID = re.compile(r'agent(?:Id|_id)"?: ?"?([\w-]+)')
 
 
@@ -42,12 +42,6 @@ def rewind(track: Track, keep: Iterable[Span]) -> None:
 
 def started_at(transcript: Transcript) -> float:
     return next((decision.started_at for decision in transcript.decisions if decision.started_at), 0.0)
-
-
-def longest_of_each(parts: Iterable[Transcript]) -> list[Transcript]:
-    """One import can hold several copies of a log, saved at different times."""
-    by_size = sorted(parts, key=lambda part: len(part.messages))
-    return sorted({part.session or id(part): part for part in by_size}.values(), key=started_at)
 
 
 def without_copies(part: Transcript, elder: Transcript) -> Transcript:

@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
-from importers import wire
-from importers.conversations import Conversations, Exchange
-from importers.document import Document, Family, Source
+from importers.builder import Builder
+from importers.calls.codec import calls_from_json, calls_to_json
+from importers.calls.conversations import Conversation
+from importers.calls.exchange import Call, Exchange, Pool
+from importers.document import Document, Source
+from importers.entries import Assembled, Assembler, Block, Entry, Keys, Part
+from importers.report import FileReport
+from importers.sources.apis import halves
 from importers.sources.apis.http_calls import HttpCall, OtherRequests
 from importers.values import as_count, as_dict, as_name, as_text, dig, parsed
 from importers.wire.detect import api_of_response
 from storage.gaps import Gap
-from storage.model import Api, Json, JsonObject, Transcript, digest, indexes, to_json
+from storage.model import Api, Json, JsonObject, Transcript, to_json
 
 AMBIGUOUS = "Several batches use this custom_id, so nothing was joined on it. Import each batch's two files together."
-
-
-def _transcript(format: str, exchange: Exchange, custom_id: str | None) -> Transcript:
-    conversations = Conversations()
-    conversations.add(replace(exchange, metadata={"custom_id": custom_id}))
-    return next(conversations.transcripts(format, source_id=custom_id))
 
 
 def _exchange(row: JsonObject, api: Api) -> Exchange | None:
@@ -35,36 +35,45 @@ def _exchange(row: JsonObject, api: Api) -> Exchange | None:
     return Exchange(api, {}, body, status=status, error=error, recorded=False, gaps=(Gap.NO_REQUEST,))
 
 
-def _read(document: Document, format: str, api: Api) -> Iterator[Transcript]:
-    others = OtherRequests()
+def _read(assembler: Assembler, api: Api, document: Document) -> Iterator[Part]:
+    others, keys, pool = OtherRequests(), Keys(), Pool()
     for record in document.records:
         with document.report.guard(record.place):
             custom_id = as_name(record.value["custom_id"])
             if exchange := _exchange(record.value, api):
-                yield _transcript(format, exchange, custom_id)
+                call = pool.call(replace(exchange, metadata={"custom_id": custom_id}))
+                key = keys.next(to_json([custom_id, call.request_digest, call.exchange.response, call.exchange.error]))
+                yield Part(assembler, [[Entry(key, call, record.place)]], {custom_id or ""})
             else:
                 others.add(as_text(record.value.get("url")))
     others.note(document.report)
 
 
-def _join(parts: list[Transcript]) -> list[Transcript]:
-    requests = [part for part in parts if part.decisions[0].recorded]
-    replies = [part for part in parts if not part.decisions[0].recorded]
-    if not requests or not replies:
-        return parts
-    if len(parts) > 2:
-        # A session of its own, or one request could be taken for an earlier state of another.
-        calls = (to_json([p.source_id, p.decisions[0].request_digest, p.decisions[0].response]) for p in parts)
-        return [
-            replace(p, notes=(*p.notes, AMBIGUOUS), session=digest(call)) for p, call in zip(parts, calls, strict=True)
-        ]
-    asked, answered = requests[0].decisions[0], replies[0].decisions[0]
-    if answered.error is None and answered.api != asked.api:
-        return parts
-    history = [requests[0].messages[index].raw for index in indexes(asked.context)]
-    request = wire.join_request(asked.api, asked.request, history)
-    exchange = Exchange(asked.api, request, answered.response, error=answered.error, started_at=answered.started_at)
-    return [_transcript(parts[0].format, exchange, parts[0].source_id)]
+def _transcript(format: str, call: Call, *notes: str) -> Transcript:
+    builder, metadata = Builder(), call.exchange.metadata
+    Conversation(builder.main, Pool()).add(call)
+    return builder.finish(format, source_id=metadata["custom_id"], metadata=metadata, notes=notes)
+
+
+def _assemble(format: str, blocks: list[Block], report: FileReport) -> Iterator[Assembled]:
+    """Batches reuse their ids. A pair is stored as one block, so that a later batch cannot put it in doubt."""
+    pairs = {(block[0].key, block[1].key): block for block in blocks if len(block) == 2}
+    single = sorted({block[0].key: block[0] for block in blocks if len(block) == 1}.values())
+    if len(single) == 2:
+        request, reply = sorted(single, key=lambda entry: halves.is_unasked(entry.value))
+        if _may_answer(reply.value, request.value):
+            pairs[request.key, reply.key] = [request, reply]
+    for request, reply in pairs.values():
+        yield Assembled(_transcript(format, halves.answered(request.value, reply.value)), [[request, reply]])
+    single = [entry for entry in single if not any(entry.key in keys for keys in pairs)]
+    notes = [AMBIGUOUS] if len(single) > 2 and len({halves.is_unasked(entry.value) for entry in single}) == 2 else []
+    for entry in single:
+        yield Assembled(_transcript(format, entry.value, *notes), [[entry]])
+
+
+def _may_answer(reply: Call, request: Call) -> bool:
+    same_api = reply.reply is None or reply.exchange.api == request.exchange.api
+    return same_api and halves.is_unasked(reply) and not halves.is_unasked(request)
 
 
 def _source(format: str, api: Api, *keys: str) -> Source:
@@ -73,8 +82,8 @@ def _source(format: str, api: Api, *keys: str) -> Source:
         is_log = "messages" in row or "request" in row
         return "custom_id" in row and not is_log and any(isinstance(row.get(key), dict) for key in keys)
 
-    family = Family(lambda transcript: transcript.source_id or "", _join)
-    return Source(format, recognises, lambda document: _read(document, format, api), family=family)
+    assembler = Assembler(format, partial(_assemble, format), to_json=calls_to_json, from_json=calls_from_json)
+    return Source(format, recognises, partial(_read, assembler, api), assembler=assembler)
 
 
 SOURCES = [

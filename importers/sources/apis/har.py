@@ -4,7 +4,8 @@ import base64
 from collections.abc import Iterator
 
 from importers.document import Document, Source
-from importers.sources.apis.http_calls import OMITS, HttpCall, joined
+from importers.sources.apis.call_logs import HAR
+from importers.sources.apis.http_calls import HttpCall, parts_of
 from importers.values import as_count, as_dict, as_list, as_text, as_time, dig, parsed
 from storage.model import Json, JsonObject
 
@@ -53,6 +54,6 @@ def _calls(document: Document) -> Iterator[tuple[str, HttpCall]]:
 SOURCE = Source(
     "har",
     recognises=lambda value: isinstance(dig(value, "log", "entries"), list),
-    read=lambda document: joined(_calls(document), document.report, "har"),
-    omits=OMITS,
+    read=lambda document: parts_of(_calls(document), document.report, HAR),
+    assembler=HAR,
 )

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from importers.conversations import Conversations, Exchange
+from importers.calls.exchange import Exchange
 from importers.credentials import without_keys
-from importers.document import FileReport
+from importers.entries import Assembler, Part
+from importers.report import FileReport
+from importers.sources.apis.call_logs import CallLog
 from importers.values import as_dict, as_time, dig, parsed
 from importers.wire import WIRES
 from importers.wire.client_options import kept_headers
@@ -16,9 +18,8 @@ from importers.wire.detect import api_of_call, api_of_response, api_of_url, mode
 from importers.wire.streams import assemble
 from importers.wire.streams.framing import unpacked
 from storage.gaps import Gap
-from storage.model import Json, JsonObject, StudioError, Transcript, to_json
+from storage.model import Json, JsonObject, StudioError, to_json
 
-OMITS = "A recording does not say which requests belong together, so they were joined by the history they repeat."
 _MAX_NOTED_PATHS = 5
 
 
@@ -89,15 +90,15 @@ class OtherRequests:
             report.note(f"Left out: {what} to a known API: {listed}.")
 
 
-def joined(calls: Iterable[tuple[str, HttpCall]], report: FileReport, format: str) -> Iterator[Transcript]:
+def parts_of(calls: Iterable[tuple[str, HttpCall]], report: FileReport, assembler: Assembler) -> Iterator[Part]:
     """The conversations in a recording, given each call with its place in the file."""
-    conversations, others = Conversations(), OtherRequests()
+    log, others = CallLog(assembler, report), OtherRequests()
     for place, call in calls:
         with report.guard(place):
             if exchange := call.exchange():
-                conversations.add(exchange)
+                log.add(exchange, place)
             else:
                 call.refuse_if_damaged()
                 others.add(call.url)
     others.note(report)
-    return conversations.transcripts(format)
+    return log.parts()

@@ -1,12 +1,11 @@
 """Finds the request and the response in a record of a home-made log, under their usual spellings."""
 
 import re
-from functools import lru_cache
 
 from importers.sources import homemade
 from importers.sources.apis.http_calls import HttpCall
 from importers.sources.apis.rows import is_whole_response
-from importers.values import as_count, as_dict, as_text, as_time, dig, parsed
+from importers.values import as_count, as_dict, as_text, as_time, dig, parsed, plain_name
 from importers.wire.detect import api_of_request, api_of_response, is_message_list
 from storage.model import Json, JsonObject
 
@@ -30,14 +29,9 @@ _NEVER_KEPT = re.compile("header|cookie|^query|url$|^apibase$")
 _READ = frozenset((*REQUEST, *RESPONSE, *_URL, *_ERROR, *_STATUS, "method"))
 
 
-@lru_cache(maxsize=1024)
-def _plain(key: object) -> str:
-    return re.sub(r"[\W_]", "", str(key)).lower()
-
-
 def spelled(record: Json) -> JsonObject:
     """The record's fields, under names without case or separators."""
-    return {_plain(key): value for key, value in as_dict(record).items() if value is not None and value != ""}
+    return {plain_name(key): value for key, value in as_dict(record).items() if value is not None and value != ""}
 
 
 def first(fields: JsonObject, names: tuple[str, ...]) -> Json:
@@ -96,5 +90,7 @@ def call_in(record: Json) -> HttpCall | None:
         headers=first(fields, ("requestheaders", "headers")) or sent.get("headers"),
         started_at=as_time(first(fields, _TIME) or first(sent, _TIME)),
         seconds=next(durations, None),
-        metadata={k: v for k, v in record.items() if _plain(k) not in read and not _NEVER_KEPT.search(_plain(k))},
+        metadata={
+            k: v for k, v in record.items() if plain_name(k) not in read and not _NEVER_KEPT.search(plain_name(k))
+        },
     )

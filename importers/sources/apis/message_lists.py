@@ -6,17 +6,17 @@ from itertools import chain, groupby, islice
 
 from importers import wire
 from importers.builder import Builder
-from importers.conversations import Conversation, Conversations
 from importers.document import Document, Record, Source
+from importers.entries import Part
 from importers.sources import homemade
 from importers.sources.apis import request_logs
+from importers.sources.apis.call_logs import REQUEST_LOG, CallLog
 from importers.sources.apis.rows import (
     exchange_in,
     first_name,
     metadata_of,
     request_in,
     row_fields,
-    with_later_row,
     with_prompt_beside,
 )
 from importers.sources.lists import NOT_THIS_FORMAT
@@ -44,7 +44,7 @@ def _with_own_fields(decision: Decision, builder: Builder) -> Decision:
     return replace(decision, usage=usage, model=as_name(raw.get("model")) or decision.model)
 
 
-def _transcript(api: Api, body: JsonObject, row: JsonObject) -> Transcript:
+def transcript_of(api: Api, body: JsonObject, row: JsonObject) -> Transcript:
     request, history = wire.split_request(api, body)
     model = as_name(request.get("model") or request.get("modelId"))
     builder = Builder()
@@ -78,15 +78,13 @@ def _rows(records: Iterator[Record]) -> Iterator[Record]:
             yield from group
 
 
-def _read(document: Document) -> Iterator[Transcript]:
+def _read(document: Document) -> Iterator[Transcript | Part]:
     head = list(islice(document.records, _RECORDS_TO_FIND_RESPONSES))
     records = chain(head, document.records)
     if not is_message(head[0].value) and any(request_logs.is_response(record.value) for record in head[1:]):
         yield from request_logs.read(Document(records, document.report))
         return
-    answered = Conversations()
-    # A conversation is complete only at the end of the file; what follows one waits with it, to keep the order.
-    waiting: dict[Conversation | Transcript, JsonObject] = {}
+    answered = CallLog(REQUEST_LOG, document.report)
     for record in _rows(records):
         with document.report.guard(record.place):
             if (found := request_in(record.value)) is None:
@@ -94,17 +92,10 @@ def _read(document: Document) -> Iterator[Transcript]:
             (api, request), row = found, as_dict(record.value)
             document.report.format = api
             if exchange := exchange_in(api, request, row):
-                conversation = answered.add(exchange)
-                waiting[conversation] = with_later_row(waiting.get(conversation, {}), row)
-            elif waiting:
-                waiting[_transcript(api, request, row)] = {}
+                answered.add(replace(exchange, format=api), record.place)
             else:
-                yield _transcript(api, request, row)
-    for held, fields in waiting.items():
-        if isinstance(held, Transcript):
-            yield held
-        else:
-            yield with_prompt_beside(held.finish(held.track.builder.decisions[0].api, **fields), held.metadata)
+                yield transcript_of(api, request, row)
+    yield from answered.parts()
 
 
 SOURCE = Source(

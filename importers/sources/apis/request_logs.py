@@ -1,12 +1,13 @@
 """Logs of requests and responses: both in one record, or each on a line of its own."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from importers.conversations import Conversation, Conversations, Exchange
-from importers.document import Document, FileReport, Record, Source
+from importers.calls.exchange import Exchange
+from importers.document import Document, Record, Source
+from importers.entries import Part
+from importers.sources.apis.call_logs import REQUEST_LOG, CallLog
 from importers.sources.apis.http_calls import HttpCall, OtherRequests
 from importers.sources.apis.log_records import BODY, REQUEST, RESPONSE, call_in, first, spelled
 from importers.sources.apis.rows import (
@@ -14,20 +15,16 @@ from importers.sources.apis.rows import (
     exchange_in,
     reply_key,
     request_in,
-    scope_of,
-    with_later_row,
-    with_prompt_beside,
 )
 from importers.sources.lists import NOT_THIS_FORMAT
-from importers.values import as_dict, as_list, as_name, as_text, as_time, dig, without
+from importers.values import as_dict, as_name, as_text, as_time, without
 from importers.wire.detect import api_of_request, api_of_response, is_message, is_message_list
+from importers.wire.streams import assemble
 from storage.gaps import Gap
-from storage.model import Json, JsonObject, StudioError, Transcript, to_json
+from storage.model import Json, JsonObject, StudioError
 
-FORMAT = "request-log"
 _KIND = ("type", "event", "direction", "kind", "phase")
 _CALL_ID = ("requestid", "callid", "correlationid", "reqid", "id")
-_REPEATED = "Some calls were logged twice, with the same response id. Each counts once."
 
 
 def is_call(value: Json) -> bool:
@@ -61,30 +58,41 @@ def _half(value: Json) -> tuple[Literal["request", "response"], JsonObject] | No
     return ("request", {"request": value}) if is_body else None
 
 
-def _whole_records(records: Iterable[Record]) -> Iterator[tuple[Record, tuple[Gap, ...]]]:
+class _Whole(NamedTuple):
+    record: Record
+    half: str | None = None  # as `Exchange.half`
+    gaps: tuple[Gap, ...] = ()
+
+
+def _whole_records(records: Iterable[Record]) -> Iterator[_Whole]:
     """Pairs the lines that hold one side each, by their id or else by position."""
-    waiting: dict[str | None, list[Record]] = {}
+    waiting: dict[str, list[Record]] = {}
     for record in records:
         if not isinstance(record.value, dict) or (half := _half(record.value)) is None:
-            yield record, ()
+            yield _Whole(record)
             continue
         side, fields = half
         is_body = fields.get(side) is record.value
-        call_id = None if is_body else as_name(first(spelled(record.value), _CALL_ID))
+        call_id = "" if is_body else as_name(first(spelled(record.value), _CALL_ID)) or ""
         if side == "request":
             waiting.setdefault(call_id, []).append(Record(fields, record.place))
-        elif requests := waiting.get(call_id) or waiting.get(None):
+        elif requests := waiting.get(call_id) or waiting.get(""):
             gaps = (Gap.PAIRED_BY_POSITION,) if len(requests) > 1 else ()
+            asked_as = call_id if waiting.get(call_id) else ""
             request = requests.pop()
-            yield Record({**fields, **request.value}, request.place), gaps
+            yield _Whole(Record({**fields, **request.value}, request.place), asked_as, gaps)
         else:
-            yield Record(fields, record.place), ()
-    yield from ((record, ()) for requests in waiting.values() for record in requests)
+            yield _Whole(Record(fields, record.place), call_id)
+    yield from (_Whole(record, call_id) for call_id, requests in waiting.items() for record in requests)
+
+
+def _is_reply(body: Json) -> bool:
+    return body is not None and api_of_response(assemble(body)[0]) is not None
 
 
 def _call(record: Json) -> HttpCall | None:
     reply_alone = first(spelled(record), RESPONSE)
-    return call_in(record) or (HttpCall("", None, reply_alone) if api_of_response(reply_alone) else None)
+    return call_in(record) or (HttpCall("", None, reply_alone) if _is_reply(reply_alone) else None)
 
 
 def _beside_messages(row: JsonObject) -> Exchange | None:
@@ -92,31 +100,22 @@ def _beside_messages(row: JsonObject) -> Exchange | None:
     return exchange_in(*found, row) if found else None
 
 
-class _Logged(NamedTuple):
-    place: str
-    exchange: Exchange
-    time: float | None  # the log's own: a provider's clock does not order a log
-
-
-def _calls(document: Document, conversations: Conversations) -> Iterator[_Logged]:
-    others, seen = OtherRequests(), set[Hashable]()
-    for record, gaps in _whole_records(document.records):
-        with document.report.guard(record.place):
+def read(document: Document) -> Iterator[Part]:
+    report = document.report
+    report.format = REQUEST_LOG.name
+    log, others = CallLog(REQUEST_LOG, report), OtherRequests()
+    for record, half, gaps in _whole_records(document.records):
+        with report.guard(record.place):
             row = as_dict(record.value)
             if exchange := _beside_messages(row):
-                yield _Logged(record.place, conversations.compact(exchange), as_time(row.get("timestamp")))
+                log.add(exchange, record.place, as_time(row.get("timestamp")))
             elif (call := _call(row)) is None:
                 raise StudioError("Skipped: it holds no request. Remove it, or put the body under `request`.")
-            elif exchange := call.exchange(scope=scope_of(call.metadata), gaps=gaps):
+            elif exchange := call.exchange(gaps=gaps, half=half):
                 if call.status is None and not exchange.error:
                     exchange = replace(exchange, reply=bare_reply(exchange.api, exchange.response, row))
                 model = exchange.model or as_name(call.metadata.get("modelId"))
-                exchange = conversations.compact(replace(exchange, model=model))
-                if (key := _identity(exchange)) and key in seen:
-                    document.report.note(_REPEATED)
-                    continue
-                seen.add(key)
-                yield _Logged(record.place, exchange, call.started_at)
+                log.add(replace(exchange, model=model), record.place, call.started_at)
             elif is_message_list(call.request):
                 raise StudioError(NOT_THIS_FORMAT)
             elif call.url or isinstance(call.request, dict):
@@ -124,42 +123,8 @@ def _calls(document: Document, conversations: Conversations) -> Iterator[_Logged
                 others.add(call.url)
             else:
                 raise StudioError("Skipped: its request is cut off or not valid JSON. Log the whole body.")
-    others.note(document.report)
-
-
-def _identity(compacted: Exchange) -> Hashable:
-    """Equal for a call that was logged twice. None without a response id, since a model can repeat itself."""
-    if not (dig(compacted.response, "id") or dig(compacted.response, "responseId")):
-        return None
-    # Equal values of a compacted request are one object.
-    sent = [id(item) for value in compacted.request.values() for item in as_list(value) or [value] if item]
-    return hash((to_json([compacted.response, compacted.metadata, compacted.started_at]), *sent))
-
-
-def _oldest_first(calls: list[_Logged], report: FileReport) -> list[_Logged]:
-    """A database export often starts with the newest call, and an asynchronous logger keeps no order."""
-    times = [call.exchange.started_at or 0 for call in calls]
-    if len(times) > 1 and all(times) and times[0] > times[-1] and all(a >= b for a, b in pairwise(times)):
-        report.note("The log runs from the newest call to the oldest, so it was read backwards.")
-        calls.reverse()
-    if all(call.time for call in calls) and any((a.time or 0) > (b.time or 0) for a, b in pairwise(calls)):
-        report.note("The calls are not in the order of their timestamps, so they were sorted.")
-        return sorted(calls, key=lambda call: call.time or 0)
-    return calls
-
-
-def read(document: Document) -> Iterator[Transcript]:
-    conversations, report = Conversations(), document.report
-    report.format = FORMAT
-    calls = list(_calls(document, conversations))
-    fields: dict[Conversation, JsonObject] = {}
-    owners: dict[int, Conversation] = {}
-    for call in _oldest_first(calls, report):
-        with report.guard(call.place):
-            conversation = owners[id(call)] = conversations.add(call.exchange)
-            fields[conversation] = with_later_row(fields.get(conversation, {}), call.exchange.metadata)
-    for conversation in dict.fromkeys(owners[id(call)] for call in calls if id(call) in owners):
-        yield with_prompt_beside(conversation.finish(FORMAT, **fields[conversation]), conversation.metadata)
+    others.note(report)
+    return log.parts()
 
 
 def is_response(value: Json) -> bool:
@@ -174,8 +139,10 @@ def _recognises(value: Json) -> bool:
         return False
     if record.get("response") is value:
         return bool({"usage", "usageMetadata", "object", "model", "stopReason"} & as_dict(value).keys())
-    call = call_in(record) if side != "response" else None
+    if side == "response":  # a file that starts after the request, in a log that names the kind of each line
+        return record is not value and _is_reply(record.get("response"))
+    call = call_in(record)
     return call is not None and call.exchange() is not None
 
 
-SOURCE = Source(FORMAT, _recognises, read)
+SOURCE = Source(REQUEST_LOG.name, _recognises, read, assembler=REQUEST_LOG)

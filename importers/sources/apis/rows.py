@@ -1,14 +1,15 @@
 """A row of a team's own log: its messages, their reply, and the fields beside them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from importers import wire
-from importers.conversations import Exchange
+from importers.calls.exchange import Exchange
 from importers.outcomes import outcome_of
 from importers.sources import homemade
-from importers.values import as_dict, as_name, as_time, dig, parsed, without
+from importers.values import as_dict, as_name, as_time, dig, parsed, plain_name, without
 from importers.wire.common import Reply
 from importers.wire.detect import api_of_messages, api_of_request, api_of_response, is_message, is_message_list
 from importers.wire.streams import assemble
@@ -30,25 +31,43 @@ def first_name(row: JsonObject, keys: Iterable[str]) -> str | None:
     return next(filter(None, ((as_name(row.get(key)) or "").strip() for key in keys)), None)
 
 
-def row_fields(row: JsonObject) -> JsonObject:
-    """Those fields of `Transcript` that the row gives."""
+def row_fields(row: JsonObject, *, id_names_run: bool = False) -> JsonObject:
+    """Those fields of `Transcript` that the row gives. Beside a list of messages, `id` is the run's."""
     fields = {
-        "source_id": first_name(row, ("id", *_ID_KEYS) if "messages" in row else _ID_KEYS),
+        "source_id": first_name(row, ("id", *_ID_KEYS) if id_names_run or "messages" in row else _ID_KEYS),
         "task": first_name(row, ("task_id", "task")),
         "outcome": next(filter(None, (outcome_of(row.get(key)) for key in _OUTCOME_KEYS)), None),
     }
     return {name: value for name, value in fields.items() if value}
 
 
-def with_later_row(fields: JsonObject, row: JsonObject) -> JsonObject:
+def fields_of_calls(exchanges: Sequence[Exchange]) -> JsonObject:
     """A conversation is named by its first row, and judged by its last."""
-    later = row_fields(row)
-    return {**later, **fields, **({"outcome": later["outcome"]} if "outcome" in later else {})}
+    is_whole_run = len(exchanges) == 1 and exchanges[0].turns_are_decisions
+    fields: JsonObject = {}
+    for exchange in exchanges:
+        # Beside one call, `success` says that the call worked.
+        row = exchange.metadata if is_whole_run else without(exchange.metadata, "success")
+        later = row_fields(row, id_names_run=exchange.turns_are_decisions)
+        fields = {**later, **fields, **({"outcome": later["outcome"]} if "outcome" in later else {})}
+    return fields
 
 
-def scope_of(row: JsonObject) -> str | None:
-    """Not a session or trace id: some gateways make up a new one for each call."""
-    return first_name(row, ("conversation_id", "thread_id"))
+class Ids(NamedTuple):
+    """As those of `Exchange`."""
+
+    session: str | None
+    user: str | None
+    trace: str | None
+
+
+def ids_in(row: JsonObject, request: JsonObject) -> Ids:
+    """From the fields beside a call, or from the request's own."""
+    places = (request.get("metadata"), row.get("metadata"), row)
+    fields = {plain_name(key): value for place in places for key, value in as_dict(place).items()}
+    user = first_name(fields, ("userid", "enduser")) or first_name(request, ("user", "safety_identifier"))
+    session = first_name(fields, ("conversationid", "threadid", "sessionid"))
+    return Ids(session, user, first_name(fields, ("traceid", "runid")))
 
 
 def with_prompt_beside(transcript: Transcript, row: JsonObject) -> Transcript:
@@ -144,7 +163,6 @@ def exchange_in(api: Api, request: JsonObject, row: JsonObject) -> Exchange | No
         recorded=False,
         turns_are_decisions=True,
         metadata=without(metadata_of(row, request), key, "choices"),
-        scope=scope_of(row),
     )
 
 

@@ -6,7 +6,8 @@ from email.utils import parsedate_to_datetime
 from itertools import zip_longest
 
 from importers.document import Document, Source
-from importers.sources.apis.http_calls import OMITS, HttpCall, joined
+from importers.sources.apis.call_logs import VCR
+from importers.sources.apis.http_calls import HttpCall, parts_of
 from importers.values import as_count, as_dict, as_list, as_text, dig
 from storage.model import Json, JsonObject
 
@@ -55,6 +56,6 @@ def _calls(document: Document) -> Iterator[tuple[str, HttpCall]]:
 SOURCE = Source(
     "vcr",
     recognises=lambda value: not {"uri", "url"}.isdisjoint(as_dict(dig(_interactions(value), 0, "request"))),
-    read=lambda document: joined(_calls(document), document.report, "vcr"),
-    omits=OMITS,
+    read=lambda document: parts_of(_calls(document), document.report, VCR),
+    assembler=VCR,
 )

@@ -2,18 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from operator import itemgetter
 
+from importers.credentials import MASKED_NOTE, masked_metadata
 from importers.document import Document, Record, Source
+from importers.entries import Assembled, Assembler, Block, Entry, Keys, Part
+from importers.ordering import apart, in_order, merged
+from importers.report import FileReport
 from importers.sources import homemade
 from importers.sources.apis import request_logs
 from importers.sources.apis.rows import first_name
 from importers.sources.dumps import nested
+from importers.sources.lists import numbered
 from importers.values import as_dict, as_list, as_time, parsed, without
 from importers.wire.detect import is_message
-from storage.model import Json, JsonObject, StudioError, Transcript
+from storage.model import Json, JsonObject, StudioError, Transcript, to_json
 
 _CONVERSATIONS = (
     "conversation",
@@ -55,7 +61,15 @@ def _message(row: JsonObject) -> JsonObject:
     return {**message, "content": blocks} if is_blocks else message
 
 
-def _read(document: Document) -> Iterator[Transcript]:
+def _order_key(rows: list[JsonObject]) -> str | None:
+    return next((key for key in _ORDER_KEYS if all(type(row.get(key)) is int for row in rows)), None)
+
+
+def _time(row: JsonObject) -> float:
+    return next((time for key in _TIME_KEYS if (time := as_time(row.get(key)))), 0)
+
+
+def _read(document: Document) -> Iterator[Transcript | Part]:
     conversations: dict[str, list[Record]] = defaultdict(list)
     for record in document.records:
         with document.report.guard(record.place):
@@ -63,25 +77,55 @@ def _read(document: Document) -> Iterator[Transcript]:
             if not (name := first_name(row, _CONVERSATION_KEYS)) or not row.get("role"):
                 raise StudioError("Skipped: it has no role, or no conversation id. Fill them in.")
             conversations[name].append(Record(row, record.place))
-
-    def joined(records: list[Record]) -> Record:
+    for name, records in conversations.items():
         rows = [record.value for record in records]
-        for key in _ORDER_KEYS:
-            if all(type(row.get(key)) is int for row in rows):
-                rows.sort(key=itemgetter(key))
-                break
-        else:
-            times = [next((time for key in _TIME_KEYS if (time := as_time(row.get(key)))), 0) for row in rows]
-            if all(times) and times[0] > times[-1] and all(a >= b for a, b in pairwise(times)):
-                document.report.note(_NEWEST_FIRST)
-                rows.reverse()
-        # What the rows agree on describes the conversation.
-        given = {key: item for row in rows for key, item in without(row, *_MESSAGE_KEYS).items() if item is not None}
-        shared = {key: item for key, item in given.items() if all(row.get(key) in (None, item) for row in rows)}
-        return Record({**shared, "messages": list(map(_message, rows))}, records[0].place)
+        times = list(map(_time, rows))
+        if not _order_key(rows) and not all(times):  # nothing would place these rows among those of another file
+            yield from _transcripts(rows, records[0].place, document.report)
+            continue
+        if not _order_key(rows) and times[0] > times[-1] and all(a >= b for a, b in pairwise(times)):
+            document.report.note(_NEWEST_FIRST)
+            records.reverse()
+        keys, block = Keys(), []
+        for row, place, _ in records:
+            safe = row | masked_metadata(without(row, *_MESSAGE_KEYS))
+            block.append(Entry(keys.next(to_json(safe)), {"row": safe, "masked": safe != row}, place))
+        yield Part(_ASSEMBLER, [block], {name})
 
-    yield from nested.SOURCE.read(Document(map(joined, conversations.values()), document.report))
-    document.report.format = SOURCE.name
+
+def _transcripts(rows: list[JsonObject], place: str, report: FileReport) -> Iterator[Transcript]:
+    # What the rows agree on describes the conversation.
+    given = {key: item for row in rows for key, item in without(row, *_MESSAGE_KEYS).items() if item is not None}
+    shared = {key: item for key, item in given.items() if all(row.get(key) in (None, item) for row in rows)}
+    with report.guard(place):
+        yield nested.transcript(numbered(map(_message, rows), place), shared, Document(iter(()), report))
+
+
+def _claims(entry: Entry) -> Iterator[tuple[Hashable, Json]]:
+    """Exports reuse ids such as 1 and 2. Two conversations differ in their user, their prompt or a numbered turn."""
+    row = entry.value["row"]
+    if user := first_name(row, ("user_id",)):
+        yield "user", user
+    if (key := _order_key([row])) and row["role"] != "tool":
+        yield (row[key], to_json(row["role"])), _message(row)
+    elif row["role"] == "system":
+        yield "start", entry.key
+
+
+def _assemble(blocks: list[Block], report: FileReport) -> Iterator[Assembled]:
+    for run in apart(blocks, _claims):
+        run = merged(run)
+        entries = in_order(run, lambda block: [_place(entry.value["row"]) for entry in (block[0], block[-1])])
+        rows = [entry.value["row"] for entry in entries]
+        if key := _order_key(rows):
+            rows.sort(key=itemgetter(key))
+        notes = [MASKED_NOTE] * any(entry.value["masked"] for entry in entries)
+        for transcript in _transcripts(rows, entries[0].place, report):
+            yield Assembled(replace(transcript, notes=(*transcript.notes, *notes)), run)
+
+
+def _place(row: JsonObject) -> tuple[int, float, bool]:
+    return row[key] if (key := _order_key([row])) else 0, _time(row), row["role"] not in ("system", "user")
 
 
 def _recognises(value: Json) -> bool:
@@ -93,4 +137,5 @@ def _recognises(value: Json) -> bool:
     )
 
 
-SOURCE = Source("message-rows", recognises=_recognises, read=_read)
+_ASSEMBLER = Assembler("message-rows", _assemble)
+SOURCE = Source("message-rows", recognises=_recognises, read=_read, assembler=_ASSEMBLER)

@@ -7,12 +7,13 @@ from itertools import chain, pairwise
 from importers.builder import Builder
 from importers.containers.cells import structure
 from importers.document import Document, Record, Source
+from importers.entries import Part
 from importers.sources import homemade
 from importers.sources.apis import message_lists, request_logs
 from importers.sources.apis.log_records import BODY
 from importers.sources.apis.rows import REPLY_KEYS, SYSTEM_KEYS, exchange_in, is_whole_response, request_in, row_fields
 from importers.sources.dumps import langchain, pydantic_ai, sharegpt, vercel_ai
-from importers.sources.lists import numbered
+from importers.sources.lists import NOT_THIS_FORMAT, numbered
 from importers.values import as_dict, as_list, dig, without
 from importers.wire.detect import is_message
 from storage.model import Json, JsonObject, StudioError, Transcript
@@ -29,9 +30,10 @@ _Convert = Callable[[list[Record], JsonObject, Document], Transcript]
 
 def _provider_messages(messages: list[Record], row: JsonObject, document: Document) -> Transcript:
     request = {key: row[key] for key in _REQUEST_FIELDS if row.get(key)}
-    record = Record({**request, "messages": [message.value for message in messages]}, messages[0].place)
-    [transcript] = message_lists.SOURCE.read(Document(iter([record]), document.report))
-    return transcript
+    body = {**request, "messages": [message.value for message in messages]}
+    if (found := request_in(body)) is None:
+        raise StudioError(NOT_THIS_FORMAT)
+    return message_lists.transcript_of(*found, body)
 
 
 _KINDS: dict[Callable[[Json], bool], _Convert] = {
@@ -114,13 +116,13 @@ def _call(messages: list[Json], fields: JsonObject) -> JsonObject | None:
     return row if found and exchange_in(*found, row) else None
 
 
-def _transcript(messages: list[Record], fields: JsonObject, document: Document) -> Transcript:
+def transcript(messages: list[Record], fields: JsonObject, document: Document) -> Transcript:
     convert = _converter([message.value for message in messages[:5]]) or _provider_messages
     row = _row(fields)
-    transcript = convert(messages, row, document)
-    about = Builder().finish(SOURCE.name, metadata=without(fields, "tools", "functions"), notes=transcript.notes)
+    made = convert(messages, row, document)
+    about = Builder().finish(SOURCE.name, metadata=without(fields, "tools", "functions"), notes=made.notes)
     named = row_fields({**as_dict(row.get("metadata")), **row})
-    return replace(transcript, metadata=about.metadata, notes=about.notes, **named)
+    return replace(made, metadata=about.metadata, notes=about.notes, **named)
 
 
 def _contents(document: Document) -> Iterator[Transcript | Record]:
@@ -137,10 +139,10 @@ def _contents(document: Document) -> Iterator[Transcript | Record]:
                     elif _is_earlier(found, following):
                         report.note(_SNAPSHOTS)
                     else:
-                        yield _transcript(numbered(messages, record.place), fields, document)
+                        yield transcript(numbered(messages, record.place), fields, document)
 
 
-def _read(document: Document) -> Iterator[Transcript]:
+def _read(document: Document) -> Iterator[Transcript | Part]:
     contents, later = _contents(document), list[Transcript]()
 
     def calls() -> Iterator[Record]:

@@ -4,6 +4,7 @@ from importers.document import Source
 from importers.sources.evaluations import (
     agentdojo,
     atif,
+    atif_files,
     inspect_logs,
     mini_swe_agent,
     openhands,
@@ -16,7 +17,7 @@ SOURCES: list[Source] = [
     tau_bench.SOURCE,
     tau2_bench.SOURCE,
     inspect_logs.SOURCE,
-    atif.IN_PARTS,
+    atif_files.SOURCE,
     atif.SOURCE,
     swe_agent.SOURCE,
     mini_swe_agent.SOURCE,

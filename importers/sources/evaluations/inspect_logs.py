@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import takewhile
 
 from importers import neutral
 from importers.builder import Builder
-from importers.conversations import Conversations, Exchange
+from importers.calls.conversations import as_threads
+from importers.calls.exchange import Call, Exchange, Pool
 from importers.document import Document, Source
 from importers.outcomes import outcome_of
 from importers.sources.evaluations.endings import end
@@ -117,20 +117,27 @@ def _agent_events(events: list[Json], builder: Builder) -> Iterator[JsonObject]:
 
 
 def _add_calls(builder: Builder, events: Iterator[JsonObject], pool: list[JsonObject], attachments: JsonObject) -> None:
-    conversations, track = Conversations(builder), builder.main
+    shared = Pool()
+    calls: list[Call] = []
     span_names: dict[Json, str | None] = {}
+    thread_names: list[str | None] = []
+    compactions: set[int] = set()  # the positions of the calls that follow one
     for event in events:
         match event.get("event"):
             case "span_begin":
                 span_names[event.get("id")] = as_name(event.get("name"))
             case "model":
-                threads = len(builder.threads)
-                track = conversations.add(_exchange(event, pool, attachments)).track
-                if len(builder.threads) > threads and (name := span_names.get(event.get("span_id"))):
-                    builder.threads[-1] = replace(builder.threads[-1], name=name)
-            case "compaction" if track is builder.main:
-                # The next call goes on with this thread, though its history may share nothing with the last.
-                conversations = Conversations(builder)
+                calls.append(shared.call(_exchange(event, pool, attachments)))
+                thread_names.append(span_names.get(event.get("span_id")))
+            case "compaction" if calls:
+                compactions.add(len(calls))
+
+    def after_compaction(position: int) -> int | None:
+        """Such a call goes on with the same thread, though its history may share nothing with the last."""
+        return position - 1 if position in compactions else None
+
+    for _ in as_threads(builder, calls, shared, thread_names.__getitem__, after_compaction):
+        pass
 
 
 def _add_closing_messages(builder: Builder, messages: list[JsonObject]) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from importers import neutral, wire
-from importers.conversations import Exchange
+from importers.calls.exchange import Exchange
 from importers.sources import dialects
 from importers.sources.tool_definitions import specs_in
 from importers.sources.tracers import histories, payloads, spans

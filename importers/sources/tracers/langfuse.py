@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from importers.sources.tracers import spans, traces
+from importers.sources.tracers import span_entries, spans
 from importers.sources.tracers.otel import pick
 from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_list, as_name, as_text, as_time, dig, parsed, without
@@ -67,4 +67,4 @@ def _spans(value: Json) -> Iterator[Span]:
         )
 
 
-SOURCE = traces.source("langfuse", lambda value: next(_observations(value), None) is not None, _spans)
+SOURCE = span_entries.source("langfuse", lambda value: next(_observations(value), None) is not None, _spans)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from importers.sources.tracers import spans, traces
+from importers.sources.tracers import span_entries, spans
 from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_list, as_name, as_text, as_time, dig, parsed
 from storage.model import Json, JsonObject, StudioError
@@ -54,6 +54,6 @@ def _spans(value: Json) -> Iterator[Span]:
         )
 
 
-SOURCE = traces.source(
+SOURCE = span_entries.source(
     "langsmith", lambda value: any({"inputs", "outputs"} & run.keys() for run in _runs(value)), _spans
 )

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from importers.conversations import Conversations
 from importers.document import Document, Source
+from importers.entries import Part
+from importers.sources.apis import call_logs
+from importers.sources.apis.call_logs import CallLog
+from importers.sources.apis.rows import Ids
 from importers.sources.tracers import spans
 from importers.sources.tracers.calls import model_call
 from importers.sources.tracers.spans import Span
-from importers.values import as_dict, as_text, as_time, dig, parsed
-from storage.model import Json, JsonObject, StudioError, Transcript
+from importers.values import as_dict, as_name, as_text, as_time, dig, parsed
+from storage.model import Json, JsonObject, StudioError
 
 _REPLYING_CALLS = ("completion", "responses", "messages", "generate_content")
 _NO_CONTENT = "Skipped: it was logged without its messages. Turn on LiteLLM's message logging, and log it again."
@@ -38,8 +41,8 @@ def _span(row: JsonObject) -> Span:
     return Span("", "", None, "", start, end, attributes, error=error)
 
 
-def _read(document: Document) -> Iterator[Transcript]:
-    conversations, exchanges = Conversations(), []
+def _read(document: Document) -> Iterator[Part]:
+    log = CallLog(_ASSEMBLER, document.report)
     for record in document.records:
         with document.report.guard(record.place):
             if not (row := _payload(record.value)):
@@ -52,12 +55,11 @@ def _read(document: Document) -> Iterator[Transcript]:
                 raise StudioError(_NO_CONTENT)
             about = {key: row[key] for key in ("model_group", "end_user", "request_tags", "session_id") if row.get(key)}
             exchange = call.exchange(recorded=call.verbatim or "model_parameters" in row)
-            exchanges.append((conversations.compact(replace(exchange, metadata=about)), record.place))
-    # Entries are written when a call ends, and the proxy lists them newest first.
-    for exchange, place in sorted(exchanges, key=lambda entry: entry[0].started_at or 0):
-        with document.report.guard(place):
-            conversations.add(exchange)
-    return conversations.transcripts("litellm")
+            # LiteLLM makes up a session id for each call that was given none, so it can only decide a tie.
+            ids = Ids(None, as_name(row.get("end_user")), as_name(row.get("session_id") or row.get("trace_id")))
+            log.add(replace(exchange, metadata=about), record.place, exchange.started_at, ids)
+    return log.parts()
 
 
-SOURCE = Source("litellm", recognises=lambda value: bool(_payload(value)), read=_read, omits=_NOTE)
+_ASSEMBLER = call_logs.assembler("litellm", _NOTE)
+SOURCE = Source("litellm", recognises=lambda value: bool(_payload(value)), read=_read, assembler=_ASSEMBLER)

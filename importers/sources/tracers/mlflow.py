@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from importers.sources.tracers import otel, traces
+from importers.sources.tracers import otel, span_entries
 from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_list, as_name, as_text, dig, parsed
 from storage.model import Json, StudioError
@@ -31,4 +31,4 @@ def _spans(value: Json) -> Iterator[Span]:
         yield span
 
 
-SOURCE = traces.source("mlflow", _recognises, _spans)
+SOURCE = span_entries.source("mlflow", _recognises, _spans)

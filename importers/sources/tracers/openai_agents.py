@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from importers.sources.tracers import spans, traces
+from importers.sources.tracers import span_entries, spans
 from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_list, as_name, as_text, as_time, dig
 from storage.model import Json, StudioError
@@ -50,7 +50,7 @@ def _spans(value: Json) -> Iterator[Span]:
         )
 
 
-SOURCE = traces.source(
+SOURCE = span_entries.source(
     "openai-agents",
     lambda value: any({"span_data", "workflow_name"} & item.keys() for item in _items(value)),
     _spans,

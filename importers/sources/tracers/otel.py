@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from importers.sources.tracers import traces
+from importers.sources.tracers import span_entries
 from importers.sources.tracers.spans import KIND, Span, flattened
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, parsed
 from storage.model import Json, JsonObject, StudioError
@@ -162,4 +162,4 @@ def _checked(value: Json) -> list[Span]:
     return found
 
 
-SOURCE = traces.source("opentelemetry", lambda value: next(spans_in(value), None) is not None, _checked)
+SOURCE = span_entries.source("opentelemetry", lambda value: next(spans_in(value), None) is not None, _checked)

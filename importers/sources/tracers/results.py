@@ -19,6 +19,7 @@ _ARGUMENT_KEYS = (
     *("tool_arguments", *INPUT_KEYS),
 )
 _RESULT_KEYS = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "tool_response")
+RECORDED_KEYS = frozenset((*_ARGUMENT_KEYS, *_RESULT_KEYS, *OUTPUT_KEYS))
 _RECENT = 100
 
 

@@ -14,7 +14,7 @@ Kind: TypeAlias = Literal["model", "tool", "agent", "other"]
 KIND, INPUT, OUTPUT, MODEL = "tracer.kind", "tracer.input", "tracer.output", "tracer.model"
 SETTINGS, TOOLS, USAGE, CALL_ID = "tracer.settings", "tracer.tools", "tracer.usage", "tracer.call_id"
 
-_KIND_KEYS = (
+KIND_KEYS = (
     *(KIND, "openinference.span.kind", "mlflow.spanType", "langfuse.observation.type", "langsmith.span.kind"),
     *("gen_ai.operation.name", "llm.request.type", "traceloop.span.kind", "ai.operationId"),
 )
@@ -50,6 +50,7 @@ class Span:
     error: str | None = None
     dropped: bool = False  # the tracer threw attributes or events away
     about_trace: JsonObject = field(default_factory=dict)
+    was_masked: bool = False
     place: str = ""
 
     def first(self, *keys: str) -> Json:
@@ -57,7 +58,7 @@ class Span:
 
     @property
     def kind(self) -> Kind:
-        declared = as_text(self.first(*_KIND_KEYS)).lower()
+        declared = as_text(self.first(*KIND_KEYS)).lower()
         if "._prepare_chat" in self.name:  # LlamaIndex marks the step that builds a request as a call too
             return "other"
         if declared:

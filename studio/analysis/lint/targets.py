@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from importers import containers, reading
-from importers.document import FileReport
 from importers.files import InputFile
+from importers.report import FileReport
 from importers.values import as_dict
 from importers.wire import WIRES
 from storage.model import SEVERITIES, Api, JsonObject, Supplied, ToolSpec

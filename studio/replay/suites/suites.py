@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from importers import containers, wire
-from importers.document import FileReport
 from importers.files import UNREADABLE, InputFile, unreadable
+from importers.report import FileReport
 from importers.sources.tool_definitions import specs_in
 from importers.values import as_dict, as_list, as_text, without
 from importers.wire.detect import api_of_request, is_message_list

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import streamlit as st
 
-from importers.document import FileReport
 from importers.files import InputFile, from_bytes, from_folder, from_paths
+from importers.report import FileReport
 from storage import listing
 from storage.model import StudioError, Supplied
 from studio.intake import background

@@ -47,7 +47,7 @@ def test_a_response_copied_into_a_resumed_session_is_billed_once(library):
     later = [user("u2", "a1", "two", sessionId="next"), assistant("a2", "u2", "m2", "2", sessionId="next")]
     first, resumed = import_together(library, first=ONE_TURN, resumed=[*ONE_TURN, *later])
 
-    assert (first.input_tokens, resumed.input_tokens, resumed.decisions) == (100, 100, 2)
+    assert (first.input_tokens, resumed.input_tokens, resumed.decisions, resumed.messages) == (100, 100, 1, 4)
 
 
 def test_parallel_results_are_all_in_the_context_and_are_no_rewind(load):

@@ -189,7 +189,7 @@ def test_a_trace_in_two_files_is_one_transcript_unless_its_ids_only_collide(trac
 
     reports = import_files(library, [from_bytes(str(n), json.dumps(s).encode()) for n, s in enumerate((second, first))])
 
-    opened = [library.open(id) for id in set(reports[0].transcript_ids)]
+    opened = [library.open(id) for id in {*reports[0].transcript_ids, *reports[1].transcript_ids}]
     assert [one.row.decisions for one in opened] == ([2] if transcripts == 1 else [1, 1])
 
 

@@ -15,14 +15,17 @@ import openai
 import pytest
 import zstandard
 
-from importers.conversations import Conversations
+from importers.calls.exchange import Pool
+from importers.values import as_time
 from storage import listing
 from storage.listing import Filter
 from storage.model import StudioError, Usage
 from studio.web.recorder import recording
-from studio.web.recorder_store import Capture, Journal
+from studio.web.recorder_store import CallStore, Capture
 from studio.web.recorder_upstream import Upstream
 from tests.provider_traffic import as_provider, events, request, response, sse, upstream
+from tests.safety.test_leaks import everything_in
+from tests.studio.intake.logs import pairs, talk
 
 KEY, CHAT, PATH = "dummy-secret-key", "openai-chat", "/v1/chat/completions"
 
@@ -39,12 +42,12 @@ def record(db_path, library):
         def record(answer=as_provider):
             server, captures = stack.enter_context(upstream(answer)), queue.SimpleQueue()
             url = stack.enter_context(recording(Upstream.at(server.url), 0, captures.put))
-            journal = Journal(db_path, "default", pytest.fail)
-            stack.callback(journal.close)
+            store = CallStore(db_path, "default", pytest.fail)
+            stack.callback(store.close)
 
             def save():
-                journal.add(captures.get(timeout=20))
-                journal.save()
+                store.add(captures.get(timeout=20))
+                store.save()
                 return stored(library)
 
             client = stack.enter_context(httpx2.Client(base_url=url, trust_env=False, timeout=20))
@@ -248,8 +251,8 @@ def test_a_background_response_that_is_still_queued_is_no_reply():
     queued = {"id": "resp_1", "object": "response", "status": "queued", "output": []}
     request = json.dumps({"model": "m", "input": "Hi", "background": True}).encode()
     capture = Capture("http://127.0.0.1/v1/responses", {}, request, 0, 1, 200, json.dumps(queued).encode(), None)
-    [decision] = Conversations().add(capture.exchange()).finish("recorder").decisions
-    assert decision.number is None and "holds no reply" in decision.error
+    call = Pool().call(capture.exchange())
+    assert call.reply is None and "holds no reply" in call.exchange.error
 
 
 def test_only_the_headers_that_give_a_call_its_meaning_are_stored(record):
@@ -275,3 +278,38 @@ def test_azures_version_is_added_to_a_call_that_has_none():
     target = Upstream.at("https://example.com/openai/deployments/shop?api-version=2024-10-21", "openai")
     sent = [target.address(b"/chat/completions", query).raw_path for query in (b"", b"api-version=preview")]
     assert sent == [b"/openai/deployments/shop/chat/completions?api-version=" + v for v in (b"2024-10-21", b"preview")]
+
+
+def captured(record):
+    request, response = (json.dumps(record[side]).encode() for side in ("request", "response"))
+    return Capture(
+        "http://127.0.0.1/v1/chat/completions", {}, request, as_time(record["timestamp"]), 0.1, 200, response
+    )
+
+
+def test_equal_runs_at_the_same_time_are_each_a_transcript(db_path, library):
+    store, same = CallStore(db_path, "default", pytest.fail), talk("Al")
+    runs = [pairs(same, "first"), pairs(same, "second", 0.5), pairs(same, "third", 30)]
+    for call in sorted((call for run in runs for call in run), key=lambda call: as_time(call["timestamp"])):
+        store.add(captured(call))
+        store.save()
+    assert store.close().transcripts == 3
+    assert [len(run.decisions) for run in stored(library)] == [6, 6, 6]
+
+
+@pytest.mark.parametrize("beside_another", [False, True])
+def test_a_transcript_that_is_deleted_while_it_is_recorded_stays_deleted(db_path, library, beside_another):
+    warnings = []
+    store = CallStore(db_path, "default", warnings.append)
+    doomed, other = pairs(talk("quokka"), "a"), pairs(talk("Bea"), "b", 0.5) * beside_another
+    for call in doomed[:3] + other[:3]:
+        store.add(captured(call))
+        store.save()
+    library.refresh("default")
+    library.delete(listing.ids(library.db, Filter(search="quokka")))
+    for call in doomed[3:] + other[3:] + pairs(talk("Cleo"), "c", 40):
+        store.add(captured(call))
+        store.save()
+    assert store.close().left_out == 3 and "deleted" in warnings[0]
+    assert [len(run.decisions) for run in stored(library)] == [6] * (1 + beside_another)
+    assert "quokka" not in everything_in(db_path)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import genai_prices
 import pytest
 
-from importers.conversations import CACHE_ADDED
+from importers.calls.conversations import CACHE_ADDED
 from storage.model import ToolSpec, Usage
 from studio.analysis.costs import prices
 from studio.analysis.costs.attribution import costs

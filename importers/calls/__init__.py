@@ -1,0 +1,1 @@
+"""Model calls that each repeat their history, and the conversations that they add up to."""

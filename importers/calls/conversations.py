@@ -1,0 +1,172 @@
+"""Writes the calls of one conversation into a transcript. A message that is sent again is stored once."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from importers.builder import Builder, Track, spans
+from importers.calls.exchange import Call, Pool, Turn
+from importers.calls.fingerprints import held_on_server, left_on_server
+from importers.calls.joining import join
+from importers.credentials import MASKED_NOTE
+from importers.values import as_name, dig
+from importers.wire.common import with_cache
+from storage.gaps import Gap
+from storage.model import Decision, Event, Json, Span, indexes
+
+CACHE_ADDED = "The log reports more cached tokens than input tokens, so they were counted on top of the input."
+SEVERAL_CHOICES = (
+    "A response has several choices. The first is shown, and the raw response has the others. "
+    "If the agent went on from another, the rest is a conversation of its own."
+)
+TIED = (
+    "Other conversations began word for word as this one did, and no id tells them apart. "
+    "The times and usage of its opening calls may be theirs."
+)
+
+
+class Conversation:
+    """One thread of a transcript. Its calls are added oldest first."""
+
+    def __init__(self, track: Track, pool: Pool) -> None:
+        self.track = track
+        self._pool = pool
+        self._latest: Decision | None = None
+        self._as_sent: dict[int, Turn] = {}
+        self._on_server: dict[str, tuple[list[Span], tuple[Gap, ...]]] = {}
+
+    def add(self, call: Call) -> None:
+        exchange, reply, track = call.exchange, call.reply, self.track
+        request, notes = self._pool.shared(exchange.request), track.builder.notes
+        model = exchange.model or as_name(request.get("model") or request.get("modelId"))
+        if exchange.turns_are_decisions and self._latest is None:
+            raws = [turn.message.raw for turn in call.history]
+            track.history(exchange.api, request, raws, model=model, gaps=exchange.gaps)
+
+        held, held_gaps = self._held(call)
+        resent = self._align(call.history, held, exact=exchange.recorded and not exchange.gaps)
+        if reply and reply.usage and (usage := with_cache(reply.usage)).input != reply.usage.input:
+            reply = replace(reply, usage=usage)
+            notes[CACHE_ADDED] = None
+        if reply and (dig(exchange.response, "choices", 1) or dig(exchange.response, "candidates", 1)):
+            notes[SEVERAL_CHOICES] = None
+        if call.was_masked:
+            notes[MASKED_NOTE] = None
+        self._latest = track.decide(
+            exchange.api,
+            request,
+            reply,
+            recorded=exchange.recorded,
+            gaps=exchange.gaps + held_gaps + _stored_elsewhere(call),
+            model=model,
+            response=exchange.response,
+            error=exchange.error,
+            started_at=exchange.started_at,
+            seconds=exchange.seconds,
+            inherited=sum(stop - start for start, stop in held),
+            resent=resent,
+            headers=exchange.headers,
+            request_digest=call.request_digest,
+        )
+        self._as_sent.update(zip(range(*self._latest.reply), call.said, strict=True))
+        for name in left_on_server(call):
+            self._on_server[name] = (list(track.context), held_gaps)
+
+    def _held(self, call: Call) -> tuple[list[Span], tuple[Gap, ...]]:
+        """The messages that the provider's server held, and what is missing of them."""
+        if (name := held_on_server(call)) is None:
+            return [], ()
+        by_response = call.exchange.request.get("previous_response_id")
+        return self._on_server.get(name, ([], (Gap.HISTORY_ON_SERVER if by_response else Gap.CONVERSATION_ON_SERVER,)))
+
+    def _last_sent(self, message_indexes: Iterable[int]) -> list[Turn]:
+        sent, messages = self._as_sent, self.track.builder.messages
+        return [sent.get(at) or self._pool.turn(messages[at].api, messages[at].raw) for at in message_indexes]
+
+    def _align(self, history: Sequence[Turn], held: list[Span], *, exact: bool) -> dict[int, Json]:
+        """Sets the track's context to `held` and `history`, adding the new messages. Returns those rewritten."""
+        track, builder, latest = self.track, self.track.builder, self._latest
+        if not held:
+            earlier = list(indexes(track.context))
+        else:  # only a call that failed leaves messages that the server does not hold
+            earlier = list(indexes(latest.context))[latest.inherited :] if latest and latest.error else []
+        before = self._last_sent(earlier)
+        places = _places(before, history)
+        kept = set(places)
+        left = [index for place, index in enumerate(earlier) if place not in kept]
+        if exact and not held and any(builder.messages[index].role in ("user", "tool") for index in left):
+            text = "The next request leaves out or rewrites earlier messages."
+            builder.events.append(Event("compaction", text, len(builder.messages), track.thread, tuple(spans(left))))
+
+        context, resent = [], {}
+        for place, turn in zip(places, history, strict=True):
+            if place is None:
+                index = track.append(replace(turn.message, thread=track.thread), seen=False)
+            else:
+                index = earlier[place]
+                if before[place].written != turn.written:
+                    resent[index] = turn.message.raw
+            self._as_sent[index] = turn
+            context.append(index)
+        added = spans(context)
+        if held and added and held[-1][1] == added[0][0]:
+            track.context = [*held[:-1], (held[-1][0], added[0][1]), *added[1:]]
+        else:
+            track.context = [*held, *added]
+        return resent
+
+
+def as_threads(
+    builder: Builder,
+    calls: Sequence[Call],
+    pool: Pool,
+    name_of: Callable[[int], str | None],
+    known_predecessor: Callable[[int], int | None] = lambda position: None,
+) -> Iterator[Track]:
+    """Adds calls that are in order to one transcript, a thread for each conversation. Yields each call's thread.
+
+    Calls are named by their position. `known_predecessor` is asked about one whose history does not tell.
+    """
+    predecessors = join(calls).predecessors
+    conversations: list[Conversation] = []  # of each call so far
+    threads = 0
+    for position, call in enumerate(calls):
+        earlier = predecessors[position] if position in predecessors else known_predecessor(position)
+        if earlier is not None:
+            conversation = conversations[earlier]
+        else:
+            threads += 1
+            name = name_of(position) or f"conversation {threads}"
+            conversation = Conversation(builder.main.spawn(name, "subagent") if conversations else builder.main, pool)
+        conversation.add(call)
+        conversations.append(conversation)
+        yield conversation.track
+
+
+def _places(before: Sequence[Turn], now: Sequence[Turn]) -> list[int | None]:
+    """Where each turn of `now` is in `before`, keeping their order. None for a new one."""
+    cursor, shortest = 0, min(len(before), len(now))
+    while cursor < shortest and before[cursor].written == now[cursor].written:
+        cursor += 1
+    places: list[int | None] = list(range(cursor))
+    by_key: dict[Hashable, deque[int]] = defaultdict(deque)
+    for place, turn in enumerate(before[cursor:], cursor):
+        by_key[turn.identity, turn.call_ids].append(place)
+        by_key[turn.identity].append(place)
+    for turn in now[cursor:]:
+        places.append(None)
+        # In a loop the same call recurs, and only its id says which one this is.
+        for candidates in (by_key.get((turn.identity, turn.call_ids)), by_key.get(turn.identity)):
+            while candidates and candidates[0] < cursor:
+                candidates.popleft()
+            if candidates:
+                places[-1], cursor = candidates[0], candidates[0] + 1
+                break
+    return places
+
+
+def _stored_elsewhere(call: Call) -> tuple[Gap, ...]:
+    request = call.exchange.request
+    named = request.get("cachedContent") or request.get("cached_content") or dig(request, "prompt", "id")
+    referred = "input" in request and any(dig(turn.message.raw, "type") == "item_reference" for turn in call.history)
+    return (Gap.PROMPT_ON_SERVER,) if named or referred else ()

@@ -1,0 +1,167 @@
+"""One model call: as a log holds it, and as it is kept."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+
+from importers import wire
+from importers.credentials import masked, masked_metadata, without_keys
+from importers.values import as_dict, as_name, as_text, dig, parsed
+from importers.wire.client_options import kept_headers
+from importers.wire.common import Reply
+from storage.gaps import Gap
+from storage.model import Api, Json, JsonObject, Media, Message, Reasoning, ToolResult, Unknown, digest, to_json
+
+_SIGNATURE = re.compile(r'ignature":"([^"]{40})')
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """A request and its response, as a source found them."""
+
+    api: Api
+    request: JsonObject
+    response: Json = None
+    reply: Reply | None = None  # for a source whose response is not the provider's own body
+    status: int | None = None
+    error: str | None = None
+    model: str | None = None
+    started_at: float | None = None
+    seconds: float | None = None
+    recorded: bool = True
+    gaps: tuple[Gap, ...] = ()
+    turns_are_decisions: bool = False  # assistant turns in the first history count, as in a message list
+    metadata: JsonObject = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)  # as `Decision.headers`
+    format: str = ""  # of its transcript, where that is not its assembler's name
+    session: str | None = None  # the log's own id of the conversation. Calls with different ones never join
+    user: str | None = None  # likewise
+    trace: str | None = None  # may be new for each call, so it only decides between conversations that tie
+    half: str | None = None  # where a log writes request and response apart: their id, or "" if they have none
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Turn:
+    """A distinct message. Equal `identity` means the same message, however a client rewrote its JSON."""
+
+    message: Message
+    written: int  # equal where the JSON is too
+    identity: int
+    call_ids: tuple[str, ...]
+    only_reasoning: bool  # clients drop these at will
+    signature: str | None  # how that of its reasoning starts. Clients re-encode or replace these too
+
+    @property
+    def ids_to_expect(self) -> tuple[str, ...]:
+        """Some clients send a Responses call back under the id of its item."""
+        item_id = as_name(dig(self.message.raw, "id")) if self.call_ids else None
+        return (*self.call_ids, item_id) if item_id else self.call_ids
+
+    @property
+    def name(self) -> str:
+        """As `identity`, and the same in every process."""
+        return digest(to_json(_identity(self.message)))
+
+
+def _identity(message: Message) -> Hashable:
+    """Leaves out what clients change when they send a reply back: reasoning, ids, spacing, cache markers."""
+    if calls := message.calls:
+        return tuple((call.name, json.dumps(parsed(call.arguments) or {}, sort_keys=True)) for call in calls)
+    content: list[Hashable] = [message.role, "".join(message.text.split())]
+    for part in message.parts:
+        if isinstance(part, ToolResult):
+            content.append((part.call_id, part.text, len(part.attachments)))
+        elif isinstance(part, Media):
+            content.append((part.mime, part.data, part.url))
+        elif isinstance(part, Unknown) and message.role != "assistant":
+            raw = part.raw
+            content.append(to_json({**raw, "cache_control": None} if isinstance(raw, dict) else raw))
+    if message.role == "assistant" and not message.text:
+        content.append(tuple(getattr(part, "kind", "reasoning") for part in message.parts))
+    return tuple(content)
+
+
+@dataclass(eq=False)
+class Call:
+    """An exchange without credentials, whose history is held once for all the calls that repeat it."""
+
+    exchange: Exchange  # its request has no history
+    history: list[Turn]
+    reply: Reply | None
+    said: list[Turn]  # the reply's messages
+    request_digest: str
+    was_masked: bool
+    attempt: int = 0  # how often its file had held the same request before it
+
+
+class Pool:
+    """Makes calls. Every request repeats its history, tools and prompt, and this keeps one copy of each."""
+
+    def __init__(self) -> None:
+        self._turns: dict[Api, dict[str | int, Turn]] = defaultdict(dict)  # by text, and by the address of its JSON
+        self._values: dict[str | int, Json] = {}  # likewise
+
+    def call(self, exchange: Exchange) -> Call:
+        found = (exchange.request, exchange.response, exchange.metadata)
+        request, response, metadata = safe = masked(found[0]), masked(found[1]), masked_metadata(found[2])
+        error = None if _reply(exchange) else _error(exchange)
+        settings, history = wire.split_request(exchange.api, request)
+        kept = replace(
+            exchange,
+            request=settings,
+            response=response,
+            metadata=metadata,
+            headers=kept_headers(wire.WIRES[exchange.api], exchange.headers, exchange.request),
+            error=error and without_keys(error, exchange.request),
+        )
+        was_masked = any(before is not after for before, after in zip(found, safe, strict=True))
+        turns = [self.turn(exchange.api, raw) for raw in history]
+        return self.kept(kept, turns, digest(to_json(request)), was_masked)
+
+    def kept(self, exchange: Exchange, history: list[Turn], request_digest: str, was_masked: bool) -> Call:
+        """For an exchange that `call` has been through before."""
+        exchange = replace(exchange, request=self.shared(exchange.request), response=self.shared(exchange.response))
+        reply = _reply(exchange)
+        said = [self.turn(exchange.api, raw) for raw in reply.messages] if reply else []
+        return Call(exchange, history, reply, said, request_digest, was_masked)
+
+    def turn(self, api: Api, raw: Json) -> Turn:
+        turns = self._turns[api]
+        if (turn := turns.get(id(raw)) or turns.get(text := to_json(raw))) is None:
+            message = wire.decode(api, raw)
+            call_ids = tuple(call.id for call in message.calls if call.id)
+            only_reasoning = bool(message.parts) and all(isinstance(part, Reasoning) for part in message.parts)
+            signed = _SIGNATURE.search(text) if message.role == "assistant" else None
+            signature = re.sub(r"\W|_", "", signed[1]) if signed else None
+            turn = Turn(message, hash((api, text)), hash(_identity(message)), call_ids, only_reasoning, signature)
+            turns[text] = turns[id(raw)] = turn
+        return turn
+
+    def shared(self, body: Json) -> Json:
+        if not isinstance(body, dict):
+            return body
+        return {key: self._one_copy(value) for key, value in body.items()}
+
+    def _one_copy(self, value: Json) -> Json:
+        if id(value) not in self._values:
+            value = self._values.setdefault(to_json(value), value)
+            self._values[id(value)] = value
+        return value
+
+
+def _reply(exchange: Exchange) -> Reply | None:
+    if exchange.error is not None or (exchange.status or 200) >= 400:
+        return None
+    return exchange.reply or wire.WIRES[exchange.api].reply(as_dict(exchange.response))
+
+
+def _error(exchange: Exchange) -> str | None:
+    response = dig(exchange.response, 0) or exchange.response
+    places = (("error", "message"), ("error",), ("message",), ("detail",), ("promptFeedback",))
+    said = next(filter(None, (dig(response, *place) for place in places)), None)
+    text = exchange.error or as_text(said or response or None)[:2000]
+    if (exchange.status or 200) >= 400:
+        return f"HTTP {exchange.status}: {text}".removesuffix(": ")
+    return (text if exchange.error or said else f"The response holds no reply: {text}") if text else exchange.error

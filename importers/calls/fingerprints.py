@@ -1,0 +1,158 @@
+"""The keys by which a request finds the call that it continues, in time that does not grow with their number.
+
+A call offers a few keys made from its reply. A request makes the same keys from the replies in its history.
+"""
+
+from collections.abc import Iterator
+from enum import IntEnum, auto
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from importers.calls.exchange import Call, Turn
+from importers.values import as_name
+from importers.wire.openai_responses import conversation_id
+
+# From these lengths on, a call id or a reply is unlikely to occur in another conversation by chance.
+_UNIQUE_ID_CHARS = 12
+_DISTINCTIVE_REPLY_CHARS = 60
+
+
+class Match(IntEnum):
+    """What a request has in common with an earlier call, the surest first."""
+
+    RETRY = auto()  # the history of a call that failed
+    HISTORY = auto()  # its whole history, and its reply
+    CALL_ID = auto()  # the id of a tool call in its reply
+    HISTORY_BUT_SYSTEM = auto()  # as HISTORY, with another system prompt or other ids
+    PROMPT = auto()  # its reply, and the message that prompted it
+    REPLY = auto()  # a long reply that no other call gave
+
+
+class Key(NamedTuple):
+    match: Match
+    value: int
+
+
+class History:
+    """A request's turns, with a fingerprint of every prefix."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._owner = (call.exchange.session, call.exchange.user)
+        # Before each turn: everything; the same without system prompts and ids; the turn that prompted it.
+        self._before = [(0, 0, 0)]
+        exact = loose = 0
+        for turn in call.history:
+            role, mark = turn.message.role, self._before[-1]
+            if not turn.only_reasoning:
+                exact = hash((exact, turn.identity, turn.call_ids))
+                loose = loose if role == "system" else hash((loose, turn.identity))
+                # A reply can be several items, and all of them follow the same prompt.
+                if role != "assistant":
+                    mark = (exact, *mark[1:]) if role == "system" else (exact, loose, turn.identity)
+            self._before.append(mark)
+
+    def offered(self) -> list[Key]:
+        end = len(self._call.history)
+        if self._call.reply is None:
+            return [self._retry(end)] if end else []
+        return [key for turn in spoken(self._call) for key in self._of_reply(end, turn)]
+
+    def sure(self) -> list[Key]:
+        """The keys of a request that repeats a failed one, or goes straight on from a reply."""
+        history, latest = self._call.history, latest_reply(self._call)
+        retries = [self._retry(end) for end in range(len(history), latest.stop, -1)]
+        return retries + [next(self._of_reply(position, history[position])) for position in reversed(latest)]
+
+    def likely(self) -> Iterator[tuple[Key, int]]:
+        """For a request whose history was changed or has a call missing: keys with their reply's position."""
+        history, latest = self._call.history, latest_reply(self._call)
+        for position in reversed(range(latest.stop)):
+            if history[position].message.role == "assistant":
+                for key in self._of_reply(position, history[position]):
+                    if position in latest or key.match in (Match.HISTORY, Match.HISTORY_BUT_SYSTEM):
+                        yield key, position
+            else:
+                yield self._retry(position + 1), position
+
+    def _key(self, match: Match, *parts: object) -> Key:
+        return Key(match, hash((self._owner, *parts)))
+
+    def _retry(self, end: int) -> Key:
+        return self._key(Match.RETRY, self._before[end][0])
+
+    def _of_reply(self, position: int, reply: Turn) -> Iterator[Key]:
+        exact, loose, prompt = self._before[position]
+        yield self._key(Match.HISTORY, exact, reply.identity, reply.call_ids)
+        for call_id in _unique_call_ids(reply):
+            yield self._key(Match.CALL_ID, call_id)
+        yield self._key(Match.HISTORY_BUT_SYSTEM, loose, reply.identity)
+        yield self._key(Match.PROMPT, prompt, reply.identity)
+        if _is_distinctive(reply):
+            yield self._key(Match.REPLY, reply.identity)
+
+
+class CallKeys(NamedTuple):
+    offered: list[Key]
+    sure: list[Key]
+
+
+_made: WeakKeyDictionary[Call, CallKeys] = WeakKeyDictionary()
+
+
+def keys_of(call: Call) -> CallKeys:
+    """Kept for as long as the call is, since making them reads its whole history."""
+    if (keys := _made.get(call)) is None:
+        history = History(call)
+        keys = _made[call] = CallKeys(history.offered(), history.sure())
+    return keys
+
+
+def spoken(call: Call) -> list[Turn]:
+    return [turn for turn in call.said if turn.message.text or turn.message.calls] or call.said
+
+
+def latest_reply(call: Call) -> range:
+    """The positions of the last run of assistant turns in the history."""
+    stop = len(call.history)
+    while stop and call.history[stop - 1].message.role != "assistant":
+        stop -= 1
+    start = stop
+    while start and call.history[start - 1].message.role == "assistant":
+        start -= 1
+    return range(start, stop)
+
+
+def _unique_call_ids(reply: Turn) -> list[str]:
+    return [f"{call.name} {call.id}" for call in reply.message.calls if len(call.id) >= _UNIQUE_ID_CHARS]
+
+
+def _is_distinctive(reply: Turn) -> bool:
+    called = sum(len(call.name) + len(call.arguments) for call in reply.message.calls)
+    return len(reply.message.text) + called >= _DISTINCTIVE_REPLY_CHARS
+
+
+def held_on_server(call: Call) -> str | None:
+    """The id of the history that the provider keeps, and the request goes on from."""
+    request = call.exchange.request
+    return as_name(request.get("previous_response_id")) or conversation_id(request)
+
+
+def left_on_server(call: Call) -> list[str]:
+    """The ids by which a later request can go on from this call."""
+    if call.reply is None:
+        return []
+    response_id = call.reply.id if call.exchange.api == "openai-responses" else None
+    return [name for name in (response_id, conversation_id(call.exchange.request)) if name]
+
+
+def reply_links(prompts: list[Turn], reply: list[Turn]) -> set[str]:
+    """Coarser than the keys, and the same in every process: by these a stored call is found again."""
+    prompt = next((turn for turn in reversed(prompts) if turn.message.role in ("user", "tool")), None)
+    links = set()
+    for turn in reply:
+        if call_ids := _unique_call_ids(turn):
+            links.add(call_ids[0])
+        elif not turn.only_reasoning:
+            links.add(turn.name if _is_distinctive(turn) or not prompt else prompt.name + turn.name)
+    return links

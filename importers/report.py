@@ -1,0 +1,105 @@
+"""What an import says about each file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from storage.model import JsonObject, StudioError, ToolSpec, Transcript
+
+Status: TypeAlias = Literal["imported", "unchanged", "partial", "refused", "tools"]
+
+# What code raises when a record is not shaped as its format says.
+MALFORMED = (StudioError, TypeError, LookupError, AttributeError, ValueError, ArithmeticError, RecursionError)
+_MAX_LISTED_PROBLEMS = 20
+
+
+@dataclass
+class FileReport:
+    path: str
+    format: str | None = None
+    transcripts: int = 0
+    decisions: int = 0
+    tool_calls: int = 0
+    tool_results: int = 0
+    failed_calls: int = 0
+    stored: int = 0  # how many transcripts, or entries of one, were new
+    tools: list[ToolSpec] = field(default_factory=list)
+    carried: list[JsonObject] = field(default_factory=list)  # a bundle's extra records, one per transcript
+    transcript_ids: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    problem_count: int = 0
+    notes: dict[str, None] = field(default_factory=dict)
+    has_entries: bool = False  # which are kept even if they make no transcript by themselves
+    # Problems, with their places, that stand unless other files complete the entries.
+    lacks: list[tuple[str | None, str]] = field(default_factory=list)
+    is_completed: bool = False
+    counted_results: set[int] = field(default_factory=set)  # traces of one conversation repeat them
+
+    def problem(self, place: str | None, reason: str) -> None:
+        """Something in the file was not imported. `reason` gives the cause and the remedy."""
+        self.problem_count += 1
+        if len(self.problems) < _MAX_LISTED_PROBLEMS:
+            self.problems.append(f"{self.path}{f', {place}' if place else ''}: {reason}")
+
+    def note(self, text: str) -> None:
+        """Something to know that lost nothing, such as what the format does not record."""
+        self.notes[text] = None
+
+    @contextmanager
+    def guard(self, place: str | None) -> Iterator[None]:
+        """Lets a malformed record cost only itself."""
+        try:
+            yield
+        except StudioError as error:
+            self.problem(place, str(error))
+        except MALFORMED as error:
+            cause = f"{type(error).__name__}: {str(error)[:200]}"
+            self.problem(place, f"Skipped: not laid out as {self.format} should be ({cause}). Export it again.")
+
+    def conclude(self) -> None:
+        """Called when it is known what other files, and the database, have added to its entries."""
+        for place, reason in () if self.is_completed else self.lacks:
+            self.problem(place, reason)
+        self.lacks = []
+        if self.has_entries and not self.transcripts and not self.is_completed:
+            self.note(
+                "It makes no transcript by itself. It is kept, and joins the rest of its run when that is imported."
+            )
+
+    def count(self, transcript: Transcript) -> None:
+        messages = transcript.messages
+        answered = [decision for decision in transcript.decisions if decision.error is None]
+        self.transcripts += 1
+        self.decisions += len(answered)
+        self.failed_calls += len(transcript.decisions) - len(answered)
+        self.tool_calls += sum(len(messages[i].calls) for decision in answered for i in range(*decision.reply))
+        self.tool_results += sum(len(message.results) for message in messages if message.role == "tool")
+        self.notes.update(dict.fromkeys(transcript.notes))
+
+    @property
+    def status(self) -> Status:
+        if not self.transcripts and (self.problems or not self.has_entries):
+            return "tools" if self.tools and not self.problems else "refused"
+        return "partial" if self.problems else "imported" if self.stored else "unchanged"
+
+    @property
+    def contents(self) -> str:
+        counts = {
+            "transcript": self.transcripts,
+            "decision": self.decisions,
+            "tool call": self.tool_calls,
+            "tool result": self.tool_results,
+            "call without a reply": self.failed_calls,
+            "tool definition": len(self.tools),
+        }
+        plurals = {"call without a reply": "calls without a reply"}
+        return ", ".join(
+            f"{n:,} {noun if n == 1 else plurals.get(noun, noun + 's')}" for noun, n in counts.items() if n
+        )
+
+    @property
+    def messages(self) -> list[str]:
+        unlisted = self.problem_count - len(self.problems)
+        more = [f"{self.path}: {unlisted:,} more records were skipped."] if unlisted else []
+        return [*self.problems, *more, *self.notes]

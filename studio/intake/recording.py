@@ -1,0 +1,71 @@
+"""Adds calls one at a time, as the recorder sees them."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import NamedTuple
+
+from importers.calls import fingerprints
+from importers.calls.exchange import Call, Exchange, Pool
+from importers.report import FileReport
+from importers.sources.apis.call_logs import RECORDER, CallLog
+from importers.sources.apis.rows import ids_in
+from storage import entries
+from storage.prepared import Arrival, Links
+from studio.intake.groups import links_of
+from studio.library import Library, assembling
+
+
+class _Recorded(NamedTuple):
+    key: bytes
+    links: Links
+
+
+class Recording:
+    """A call that goes on from a deleted transcript is left out, since it repeats that transcript's text."""
+
+    def __init__(self, project: str) -> None:
+        self._project = project
+        self._id = uuid.uuid4().hex
+        self._pool = Pool()
+        self._offered: dict[Hashable, list[_Recorded]] = defaultdict(list)
+        self._links: list[Links] = []  # of each call that opened a conversation
+        self.unsaved: list[Arrival] = []
+        self.left_out = 0
+
+    def add(self, exchange: Exchange) -> None:
+        # Another recording is another run, however alike it goes.
+        ids = ids_in({}, exchange.request)
+        log = CallLog(RECORDER, FileReport(RECORDER.name), self._pool)
+        log.add(exchange, ids=ids._replace(user=f"{self._id} {ids.user}"))
+        [part] = log.parts()
+        [[entry]], links = part.blocks, links_of(self._project, part)
+        earlier = self._continued_by(entry.value)
+        if earlier is None:
+            self._links.append(links)
+        for name in (*fingerprints.keys_of(entry.value).offered, *fingerprints.left_on_server(entry.value)):
+            self._offered[name].append(_Recorded(entry.key, links))
+        packed = replace(
+            assembling.packed_entries(RECORDER, part.blocks), file=RECORDER.name, position=len(self._links)
+        )
+        self.unsaved.append(Arrival(self._project, RECORDER.name, links, [packed], continues=earlier))
+
+    def _continued_by(self, call: Call) -> _Recorded | None:
+        """Only on evidence that cannot be chance: a wrong answer would lose a call."""
+        likely = (key for key, _ in fingerprints.History(call).likely() if key.match is not fingerprints.Match.PROMPT)
+        sure = (key for key in fingerprints.keys_of(call).sure if key.match is fingerprints.Match.HISTORY)
+        for names in ([fingerprints.held_on_server(call)], sure, likely):
+            for name in names:
+                if equal := self._offered.get(name):
+                    return equal.pop() if len(equal) > 1 else equal[0]
+        return None
+
+    def save(self, library: Library) -> None:
+        """Takes no longer in a long conversation. `Library.catch_up` turns the calls into transcripts."""
+        self.left_out += entries.add(library.db, self.unsaved).count(None)
+        self.unsaved = []
+
+    def transcripts(self, library: Library) -> int:
+        groups = {entries.group_of(library.db, links) for links in self._links}
+        return len(entries.holders(library.db, groups))

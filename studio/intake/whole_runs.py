@@ -1,0 +1,202 @@
+"""Runs that a record holds whole: each is new, known, or a known one grown longer.
+
+A stored run is replaced only by one that holds all its calls. In doubt both are kept.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+
+from importers.reading import Found
+from importers.report import FileReport
+from importers.sources import ASSEMBLERS
+from importers.values import as_name, dig
+from storage import transcripts
+from storage.identity import lineage, reply_keys
+from storage.model import Decision, Supplied, Transcript, digest
+from storage.packing import pack
+from storage.prepared import Identity
+from storage.tables.transcripts import TranscriptRow
+from studio.library import Library, likeness
+from studio.library.writer import BATCH_CHARS, BATCH_TRANSCRIPTS, Draft, Version, Writer
+
+_PROGRESS = re.compile(
+    r"(?i)updated|modified|last|end(?:ed|_)|duration|elapsed|stat[eus]|metrics|usage|total|count|cost"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Run:
+    version: Version
+    report: FileReport
+    exported_as: str | None  # its id where its bundle was made; masking may have changed its digest
+    has_own_reply: bool  # its first reply has an id, so it is known again by that anywhere
+
+
+class WholeRuns:
+    """Those of one import."""
+
+    def __init__(self, library: Library, writer: Writer, project: str, supplied: Supplied) -> None:
+        self._library, self._writer, self._project, self._supplied = library, writer, project, supplied
+        self._batch: list[_Run] = []
+        self._chars = 0
+        self._report: FileReport | None = None
+        self._copies: Counter[str] = Counter()
+        # The lineages and first replies of the runs that are not yet written.
+        self._unwritten: dict[str, set[int | None]] = {}
+
+    def add(self, found: Found) -> None:
+        run = None
+        with found.report.guard(f"transcript {found.position:,}"):
+            run = self._named(found)
+        if run is None:
+            return
+        identity = run.version.identity
+        # Two states of one run must meet in the database, to be recognised as one.
+        replies = self._unwritten.get(identity.lineage, set())
+        if replies and (identity.first_reply is None or not replies.isdisjoint((None, identity.first_reply))):
+            self.flush()
+        elif len(self._batch) == BATCH_TRANSCRIPTS or self._chars > BATCH_CHARS:
+            self._hand_on()
+        self._unwritten.setdefault(identity.lineage, set()).add(identity.first_reply)
+        self._batch.append(run)
+        self._chars += run.version.packed.chars
+
+    def flush(self) -> None:
+        if self._unwritten:
+            self._hand_on()
+            self._writer.flush()
+            self._unwritten.clear()
+
+    def _named(self, found: Found) -> _Run:
+        transcript, packed = found.transcript, pack(found.transcript)
+        if found.report is not self._report:
+            self._report, self._copies = found.report, Counter()
+        # Two equal runs in one file are two runs.
+        self._copies[packed.digest] += 1
+        name = packed.digest if (copy := self._copies[packed.digest]) == 1 else f"{packed.digest}-{copy}"
+        if transcript.session:
+            kin: list[object] = [transcript.format, transcript.session]
+        else:
+            kin = [transcript.source_id, copy, "id"] if transcript.source_id else [found.location, found.position]
+        identity = Identity(
+            digest(f"{self._project}\n{name}")[:12],
+            self._project,
+            name,
+            lineage(self._project, kin),
+            next(reply_keys(transcript), None),
+            found.report.path,
+            transcript.source_id or str(found.position),
+        )
+        has_own_reply = copy == 1 and any(call.response_id for call in transcript.decisions[:1])
+        exported_as = as_name(dig(found.report.carried, -1, "id"))
+        return _Run(Version(identity, transcript, packed), found.report, exported_as, has_own_reply)
+
+    def _hand_on(self) -> None:
+        batch, self._batch, self._chars = self._batch, [], 0
+        if not batch:
+            return
+        identities = [run.version.identity for run in batch]
+        rows = transcripts.related(
+            self._library.db,
+            self._project,
+            ids=[*(identity.id for identity in identities), *filter(None, (run.exported_as for run in batch))],
+            digests=[identity.digest for identity in identities],
+            lineages=[identity.lineage for identity in identities],
+            first_replies=[
+                run.version.identity.first_reply or 0 for run in batch if run.has_own_reply or run.exported_as
+            ],
+        )
+        # A run that is still there as it was has not grown into another.
+        present = {identity.digest for identity in identities}
+        stored_digests = {row.digest for row in rows}
+        drafts = list(filter(None, (self._draft(run, rows, present) for run in batch)))
+        self._writer.add(drafts)
+        # Later runs must be compared with a rewritten transcript as it now is.
+        written = [draft.versions[0].identity for draft in drafts]
+        if any(identity.revision and identity.digest not in stored_digests for identity in written):
+            self._writer.flush()
+
+    def _draft(self, run: _Run, rows: list[TranscriptRow], present: set[str]) -> Draft | None:
+        """None if the stored transcript already says it all."""
+        identity, transcript, packed = run.version
+        supplied, moves = self._supplied.over(transcript.supplied), []
+        exported = (run.exported_as, len(transcript.messages))
+        same = next((row for row in rows if row.digest == identity.digest or (row.id, row.messages) == exported), None)
+        if same and supplied == Supplied():
+            run.report.transcript_ids.append(same.id)
+            return None
+        for row in [same] if same else [row for row in rows if _may_be_state(row, run, present)]:
+            if not same and run.exported_as and row.id in run.report.transcript_ids:  # two, where it was exported
+                continue
+            row, stored = self._library.stored(row.id)
+            if same or _grew(transcript, into=stored, strictly=True):
+                identity, supplied = Identity.after(row), supplied.over(stored.supplied)
+                if supplied == stored.supplied:
+                    run.report.transcript_ids.append(row.id)
+                    return None
+                transcript, packed = stored, pack(stored)
+                break
+            if _grew(stored, into=transcript, strictly=False):
+                identity, supplied = (
+                    replace(identity, id=row.id, revision=row.revision + 1),
+                    supplied.over(stored.supplied),
+                )
+                moves = list(filter(None, [likeness.move(row.id, stored, row.id, transcript)]))
+                rows.remove(next(each for each in rows if each.id == row.id))
+                break
+        else:
+            # A transcript keeps the id of its first state, which this one may resemble.
+            while rows and transcripts.taken_ids(self._library.db, [identity.id]):
+                identity = replace(identity, id=digest(identity.id + identity.lineage)[:12])
+        run.report.transcript_ids.append(identity.id)
+        supplied = self._supplied if supplied == self._supplied else supplied  # shares what is cached on it
+        version = Version(identity, replace(transcript, supplied=supplied), replace(packed, supplied=supplied.text))
+        expected = {identity.id: identity.revision - 1 if identity.revision else None}
+        return Draft([version], expected, partial(_count, run.report), moves)
+
+
+def _count(report: FileReport, was_written: bool) -> None:
+    report.stored += was_written
+
+
+def _may_be_state(row: TranscriptRow, run: _Run, present: set[str]) -> bool:
+    """Whether a stored transcript is worth comparing with the run."""
+    identity, transcript, _ = run.version
+    if row.lineage == identity.lineage and transcript.session:
+        return True
+    if row.digest in present and not transcript.source_id:
+        return False
+    if row.first_reply is None or identity.first_reply is None:
+        return row.lineage == identity.lineage
+    is_kin = row.lineage == identity.lineage or run.has_own_reply or run.exported_as is not None
+    return is_kin and row.first_reply == identity.first_reply
+
+
+def _grew(earlier: Transcript, *, into: Transcript, strictly: bool) -> bool:
+    """Whether `into` is `earlier` and more. Unless `strictly`, the last part of a session may have been unfinished."""
+    if earlier.source_id != into.source_id:
+        return False
+    if earlier.session or earlier.format in ASSEMBLERS:  # from a bundle or a replay
+        return likeness.says_all(into, of=earlier) if strictly else likeness.holds_calls(into, of=earlier)
+    if len(earlier.messages) >= len(into.messages):
+        return False
+    if earlier.outcome or earlier.system not in (None, into.system) or _relabelled(earlier, into):
+        return False
+    made, now = ([_call(call) for call in state.decisions if not call.is_unanswered] for state in (earlier, into))
+    pairs = zip(earlier.messages, into.messages, strict=False)
+    return made == now[: len(made)] and all(old.raw == new.raw for old, new in pairs)
+
+
+def _relabelled(earlier: Transcript, later: Transcript) -> bool:
+    """A rerun of a task can begin exactly as the first run went, and then only its metadata tells them apart."""
+    if any(call.response_id for call in earlier.decisions):
+        return False
+    return any(
+        later.metadata.get(key) != value and not _PROGRESS.search(key) for key, value in earlier.metadata.items()
+    )
+
+
+def _call(call: Decision) -> tuple[object, ...]:
+    return call.request, call.context, call.model, call.response_id, call.started_at, call.error

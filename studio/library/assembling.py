@@ -1,0 +1,249 @@
+"""Assembles a group's entries, and works out which stored transcripts the results are."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from importers import reading, wire
+from importers.entries import Assembled, Assembler, Block, Entry, keys_of
+from importers.ordering import merged
+from importers.report import FileReport
+from importers.sources import ASSEMBLERS
+from storage import entries, transcripts
+from storage.entries import StoredGroup
+from storage.identity import lineage, reply_keys
+from storage.model import Supplied, Transcript, digest, to_json
+from storage.packing import Packed, compress, logged_bodies, pack
+from storage.prepared import GroupChange, Identity, Move, PackedEntries
+from storage.sqlite.database import Database
+from storage.tables.entries import EntriesRow
+from storage.tables.transcripts import TranscriptRow
+from studio.library import likeness
+from studio.library.writer import Draft, Version, Writer
+
+_ATTEMPTS = 5
+
+
+def packed_entries(assembler: Assembler, blocks: Sequence[Block], against: Packed | None = None) -> PackedEntries:
+    """`against` is the transcript that they make. It holds most of their text, which then takes no room twice."""
+    values = assembler.to_json([entry.value for block in blocks for entry in block])
+    text = to_json({"blocks": list(map(len, blocks)), "values": values})
+    bodies = logged_bodies(against.text, against.shared) if against else ""
+    keys = b"".join(entry.key for block in blocks for entry in block)
+    return PackedEntries(keys, compress(text, bodies), is_source=against is not None)
+
+
+def unpacked_entries(assembler: Assembler, row: EntriesRow, text: str) -> list[Block]:
+    stored = json.loads(text)
+    unpacked = map(Entry, PackedEntries.split_keys(row.entry_keys), assembler.from_json(stored["values"]))
+    return [[next(unpacked) for _ in range(size)] for size in stored["blocks"]]
+
+
+def new_version(
+    project: str, assembled: Assembled, packed: Packed, supplied: Supplied, file: str, position: int
+) -> Version:
+    transcript, packed = replace(assembled.transcript, supplied=supplied), replace(packed, supplied=supplied.text)
+    first_key = assembled.blocks[0][0].key.hex()
+    transcript_id = digest(to_json([project, transcript.format, transcript.session or first_key]))[:12]
+    kin = lineage(project, [transcript.format, transcript.session] if transcript.session else first_key)
+    first_reply, source_id = next(reply_keys(transcript), None), transcript.source_id or str(position)
+    return Version(
+        Identity(transcript_id, project, packed.digest, kin, first_reply, file, source_id), transcript, packed
+    )
+
+
+def came_whole(db: Database, project: str, runs: Sequence[Transcript], digests: Sequence[str]) -> list[TranscriptRow]:
+    """Transcripts with no entries that may be these runs: from a bundle, or stored before entries were kept."""
+    found = transcripts.related(
+        db,
+        project,
+        digests=digests,
+        lineages=[lineage(project, [run.format, run.session]) for run in runs if run.session],
+        first_replies=[key for run in runs for key in reply_keys(run)],
+        came_whole=True,
+    )
+    formats = {run.format for run in runs}
+    return [row for row in found if (row.format in formats or row.digest in digests) and not row.origin_id]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A transcript of a group, once it is stored."""
+
+    transcript_id: str
+    keys: set[bytes]
+    changed: bool
+
+
+@dataclass(frozen=True)
+class Supply:
+    """What the user gave with an import, for the transcripts that hold its entries."""
+
+    supplied: Supplied = field(default_factory=Supplied)
+    keys: set[bytes] = field(default_factory=set)
+
+
+def assemble_stored(db: Database, writer: Writer, group: int, supply: Supply | None = None) -> list[Outcome]:
+    """Brings a group's transcripts up to its entries. Gives nothing if the group has gone or never stands still."""
+    for _ in range(_ATTEMPTS):
+        if (stored := entries.load(db, group)) is None:
+            break
+        written: list[bool] = []
+        try:
+            assembly = _Assembly(db, stored, supply or Supply())
+            writer.add([assembly.draft(written.append)])
+        except transcripts.NotFound:  # deleted meanwhile
+            continue
+        writer.flush()
+        if written[0]:
+            return assembly.outcomes
+    return []
+
+
+class _Assembly:
+    """A stored transcript lives on in the new one that has most of its entries. It is never dropped."""
+
+    def __init__(self, db: Database, stored: StoredGroup, supply: Supply) -> None:
+        self.db, self.stored, self.supply = db, stored, supply
+        self.project, self.assembler = stored.row.project, ASSEMBLERS[stored.row.assembler]
+        self.blocks = {row.pk: unpacked_entries(self.assembler, row, text) for row, text in stored.entries}
+        self.rows = [row for row, _ in stored.entries]
+        self.load = cache(lambda transcript_id: transcripts.load(db, transcript_id, wire.decode)[1])
+        self.pack = cache(pack)
+        self.first_rows = {key: row for row in reversed(self.rows) for key in keys_of(self.blocks[row.pk])}
+        self.new_in_row: Counter[int] = Counter()
+        self.versions: list[Version] = []
+        self.expected: dict[str, int | None] = {row.id: row.revision for row in stored.transcripts.values()}
+        self.moves: list[Move] = []
+        self.packed: list[PackedEntries] = []
+        self.outcomes: list[Outcome] = []
+
+    def draft(self, on_done: Callable[[bool], None]) -> Draft:
+        everything = [block for blocks in self.blocks.values() for block in blocks]
+        assembled = reading.assemble(self.assembler, everything, FileReport("")) if everything else []
+        earlier = self._earlier_states(assembled)
+        whole = self._came_whole(assembled)
+        kept = {row.pk for row in self.rows if row.is_source} - {row.pk for rows in earlier.values() for row in rows}
+        for position, run in enumerate(assembled):
+            if unchanged := self._place(run, earlier[position], whole):
+                kept.add(unchanged.pk)
+        self._keep_unused(assembled, kept)
+        read = [row.pk for row in self.rows if row.pk not in kept]
+        group, last = self.stored.row, max((row.pk for row in self.rows), default=0)
+        change = GroupChange(self.project, group.assembler, self.packed, None, group.pk, group.revision, read, last)
+        return Draft(self.versions, self.expected, on_done, self.moves, change)
+
+    def _earlier_states(self, assembled: list[Assembled]) -> dict[int, list[EntriesRow]]:
+        """By the position of each new transcript, the entries of the stored ones that it takes over."""
+        holders: dict[bytes, list[int]] = defaultdict(list)
+        for position, run in enumerate(assembled):
+            for key in keys_of(run.blocks):
+                holders[key].append(position)
+        earlier: dict[int, list[EntriesRow]] = defaultdict(list)
+        for row in self.rows:
+            shares = Counter(at for block in self.blocks[row.pk] for entry in block for at in holders[entry.key])
+            if row.is_source and shares:
+                earlier[shares.most_common(1)[0][0]].append(row)
+        return earlier
+
+    def _came_whole(self, assembled: list[Assembled]) -> list[TranscriptRow]:
+        holding = [self.stored.transcripts[row.transcript] for row in self.rows if row.transcript and not row.is_source]
+        runs = [run.transcript for run in assembled]
+        found = came_whole(self.db, self.project, runs, [self.pack(run).digest for run in runs])
+        return list({row.id: row for row in holding + found}.values())
+
+    def _place(self, run: Assembled, earlier: list[EntriesRow], whole: list[TranscriptRow]) -> EntriesRow | None:
+        """Decides which transcript a run is. Returns its stored entries if nothing about it has changed."""
+        keys = keys_of(run.blocks)
+        supplied = Supplied() if keys.isdisjoint(self.supply.keys) else self.supply.supplied
+        states = [self.stored.transcripts[row.transcript] for row in earlier if row.transcript]
+        if len(states) == 1 and supplied == Supplied() and keys == keys_of(self.blocks[earlier[0].pk]):
+            packed = self.pack(run.transcript)
+            if (packed.digest, packed.structure) == (states[0].digest, self.stored.structures[states[0].pk]):
+                self.outcomes.append(Outcome(states[0].id, keys, changed=False))
+                return earlier[0]
+
+        holding = [row for row in whole if likeness.says_all(self.load(row.id), of=run.transcript)]
+        if holder := min(holding, key=lambda row: row.messages, default=None):
+            self._leave_with(holder, run, states, supplied)
+        else:
+            taken = [row for row in whole if likeness.holds_calls(run.transcript, of=self.load(row.id))]
+            taken = _without_equals(taken)
+            whole[:] = [row for row in whole if row not in taken and not self._is_holder(row)]
+            self._write(run, [*states, *(row for row in taken if not self._is_holder(row))], supplied)
+        return None
+
+    def _is_holder(self, row: TranscriptRow) -> bool:
+        return any(outcome.transcript_id == row.id for outcome in self.outcomes)
+
+    def _leave_with(
+        self, holder: TranscriptRow, run: Assembled, states: list[TranscriptRow], supplied: Supplied
+    ) -> None:
+        """A transcript that came whole says all that these entries do, so it stays as it is."""
+        transcript = self.load(holder.id)
+        self.expected[holder.id] = holder.revision
+        self._follow(states, holder.id, transcript)
+        changed = supplied.over(transcript.supplied) != transcript.supplied and not self._is_holder(holder)
+        if changed:
+            transcript = replace(transcript, supplied=supplied.over(transcript.supplied))
+            self.versions.append(Version(Identity.after(holder), transcript, pack(transcript)))
+        self.packed.append(replace(packed_entries(self.assembler, run.blocks), transcript_id=holder.id))
+        self.outcomes.append(Outcome(holder.id, keys_of(run.blocks), changed))
+
+    def _write(self, run: Assembled, states: list[TranscriptRow], supplied: Supplied) -> None:
+        """The oldest of its earlier states gives it its id and its place in the list."""
+        states = sorted(states, key=lambda row: row.pk)
+        for state in states:
+            supplied = supplied.over(self.load(state.id).supplied)
+            self.expected[state.id] = state.revision
+        first = self.first_rows[run.blocks[0][0].key]
+        owner = self.stored.transcripts.get(first.transcript or 0)
+        file, position = owner.file if owner else first.file, (first.position or 1) + self.new_in_row[first.pk]
+        identity, transcript, packed = new_version(
+            self.project, run, self.pack(run.transcript), supplied, file, position
+        )
+        changed = True
+        if states:
+            oldest = states[0]
+            source_id = transcript.source_id or oldest.source_id
+            identity = replace(
+                identity, id=oldest.id, revision=oldest.revision + 1, file=oldest.file, source_id=source_id
+            )
+            changed = len(states) > 1 or pack(self.load(oldest.id)).text != packed.text
+        else:
+            identity = replace(identity, id=self._free_id(identity.id))
+            self.expected[identity.id] = None
+            self.new_in_row[first.pk] += 1
+        if changed:
+            self.versions.append(Version(identity, transcript, packed))
+            self._follow(states, identity.id, transcript)
+        self.packed.append(replace(packed_entries(self.assembler, run.blocks, packed), transcript_id=identity.id))
+        self.outcomes.append(Outcome(identity.id, keys_of(run.blocks), changed))
+
+    def _follow(self, states: list[TranscriptRow], transcript_id: str, transcript: Transcript) -> None:
+        """The survivor comes first, so that what joins it is not moved twice."""
+        moves = (likeness.move(state.id, self.load(state.id), transcript_id, transcript) for state in states)
+        self.moves += filter(None, moves)
+
+    def _free_id(self, wanted: str) -> str:
+        while wanted in self.expected or transcripts.taken_ids(self.db, [wanted]):
+            wanted = digest(wanted)[:12]
+        return wanted
+
+    def _keep_unused(self, assembled: list[Assembled], kept: set[int]) -> None:
+        """Entries that are in no transcript wait for the rest of their run."""
+        used = keys_of(block for run in assembled for block in run.blocks)
+        rows = [row for row in self.rows if row.pk not in kept]
+        unused = merged([e for e in block if e.key not in used] for row in rows for block in self.blocks[row.pk])
+        if unused:
+            first = self.first_rows[unused[0][0].key]
+            self.packed.append(
+                replace(packed_entries(self.assembler, unused), file=first.file, position=first.position)
+            )
+
+
+def _without_equals(rows: list[TranscriptRow]) -> list[TranscriptRow]:
+    """Equal runs in one file are several runs, and a longer one can be the later state of only one."""
+    return list({row.digest.partition("-")[0]: row for row in reversed(rows)}.values())

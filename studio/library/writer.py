@@ -1,0 +1,109 @@
+"""Analyses transcripts and writes them, in the order in which they came."""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import NamedTuple
+
+from storage import entries
+from storage.model import Transcript
+from storage.packing import Packed
+from storage.prepared import Change, GroupChange, Identity, Move, Prepared, StoredText, stored_text
+from storage.scans import Results
+from storage.sqlite.database import Database
+from studio.library.analyst import Analyst
+
+BATCH_TRANSCRIPTS = 40
+BATCH_CHARS = 2**20
+_BATCHES_PER_WRITE = 5
+_WORKER_BATCHES = 12  # only when it is this far behind is it worth loading the vocabulary and the rules here too
+
+
+class Version(NamedTuple):
+    """A transcript as it is to be stored."""
+
+    identity: Identity
+    transcript: Transcript
+    packed: Packed
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A `Change` whose transcripts are not analysed yet."""
+
+    versions: Sequence[Version]
+    expected: Mapping[str, int | None]
+    on_done: Callable[[bool], None]  # is told whether it was written
+    moves: Sequence[Move] = ()
+    group: GroupChange | None = None
+
+
+@dataclass(slots=True)
+class _Batch:
+    drafts: list[tuple[Draft, list[tuple[Identity, StoredText]]]]  # without their versions, which take much memory
+    work: list[Packed]
+    analysed: Future[list[Results]]
+
+
+def _done(analysed: list[Results]) -> Future[list[Results]]:
+    future: Future[list[Results]] = Future()
+    future.set_result(analysed)
+    return future
+
+
+class Writer:
+    """`worker` is another process. It analyses batches while it keeps up, and this one analyses the rest."""
+
+    def __init__(self, db: Database, analyst: Analyst, worker: Executor | None = None) -> None:
+        self._db, self._analyst, self._worker = db, analyst, worker
+        self._waiting: deque[_Batch] = deque()
+
+    def add(self, drafts: Sequence[Draft]) -> None:
+        versions = [version for draft in drafts for version in draft.versions]
+        work = [version.packed for version in versions]
+        # Sending a huge transcript would double its memory, and so would keeping it waiting.
+        huge = sum(packed.chars for packed in work) > 2 * BATCH_CHARS
+        behind = sum(not batch.analysed.done() for batch in self._waiting)
+        if self._worker and work and not huge and behind < _WORKER_BATCHES:
+            analysed = self._worker.submit(self._analyst.derive_packed, work)
+        else:
+            analysed = _done([self._analyst.derive(version.transcript) for version in versions])
+        texts = [
+            (
+                Draft((), draft.expected, draft.on_done, draft.moves, draft.group),
+                [(identity, stored_text(transcript, packed)) for identity, transcript, packed in draft.versions],
+            )
+            for draft in drafts
+        ]
+        self._waiting.append(_Batch(texts, work, analysed))
+        ready = sum(1 for _ in takewhile(lambda batch: batch.analysed.done(), self._waiting))
+        if huge:
+            self.flush()
+        elif ready >= _BATCHES_PER_WRITE or len(self._waiting) > 2 * _WORKER_BATCHES:
+            self._write()
+
+    def flush(self) -> None:
+        # This process has nothing else to do, so it takes back from the far end what the worker has not begun.
+        for batch in reversed(self._waiting):
+            if batch.analysed.cancel():
+                batch.analysed = _done(self._analyst.derive_packed(batch.work))
+        while self._waiting:
+            self._write()
+
+    def _write(self) -> None:
+        """Waits for the oldest batch, and writes it with those after it that are ready."""
+        batches = [self._waiting.popleft()]
+        batches[0].analysed.result()
+        while self._waiting and self._waiting[0].analysed.done():
+            batches.append(self._waiting.popleft())
+        drafts, changes = [], []
+        for batch in batches:
+            results = iter(batch.analysed.result())
+            for draft, texts in batch.drafts:
+                prepared = [Prepared(identity, text, next(results)) for identity, text in texts]
+                drafts.append(draft)
+                changes.append(Change(prepared, draft.expected, draft.moves, draft.group))
+        for draft, was_written in zip(drafts, entries.save(self._db, changes), strict=True):
+            draft.on_done(was_written)
