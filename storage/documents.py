@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, exists, select
 from zstandard import ZstdError
 
@@ -14,6 +15,11 @@ from storage.sqlite.words import indexed_words
 from storage.tables.transcripts import BodyRow, BodyUseRow, DocumentRow, TranscriptRow
 
 _AT_ONCE = 10_000
+
+# Built once, since that takes longer than running them.
+_DOCUMENT = select(DocumentRow.content).where(DocumentRow.transcript == bindparam("pk"))
+_USED = select(BodyUseRow.digest).where(BodyUseRow.transcript == bindparam("pk"))
+_BODIES = select(BodyRow.digest, BodyRow.content).where(col(BodyRow.digest).in_(_USED))
 
 
 class Damaged(StudioError):
@@ -70,9 +76,8 @@ def drop_unused_bodies(session: Session, candidates: Sequence[bytes]) -> None:
 
 
 def text_of(session: Session, pk: int) -> tuple[str, dict[str, str]]:
-    content = session.exec(select(DocumentRow.content).where(DocumentRow.transcript == pk)).first()
-    used = select(BodyUseRow.digest).where(BodyUseRow.transcript == pk)
-    shared = session.exec(select(BodyRow.digest, BodyRow.content).where(col(BodyRow.digest).in_(used)))
+    content = session.connection().scalar(_DOCUMENT, {"pk": pk})
+    shared = session.connection().execute(_BODIES, {"pk": pk})
     return decompress(content or b""), {name.hex(): decompress(body) for name, body in shared}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, bindparam
 from sqlmodel import Session, col, delete, exists, func, or_, select, update
 
 from storage import aliases, billing, documents, replay_borrowing, results
@@ -16,6 +16,8 @@ from storage.tables.entries import AliasRow, EntriesRow, GroupRow
 from storage.tables.transcripts import TranscriptRow
 
 _HAS_SOURCE = exists().where(col(EntriesRow.transcript) == TranscriptRow.pk, col(EntriesRow.is_source))
+
+_BY_ID = select(TranscriptRow).where(TranscriptRow.id == bindparam("id"))  # built once, as every load uses it
 
 
 class NotFound(StudioError):
@@ -93,7 +95,7 @@ def _detach_entries(session: Session, pk: int) -> None:
 def find(session: Session, transcript_id: str) -> TranscriptRow:
     """Also by the id of a transcript that was joined into it."""
     name = storable(transcript_id)
-    if found := session.exec(select(TranscriptRow).where(TranscriptRow.id == name)).first():
+    if found := session.exec(_BY_ID, params={"id": name}).first():
         return found
     if found := session.exec(select(TranscriptRow).join(AliasRow).where(AliasRow.id == name)).first():
         return found
