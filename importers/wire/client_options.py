@@ -30,7 +30,7 @@ class Separated(NamedTuple):
 
 
 def separated(api: Wire, logged: JsonObject) -> Separated:
-    options = tuple(key for key, value in logged.items() if _is_option(api, key, value))
+    options = tuple([key for key, value in logged.items() if _is_option(api, key, value)])
     if not options:
         return Separated(logged, ())
     extra = without(as_dict(logged["extra_body"]), api.HISTORY) if "extra_body" in options else {}

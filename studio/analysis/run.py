@@ -178,20 +178,21 @@ class Run:
             bool(supplied.system) and self._may_lack(decision, Gap.NO_SYSTEM) and not self._opens_with_system(decision)
         )
         lacks_tools = self._may_lack(decision, Gap.NO_TOOLS)
-        # Equal values are one object, so their addresses tell whether two calls were set up alike.
         declaring = self._declaring_tools(decision)
+        # Equal values are one object, so their addresses tell whether two calls were set up alike.
         key = (decision.api, lacks_system, lacks_tools, *[id(v) for v in (*request.values(), *declaring) if v])
         if key not in self._setups:
             api = wire.WIRES[decision.api]
             body = client_options.separated(api, request).body
-            system = api.system(body) or self.transcript.system
-            tools = tuple(api.tools({**body, api.HISTORY: declaring}))
-            add_system, add_tools = lacks_system and not system, False
-            # Those that a search loaded are no list of all the tools.
-            if lacks_tools and not api.tools(body) and all(api.decode(raw)[0] != "system" for raw in declaring):
-                add_tools = bool(supplied.tools)
-                names = {tool.name for tool in tools}
-                tools = (*(tool for tool in supplied.tools if tool.name not in names), *tools) if add_tools else ()
+            system, tools = api.system(body) or self.transcript.system, tuple(api.tools(body))
+            # Tools that a search loaded are no list of all the tools, as those of a system message are.
+            unlisted = lacks_tools and not tools and all(api.decode(raw)[0] != "system" for raw in declaring)
+            add_system, add_tools = lacks_system and not system, unlisted and bool(supplied.tools)
+            if declaring and (add_tools or not unlisted):
+                tools = tuple(api.tools({**body, api.HISTORY: declaring}))
+            if add_tools:
+                loaded = {tool.name for tool in tools}
+                tools = (*(tool for tool in supplied.tools if tool.name not in loaded), *tools)
             self._setups[key] = Setup(supplied.system if add_system else system, tools, add_system, add_tools)
         return self._setups[key]
 

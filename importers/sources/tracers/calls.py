@@ -1,5 +1,6 @@
 """A span that describes a model call, as a request and a reply in one API's shape."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from importers import neutral, wire
@@ -11,6 +12,7 @@ from importers.sources.tracers.payloads import Answered, Asked
 from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_list, as_name, as_text, dig, parsed, without
 from importers.wire import WIRES
+from importers.wire.client_options import kept_headers
 from importers.wire.common import Reply
 from importers.wire.detect import api_of_messages, api_of_request
 from storage.gaps import Gap
@@ -37,6 +39,7 @@ class Call:
     verbatim: bool  # the span held the provider's own request
     gaps: tuple[Gap, ...]
     repaired: bool  # part of the request was worked out, or came from another span
+    headers: Mapping[str, str]
 
     @property
     def has_tools(self) -> bool:
@@ -81,6 +84,7 @@ class Call:
             seconds=round(end - start, 6) if start and end and end >= start else None,
             recorded=recorded and not self.repaired,
             gaps=self.gaps,
+            headers=self.headers,
         )
 
 
@@ -178,4 +182,5 @@ def model_call(span: Span) -> Call:
         )
     model = as_name(span.first(*_MODEL_KEYS) or request.get("model") or request.get("modelId"))
     settings, history = wire.split_request(api, request)
-    return Call(span, api, settings, history, reply, response, model, verbatim, tuple(gaps), repaired)
+    headers = kept_headers(WIRES[api], None, payloads.settings(span) | asked.body)
+    return Call(span, api, settings, history, reply, response, model, verbatim, tuple(gaps), repaired, headers)

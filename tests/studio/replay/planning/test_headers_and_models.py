@@ -120,6 +120,17 @@ def test_betas_that_were_logged_beside_the_body_become_the_header(load, fields):
     assert "dummy-private" not in repr(opened.run.transcript)
 
 
+def test_betas_that_a_tracer_keeps_among_the_settings_become_the_header():
+    log = exchange("anthropic")
+    observation = {"type": "GENERATION", "id": "o", "traceId": "t", "model": log["request"]["model"]}
+    observation |= {
+        "modelParameters": {"betas": ["a-1"]},
+        "input": log["request"]["messages"],
+        "output": log["response"],
+    }
+    assert planned(observation).headers == {"anthropic-beta": "a-1"}
+
+
 def test_options_that_were_stored_without_headers_replay_too():
     log = exchange("anthropic", betas=["a-1"], extra_headers={"anthropic-beta": MASK}, context_management=CLEARING)
     transcript = run_of(log).transcript
