@@ -4,19 +4,23 @@ import json
 import shlex
 import subprocess
 
+import pandas as pd
 import pytest
 from streamlit.testing.v1 import AppTest
 
 from importers.files import from_bytes
 from importers.sources.tool_definitions import specs_in
 from storage import replays
-from storage.model import Supplied
+from storage.model import StudioError, Supplied
+from studio.jobs.budget import Bill, Spend
 from studio.providers import endpoints
 from studio.replay.edits import edit_sets
 from studio.replay.edits.model import Edits
-from studio.replay.experiments import experiments, selection
+from studio.replay.experiments import experiments, selection, sending
+from studio.replay.playback.samples import Sample
 from studio.replay.suites import suites
 from studio.ui import links
+from studio.ui.views.settings import _rates_in
 from tests.logs import lines
 from tests.paths import SAMPLES
 from tests.strict_server import Fault, StrictServer
@@ -96,6 +100,23 @@ def test_an_interrupted_job_resumes_and_failed_samples_are_sent_again(library, l
     assert "1 sample got no answer" in text_of(app)
     press(app, "Send the 1 again")
     assert (experiments.load(library, finished(library)).count("done"), len(provider.requests)) == (2, 3)
+
+
+def test_resume_leaves_out_a_call_that_was_in_flight_and_counts_it_as_spent(library, load, provider):
+    id = experiments.submit(
+        library, "default", proposal_for(library, load(looping())[0], provider, samples=2), "a test"
+    )
+    sending.save(library.db, id, (0, "control", 0), Sample(bill=Bill(in_flight=Spend(0.25))), [])
+    app = opened_at(id=id)
+    assert "leaves out the 1 call then in flight" in text_of(app) and "at most $0.250" in text_of(app)
+    press(app, "Resume")
+    assert "may have been billed" in text_of(opened_at(id=finished(library))) and len(provider.requests) == 1
+
+
+def test_a_row_of_prices_with_no_model_is_refused():
+    row = {"model": None, "input": 1.0, "output": 2.0, "cache_read": None, "cache_write": None}
+    with pytest.raises(StudioError, match="no model"):
+        _rates_in(pd.DataFrame([row]))
 
 
 def test_sending_again_goes_to_the_address_as_corrected_in_settings(library, load, provider):
