@@ -9,7 +9,7 @@ from zstandard import ZstdError
 
 from storage import documents, references, transcripts
 from storage.model import storable
-from storage.packing import decompress, logged_bodies
+from storage.packing import decompress, logged_text
 from storage.prepared import Arrival, Change, GroupChange, Links, PackedEntries
 from storage.sqlite.database import Database, insert_all
 from storage.sqlite.search import one_of
@@ -155,7 +155,7 @@ def _compressed_against(session: Session, row: EntriesRow, stored: StoredGroup) 
         return ""
     document, shared = documents.text_of(session, row.transcript)
     stored.structures[row.transcript] = document.partition("\n")[0]
-    return logged_bodies(document, shared)
+    return logged_text(document, shared)
 
 
 def group_of(db: Database, links: Links) -> int:

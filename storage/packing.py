@@ -74,14 +74,9 @@ def compress(text: str, against: str = "") -> bytes:
     content, known = _encoded(text), _encoded(against)
     # The defaults would forget the start of a long `against`.
     reach = max(17, min(_MAX_WINDOW_LOG, (len(content) + len(known)).bit_length()))
-    parameters = zstandard.ZstdCompressionParameters(
-        window_log=reach,
-        hash_log=reach - 4,
-        chain_log=reach - 4,
-        min_match=6,
-        strategy=zstandard.STRATEGY_DFAST,
-        write_checksum=True,
-    )
+    tables = {"window_log": reach, "hash_log": reach - 3, "chain_log": reach - 3}
+    effort = {"strategy": zstandard.STRATEGY_LAZY2, "search_log": 4, "min_match": 5}
+    parameters = zstandard.ZstdCompressionParameters(**tables, **effort, write_checksum=True)
     return zstandard.ZstdCompressor(dict_data=_dictionary(known), compression_params=parameters).compress(content)
 
 
@@ -226,9 +221,10 @@ def _resolved(lines: list[str], shared: Mapping[str, str]) -> list[str]:
     return [shared[line[1:]] if line[0] == "@" else line for line in lines]
 
 
-def logged_bodies(text: str, shared: Mapping[str, str]) -> str:
-    """The bodies that a document's digest covers, so they are the same for as long as that is."""
-    return "\n".join(_resolved(text.split("\n")[1:-1], shared))
+def logged_text(text: str, shared: Mapping[str, str]) -> str:
+    """What a document's digest covers, so it is the same for as long as that is."""
+    first, *bodies, _supplied = text.split("\n")
+    return "\n".join([*_resolved(bodies, shared), first.partition(',"read":{')[0]])
 
 
 def origin_in(text: str) -> Origin | None:

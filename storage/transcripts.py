@@ -7,7 +7,7 @@ from sqlmodel import Session, col, delete, exists, func, or_, select, update
 
 from storage import aliases, billing, documents, replay_borrowing, results
 from storage.model import StudioError, Transcript, storable
-from storage.packing import Decode, compress, decompress, logged_bodies
+from storage.packing import Decode, compress, decompress, logged_text
 from storage.prepared import Identity, Prepared
 from storage.sqlite import search
 from storage.sqlite.database import Database, insert_all
@@ -87,7 +87,7 @@ def write(session: Session, prepared: Sequence[Prepared], compressed: Mapping[by
 def _detach_entries(session: Session, pk: int) -> None:
     """For a transcript that a fuller one replaces, from a bundle. Its entries are compressed against its old text."""
     for entries in session.exec(select(EntriesRow).filter_by(transcript=pk, is_source=True)).all():
-        entries.content = compress(decompress(entries.content, logged_bodies(*documents.text_of(session, pk))))
+        entries.content = compress(decompress(entries.content, logged_text(*documents.text_of(session, pk))))
         entries.is_source = False
         session.exec(update(GroupRow).filter_by(pk=entries.entry_group).values(revision=GroupRow.revision + 1))
 

@@ -18,11 +18,11 @@ _USAGE_FIELDS = ("input", "output", "cache_read", "cache_write", "cache_write_1h
 def calls_to_json(calls: Sequence[Call]) -> JsonObject:
     messages: list[Json] = []
     settings: list[Json] = []
-    message_at: dict[int, int] = {}
+    message_at: dict[tuple[str, str], int] = {}
     setting_at: dict[int, int] = {}
 
     def message(turn: Turn) -> int:
-        if (position := message_at.setdefault(turn.written, len(messages))) == len(messages):
+        if (position := message_at.setdefault((turn.message.api, turn.text), len(messages))) == len(messages):
             messages.append((turn.message.api, turn.message.raw))
         return position
 

@@ -104,7 +104,7 @@ class Conversation:
                 index = track.append(replace(turn.message, thread=track.thread), seen=False)
             else:
                 index = earlier[place]
-                if before[place].written != turn.written:
+                if not _is_same(before[place], turn):
                     resent[index] = turn.message.raw
             self._as_sent[index] = turn
             context.append(index)
@@ -143,10 +143,14 @@ def as_threads(
         yield conversation.track
 
 
+def _is_same(first: Turn, second: Turn) -> bool:
+    return first is second or (first.text == second.text and first.message.api == second.message.api)
+
+
 def _places(before: Sequence[Turn], now: Sequence[Turn]) -> list[int | None]:
     """Where each turn of `now` is in `before`, keeping their order. None for a new one."""
     cursor, shortest = 0, min(len(before), len(now))
-    while cursor < shortest and before[cursor].written == now[cursor].written:
+    while cursor < shortest and _is_same(before[cursor], now[cursor]):
         cursor += 1
     places: list[int | None] = list(range(cursor))
     by_key: dict[Hashable, deque[int]] = defaultdict(deque)

@@ -47,7 +47,7 @@ class Turn:
     """A distinct message. Equal `identity` means the same message, however a client rewrote its JSON."""
 
     message: Message
-    written: int  # equal where the JSON is too
+    text: str  # its JSON
     identity: int
     call_ids: tuple[str, ...]
     only_reasoning: bool  # clients drop these at will
@@ -118,7 +118,7 @@ class Pool:
         )
         was_masked = any(before is not after for before, after in zip(found, safe, strict=True))
         turns = [self.turn(exchange.api, raw) for raw in history]
-        return self.kept(kept, turns, digest(to_json(request)), was_masked)
+        return self.kept(kept, turns, digest(_as_json(request, history, turns)), was_masked)
 
     def kept(self, exchange: Exchange, history: list[Turn], request_digest: str, was_masked: bool) -> Call:
         """For an exchange that `call` has been through before."""
@@ -135,7 +135,7 @@ class Pool:
             only_reasoning = bool(message.parts) and all(isinstance(part, Reasoning) for part in message.parts)
             signed = _SIGNATURE.search(text) if message.role == "assistant" else None
             signature = re.sub(r"\W|_", "", signed[1]) if signed else None
-            turn = Turn(message, hash((api, text)), hash(_identity(message)), call_ids, only_reasoning, signature)
+            turn = Turn(message, text, hash(_identity(message)), call_ids, only_reasoning, signature)
             turns[text] = turns[id(raw)] = turn
         return turn
 
@@ -149,6 +149,13 @@ class Pool:
             value = self._values.setdefault(to_json(value), value)
             self._values[id(value)] = value
         return value
+
+
+def _as_json(request: JsonObject, history: list[Json], turns: list[Turn]) -> str:
+    """As `to_json(request)`, without writing each message a second time."""
+    messages = f"[{','.join([turn.text for turn in turns])}]"
+    fields = [f"{to_json(key)}:{messages if value is history else to_json(value)}" for key, value in request.items()]
+    return f"{{{','.join(fields)}}}" if all(type(key) is str for key in request) else to_json(request)
 
 
 def _reply(exchange: Exchange) -> Reply | None:

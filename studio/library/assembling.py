@@ -15,7 +15,7 @@ from storage import entries, transcripts
 from storage.entries import StoredGroup
 from storage.identity import lineage, reply_keys
 from storage.model import Supplied, Transcript, digest, to_json
-from storage.packing import Packed, compress, logged_bodies, pack
+from storage.packing import Packed, compress, logged_text, pack
 from storage.prepared import GroupChange, Identity, Move, PackedEntries
 from storage.sqlite.database import Database
 from storage.tables.entries import EntriesRow
@@ -30,7 +30,7 @@ def packed_entries(assembler: Assembler, blocks: Sequence[Block], against: Packe
     """`against` is the transcript that they make. It holds most of their text, which then takes no room twice."""
     values = assembler.to_json([entry.value for block in blocks for entry in block])
     text = to_json({"blocks": list(map(len, blocks)), "values": values})
-    bodies = logged_bodies(against.text, against.shared) if against else ""
+    bodies = logged_text(against.text, against.shared) if against else ""
     keys = b"".join(entry.key for block in blocks for entry in block)
     return PackedEntries(keys, compress(text, bodies), is_source=against is not None)
 

@@ -65,7 +65,7 @@ def _asked(call: Call) -> tuple[object, ...]:
 
 
 def _said(call: Call) -> tuple[object, ...]:
-    return call.reply and call.reply.id, *(turn.written for turn in call.said)
+    return call.reply and call.reply.id, *(turn.text for turn in call.said)
 
 
 def _pairs(call_id: str, requests: list[Call], replies: list[Call], calls: list[Call]) -> list[tuple[Call, Call, Call]]:
