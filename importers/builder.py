@@ -76,6 +76,10 @@ class Builder:
             self._cleaned[id(value)] = (value, safe)
         return self._cleaned[id(value)][1]
 
+    def take_as_clean(self, *values: Json) -> None:
+        """For those that have been masked already."""
+        self._cleaned.update((id(value), (value, value)) for value in values)
+
     def finish(self, format: str, *, notes: Iterable[str] = (), **fields: Any) -> Transcript:
         """`fields` are those of `Transcript`."""
         metadata = fields.get("metadata") or {}

@@ -52,6 +52,7 @@ class Conversation:
             notes[SEVERAL_CHOICES] = None
         if call.was_masked:
             notes[MASKED_NOTE] = None
+        track.builder.take_as_clean(request, exchange.response)
         self._latest = track.decide(
             exchange.api,
             request,
@@ -101,7 +102,8 @@ class Conversation:
         context, resent = [], {}
         for place, turn in zip(places, history, strict=True):
             if place is None:
-                index = track.append(replace(turn.message, thread=track.thread), seen=False)
+                message = replace(turn.message, thread=track.thread) if track.thread else turn.message
+                index = track.append(message, seen=False)
             else:
                 index = earlier[place]
                 if not _is_same(before[place], turn):

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from importers import wire
 from importers.credentials import masked, masked_metadata, without_keys
@@ -12,12 +13,23 @@ from importers.values import as_dict, as_name, as_text, dig, parsed
 from importers.wire.client_options import kept_headers
 from importers.wire.common import Reply
 from storage.gaps import Gap
-from storage.model import Api, Json, JsonObject, Media, Message, Reasoning, ToolResult, Unknown, digest, to_json
+from storage.model import Api, Json, JsonObject, Media, Message, Reasoning, ToolResult, Unknown, digest, record, to_json
 
 _SIGNATURE = re.compile(r'ignature":"([^"]{40})')
 
 
-@dataclass(frozen=True, slots=True)
+class Ids(NamedTuple):
+    """What a log says of whose call it is."""
+
+    session: str | None = None  # of the conversation. Calls with different ones never join
+    user: str | None = None  # likewise
+    trace: str | None = None  # may be new for each call, so it only decides between conversations that tie
+
+
+_NO_IDS = Ids()
+
+
+@record(eq=False)
 class Exchange:
     """A request and its response, as a source found them."""
 
@@ -36,13 +48,14 @@ class Exchange:
     metadata: JsonObject = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)  # as `Decision.headers`
     format: str = ""  # of its transcript, where that is not its assembler's name
-    session: str | None = None  # the log's own id of the conversation. Calls with different ones never join
-    user: str | None = None  # likewise
-    trace: str | None = None  # may be new for each call, so it only decides between conversations that tie
+    # These are set by `Pool.call`, from its `Ids`.
+    session: str | None = None
+    user: str | None = None
+    trace: str | None = None
     half: str | None = None  # where a log writes request and response apart: their id, or "" if they have none
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(eq=False)
 class Turn:
     """A distinct message. Equal `identity` means the same message, however a client rewrote its JSON."""
 
@@ -103,29 +116,40 @@ class Pool:
         self._turns: dict[Api, dict[str | int, Turn]] = defaultdict(dict)  # by text, and by the address of its JSON
         self._values: dict[str | int, Json] = {}  # likewise
 
-    def call(self, exchange: Exchange) -> Call:
+    def call(self, exchange: Exchange, ids: Ids = _NO_IDS) -> Call:
         found = (exchange.request, exchange.response, exchange.metadata)
         request, response, metadata = safe = masked(found[0]), masked(found[1]), masked_metadata(found[2])
-        error = None if _reply(exchange) else _error(exchange)
         settings, history = wire.split_request(exchange.api, request)
+        reply = _reply(exchange, response)
+        error = None if reply else _error(exchange)
         kept = replace(
             exchange,
-            request=settings,
-            response=response,
+            request=self.shared(settings),
+            response=self._sharing_echoes(response, settings),
             metadata=metadata,
             headers=kept_headers(wire.WIRES[exchange.api], exchange.headers, exchange.request),
             error=error and without_keys(error, exchange.request),
+            session=ids.session,
+            user=ids.user,
+            trace=ids.trace,
         )
         was_masked = any(before is not after for before, after in zip(found, safe, strict=True))
         turns = [self.turn(exchange.api, raw) for raw in history]
-        return self.kept(kept, turns, digest(_as_json(request, history, turns)), was_masked)
+        return Call(kept, turns, reply, self._said(kept, reply), digest(_as_json(request, history, turns)), was_masked)
 
     def kept(self, exchange: Exchange, history: list[Turn], request_digest: str, was_masked: bool) -> Call:
         """For an exchange that `call` has been through before."""
-        exchange = replace(exchange, request=self.shared(exchange.request), response=self.shared(exchange.response))
-        reply = _reply(exchange)
-        said = [self.turn(exchange.api, raw) for raw in reply.messages] if reply else []
-        return Call(exchange, history, reply, said, request_digest, was_masked)
+        reply = _reply(exchange, exchange.response)
+        return Call(exchange, history, reply, self._said(exchange, reply), request_digest, was_masked)
+
+    def _said(self, exchange: Exchange, reply: Reply | None) -> list[Turn]:
+        return [self.turn(exchange.api, raw) for raw in reply.messages] if reply else []
+
+    def _sharing_echoes(self, response: Json, settings: JsonObject) -> Json:
+        """Some responses repeat the request's tools and prompt."""
+        if not isinstance(response, dict):
+            return response
+        return {key: self._one_copy(value) if key in settings else value for key, value in response.items()}
 
     def turn(self, api: Api, raw: Json) -> Turn:
         turns = self._turns[api]
@@ -158,10 +182,10 @@ def _as_json(request: JsonObject, history: list[Json], turns: list[Turn]) -> str
     return f"{{{','.join(fields)}}}" if all(type(key) is str for key in request) else to_json(request)
 
 
-def _reply(exchange: Exchange) -> Reply | None:
+def _reply(exchange: Exchange, response: Json) -> Reply | None:
     if exchange.error is not None or (exchange.status or 200) >= 400:
         return None
-    return exchange.reply or wire.WIRES[exchange.api].reply(as_dict(exchange.response))
+    return exchange.reply or wire.WIRES[exchange.api].reply(as_dict(response))
 
 
 def _error(exchange: Exchange) -> str | None:

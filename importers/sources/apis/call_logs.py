@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -10,13 +9,13 @@ from importers.builder import Builder
 from importers.calls import fingerprints
 from importers.calls.codec import calls_from_json, calls_to_json
 from importers.calls.conversations import TIED, Conversation
-from importers.calls.exchange import Call, Exchange, Pool
+from importers.calls.exchange import Call, Exchange, Ids, Pool
 from importers.calls.joining import join
 from importers.entries import Assembled, Assembler, Block, Entry, Keys, Part, key_of
 from importers.ordering import after_their_predecessors, in_order, linked, merged
 from importers.report import FileReport
 from importers.sources.apis import halves
-from importers.sources.apis.rows import Ids, fields_of_calls, ids_in, with_prompt_beside
+from importers.sources.apis.rows import fields_of_calls, ids_in, with_prompt_beside
 from storage.model import Transcript, to_json
 
 _REPEATED = "Some calls were logged twice, with the same response id. Each counts once."
@@ -35,16 +34,15 @@ class CallLog:
 
     def add(self, exchange: Exchange, place: str = "", logged_at: float | None = None, ids: Ids | None = None) -> None:
         """`logged_at` is the log's own time. A provider's clock does not say that a log is out of order."""
-        session, user, trace = ids or ids_in(exchange.metadata, exchange.request)
-        call = self._pool.call(replace(exchange, session=session, user=user, trace=trace))
+        call = self._pool.call(exchange, ids or ids_in(exchange.metadata, exchange.request))
         text = _described(call)
         # Without a response id, equal calls are several: a model can repeat itself.
         key = key_of(text) if call.reply and call.reply.id else self._keys.next(text)
         if key in self._entries:
             self._report.note(_REPEATED)
             return
-        call.attempt = self._attempts[call.request_digest, session]
-        self._attempts[call.request_digest, session] += 1
+        call.attempt = self._attempts[request := (call.request_digest, call.exchange.session)]
+        self._attempts[request] += 1
         self._entries[key] = Entry(key, call, place)
         self._logged_times.append(logged_at)
 

@@ -114,8 +114,9 @@ def read(document: Document) -> Iterator[Part]:
             elif exchange := call.exchange(gaps=gaps, half=half):
                 if call.status is None and not exchange.error:
                     exchange = replace(exchange, reply=bare_reply(exchange.api, exchange.response, row))
-                model = exchange.model or as_name(call.metadata.get("modelId"))
-                log.add(replace(exchange, model=model), record.place, call.started_at)
+                if not exchange.model and (model := as_name(call.metadata.get("modelId"))):
+                    exchange = replace(exchange, model=model)
+                log.add(exchange, record.place, call.started_at)
             elif is_message_list(call.request):
                 raise StudioError(NOT_THIS_FORMAT)
             elif call.url or isinstance(call.request, dict):

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from importers import wire
-from importers.calls.exchange import Exchange
+from importers.calls.exchange import Exchange, Ids
 from importers.outcomes import outcome_of
 from importers.sources import homemade
 from importers.values import as_dict, as_name, as_time, dig, parsed, plain_name, without
@@ -51,14 +50,6 @@ def fields_of_calls(exchanges: Sequence[Exchange]) -> JsonObject:
         later = row_fields(row, id_names_run=exchange.turns_are_decisions)
         fields = {**later, **fields, **({"outcome": later["outcome"]} if "outcome" in later else {})}
     return fields
-
-
-class Ids(NamedTuple):
-    """As those of `Exchange`."""
-
-    session: str | None
-    user: str | None
-    trace: str | None
 
 
 def ids_in(row: JsonObject, request: JsonObject) -> Ids:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from importers.calls.exchange import Ids
 from importers.document import Document, Source
 from importers.entries import Part
 from importers.sources.apis import call_logs
 from importers.sources.apis.call_logs import CallLog
-from importers.sources.apis.rows import Ids
 from importers.sources.tracers import spans
 from importers.sources.tracers.calls import model_call
 from importers.sources.tracers.spans import Span
