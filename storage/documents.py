@@ -11,8 +11,8 @@ from storage.packing import Decode, compress, decompress, unpack
 from storage.prepared import Prepared
 from storage.sqlite import search
 from storage.sqlite.database import Database, insert_all
-from storage.sqlite.words import indexed_words
 from storage.tables.transcripts import BodyRow, BodyUseRow, DocumentRow, TranscriptRow
+from storage.words import indexed_words
 
 _AT_ONCE = 10_000
 

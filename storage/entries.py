@@ -10,7 +10,7 @@ from zstandard import ZstdError
 from storage import documents, references, transcripts
 from storage.model import storable
 from storage.packing import decompress, logged_text
-from storage.prepared import Arrival, Change, GroupChange, Links, PackedEntries
+from storage.prepared import Arrival, GroupWrite, Links, PackedEntries, Write
 from storage.sqlite.database import Database, insert_all
 from storage.sqlite.search import one_of
 from storage.tables.entries import AliasRow, EntriesRow, GroupLinkRow, GroupRow
@@ -20,7 +20,7 @@ _PENDING = select(GroupRow.pk, GroupRow.project).where(text("pending"))  # worde
 
 
 @dataclass(frozen=True)
-class Held:
+class Added:
     """What the database had of an arrival's group."""
 
     entries: int
@@ -58,7 +58,7 @@ def _keys_by_row(session: Session, groups: Iterable[int]) -> list[tuple[str | No
     return [(transcript_id, set(PackedEntries.split_keys(keys))) for transcript_id, keys in rows]
 
 
-def add(db: Database, arrivals: Sequence[Arrival]) -> list[Held | None]:
+def add(db: Database, arrivals: Sequence[Arrival]) -> list[Added | None]:
     """Stores entries without assembling them, in a time that does not depend on how many their group has.
 
     Gives None for an arrival that was left out, because the entry that it continues has been deleted.
@@ -76,7 +76,7 @@ def _may_be_added(session: Session, arrival: Arrival) -> bool:
     return any(key in keys for _, keys in _keys_by_row(session, _groups_linked(session, links.sought)))
 
 
-def _add(session: Session, arrival: Arrival) -> Held:
+def _add(session: Session, arrival: Arrival) -> Added:
     group = _one_group(session, arrival)
     stored = _keys_by_row(session, [group.pk])
     known = set[bytes]().union(*(keys for _, keys in stored))
@@ -89,7 +89,7 @@ def _add(session: Session, arrival: Arrival) -> Held:
     session.flush()
     holders = [name for name, keys in stored if name and not arriving.isdisjoint(keys)]
     ids = list(dict.fromkeys(holders or [name for name, _ in stored if name]))
-    return Held(len(known), not arriving <= known, group.pending, ids)
+    return Added(len(known), not arriving <= known, group.pending, ids)
 
 
 def _one_group(session: Session, arrival: Arrival) -> GroupRow:
@@ -169,18 +169,18 @@ def groups(db: Database) -> list[int]:
         return list(session.exec(select(GroupRow.pk)))
 
 
-def save(db: Database, changes: Sequence[Change]) -> list[bool]:
-    """Writes each change whole. Says which were written: not those whose subject another process has changed."""
-    if not changes:
+def save(db: Database, writes: Sequence[Write]) -> list[bool]:
+    """Says which were made: not those whose subject another process has changed."""
+    if not writes:
         return []
-    compressed = documents.compress_new_bodies(db, [each for change in changes for each in change.transcripts])
+    compressed = documents.compress_new_bodies(db, [each for write in writes for each in write.transcripts])
     with db.write() as session:
-        valid = _valid(session, changes)
-        accepted = [change for change, is_valid in zip(changes, valid, strict=True) if is_valid]
-        regrouped = [change.group for change in accepted if change.group]
+        valid = _valid(session, writes)
+        accepted = [write for write, is_valid in zip(writes, valid, strict=True) if is_valid]
+        regrouped = [write.group for write in accepted if write.group]
         session.exec(delete(EntriesRow).where(col(EntriesRow.pk).in_(one_of(pk for g in regrouped for pk in g.read))))
-        transcripts.write(session, [each for change in accepted for each in change.transcripts], compressed)
-        moves = [move for change in accepted for move in change.moves]
+        transcripts.write(session, [each for write in accepted for each in write.transcripts], compressed)
+        moves = [move for write in accepted for move in write.moves]
         for move in moves:
             references.follow(session, move)
         if joined := [move.old_id for move in moves if move.old_id != move.new_id]:
@@ -192,43 +192,43 @@ def save(db: Database, changes: Sequence[Change]) -> list[bool]:
     return valid
 
 
-def _valid(session: Session, changes: Sequence[Change]) -> list[bool]:
-    revisions = transcripts.revisions(session, {name for change in changes for name in change.expected})
-    regrouped = [change.group for change in changes if change.group]
+def _valid(session: Session, writes: Sequence[Write]) -> list[bool]:
+    revisions = transcripts.revisions(session, {name for write in writes for name in write.expected})
+    regrouped = [write.group for write in writes if write.group]
     linked = _stored_names(session, [name for group in regrouped if group.links for name in group.links.sought])
     stored = select(GroupRow.pk, GroupRow.revision).where(col(GroupRow.pk).in_(one_of(g.pk or 0 for g in regrouped)))
     group_revisions = dict(session.exec(stored).all())
     valid = []
-    for change in changes:
-        unchanged = all(revisions.get(name) == revision for name, revision in change.expected.items())
-        if group := change.group:
+    for write in writes:
+        unchanged = all(revisions.get(name) == revision for name, revision in write.expected.items())
+        if group := write.group:
             unchanged &= (
                 linked.isdisjoint(group.links.sought)
                 if group.links
                 else group_revisions.get(group.pk or 0) == group.revision
             )
-        if unchanged:  # a later change was made without knowing of this one
-            revisions |= dict.fromkeys(change.expected, -1)
+        if unchanged:  # a later write was made without knowing of this one
+            revisions |= dict.fromkeys(write.expected, -1)
         valid.append(unchanged)
     return valid
 
 
-def _write_groups(session: Session, changes: Sequence[GroupChange]) -> None:
-    holder_ids = {packed.transcript_id for change in changes for packed in change.entries if packed.transcript_id}
+def _write_groups(session: Session, writes: Sequence[GroupWrite]) -> None:
+    holder_ids = {packed.transcript_id for write in writes for packed in write.entries if packed.transcript_id}
     found = select(TranscriptRow.id, TranscriptRow.pk).where(col(TranscriptRow.id).in_(one_of(holder_ids)))
     pks: dict[str | None, int] = dict(session.exec(found).all()) if holder_ids else {}
-    new = [{"project": change.project, "assembler": change.assembler} for change in changes if change.pk is None]
+    new = [{"project": write.project, "assembler": write.assembler} for write in writes if write.pk is None]
     created = insert(GroupRow).returning(col(GroupRow.pk), sort_by_parameter_order=True)
     new_pks = iter(session.connection().scalars(created, new).all() if new else ())
     rows, links = [], []
-    for change in changes:
-        if change.pk is None:
+    for write in writes:
+        if write.pk is None:
             group = next(new_pks)
         else:
-            group = change.pk
-            arrived = exists().where(col(EntriesRow.entry_group) == group, col(EntriesRow.pk) > change.last_read)
-            session.exec(update(GroupRow).filter_by(pk=group).values(revision=change.revision + 1, pending=arrived))
-        rows += [_row(group, pks.get(packed.transcript_id), packed) for packed in change.entries]
-        links += [{"name": name, "entry_group": group} for name in (change.links.kept if change.links else ())]
+            group = write.pk
+            arrived = exists().where(col(EntriesRow.entry_group) == group, col(EntriesRow.pk) > write.last_read)
+            session.exec(update(GroupRow).filter_by(pk=group).values(revision=write.revision + 1, pending=arrived))
+        rows += [_row(group, pks.get(packed.transcript_id), packed) for packed in write.entries]
+        links += [{"name": name, "entry_group": group} for name in (write.links.kept if write.links else ())]
     insert_all(session, EntriesRow, rows)
     insert_all(session, GroupLinkRow, links)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from storage.model import ENTRY_KEY_BYTES, Transcript
 from storage.packing import Packed, compress
 from storage.scans import Results
-from storage.sqlite.words import indexed_words
+from storage.words import indexed_words
 
 if TYPE_CHECKING:
     from storage.tables.transcripts import TranscriptRow
@@ -91,7 +91,7 @@ class Arrival:
 
 
 @dataclass(frozen=True, slots=True)
-class GroupChange:
+class GroupWrite:
     """A group's entries, as they are stored once it has been assembled."""
 
     project: str
@@ -116,10 +116,10 @@ class Move:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Write:
     """Written whole or not at all."""
 
     transcripts: Sequence[Prepared]
     expected: Mapping[str, int | None]  # the revision of each transcript that it rests on, or None for a free id
     moves: Sequence[Move] = ()
-    group: GroupChange | None = None
+    group: GroupWrite | None = None

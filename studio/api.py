@@ -22,8 +22,7 @@ from storage import listing, results, review
 from storage.model import Decision, Json, JsonObject, StudioError, Transcript
 from studio.analysis.findings.registry import rule, unregister
 from studio.analysis.run import Run
-from studio.export import tables
-from studio.export.formats import Table
+from studio.export import Table, tables
 from studio.intake.ingest import import_files
 from studio.intake.supplying import read_supplied
 from studio.library import Library

@@ -10,8 +10,8 @@ from zstandard import ZstdError
 
 from storage.model import Json, digest, storable, to_json
 from storage.packing import decompress
-from storage.sqlite.words import Layout, Query, count_message_bodies, metadata_fields, spaced
 from storage.tables.transcripts import DocumentRow, TranscriptRow
+from storage.words import Layout, Query, count_message_bodies, metadata_fields, spaced
 
 _WORD = re.compile(r"[^\W_]+")
 _MAX_WORDS = 64

@@ -8,7 +8,8 @@ import typer
 
 from storage.model import StudioError
 from studio.cli.common import Db, Project, open_library, print_json, warn
-from studio.export.formats import SUFFIXES, Format, Table
+from studio.export import Table
+from studio.export.formats import SUFFIXES, Format
 from studio.providers import ReplayApi
 from studio.text import figures
 

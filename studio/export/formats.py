@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from studio.export import Table
+
 if TYPE_CHECKING:
     from studio.export.masking import Masker
     from studio.library import Library
 
 Format: TypeAlias = Literal["bundle", "html", "markdown", "csv", "parquet", "requests"]
-Table: TypeAlias = Literal["transcripts", "decisions", "results", "findings"]
 
 SUFFIXES: dict[Format, str] = {
     "bundle": ".bundle.jsonl",

@@ -9,7 +9,7 @@ import pandas as pd
 from storage import findings, listing, transcripts
 from storage.model import JsonObject, Usage, to_json
 from studio.analysis.evidence.effects import failed
-from studio.export.formats import Table
+from studio.export import Table
 from studio.export.masking import Masker
 from studio.export.secrets.search import may_repeat_one
 from studio.library import Library, Opened

@@ -8,14 +8,14 @@ from importers.entries import Part, keys_of
 from importers.reading import Group
 from storage import entries, transcripts
 from storage.documents import Damaged
-from storage.entries import Held
+from storage.entries import Added
 from storage.identity import number_of
 from storage.model import Supplied, to_json
 from storage.packing import Packed, pack
-from storage.prepared import Arrival, GroupChange, Links
+from storage.prepared import Arrival, GroupWrite, Links
 from studio.library import Library, assembling
 from studio.library.assembling import Supply
-from studio.library.writer import BATCH_TRANSCRIPTS, Draft, Writer
+from studio.library.writer import BATCH_TRANSCRIPTS, PendingWrite, Writer
 
 _BATCH_ENTRIES = 2000
 # A few entries that join many are only stored. Whoever next reads the transcript assembles it, once for all of them.
@@ -62,14 +62,14 @@ class Groups:
         batch, self._batch, self._entries = self._batch, [], 0
         links = [links_of(self._project, group) for group in batch]
         stored = entries.stored_names(self._db, (name for each in links for name in each.sought))
-        drafts, joining = [], []
+        writes, joining = [], []
         for group, own in zip(batch, links, strict=True):
             packed = [pack(run.transcript) for run in group.assembled] if stored.isdisjoint(own.sought) else None
             if packed is None or self._may_have_come_whole(group, packed):
                 joining.append(group)
             else:
-                drafts += self._new(group, own, packed)
-        self._writer.add(drafts)
+                writes += self._new(group, own, packed)
+        self._writer.add(writes)
         self._join_stored(joining)
 
     def _may_have_come_whole(self, group: Group, packed: list[Packed]) -> bool:
@@ -78,7 +78,7 @@ class Groups:
         runs = [run.transcript for run in group.assembled if run.transcript.format in self._formats_that_came_whole]
         return bool(assembling.came_whole(self._db, self._project, runs, [each.digest for each in packed]))
 
-    def _new(self, group: Group, links: Links, documents: list[Packed]) -> list[Draft]:
+    def _new(self, group: Group, links: Links, documents: list[Packed]) -> list[PendingWrite]:
         holders = {entry.key: share for share in reversed(group.shares) for block in share.blocks for entry in block}
         positions = {share: share.position for share in group.shares}
         versions, packed = [], []
@@ -100,24 +100,26 @@ class Groups:
         if len(free_ids) < len(versions):  # runs that were given the same id
             self._overtaken.append(group)
             return []
-        outcomes = [
-            assembling.Outcome(version.identity.id, keys_of(run.blocks), changed=True)
+        placed = [
+            assembling.Placed(version.identity.id, keys_of(run.blocks), changed=True)
             for version, run in zip(versions, group.assembled, strict=True)
         ]
-        change = GroupChange(self._project, group.assembler.name, packed, links)
-        return [Draft(versions, free_ids, partial(self._written, replace(group, assembled=[]), outcomes), group=change)]
+        change = GroupWrite(self._project, group.assembler.name, packed, links)
+        return [
+            PendingWrite(versions, free_ids, partial(self._written, replace(group, assembled=[]), placed), group=change)
+        ]
 
-    def _written(self, group: Group, outcomes: list[assembling.Outcome], was_written: bool) -> None:
+    def _written(self, group: Group, placed: list[assembling.Placed], was_written: bool) -> None:
         if was_written:
-            _report(group, outcomes, has_new=True)
+            _report(group, placed, has_new=True)
         else:
             self._overtaken.append(group)
 
     def _join_stored(self, groups: list[Group]) -> None:
-        for group, held in zip(groups, entries.add(self._db, list(map(self._arrival, groups))), strict=True):
-            assert held
+        for group, added in zip(groups, entries.add(self._db, list(map(self._arrival, groups))), strict=True):
+            assert added
             try:
-                self._assemble(group, held)
+                self._assemble(group, added)
             except Damaged as error:
                 group.shares[0].report.problem(None, str(error))
 
@@ -132,26 +134,26 @@ class Groups:
         ]
         return Arrival(self._project, group.assembler.name, links_of(self._project, group), packed)
 
-    def _assemble(self, group: Group, held: Held) -> None:
+    def _assemble(self, group: Group, added: Added) -> None:
         keys = keys_of(block for share in group.shares for block in share.blocks)
-        is_small = held.entries >= _LONG_FROM_ENTRIES and len(keys) <= _SMALL_SHARE * held.entries
-        if self._supplied == Supplied() and (not held.pending or (is_small and held.transcript_ids)):
-            outcomes = [assembling.Outcome(name, keys, held.has_new) for name in held.transcript_ids]
+        is_small = added.entries >= _LONG_FROM_ENTRIES and len(keys) <= _SMALL_SHARE * added.entries
+        if self._supplied == Supplied() and (not added.pending or (is_small and added.transcript_ids)):
+            placed = [assembling.Placed(name, keys, added.has_new) for name in added.transcript_ids]
         else:
             stored_group = entries.group_of(self._db, links_of(self._project, group))
-            outcomes = assembling.assemble_stored(self._db, self._writer, stored_group, Supply(self._supplied, keys))
-        _report(group, outcomes, has_new=held.has_new)
+            placed = assembling.assemble_stored(self._db, self._writer, stored_group, Supply(self._supplied, keys))
+        _report(group, placed, has_new=added.has_new)
 
 
 def _size(group: Group) -> int:
     return sum(len(block) for share in group.shares for block in share.blocks)
 
 
-def _report(group: Group, outcomes: list[assembling.Outcome], *, has_new: bool) -> None:
+def _report(group: Group, placed: list[assembling.Placed], *, has_new: bool) -> None:
     for share in group.shares:
         keys = keys_of(share.blocks)
-        own = [outcome for outcome in outcomes if not keys.isdisjoint(outcome.keys)]
-        share.report.transcript_ids += [outcome.transcript_id for outcome in own]
-        share.report.stored += sum(outcome.changed for outcome in own) if share.makes_transcript else has_new
-    if outcomes:
+        own = [each for each in placed if not keys.isdisjoint(each.keys)]
+        share.report.transcript_ids += [each.transcript_id for each in own]
+        share.report.stored += sum(each.changed for each in own) if share.makes_transcript else has_new
+    if placed:
         group.note_transcripts()

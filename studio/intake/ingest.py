@@ -9,7 +9,6 @@ from importers.reading import Found
 from importers.report import FileReport
 from storage.listing import DEFAULT_PROJECT
 from storage.model import StudioError, Supplied, Transcript
-from studio.export import bundle
 from studio.intake.groups import Groups
 from studio.intake.whole_runs import WholeRuns
 from studio.library import Library
@@ -46,8 +45,10 @@ def import_files(
     for report in reports:
         report.conclude()
         if report.carried:
+            from studio.intake import bundles  # only a bundle needs the review's code, which is slow to load
+
             with report.guard(None):
-                bundle.restore(library, project, report)
+                bundles.restore(library, project, report)
     return reports
 
 

@@ -19,7 +19,7 @@ from storage.packing import pack
 from storage.prepared import Identity
 from storage.tables.transcripts import TranscriptRow
 from studio.library import Library, likeness
-from studio.library.writer import BATCH_CHARS, BATCH_TRANSCRIPTS, Draft, Version, Writer
+from studio.library.writer import BATCH_CHARS, BATCH_TRANSCRIPTS, PendingWrite, Version, Writer
 
 _PROGRESS = re.compile(
     r"(?i)updated|modified|last|end(?:ed|_)|duration|elapsed|stat[eus]|metrics|usage|total|count|cost"
@@ -111,14 +111,14 @@ class WholeRuns:
         # A run that is still there as it was has not grown into another.
         present = {identity.digest for identity in identities}
         stored_digests = {row.digest for row in rows}
-        drafts = list(filter(None, (self._draft(run, rows, present) for run in batch)))
-        self._writer.add(drafts)
+        writes = list(filter(None, (self._pending_write(run, rows, present) for run in batch)))
+        self._writer.add(writes)
         # Later runs must be compared with a rewritten transcript as it now is.
-        written = [draft.versions[0].identity for draft in drafts]
+        written = [write.versions[0].identity for write in writes]
         if any(identity.revision and identity.digest not in stored_digests for identity in written):
             self._writer.flush()
 
-    def _draft(self, run: _Run, rows: list[TranscriptRow], present: set[str]) -> Draft | None:
+    def _pending_write(self, run: _Run, rows: list[TranscriptRow], present: set[str]) -> PendingWrite | None:
         """None if the stored transcript already says it all."""
         identity, transcript, packed = run.version
         supplied, moves = self._supplied.over(transcript.supplied), []
@@ -154,7 +154,7 @@ class WholeRuns:
         supplied = self._supplied if supplied == self._supplied else supplied  # shares what is cached on it
         version = Version(identity, replace(transcript, supplied=supplied), replace(packed, supplied=supplied.text))
         expected = {identity.id: identity.revision - 1 if identity.revision else None}
-        return Draft([version], expected, partial(_count, run.report), moves)
+        return PendingWrite([version], expected, partial(_count, run.report), moves)
 
 
 def _count(report: FileReport, was_written: bool) -> None:

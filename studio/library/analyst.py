@@ -92,5 +92,5 @@ class Analyst:
         """For another process, to which packed text travels far more cheaply than records."""
         return [self.derive(unpack(packed.text, packed.shared, wire.decode)) for packed in work]
 
-    def entry(self, identity: Identity, transcript: Transcript) -> Prepared:
+    def prepared(self, identity: Identity, transcript: Transcript) -> Prepared:
         return Prepared(identity, stored_text(transcript, pack(transcript)), self.derive(transcript))

@@ -16,12 +16,12 @@ from storage.entries import StoredGroup
 from storage.identity import lineage, reply_keys
 from storage.model import Supplied, Transcript, digest, to_json
 from storage.packing import Packed, compress, logged_text, pack
-from storage.prepared import GroupChange, Identity, Move, PackedEntries
+from storage.prepared import GroupWrite, Identity, Move, PackedEntries
 from storage.sqlite.database import Database
 from storage.tables.entries import EntriesRow
 from storage.tables.transcripts import TranscriptRow
 from studio.library import likeness
-from studio.library.writer import Draft, Version, Writer
+from studio.library.writer import PendingWrite, Version, Writer
 
 _ATTEMPTS = 5
 
@@ -69,7 +69,7 @@ def came_whole(db: Database, project: str, runs: Sequence[Transcript], digests: 
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Placed:
     """A transcript of a group, once it is stored."""
 
     transcript_id: str
@@ -85,7 +85,7 @@ class Supply:
     keys: set[bytes] = field(default_factory=set)
 
 
-def assemble_stored(db: Database, writer: Writer, group: int, supply: Supply | None = None) -> list[Outcome]:
+def assemble_stored(db: Database, writer: Writer, group: int, supply: Supply | None = None) -> list[Placed]:
     """Brings a group's transcripts up to its entries. Gives nothing if the group has gone or never stands still."""
     for _ in range(_ATTEMPTS):
         if (stored := entries.load(db, group)) is None:
@@ -93,12 +93,12 @@ def assemble_stored(db: Database, writer: Writer, group: int, supply: Supply | N
         written: list[bool] = []
         try:
             assembly = _Assembly(db, stored, supply or Supply())
-            writer.add([assembly.draft(written.append)])
+            writer.add([assembly.pending_write(written.append)])
         except transcripts.NotFound:  # deleted meanwhile
             continue
         writer.flush()
         if written[0]:
-            return assembly.outcomes
+            return assembly.placed
     return []
 
 
@@ -118,9 +118,9 @@ class _Assembly:
         self.expected: dict[str, int | None] = {row.id: row.revision for row in stored.transcripts.values()}
         self.moves: list[Move] = []
         self.packed: list[PackedEntries] = []
-        self.outcomes: list[Outcome] = []
+        self.placed: list[Placed] = []
 
-    def draft(self, on_done: Callable[[bool], None]) -> Draft:
+    def pending_write(self, on_done: Callable[[bool], None]) -> PendingWrite:
         everything = [block for blocks in self.blocks.values() for block in blocks]
         assembled = reading.assemble(self.assembler, everything, FileReport("")) if everything else []
         earlier = self._earlier_states(assembled)
@@ -132,8 +132,8 @@ class _Assembly:
         self._keep_unused(assembled, kept)
         read = [row.pk for row in self.rows if row.pk not in kept]
         group, last = self.stored.row, max((row.pk for row in self.rows), default=0)
-        change = GroupChange(self.project, group.assembler, self.packed, None, group.pk, group.revision, read, last)
-        return Draft(self.versions, self.expected, on_done, self.moves, change)
+        change = GroupWrite(self.project, group.assembler, self.packed, None, group.pk, group.revision, read, last)
+        return PendingWrite(self.versions, self.expected, on_done, self.moves, change)
 
     def _earlier_states(self, assembled: list[Assembled]) -> dict[int, list[EntriesRow]]:
         """By the position of each new transcript, the entries of the stored ones that it takes over."""
@@ -162,7 +162,7 @@ class _Assembly:
         if len(states) == 1 and supplied == Supplied() and keys == keys_of(self.blocks[earlier[0].pk]):
             packed = self.pack(run.transcript)
             if (packed.digest, packed.structure) == (states[0].digest, self.stored.structures[states[0].pk]):
-                self.outcomes.append(Outcome(states[0].id, keys, changed=False))
+                self.placed.append(Placed(states[0].id, keys, changed=False))
                 return earlier[0]
 
         holding = [row for row in whole if likeness.says_all(self.load(row.id), of=run.transcript)]
@@ -176,7 +176,7 @@ class _Assembly:
         return None
 
     def _is_holder(self, row: TranscriptRow) -> bool:
-        return any(outcome.transcript_id == row.id for outcome in self.outcomes)
+        return any(each.transcript_id == row.id for each in self.placed)
 
     def _leave_with(
         self, holder: TranscriptRow, run: Assembled, states: list[TranscriptRow], supplied: Supplied
@@ -190,7 +190,7 @@ class _Assembly:
             transcript = replace(transcript, supplied=supplied.over(transcript.supplied))
             self.versions.append(Version(Identity.after(holder), transcript, pack(transcript)))
         self.packed.append(replace(packed_entries(self.assembler, run.blocks), transcript_id=holder.id))
-        self.outcomes.append(Outcome(holder.id, keys_of(run.blocks), changed))
+        self.placed.append(Placed(holder.id, keys_of(run.blocks), changed))
 
     def _write(self, run: Assembled, states: list[TranscriptRow], supplied: Supplied) -> None:
         """The oldest of its earlier states gives it its id and its place in the list."""
@@ -220,7 +220,7 @@ class _Assembly:
             self.versions.append(Version(identity, transcript, packed))
             self._follow(states, identity.id, transcript)
         self.packed.append(replace(packed_entries(self.assembler, run.blocks, packed), transcript_id=identity.id))
-        self.outcomes.append(Outcome(identity.id, keys_of(run.blocks), changed))
+        self.placed.append(Placed(identity.id, keys_of(run.blocks), changed))
 
     def _follow(self, states: list[TranscriptRow], transcript_id: str, transcript: Transcript) -> None:
         """The survivor comes first, so that what joins it is not moved twice."""

@@ -149,7 +149,7 @@ class Library:
                     with suppress(transcripts.NotFound):
                         row, old = self.stored(transcript_id)
                         new = replace(old, supplied=supplied if anew else supplied.over(old.supplied))
-                        prepared.append(analyst_of(row.project).entry(Identity.after(row), new))
+                        prepared.append(analyst_of(row.project).prepared(Identity.after(row), new))
                 written = transcripts.save(self.db, prepared)
                 attached += [each.identity.id for each in prepared if each.identity.id in written]
                 batch = [each.identity.id for each in prepared if each.identity.id not in written]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from storage import entries
 from storage.model import Transcript
 from storage.packing import Packed
-from storage.prepared import Change, GroupChange, Identity, Move, Prepared, StoredText, stored_text
+from storage.prepared import GroupWrite, Identity, Move, Prepared, StoredText, Write, stored_text
 from storage.scans import Results
 from storage.sqlite.database import Database
 from studio.library.analyst import Analyst
@@ -30,19 +30,21 @@ class Version(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
-    """A `Change` whose transcripts are not analysed yet."""
+class PendingWrite:
+    """A `Write` whose transcripts are not analysed yet."""
 
     versions: Sequence[Version]
     expected: Mapping[str, int | None]
     on_done: Callable[[bool], None]  # is told whether it was written
     moves: Sequence[Move] = ()
-    group: GroupChange | None = None
+    group: GroupWrite | None = None
 
 
 @dataclass(slots=True)
 class _Batch:
-    drafts: list[tuple[Draft, list[tuple[Identity, StoredText]]]]  # without their versions, which take much memory
+    writes: list[
+        tuple[PendingWrite, list[tuple[Identity, StoredText]]]
+    ]  # without their versions, which take much memory
     work: list[Packed]
     analysed: Future[list[Results]]
 
@@ -60,8 +62,8 @@ class Writer:
         self._db, self._analyst, self._worker = db, analyst, worker
         self._waiting: deque[_Batch] = deque()
 
-    def add(self, drafts: Sequence[Draft]) -> None:
-        versions = [version for draft in drafts for version in draft.versions]
+    def add(self, writes: Sequence[PendingWrite]) -> None:
+        versions = [version for write in writes for version in write.versions]
         work = [version.packed for version in versions]
         # Sending a huge transcript would double its memory, and so would keeping it waiting.
         huge = sum(packed.chars for packed in work) > 2 * BATCH_CHARS
@@ -72,10 +74,10 @@ class Writer:
             analysed = _done([self._analyst.derive(version.transcript) for version in versions])
         texts = [
             (
-                Draft((), draft.expected, draft.on_done, draft.moves, draft.group),
-                [(identity, stored_text(transcript, packed)) for identity, transcript, packed in draft.versions],
+                PendingWrite((), write.expected, write.on_done, write.moves, write.group),
+                [(identity, stored_text(transcript, packed)) for identity, transcript, packed in write.versions],
             )
-            for draft in drafts
+            for write in writes
         ]
         self._waiting.append(_Batch(texts, work, analysed))
         ready = sum(1 for _ in takewhile(lambda batch: batch.analysed.done(), self._waiting))
@@ -98,12 +100,12 @@ class Writer:
         batches[0].analysed.result()
         while self._waiting and self._waiting[0].analysed.done():
             batches.append(self._waiting.popleft())
-        drafts, changes = [], []
+        writes, analysed = [], []
         for batch in batches:
             results = iter(batch.analysed.result())
-            for draft, texts in batch.drafts:
+            for write, texts in batch.writes:
                 prepared = [Prepared(identity, text, next(results)) for identity, text in texts]
-                drafts.append(draft)
-                changes.append(Change(prepared, draft.expected, draft.moves, draft.group))
-        for draft, was_written in zip(drafts, entries.save(self._db, changes), strict=True):
-            draft.on_done(was_written)
+                writes.append(write)
+                analysed.append(Write(prepared, write.expected, write.moves, write.group))
+        for write, was_written in zip(writes, entries.save(self._db, analysed), strict=True):
+            write.on_done(was_written)

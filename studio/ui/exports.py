@@ -4,7 +4,8 @@ from typing import get_args
 
 import streamlit as st
 
-from studio.export.formats import SUFFIXES, Format, Table, export
+from studio.export import Table
+from studio.export.formats import SUFFIXES, Format, export
 from studio.export.masking import Masker
 from studio.text import figures
 from studio.ui import session

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from storage.model import JsonObject, Message, ToolCall, ToolResult
-from storage.sqlite.words import Query, metadata_fields, settings_of, values_of
+from storage.words import Query, metadata_fields, settings_of, values_of
 from studio.analysis.run import Run
 from studio.library import Opened
 from studio.library.attaching import used_parts

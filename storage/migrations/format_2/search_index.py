@@ -8,7 +8,7 @@ from zstandard import ZstdError
 
 from storage.model import Json
 from storage.packing import decompress
-from storage.sqlite.words import Layout, words_in
+from storage.words import Layout, words_in
 
 
 def migrate(connection: Connection) -> None:
