@@ -16,7 +16,7 @@ from studio.cli.common import Db, Project, warn
 from studio.providers.vendors import VendorName
 
 if TYPE_CHECKING:
-    from studio.web.recorder_store import Counts
+    from studio.loopback.recorder_store import Counts
 
 app = typer.Typer()
 
@@ -37,9 +37,9 @@ def record(
     db: Db = None,
 ) -> None:
     """Record an agent's model calls on their way to one upstream."""
-    from studio.web.recorder import recording
-    from studio.web.recorder_store import StoringProcess
-    from studio.web.recorder_upstream import Upstream
+    from studio.loopback.recorder import recording
+    from studio.loopback.recorder_store import StoringProcess
+    from studio.loopback.upstream import Upstream
 
     try:
         target = Upstream.at(upstream, api)

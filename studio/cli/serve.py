@@ -33,8 +33,8 @@ def serve(
     db: Db = None,
 ) -> None:
     """Serve the studio's page."""
+    from studio.loopback.guard import LOOPBACK_HOSTS
     from studio.web.access import SHARE_VARIABLE
-    from studio.web.guard import LOOPBACK_HOSTS
 
     host = host or ("0.0.0.0" if share else "127.0.0.1")
     if not share and (url or host not in LOOPBACK_HOSTS):
@@ -84,8 +84,8 @@ def _check_free(host: str, port: int) -> None:
 
 
 def _own_certificate(url: str, host: str) -> tuple[Path, Path]:
+    from studio.loopback.guard import LOOPBACK_HOSTS
     from studio.web import certificate
-    from studio.web.guard import LOOPBACK_HOSTS
 
     hosts = {urlsplit(url).hostname or host, host, *LOOPBACK_HOSTS}.difference(_EVERY_ADDRESS)
     cert, key = certificate.own_certificate(open_library(None).db.path, hosts)

@@ -1,1 +1,1 @@
-"""What is served beside the page: the guard, read-only routes and the recorder."""
+"""What is served beside the page: share links and the JSON routes."""

@@ -12,8 +12,8 @@ from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from studio.web.accounts import OwnAccountOnly
-from studio.web.guard import Guard, refuse
+from studio.loopback.accounts import OwnAccountOnly
+from studio.loopback.guard import Guard, refuse
 from studio.web.review_routes import GUEST, REVIEWER_ROUTES
 from studio.web.startup import library
 

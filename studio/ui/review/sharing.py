@@ -7,11 +7,11 @@ import streamlit as st
 from storage import review as store
 from storage import review_links
 from storage.review import Review
+from studio.loopback.guard import LOOPBACK_HOSTS
 from studio.ui import parts
 from studio.ui.session import library, project
 from studio.ui.text import literal
 from studio.web import access
-from studio.web.guard import LOOPBACK_HOSTS
 
 
 def section() -> None:

@@ -15,7 +15,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from studio.web.guard import refuse
+from studio.loopback.guard import refuse
 
 if TYPE_CHECKING:
     from psutil import Process

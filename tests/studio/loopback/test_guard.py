@@ -8,7 +8,7 @@ from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 from streamlit import config
 
-from studio.web.guard import Guard
+from studio.loopback.guard import Guard
 from studio.web.routes import ROUTES
 from tests.browser_fixtures import APP
 from tests.logs import conversation

@@ -8,8 +8,8 @@ from urllib.parse import unquote_to_bytes
 import httpx2
 
 from storage.model import StudioError
+from studio.loopback.guard import LOOPBACK_HOSTS
 from studio.providers.vendors import ANTHROPIC, OPENAI, VENDORS, Vendor, VendorName, is_api_version
-from studio.web.guard import LOOPBACK_HOSTS
 
 
 @dataclass(frozen=True)

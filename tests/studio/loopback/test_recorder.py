@@ -20,9 +20,9 @@ from importers.values import as_time
 from storage import listing
 from storage.listing import Filter
 from storage.model import StudioError, Usage
-from studio.web.recorder import recording
-from studio.web.recorder_store import CallStore, Capture
-from studio.web.recorder_upstream import Upstream
+from studio.loopback.recorder import recording
+from studio.loopback.recorder_store import CallStore, Capture
+from studio.loopback.upstream import Upstream
 from tests.provider_traffic import as_provider, events, request, response, sse, upstream
 from tests.safety.test_leaks import everything_in
 from tests.studio.intake.logs import pairs, talk

@@ -8,10 +8,10 @@ import sys
 import httpx2
 import pytest
 
-from studio.web import accounts
-from studio.web.accounts import Endpoint, socket_owner
-from studio.web.recorder import recording
-from studio.web.recorder_upstream import Upstream
+from studio.loopback import accounts
+from studio.loopback.accounts import Endpoint, socket_owner
+from studio.loopback.recorder import recording
+from studio.loopback.upstream import Upstream
 from tests.browser_fixtures import free_port
 from tests.logs import conversation
 
