@@ -34,7 +34,7 @@ class SuiteLine(NamedTuple):
     def subject(self) -> tuple[str | None, ...]:
         """Equal for two lines that test the same decision, or the same labelled request."""
         if self.transcript:
-            return self.transcript, self.step
+            return self.transcript, self.step, self.line.get("hard_case")
         return None, self.line["name"], to_json(self.line.get("messages"))
 
 

@@ -18,6 +18,11 @@ Db = Annotated[Path | None, typer.Option(help="The database. [default: $STUDIO_D
 Project = Annotated[str, typer.Option(metavar="NAME", help="The project.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 ToolsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Tool definitions, for logs that lack them.")]
+McpCommand = Annotated[str | None, typer.Option(metavar="COMMAND", help="Starts an MCP server.")]
+McpVariables = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="An environment variable to pass on to that command.")
+]
+McpToken = Annotated[str | None, typer.Option(metavar="NAME", help="The variable with the MCP token.")]
 
 # Printed raw, these would let a transcript drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -34,6 +39,14 @@ def open_library(db: Path | None, *, existing: bool = False, reads: bool = True)
     if reads:
         library.catch_up()
     return library
+
+
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise StudioError(f"{path} cannot be written ({error.strerror}). Choose another place.") from None
 
 
 def printable(text: str) -> str:

@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from storage.model import StudioError, to_json
-from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, printable, say
+from studio.cli.common import (
+    AsJson,
+    Db,
+    McpCommand,
+    McpToken,
+    McpVariables,
+    Project,
+    open_library,
+    print_json,
+    print_table,
+    printable,
+    say,
+)
 from studio.intake.supplying import read_text
 
 if TYPE_CHECKING:
@@ -23,11 +35,9 @@ def contract(
         Path | None, typer.Argument(help="JSON Lines of your own checks. [default: from the schemas and transcripts]")
     ] = None,
     mcp: Annotated[str | None, typer.Option(metavar="URL", help="An MCP server. [default: those in Settings]")] = None,
-    mcp_command: Annotated[str | None, typer.Option(metavar="COMMAND", help="Starts an MCP server.")] = None,
-    mcp_env: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="An environment variable to pass on to that command.")
-    ] = None,
-    token_env: Annotated[str | None, typer.Option(metavar="NAME", help="The variable with the MCP token.")] = None,
+    mcp_command: McpCommand = None,
+    mcp_env: McpVariables = None,
+    token_env: McpToken = None,
     python: Annotated[str | None, typer.Option(metavar="FILE[:NAME,...]", help="Python functions.")] = None,
     allow: Annotated[
         list[str] | None, typer.Option(metavar="TOOL", help="Approve the calls to a tool that may write.")

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from storage.model import SEVERITIES, Api, Severity, StudioError
-from studio.cli.common import AsJson, ToolsFile, print_json, say, warn
-from studio.intake.supplying import read_supplied
+from studio.cli.common import AsJson, McpCommand, McpToken, McpVariables, print_json, say, warn
+from studio.intake.supplying import is_code, read_supplied
 from studio.text.figures import count
 
 app = typer.Typer()
@@ -15,11 +15,17 @@ app = typer.Typer()
 
 @app.command()
 def lint(
-    paths: Annotated[
-        list[Path],
-        typer.Argument(metavar="FILE", help="Tool lists, request bodies or transcripts. Transcripts add evidence."),
-    ],
-    tools: ToolsFile = None,
+    places: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="FILE|URL",
+            help="Tool lists, request bodies, Python files or MCP servers. Transcripts add evidence.",
+        ),
+    ] = None,
+    tools: Annotated[str | None, typer.Option(metavar="FILE|URL", help="Tools, for logs that lack them.")] = None,
+    mcp_command: McpCommand = None,
+    mcp_env: McpVariables = None,
+    token_env: McpToken = None,
     system: Annotated[Path | None, typer.Option(metavar="FILE", help="The system prompt.")] = None,
     api: Annotated[
         Api | None,
@@ -40,8 +46,20 @@ def lint(
 
     if unknown := set(ignore or ()) - RULES.keys():
         raise typer.BadParameter(f"There is no rule {min(unknown)}. The rules are {', '.join(RULES)}.")
+    if not places and not mcp_command:
+        raise typer.BadParameter("Name a file or an MCP server to lint.")
+    places = places or []
+    paths = [Path(place) for place in places if not is_code(place)]
+    supplied = read_supplied(None, system)
+    from_code = []
+    if tools or mcp_command or len(paths) < len(places):
+        from studio.replay.suites import tool_sources
+
+        from_code = [tool_sources.read(place, token_env) for place in places if is_code(place)]
+        from_code += [tool_sources.started_by(mcp_command, mcp_env or (), token_env)] if mcp_command else []
+        supplied = replace(supplied, tools=tool_sources.read(tools, token_env) if tools else ())
     reports: list[FileReport] = []
-    targets, evidence = read_targets(list(from_paths(paths)), read_supplied(tools, system), reports)
+    targets, evidence = read_targets(list(from_paths(paths)), supplied, reports, from_code)
     problems = [problem for report in reports for problem in report.problems]
     if not targets:
         cause = problems[0] if problems else f"{paths[0]} holds no tool definitions."

@@ -1,18 +1,14 @@
-"""Replays and test suites."""
+"""Replays, and the options of every command that sends to a model."""
 
 import math
 import sys
-from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from storage.model import StudioError, Supplied
 from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, warn
-from studio.intake.supplying import read_supplied
 from studio.jobs.budget import CONCURRENCY, MAX_COST, MAX_SAMPLES, MAX_SECONDS, MAX_STEPS, MAX_TOKENS, Spend
 from studio.providers import ReplayApi
 
@@ -24,10 +20,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_STARTS_OVER = "Another run sends every case again; only a run with --save can go on where it stopped."
 
-
-def _finite(value: float | None) -> float | None:
+def finite(value: float | None) -> float | None:
     if value is not None and not math.isfinite(value):
         raise typer.BadParameter("Give a number.")
     return value
@@ -38,10 +32,8 @@ ApiName = Annotated[ReplayApi | None, typer.Option(help="[default: the recorded 
 BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="A compatible server, in place of the provider.")]
 KeyName = Annotated[str | None, typer.Option(metavar="NAME", help="The environment variable that holds the key.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="[default: the recorded one]")]
-Timeout = Annotated[
-    float, typer.Option(min=0.01, max=86_400, metavar="SECONDS", callback=_finite, help="For one call.")
-]
-MaxCost = Annotated[float, typer.Option(min=0, metavar="USD", callback=_finite, help="Stop before spending more.")]
+Timeout = Annotated[float, typer.Option(min=0.01, max=86_400, metavar="SECONDS", callback=finite, help="For one call.")]
+MaxCost = Annotated[float, typer.Option(min=0, metavar="USD", callback=finite, help="Stop before spending more.")]
 MaxTokens = Annotated[int, typer.Option(min=0, max=10**12, metavar="N", help="The same, for a model with no price.")]
 Concurrency = Annotated[int, typer.Option(min=1, max=64, metavar="N", help="Calls at once.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be sent, and send nothing.")]
@@ -87,7 +79,7 @@ def replay(
     max_cost: MaxCost = MAX_COST,
     max_tokens: MaxTokens = MAX_TOKENS,
     max_seconds: Annotated[
-        float, typer.Option(min=0, callback=_finite, metavar="N", help="Model time in one sample.")
+        float, typer.Option(min=0, callback=finite, metavar="N", help="Model time in one sample.")
     ] = MAX_SECONDS,
     timeout: Timeout = 300,
     concurrency: Concurrency = CONCURRENCY,
@@ -119,7 +111,7 @@ def replay(
     stated = expect != Expectation()
     design = Design(
         "replay",
-        _edits(edits),
+        read_edits(edits),
         Endpoint(api, base_url, api_key_env, model, timeout),
         samples or (EXPERIMENT_SAMPLES if stated else 1),
         max_steps,
@@ -133,10 +125,7 @@ def replay(
     if dry_run:
         output.dry_run(proposal, as_json)
         return
-    proposal.check_keys()
-    output.describe(proposal)
-    output.say_if_resumed(resumed)
-    output.confirm(yes)
+    output.ask_to_send(proposal, resumed, yes)
     id = experiments.submit(library, project, proposal, case.name)
     live = _live(library, project, live_tools, allow)
     output.report(library, output.follow(library, id, cap, concurrency, live), as_json)
@@ -162,7 +151,7 @@ def list_replays(project: Project = "default", db: Db = None, as_json: AsJson = 
 def resume(
     replay_id: Annotated[str, typer.Argument(metavar="ID", help="From `studio replays`.")],
     retry_errors: Annotated[bool, typer.Option("--retry-errors", help="Also send the samples that failed.")] = False,
-    max_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", callback=_finite, help="A new cap.")] = None,
+    max_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", callback=finite, help="A new cap.")] = None,
     max_tokens: Annotated[int | None, typer.Option(min=0, max=10**12, metavar="N", help="A new token cap.")] = None,
     live_tools: Live = None,
     allow: Allow = None,
@@ -190,103 +179,7 @@ def resume(
     output.report(library, experiment, as_json)
 
 
-@app.command("test")
-def test_suite(
-    suite: Annotated[Path, typer.Argument(metavar="SUITE", help="Labelled requests, as JSON Lines or CSV.")],
-    edits: EditsFile = None,
-    tools: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="FILE", help="Your current tool definitions, in place of the suite's. One for each agent."
-        ),
-    ] = None,
-    system: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A system prompt, in place of the suite's.")
-    ] = None,
-    min_accuracy: Annotated[
-        float, typer.Option(min=0, max=1, metavar="X", callback=_finite, help="Fail below this.")
-    ] = 0,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit report.")] = None,
-    api: ApiName = None,
-    base_url: BaseUrl = None,
-    api_key_env: KeyName = None,
-    model: Model = None,
-    samples: Annotated[int, typer.Option(min=1, max=MAX_SAMPLES, metavar="N", help="For each case.")] = 1,
-    max_cost: MaxCost = MAX_COST,
-    max_tokens: MaxTokens = MAX_TOKENS,
-    timeout: Timeout = 300,
-    concurrency: Concurrency = CONCURRENCY,
-    save: Annotated[bool, typer.Option("--save", help="Keep the run in the database, for the chart.")] = False,
-    dry_run: DryRun = False,
-    yes: Yes = False,
-    project: Project = "default",
-    db: Db = None,
-    as_json: AsJson = False,
-) -> None:
-    """Test what a model does first. It needs no database."""
-    from importers.files import from_paths
-    from studio.cli import replay_output as output
-    from studio.providers.endpoints import Endpoint, is_loopback
-    from studio.providers.registry import only_api_of
-    from studio.replay.experiments import experiments
-    from studio.replay.experiments.design import Design
-    from studio.replay.experiments.proposals import propose
-    from studio.replay.suites import current, suites
-    from studio.replay.suites.scores import Scores
-
-    if suite.is_dir():
-        raise StudioError(f"{suite} is a folder. Name one suite file.")
-    files = [read_supplied(path, None).tools for path in tools or ()]
-    lines = suites.read(next(from_paths([suite])), Supplied(tuple(tool for file in files for tool in file)))
-    lines, frozen = current.applied(lines, files, read_supplied(None, system).system)
-    output.say_if_frozen(frozen, len(lines))
-    if model and not (api or base_url):
-        api = only_api_of(model)
-    endpoint, cap = Endpoint(api, base_url, api_key_env, model, timeout), Spend(max_cost, max_tokens)
-    proposal = propose(None, Design("test", _edits(edits), endpoint, samples), [*map(suites.case_of, lines)], cap=cap)
-    saved = open_library(db) if save else None
-    earlier = experiments.latest(saved, project, proposal) if saved else None
-    proposal, resumed = experiments.resuming(proposal, earlier)
-    if dry_run:
-        output.dry_run(proposal, as_json)
-        return
-    proposal.check_keys()
-    output.describe(proposal)
-    output.say_if_resumed(resumed)
-    output.confirm(yes or (endpoint.key_variable is None and is_loopback(endpoint.host)))
-    if junit:
-        _write(junit, b"")  # before anything is paid for
-    with TemporaryDirectory() as folder:
-        library = saved or open_library(Path(folder, "test.db"))
-        with closing(library.db):
-            id = experiments.submit(library, project, proposal, suite.stem)
-            results = output.follow(library, id, cap, concurrency, None)
-    scores = Scores(results)
-    if junit:
-        _write(junit, scores.junit(suite.stem))
-    if as_json:
-        print_json(
-            scores.to_json() | {"changes": proposal.changes_in_words, "version": proposal.version, "frozen": frozen}
-        )
-    else:
-        output.scores(scores)
-    if scores.unanswered:
-        rest = "Repeat the command to send the rest." if save else _STARTS_OVER
-        why = f"{results.why_stopped} {rest}" if results.unsent else next(iter(results.errors))
-        raise StudioError(f"{scores.unanswered:,} of {len(scores.scores):,} got no answer. {why}")
-    if (scores.accuracy or 0) < min_accuracy:
-        raise StudioError(f"The accuracy of {scores.accuracy:.1%} is below the threshold of {min_accuracy:.1%}.")
-
-
-def _write(path: Path, content: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise StudioError(f"{path} cannot be written ({error.strerror}). Choose another place.") from None
-
-
-def _edits(path: Path | None) -> "Edits":
+def read_edits(path: Path | None) -> "Edits":
     from studio.replay.edits.model import Edits
 
     return Edits.from_file(path) if path else Edits()

@@ -14,6 +14,7 @@ from studio.library import Library
 from studio.replay.experiments import experiments, selection
 from studio.replay.experiments.proposals import Proposal
 from studio.replay.experiments.results import Experiment
+from studio.replay.experiments.verdicts import ArmResults
 from studio.replay.playback.entries import Result
 from studio.replay.playback.live_tools import LiveTools
 from studio.replay.playback.samples import Arm, Order
@@ -22,6 +23,7 @@ from studio.text import figures
 
 _POLL_SECONDS = 0.1
 _LISTED_MISSES = 2
+_REMEDY = "Add the command that starts that agent, after --, or give its tools with --tools."
 
 
 def say_if_resumed(earlier: Experiment | None) -> None:
@@ -42,7 +44,7 @@ def say_if_interrupted(experiment: Experiment) -> None:
 def say_if_frozen(frozen: int, cases: int) -> None:
     if frozen:
         which = "The cases use" if frozen == cases else f"{frozen:,} of the {cases:,} cases, from another agent, use"
-        warn(f"{which} the definitions saved in the suite, and so say nothing of your code. Give yours with --tools.")
+        warn(f"{which} the definitions saved in the suite, and so say nothing of your code. {_REMEDY}")
 
 
 def describe(proposal: Proposal) -> None:
@@ -77,6 +79,13 @@ def confirm(yes: bool) -> None:
         raise StudioError("Nothing was sent, as there is no terminal to ask on. Add --yes to send, or --dry-run.")
     if not typer.confirm("Send?", err=True):
         raise StudioError("Nothing was sent.")
+
+
+def ask_to_send(proposal: Proposal, resumed: Experiment | None, yes: bool) -> None:
+    proposal.check_keys()
+    describe(proposal)
+    say_if_resumed(resumed)
+    confirm(yes)
 
 
 def follow(
@@ -138,10 +147,17 @@ def report(library: Library, experiment: Experiment, as_json: bool) -> None:
         | {"branch": branches.get(key), "outcome": s.score and s.score.outcome, "reason": s.score and s.score.reason}
         for key, s in sorted(experiment.samples.items())
     ]
+    shadow = experiment.design.kind == "shadow"
     if as_json:
-        print_json(experiment.to_json() | {"id": row.id, "runs": runs})
+        document = experiment.to_json()
+        for arm, results in experiment.arms.items() if shadow else ():
+            document["arms"][arm] |= {"invalid_argument_rate": results.invalid_rate, "on_path": _on_path(results)}
+        print_json(document | {"id": row.id, "runs": runs})
     else:
-        _summarise(experiment)
+        (_shadow_table if shadow else _outcome_table)(experiment)
+        if judgement := experiment.judgement:
+            say(f"{judgement.verdict.capitalize()}. {judgement.sentence}")
+        say(f"Spent {experiment.bill}. Saved as {experiment.row.id}.")
         for run in runs if experiment.design.samples == 1 and len(experiment.cases) == 1 else ():
             say(f"{run['arm']}: {run['answer']}")
             if run["branch"]:
@@ -164,7 +180,7 @@ def report(library: Library, experiment: Experiment, as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def _summarise(experiment: Experiment) -> None:
+def _outcome_table(experiment: Experiment) -> None:
     def line(arm: Arm) -> list[object]:
         results = experiment.arms[arm]
         chose = ", ".join(f"{name} ×{number}" for name, number in results.choices.most_common())
@@ -182,9 +198,19 @@ def _summarise(experiment: Experiment) -> None:
     for arm, results in experiment.arms.items():
         for reason, number in results.misses.most_common(_LISTED_MISSES):
             say(f"{arm} missed ×{number}: {reason}")
-    if judgement := experiment.judgement:
-        say(f"{judgement.verdict.capitalize()}. {judgement.sentence}")
-    say(f"Spent {experiment.bill}. Saved as {experiment.row.id}.")
+
+
+def _on_path(results: ArmResults) -> int:
+    return sum(sample.on_path for sample in results.done)
+
+
+def _shadow_table(experiment: Experiment) -> None:
+    def line(arm: Arm) -> list[object]:
+        results = experiment.arms[arm]
+        invalid = f"{results.invalid_rate:.1%} ({results.invalid_calls} of {results.calls})"
+        return [arm, results.samples, _on_path(results), results.errors, invalid]
+
+    print_table(["arm", "answers", "on the recorded path", "errors", "invalid calls"], map(line, experiment.arms))
 
 
 def scores(scored: Scores) -> None:

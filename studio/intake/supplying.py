@@ -1,9 +1,19 @@
 """Reads the files in which a user supplies what a log lacks."""
 
 import json
+import re
 from pathlib import Path
 
 from storage.model import StudioError, Supplied
+
+
+def is_url(place: str) -> bool:
+    return place.startswith(("http://", "https://"))
+
+
+def is_code(place: str) -> bool:
+    """Whether it names an MCP server, or a Python file as `file.py` or `file.py:name,name`."""
+    return is_url(place) or bool(re.search(r"\.py(:[\w, ]+)?$", place))
 
 
 def as_text(name: object, content: bytes) -> str:

@@ -52,9 +52,12 @@ def lint_all(targets: Iterable[Target], evidence: Evidence, *, defaults: bool = 
 
 
 def read_targets(
-    files: Sequence[InputFile], supplied: Supplied, reports: list[FileReport]
+    files: Sequence[InputFile],
+    supplied: Supplied,
+    reports: list[FileReport],
+    from_code: Iterable[tuple[ToolSpec, ...]] = (),
 ) -> tuple[list[Target], Evidence]:
-    """Files of definitions are linted if there are any, and otherwise the tools in the transcripts."""
+    """Tool lists are linted if there are any, in files or `from_code`, and otherwise the tools in the transcripts."""
     evidence, logged, last_system = Evidence(), {}, None
     for found in reading.read(files, reports):
         run = Run(replace(found.transcript, supplied=supplied.over(found.transcript.supplied)))
@@ -64,6 +67,7 @@ def read_targets(
             last_system = run.system_prompt(run.decisions[-1])
     by_name = {file.name: file for file in files}
     listed = [_listed(report, by_name.get(report.path), last_system) for report in reports if report.tools]
+    listed += [Target(tools, last_system) for tools in from_code]
     targets = listed or list(logged.values()) or ([Target(supplied.tools, last_system)] if supplied.tools else [])
     return [replace(target, system=supplied.system or target.system) for target in targets], evidence
 

@@ -10,9 +10,9 @@ import re
 import shlex
 import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -197,22 +197,31 @@ def _mcp_result(name: str, result: JsonObject) -> ToolResult:
 
 
 def _functions(source: Source, seconds: float) -> list[tuple[ToolSpec, Callable[[JsonObject], ToolResult]]]:
-    place, _, listed = source.target.strip().rpartition(":")
-    if not place or not listed.replace(",", "").replace(" ", "").isidentifier():
-        place, listed = source.target.strip(), ""
-    try:
-        module = _module(place)
-        names = listed.replace(",", " ").split() or [
-            name
-            for name, value in vars(module).items()
-            if inspect.isfunction(value) and value.__module__ == module.__name__ and not name.startswith("_")
-        ]
-        functions = {name: getattr(module, name) for name in names}
+    with loading(source.target) as (module, names):
+        functions = {name: getattr(module, name) for name in names} or public_functions(module)
         return [
-            (_spec(name, function), partial(_called, name, function, seconds)) for name, function in functions.items()
+            (spec_of(name, function), partial(_called, name, function, seconds)) for name, function in functions.items()
         ]
+
+
+@contextmanager
+def loading(target: str) -> Iterator[tuple[ModuleType, list[str]]]:
+    """Yields the module of `file.py:name,name`, and those names. Whatever the user's code raises is worded for them."""
+    place, _, listed = target.strip().rpartition(":")
+    if not place or not listed.replace(",", "").replace(" ", "").isidentifier():
+        place, listed = target.strip(), ""
+    try:
+        yield _module(place), listed.replace(",", " ").split()
     except (Exception, SystemExit) as error:
-        raise StudioError(f"Cannot load {source.target} ({_cause(error)}). Give file.py or file.py:function.") from None
+        raise StudioError(f"Cannot load {target} ({_cause(error)}). Give file.py or file.py:function.") from None
+
+
+def public_functions(module: ModuleType) -> dict[str, Callable[..., Any]]:
+    return {
+        name: value
+        for name, value in vars(module).items()
+        if inspect.isfunction(value) and value.__module__ == module.__name__ and not name.startswith("_")
+    }
 
 
 def _module(place: str) -> ModuleType:
@@ -228,7 +237,7 @@ def _module(place: str) -> ModuleType:
     return module
 
 
-def _spec(name: str, function: Any) -> ToolSpec:
+def spec_of(name: str, function: Any) -> ToolSpec:
     return ToolSpec(name, inspect.getdoc(function) or "", TypeAdapter(function).json_schema())
 
 

@@ -32,13 +32,15 @@ _REQUEST_KEYS = frozenset().union(*(wire.WIRES[api].REQUEST_KEYS for api in REPL
 }
 _REQUEST_COLUMNS = ("messages", "request", "prompt", "input", "user", "message", "question", "query", "text")
 _LABEL_COLUMNS = ("expect", "expected", "expectedtool", "expecttool", "tool", "label")
+_ORIGIN_KEYS = ("source_id", "task", "hard_case")  # where a case came from, which is never sent
 _LISTED_PROBLEMS = 5
 
 
-def read(file: InputFile, supplied: Supplied = NOTHING) -> list[JsonObject]:
+def read(file: InputFile, supplied: Supplied = NOTHING, *, tools_follow: bool = False) -> list[JsonObject]:
     """The suite lines in CSV or JSON Lines, with what is `supplied` for those that lack it.
 
-    One bad line refuses the file, since a score without it would mislead.
+    One bad line refuses the file, since a score without it would mislead. With `tools_follow`, a case may
+    have no tools yet.
     """
     report, lines = FileReport(file.name, "a suite"), []
     with report.guard(None):
@@ -46,7 +48,7 @@ def read(file: InputFile, supplied: Supplied = NOTHING) -> list[JsonObject]:
             with file.open() as stream:
                 for record in containers.records(stream, report):
                     with report.guard(record.place):
-                        lines.append(_line(record.value, record.place, supplied))
+                        lines.append(_line(record.value, record.place, supplied, tools_follow))
                     if len(lines) > MAX_CASES:
                         raise StudioError(f"It has more than {MAX_CASES:,} cases. Split it.")
         except (*UNREADABLE, UnicodeDecodeError) as error:
@@ -56,7 +58,7 @@ def read(file: InputFile, supplied: Supplied = NOTHING) -> list[JsonObject]:
     return lines
 
 
-def _line(value: Json, place: str, supplied: Supplied) -> JsonObject:
+def _line(value: Json, place: str, supplied: Supplied, tools_follow: bool) -> JsonObject:
     row = {re.sub(r"[^a-z]", "", key.lower()): item for key, item in as_dict(value).items()}
     asked = next((row[column] for column in _REQUEST_COLUMNS if row.get(column) not in (None, "", [])), None)
     given = [row[column] for column in _LABEL_COLUMNS if column in row]
@@ -84,9 +86,11 @@ def _line(value: Json, place: str, supplied: Supplied) -> JsonObject:
     if arguments := row.get("arguments") or row.get("expectedarguments"):
         label = label | {"arguments": arguments}
     expect = labels.read(label, [tool.name for tool in specs_in(request.get("tools"))])
-    if not as_list(request.get("tools")) and expect.calls:
-        raise StudioError("The case offers no tools. Give their definitions in `tools`, or in a file with --tools.")
-    return {"name": as_text(row.get("name") or row.get("id")) or place, **request, "expect": labels.written(expect)}
+    if not as_list(request.get("tools")) and expect.calls and not tools_follow:
+        raise StudioError("The case offers no tools. Give them in `tools`, with --tools, or by your agent's command.")
+    name = as_text(row.get("name") or row.get("id")) or place
+    origin = {key: as_text(value[key]) for key in _ORIGIN_KEYS if value.get(key) not in (None, "")}
+    return {"name": name, **origin, **request, "expect": labels.written(expect)}
 
 
 def with_supplied(line: JsonObject, supplied: Supplied) -> JsonObject:
@@ -116,7 +120,9 @@ def _renamed(request: JsonObject, old: str, new: str) -> JsonObject:
 
 
 def case_of(line: JsonObject, transcript_id: str | None = None) -> Case:
-    request = _renamed(without(line, "name", "api", "expect"), "messages", wire.WIRES[line["api"]].HISTORY)
+    request = _renamed(
+        without(line, "name", "api", "expect", *_ORIGIN_KEYS), "messages", wire.WIRES[line["api"]].HISTORY
+    )
     expect = labels.read(line["expect"], [tool.name for tool in specs_in(line.get("tools"))])
     return Case(line["name"], expect, transcript_id, request=request, api=line["api"])
 
@@ -144,7 +150,9 @@ def line_for(case: Case, run: Run, edits: Edits, applied: bool) -> JsonObject:
     if isinstance(request.get("input"), str):
         request["input"] = [{"role": "user", "content": request["input"]}]
     expect = labels.written(replace(case.expect, calls=tuple(calls)))
-    return {"name": case.name, "api": planned.api, **_renamed(request, "input", "messages"), "expect": expect}
+    origin = {"source_id": run.transcript.source_id, "task": run.transcript.task}
+    head = {"name": case.name, **{key: value for key, value in origin.items() if value}, "api": planned.api}
+    return {**head, **_renamed(request, "input", "messages"), "expect": expect}
 
 
 def _placed(lines: Sequence[JsonObject], cases: Sequence[Case]) -> list[SuiteLine]:

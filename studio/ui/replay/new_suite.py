@@ -1,4 +1,4 @@
-"""Saving decisions, or a file of labelled requests, as a test."""
+"""Making a test: from decisions, a file of labelled requests, passing runs or the hard cases."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ import streamlit as st
 
 from importers.files import from_bytes
 from importers.reading import read_tools
-from storage import listing, replays
+from storage import listing, replays, tool_use
 from storage.model import JsonObject, Message, StudioError, Supplied
 from studio.analysis.run import Run
 from studio.replay.edits.model import Edits
@@ -15,20 +15,33 @@ from studio.replay.experiments import selection
 from studio.replay.experiments.results import Experiment
 from studio.replay.playback.cases import Case, runs_of
 from studio.replay.playback.samples import Score
-from studio.replay.suites import candidates, suites
+from studio.replay.suites import building, candidates, suites
 from studio.replay.suites.candidates import Candidate, GoodAnswers
 from studio.text import figures
 from studio.ui import links, markup
-from studio.ui.replay import fields, outcome_form, run_across, run_form
+from studio.ui.replay import fields, outcome_form, run_across, run_form, run_suites
 from studio.ui.session import library, project
 from studio.ui.text import literal, plain
 
-_NAMED = 5
+_NAMED, _MOST_BUILT = 5, 1000
+_A_FILE = "Labelled requests"
+_BUILDERS = {
+    "Passing runs": (
+        building.from_passing_runs,
+        "Each case wants what a run that passed did: the same tool, with the same ids, dates and choices. Another "
+        "answer may be right too, so remove the cases that ask too much.",
+    ),
+    "Hard cases": (
+        building.from_hard_cases,
+        "Decisions of runs that passed, with a detail taken out, two or hundreds of matches, a time-out or a planted "
+        "instruction. All but the first are judged by the model, in one more call.",
+    ),
+}
 
 
 def page() -> None:
     earlier, linked = run_across.origin(), run_across.linked_decisions()
-    run_form.heading("Save as a test" if earlier or linked else "Load labelled requests")
+    run_form.heading("Save as a test" if earlier or linked else "New test")
     kept = fields.in_address("test").kept("name", st.query_params.get("label") or "tool-choice")
     name = st.text_input("Name of the test", width=420, **kept).strip()
     known = replays.suites(library().db, project())
@@ -39,8 +52,14 @@ def page() -> None:
         st.caption(literal(f"This starts a new test.{others}"))
     if earlier or linked:
         _from_decisions(name, earlier, linked)
-    else:
+        return
+    sources = [_A_FILE, *_BUILDERS]
+    kept = fields.in_address("test").kept("from", _A_FILE, sources)
+    source = st.segmented_control("Cases from", sources, required=True, **kept)
+    if source == _A_FILE:
         _from_file(name)
+    else:
+        _from_runs(name, source)
 
 
 def _suggestions(
@@ -144,6 +163,20 @@ def _result(score: Score, should_pass: bool) -> markup.Markup:
 def _answer(messages: Sequence[Message]) -> markup.Markup:
     calls = [f"{call.name}({call.arguments})" for message in messages for call in message.calls]
     return markup.text("; ".join(calls) or "\n".join(message.text for message in messages), "code")
+
+
+def _from_runs(name: str, source: str) -> None:
+    build, about = _BUILDERS[source]
+    st.caption(about, width=720)
+    form, tools = fields.in_address("test"), tool_use.called_tools(library().db, project())
+    with st.container(horizontal=True, gap="xsmall"):
+        kept = form.kept("size", building.USUAL_SIZE, range(1, _MOST_BUILT + 1))
+        size = st.number_input("At most this many cases", 1, _MOST_BUILT, width=200, **kept)
+        kept = form.kept("called", None, tools)
+        tool = st.selectbox("From decisions that called", tools, None, plain, placeholder="Any tool", width=300, **kept)
+    built = run_across.remembered("built", (source, size, tool), lambda: build(library(), project(), size, tool))
+    _save(name, [each.line for each in built], [each.case for each in built])
+    run_suites.case_table([suites.case_of(each.line, each.case.transcript_id) for each in built])
 
 
 def _from_file(name: str) -> None:

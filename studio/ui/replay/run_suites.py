@@ -43,28 +43,37 @@ def suite(name: str) -> None:
         edits = run_across.choose_edits(None, "No edit: the test as saved")
         _history(name)
         st.markdown(
-            "**This tests the definitions as they were saved, and not your code.** It keeps passing whatever the code "
-            "does, unless you add `--tools FILE` with your current definitions, and `--system FILE` with your prompt."
+            "**Send tests the definitions as they were saved.** To test your code, download the suite and run this, "
+            "with the command that starts your agent. It uses the tools and prompt of the agent's first request."
         )
-        st.code(plain(_command(file_name, all(row.line.get("model") for row in rows))), None, wrap_lines=True)
+        st.code(plain(_command(file_name)), None, wrap_lines=True)
     with right.container(gap="xsmall"):
         run_across.launch(Design("test", edits), name, cases, lambda: cases)
+    case_table(cases)
+
+
+def case_table(cases: list[Case]) -> None:
     markup.table(["Case", "Last message", "Wanted"], map(_case_line, cases[markup.page_of(len(cases), "suite_cases")]))
 
 
-def _command(file_name: str, names_its_models: bool) -> str:
-    """For the downloaded file. Only an installed studio is on the path."""
-    in_a_clone = (Path(studio.__file__).parents[1] / "pyproject.toml").exists()
-    program = [sys.executable, "-P", "-m", "studio"] if in_a_clone else ["studio"]
+def _command(file_name: str) -> str:
+    """For the downloaded file. A case that names no model gets the agent's."""
     endpoint = endpoints.chosen()
     options = {
         "--api": endpoint.api,
         "--base-url": endpoint.base_url,
         "--api-key-env": endpoint.api_key_env,
-        "--model": endpoint.model or (None if names_its_models else "YOUR-MODEL"),
+        "--model": endpoint.model,
     }
     given = [word for name, value in options.items() if value for word in (name, value)]
-    return f"{shlex.join([*program, 'test', f'./{file_name}', *given])} --min-accuracy 0.9 --junit junit.xml --yes"
+    gate = ["--min-accuracy", "0.9", "--junit", "junit.xml", "--yes"]
+    return shlex.join([*_program(), "test", f"./{file_name}", *given, *gate, "--", "python", "your_agent.py"])
+
+
+def _program() -> list[str]:
+    """Only an installed studio is on the path."""
+    in_a_clone = (Path(studio.__file__).parents[1] / "pyproject.toml").exists()
+    return [sys.executable, "-P", "-m", "studio"] if in_a_clone else ["studio"]
 
 
 def _case_line(case: Case) -> list[object]:

@@ -50,7 +50,7 @@ def _overview() -> None:
         st.subheader("Replays", anchor=False, width="stretch")
         links.link("Try an edit across transcripts", "replays", icon=":material/stacks:", make="experiment")
         links.link("Shadow replay", "replays", icon=":material/history:", make="shadow")
-        links.link("Load labelled requests", "replays", icon=":material/upload:", make="suite")
+        links.link("New test", "replays", icon=":material/checklist:", make="suite")
 
     def line(row: ExperimentRow) -> list[object]:
         headline = experiments.headline(library(), row)
@@ -95,7 +95,9 @@ def _welcome() -> None:
             links.link("Start with the tool to fix first", "tools", icon=":material/handyman:")
             links.link("Try an edit across transcripts", "replays", icon=":material/stacks:", make="experiment")
             links.link("Shadow replay the latest conversations", "replays", icon=":material/history:", make="shadow")
-        links.link("Load labelled requests as a test", "replays", icon=":material/checklist:", make="suite")
+        links.link(
+            "Make a test from labelled requests or passing runs", "replays", icon=":material/checklist:", make="suite"
+        )
 
 
 def _experiment(experiment_id: str) -> None:

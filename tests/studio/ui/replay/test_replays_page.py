@@ -25,6 +25,7 @@ from tests.logs import lines
 from tests.paths import SAMPLES
 from tests.strict_server import Fault, StrictServer
 from tests.studio.replay.shop import CLEARER, TOOLS, cancellation, looping, persuadable, proposal_for, replay, until
+from tests.studio.replay.suites.agents import sending_agent
 
 
 def draw():
@@ -143,17 +144,24 @@ def test_a_saved_case_is_replaced_only_when_the_user_says_so(library, load, prov
     assert [case.expect.tool for case in suites.saved_cases(library, "default", "tool-choice")] == ["cancel_order"]
 
 
-def test_the_command_for_a_spreadsheets_test_runs_as_shown_and_says_what_it_does_not_test(library, provider, tmp_path):
+def test_the_command_for_a_spreadsheets_test_runs_as_shown_and_tests_the_code(library, provider, tmp_path):
     sheet = from_bytes("labels.csv", b"request,expected_tool\nRefunds?,search_help\n")
     saved = suites.read(sheet, Supplied(tuple(specs_in(TOOLS))))
     suites.save(library, "default", "labels", saved)
     (tmp_path / "labels.jsonl").write_bytes(suites.to_file(saved))
-    app = opened_at(suite="labels")
-    assert "and not your code" in text_of(app) and "--model" in app.code[0].value
-    done = subprocess.run(
-        shlex.split(app.code[0].value), cwd=tmp_path, env={"PATH": ""}, capture_output=True, text=True
-    )
-    assert "Accuracy 100.0%" in done.stdout and "say nothing of your code" in done.stderr
+    shown = opened_at(suite="labels").code[0].value.removesuffix("python your_agent.py")
+    agent = sending_agent(tmp_path, {"model": "m", "messages": [], "tools": TOOLS[1:]})
+    done = subprocess.run([*shlex.split(shown), *agent], cwd=tmp_path, env={"PATH": ""}, capture_output=True, text=True)
+    assert "Accuracy 100.0%" in done.stdout and "say nothing of your code" not in done.stderr
+    assert list(provider.requests[0].tools) == ["search_help", "cancel_order"]
+
+
+def test_a_test_is_built_from_passing_runs_and_the_hard_cases_are_added_to_it(library, load, provider):
+    load(cancellation("A100") | {"outcome": "passed"})
+    for source, added in (("Passing runs", 5), ("Hard cases", 7)):
+        app = opened_at(make="suite", test=json.dumps({"from": source}))
+        press(app, f"Save {added} cases")
+    assert replays.suites(library.db, "default") == {"tool-choice": 12}
 
 
 def test_a_review_cause_is_not_saved_as_a_test_until_it_is_labelled(load, provider):
