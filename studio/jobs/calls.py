@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -127,24 +127,12 @@ class Caller:
     ) -> ModelReply:
         """Sends `request` as it is, and adds its cost to the journal, which the caller then saves with the outcome."""
         assert endpoint.api
-        api, size, failures = endpoint.api, input_tokens(endpoint.api, request), 0
-        most = worst_case(request, size, longest_reply(api, request), self._prices)
+        failures = 0
         while True:
-            with self._budget.call(most) as pay:
-                earlier = journal.bill
-                # Saved first, so that the call counts even if this process dies before its answer comes.
-                journal.bill = replace(earlier, in_flight=most)
-                journal.save()
-                failure: ProviderError | None = None
-                try:
-                    reply, bill = self._send(endpoint, request, headers, size)
-                except ProviderError as error:
-                    bill, failure = self._bill_for(error, request, size, most), error
-                journal.bill = earlier + bill
-                if bill != Bill() or not failure:
-                    pay(bill.at_most)
-            if not failure:
-                return reply
+            try:
+                return self.once(endpoint.api, request, journal, lambda: send(endpoint, request, headers))
+            except ProviderError as error:
+                failure = error
             failures += 1
             if failure.maybe_billed or not failure.retryable or failures == _ATTEMPTS:
                 raise failure
@@ -153,12 +141,32 @@ class Caller:
                 raise Halt(f"{endpoint.host} asks for a wait of {failure.retry_after:,.0f} seconds. Resume after that.")
             self._budget.pause(failure.retry_after or FIRST_PAUSE_SECONDS * failures * random.uniform(1, 1.5))
 
+    def once(self, api: Api, request: JsonObject, journal: Journal[Any], post: Callable[[], JsonObject]) -> ModelReply:
+        """One attempt under the cap. `post` returns a response that holds a reply, or raises `ProviderError`."""
+        size = input_tokens(api, request)
+        most = worst_case(request, size, longest_reply(api, request), self._prices)
+        with self._budget.call(most) as pay:
+            earlier = journal.bill
+            # Saved first, so that the call counts even if this process dies before its answer comes.
+            journal.bill = replace(earlier, in_flight=most)
+            journal.save()
+            failure: ProviderError | None = None
+            try:
+                reply, bill = self._send(api, request, size, post)
+            except ProviderError as error:
+                bill, failure = self._bill_for(error, request, size, most), error
+            journal.bill = earlier + bill
+            if bill != Bill() or not failure:
+                pay(bill.at_most)
+        if failure:
+            raise failure
+        return reply
+
     def _send(
-        self, endpoint: Endpoint, request: JsonObject, headers: Mapping[str, str], size: int
+        self, api: Api, request: JsonObject, size: int, post: Callable[[], JsonObject]
     ) -> tuple[ModelReply, Bill]:
-        assert endpoint.api
-        api, started = endpoint.api, time.time()
-        reply = ModelReply(send(endpoint, request, headers), started, time.time() - started)
+        started = time.time()
+        reply = ModelReply(post(), started, time.time() - started)
         written = sum(map(estimator(api, as_name(request.get("model"))).message, reply.messages(api)))
         usage, estimated = _completed(reply.decoded(api).usage or Usage(), Usage(size, written))
         cost = _price(api, request, reply, usage, self._prices)

@@ -6,6 +6,7 @@ from re import Pattern
 from typing import Any, Protocol
 
 from storage.model import Api, Json, JsonObject, Message, ToolResult, ToolSpec
+from studio.providers.answers import Answers
 from studio.providers.draft import Draft
 from studio.providers.recorded_settings import RecordedSettings
 from studio.providers.vendors import Vendor
@@ -19,6 +20,7 @@ class Provider(Protocol):
     path: str  # added to the vendor's address, or to that of a server which copies the API
     fields_vary_by_server: bool  # the servers that copy it each take fields of their own
     max_request_bytes: int | None
+    answers: Answers
 
     @abstractmethod
     def client(self, **options: Any) -> Any:

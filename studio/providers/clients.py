@@ -34,7 +34,12 @@ def send(endpoint: Endpoint, request: JsonObject, headers: Mapping[str, str]) ->
         key = endpoint.key()
     except StudioError as error:
         raise ProviderError(str(error), 401) from None
-    answer = _post(endpoint, key, request, headers)
+    return response_in(_post(endpoint, key, request, headers), endpoint, key, request)
+
+
+def response_in(answer: httpx2.Response, endpoint: Endpoint, key: str, request: JsonObject) -> JsonObject:
+    """Raises `ProviderError` unless the answer holds a reply."""
+    assert endpoint.api
     status, body, broken = answer.status_code, answer.text, None
     if request.get("stream") and status == 200:
         assembled, broken = streams.assemble(body)
@@ -51,7 +56,7 @@ def send(endpoint: Endpoint, request: JsonObject, headers: Mapping[str, str]) ->
     if status >= 400:
         raise refusal(status, body, endpoint.host, endpoint.key_variable, requested_wait(answer.headers))
     cut_off = broken and not error_in(response)
-    if failure := _unanswered(endpoint, None) if cut_off else _failure_within(endpoint, status, response, body):
+    if failure := unanswered(endpoint, None) if cut_off else _failure_within(endpoint, status, response, body):
         failure.usage = wire.WIRES[endpoint.api].usage(response.get("usage"))
         failure.maybe_billed |= failure.usage is not None
         raise failure
@@ -92,11 +97,11 @@ def _post(endpoint: Endpoint, key: str, request: JsonObject, headers: Mapping[st
         cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__
         if not isinstance(cause, httpx2.HTTPError):
             raise
-        raise _unanswered(endpoint, cause) from None
+        raise unanswered(endpoint, cause) from None
     return response
 
 
-def _unanswered(endpoint: Endpoint, cause: BaseException | None) -> ProviderError:
+def unanswered(endpoint: Endpoint, cause: BaseException | None) -> ProviderError:
     if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
         return ProviderError(
             f"Cannot connect to {endpoint.root} ({cause}). Check the address, and that the server is running.",
@@ -109,7 +114,7 @@ def _unanswered(endpoint: Endpoint, cause: BaseException | None) -> ProviderErro
     return ProviderError(f"{endpoint.host} {what}; the call may have been billed.", retryable=True, maybe_billed=True)
 
 
-class _Bounded(httpx2.SyncByteStream):
+class Bounded(httpx2.SyncByteStream):
     """The library's time limit is for each read, so a reply that drips would never end."""
 
     def __init__(self, stream: Any, deadline: float) -> None:
@@ -144,7 +149,7 @@ def _client(api: Api, root: str, key: str, headers: tuple[tuple[str, str], ...],
         request.extensions["deadline"] = time.monotonic() + timeout
 
     def after(response: httpx2.Response) -> None:
-        response.stream = _Bounded(response.stream, response.request.extensions["deadline"])
+        response.stream = Bounded(response.stream, response.request.extensions["deadline"])
 
     http = httpx2.Client(
         follow_redirects=False,

@@ -7,7 +7,7 @@ from typing import Any
 from importers.values import as_count, as_dict, dig, without
 from importers.wire.anthropic_messages import declared_tools
 from storage.model import Json, JsonObject, Message, Reasoning, StudioError, Text, ToolResult, ToolSpec, to_json
-from studio.providers.anthropic_messages import headers, messages, settings, tools
+from studio.providers.anthropic_messages import answers, headers, messages, settings, tools
 from studio.providers.base import Provider
 from studio.providers.draft import Draft
 from studio.providers.recorded_settings import RecordedSettings
@@ -22,6 +22,7 @@ class AnthropicMessages(Provider):
     path = "/v1/messages"
     fields_vary_by_server = False
     max_request_bytes = 32 * 2**20
+    answers = answers
 
     call_id = re.compile(r"[a-zA-Z0-9_-]+")
     repeats_call_ids = False

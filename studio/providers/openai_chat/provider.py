@@ -13,7 +13,7 @@ from studio.providers.base import Provider
 from studio.providers.definitions import Definitions
 from studio.providers.draft import Draft, Turn
 from studio.providers.models import profile
-from studio.providers.openai_chat import messages
+from studio.providers.openai_chat import answers, messages
 from studio.providers.recorded_settings import RecordedSettings
 from studio.providers.vendors import OPENAI
 
@@ -36,6 +36,7 @@ class OpenAIChat(Provider):
     path = "/chat/completions"
     fields_vary_by_server = True
     max_request_bytes = None
+    answers = answers
 
     call_id = re.compile(r".{1,40}", re.DOTALL)
     repeats_call_ids = True

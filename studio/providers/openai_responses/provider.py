@@ -10,7 +10,7 @@ from storage.model import Json, JsonObject, Message, Reasoning, StudioError, Too
 from studio.providers import openai_settings
 from studio.providers.base import Provider
 from studio.providers.draft import Draft
-from studio.providers.openai_responses import messages, tools
+from studio.providers.openai_responses import answers, messages, tools
 from studio.providers.recorded_settings import RecordedSettings
 from studio.providers.vendors import OPENAI
 
@@ -24,6 +24,7 @@ class OpenAIResponses(Provider):
     path = "/responses"
     fields_vary_by_server = False
     max_request_bytes = None
+    answers = answers
 
     call_id = re.compile(r".{1,64}", re.DOTALL)
     repeats_call_ids = True

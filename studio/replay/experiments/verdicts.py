@@ -26,6 +26,7 @@ _EVIDENCE: dict[Evidence, str] = {
     "live result": "results from the live tool",
     "recorded result": "results that the tool gave in the recording",
     "rubric": "a model's reading of the rubric",
+    "task outcome": "your own agent, run again to its own verdict",
 }
 _NEXT_STEPS: dict[Doubt, str] = {
     "unanswered": "To settle it, state the wanted call with its arguments, or answer it from live tools.",
@@ -168,7 +169,8 @@ class Judgement:
     doubt: Doubt | None = None  # what keeps it `unproven`
 
 
-def judge(pairs: Sequence[Pair]) -> Judgement:
+def judge(pairs: Sequence[Pair], unit: str = "decision") -> Judgement:
+    """`unit` is what each pair is of."""
     complete = [pair for pair in pairs if pair.is_complete]
     if not complete:
         return Judgement("not enough evidence", None, "An arm has no answers to compare.")
@@ -181,7 +183,7 @@ def judge(pairs: Sequence[Pair]) -> Judgement:
         return statistics.verdict(p, float(sum(changes.values()))), p
 
     def figures_with(p: float) -> str:
-        return _one(pairs[0], p) if len(pairs) == 1 else _many(complete, p)
+        return _one(pairs[0], p) if len(pairs) == 1 else _many(complete, p, unit)
 
     by_met, p_met = test(Pair.met)
     any_unproven = any(pair.control.unproven or pair.edited.unproven for pair in complete)
@@ -232,11 +234,11 @@ def _outcomes(arm: ArmResults) -> str:
     return " and ".join(f"{number} {word}" for word, number in counts.items() if number)
 
 
-def _many(pairs: Sequence[Pair], p: float) -> str:
+def _many(pairs: Sequence[Pair], p: float, unit: str) -> str:
     shifts = Counter(pair.shift for pair in pairs)
     unproven = f", changed {shifts['unproven']} with no proof" if shifts["unproven"] else ""
     return (
-        f"Of {figures.count(len(pairs), 'decision')}, the edit fixed {shifts['fixed']}, broke {shifts['broken']}"
+        f"Of {figures.count(len(pairs), unit)}, the edit fixed {shifts['fixed']}, broke {shifts['broken']}"
         f"{unproven} and left {shifts['unchanged']} unchanged (paired sign-flip test, {_p(p)})."
     )
 

@@ -176,7 +176,7 @@ class _Planner:
                 raise StudioError(" ".join([f"The setting '{key}' cannot be sent as edited. Undo it.", *reasons]))
         tools.check_count(draft)
         self.provider.write_tools(draft)
-        return _Arm(draft, _finished(draft, self.provider, reasoning_lost))
+        return _Arm(draft, finished(draft, self.provider, reasoning_lost))
 
     def _start(self) -> Draft:
         decision, provider = self.decision, self.provider
@@ -217,7 +217,7 @@ class _Planner:
         return self.provider.why_reasoning_is_invalid(arms[0].draft, [arm.request for arm in arms], logged)
 
 
-def _finished(draft: Draft, provider: Provider, reasoning_lost: str | None = None) -> JsonObject:
+def finished(draft: Draft, provider: Provider, reasoning_lost: str | None = None) -> JsonObject:
     provider.drop_reasoning(draft, reasoning_lost)
     history.drop_signatures(draft, provider)
     history.fit_parts(draft, provider)
@@ -284,4 +284,4 @@ def continued(
     if (choice := read_choice(body.get("tool_choice"))) and choice.tool:
         # A named tool is forced for one call; kept, it would be called for ever.
         del draft.body["tool_choice"]
-    return _encodable(_finished(draft, provider), changes)
+    return _encodable(finished(draft, provider), changes)

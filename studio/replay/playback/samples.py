@@ -15,7 +15,9 @@ OnMiss: TypeAlias = Literal["ask", Order]
 
 Outcome: TypeAlias = Literal["met", "unproven", "missed"]
 # What shows that a sample did right.
-Evidence: TypeAlias = Literal["wanted call", "wanted tool", "no call", "live result", "recorded result", "rubric"]
+Evidence: TypeAlias = Literal[
+    "wanted call", "wanted tool", "no call", "live result", "recorded result", "rubric", "task outcome"
+]
 # Why a sample with no fault proves nothing.
 Doubt: TypeAlias = Literal["unanswered", "other step", "unasked write", "unchecked arguments", "not a choice"]
 

@@ -1,16 +1,14 @@
 """A suite's run as accuracy, a confusion matrix and JUnit."""
 
-import re
 from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
-from xml.etree import ElementTree
 
 from storage.model import JsonObject
 from studio.replay.experiments.results import Experiment
 from studio.replay.playback.samples import Sample
+from studio.text import junit
 
 NO_TOOL = "none"
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,20 +68,8 @@ class Scores:
         }
 
     def junit(self, suite: str) -> bytes:
-        def element(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:
-            return ElementTree.SubElement(
-                parent, tag, {k: _NOT_XML.sub("\ufffd", str(v)) for k, v in attributes.items()}
-            )
+        def case(score: CaseScore) -> junit.Case:
+            failure = None if score.passed else f"{score.reason} It answered: {score.answer}"
+            return junit.Case(score.name, score.error, failure)
 
-        root, failures = ElementTree.Element("testsuites"), self.totals.samples - self.totals.met
-        parent = element(
-            root, "testsuite", name=suite, tests=len(self.scores), failures=failures, errors=self.unanswered
-        )
-        for score in self.scores:
-            case = element(parent, "testcase", classname=suite, name=score.name)
-            if score.error:
-                element(case, "error", message=score.error)
-            elif not score.passed:
-                element(case, "failure", message=f"{score.reason} It answered: {score.answer}")
-        ElementTree.indent(root)
-        return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
+        return junit.report(suite, [*map(case, self.scores)])
