@@ -9,7 +9,20 @@ from typing import Annotated
 import typer
 
 from storage.model import StudioError
-from studio.cli import check, contract, database, export, lint, record, replay, review, serve, suites, transcripts
+from studio.cli import (
+    check,
+    contract,
+    database,
+    export,
+    lint,
+    record,
+    replay,
+    rerun,
+    review,
+    serve,
+    suites,
+    transcripts,
+)
 from studio.cli.common import warn
 from studio.jobs.garbage_collection import collect_rarely
 
@@ -20,7 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (serve, transcripts, check, lint, replay, suites, contract, record, review, export, database):
+for module in (serve, transcripts, check, lint, replay, rerun, suites, contract, record, review, export, database):
     app.add_typer(module.app)
 
 

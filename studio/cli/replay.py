@@ -135,7 +135,7 @@ def replay(
 def list_replays(project: Project = "default", db: Db = None, as_json: AsJson = False) -> None:
     """List the saved replays and experiments, newest first."""
     from storage import replays
-    from studio.replay.experiments.experiments import headline
+    from studio.replay.rerun.reruns import headline
 
     library = open_library(db)
     rows = replays.experiments(library.db, project)
@@ -155,27 +155,35 @@ def resume(
     max_tokens: Annotated[int | None, typer.Option(min=0, max=10**12, metavar="N", help="A new token cap.")] = None,
     live_tools: Live = None,
     allow: Allow = None,
-    concurrency: Concurrency = CONCURRENCY,
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, max=64, metavar="N", help=f"[default: {CONCURRENCY}, or 1 for a rerun]")
+    ] = None,
     yes: Yes = False,
     project: Project = "default",
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """Finish a replay that stopped, and show it. Finished samples are not sent again."""
+    """Finish a replay or a rerun that stopped, and show it. Finished samples are not sent again."""
     from studio.cli import replay_output as output
+    from studio.cli import rerun_output
     from studio.replay.experiments import experiments
+    from studio.replay.rerun.records import KINDS
 
     library = open_library(db)
     experiment = experiments.load(library, replay_id)
     row = experiment.row
     cap = Spend(row.max_cost if max_cost is None else max_cost, row.max_tokens if max_tokens is None else max_tokens)
+    if row.kind in KINDS:
+        rerun = rerun_output.resume(library, row.id, cap, concurrency or 1, retry_errors, yes)
+        rerun_output.report(rerun, as_json)
+        return
     if left := experiment.planned - (experiment.count("done") if retry_errors else experiment.finished):
         warn(f"{left:,} of {experiment.planned:,} samples are left, for {row.destination}. Spent: {experiment.bill}.")
         if not retry_errors:
             output.say_if_interrupted(experiment)
         output.confirm(yes)
         live = _live(library, row.project, live_tools, allow)
-        experiment = output.follow(library, row.id, cap, concurrency, live, retry_errors)
+        experiment = output.follow(library, row.id, cap, concurrency or CONCURRENCY, live, retry_errors)
     output.report(library, experiment, as_json)
 
 

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 
 import typer
 
@@ -9,6 +10,7 @@ from storage import replays
 from storage.model import StudioError
 from studio.cli.common import print_json, print_table, printable, say, warn
 from studio.jobs import locks
+from studio.jobs.background import Task
 from studio.jobs.budget import Spend
 from studio.library import Library
 from studio.replay.experiments import experiments, selection
@@ -21,6 +23,7 @@ from studio.replay.playback.samples import Arm, Order
 from studio.replay.suites.scores import Scores
 from studio.text import figures
 
+_Load = Callable[[Library, str], Experiment]
 _POLL_SECONDS = 0.1
 _LISTED_MISSES = 2
 _REMEDY = "Add the command that starts that agent, after --, or give its tools with --tools."
@@ -94,14 +97,7 @@ def follow(
     """Runs it to its end, asking about each call that the recording cannot answer."""
     while True:
         worker = experiments.start(library, id, cap, retry_errors=retry_errors, concurrency=concurrency, live=live)
-        try:
-            _wait(library, id)
-        except KeyboardInterrupt:
-            warn("Stopping once the calls in flight are saved. Press Ctrl+C again to lose them.")
-            experiments.cancel(library, id)
-            _wait(library, id)
-        if worker:
-            worker.join()  # it may still be closing a live server
+        wait_for(library, id, worker)
         experiment, retry_errors = experiments.load(library, id), False
         if experiment.state != "waiting" or not sys.stdin.isatty():
             return experiment
@@ -110,10 +106,21 @@ def follow(
             experiments.answer(library, experiment, keys, entry)
 
 
-def _wait(library: Library, id: str) -> None:
+def wait_for(library: Library, id: str, worker: Task | None, load: _Load = experiments.load) -> None:
+    try:
+        _wait(library, id, load)
+    except KeyboardInterrupt:
+        warn("Stopping once the calls in flight are saved. Press Ctrl+C again to lose them.")
+        experiments.cancel(library, id)
+        _wait(library, id, load)
+    if worker:
+        worker.join()  # it may still be closing a live server
+
+
+def _wait(library: Library, id: str, load: _Load) -> None:
     while locks.is_claimed(library.db.path, id):
         if sys.stderr.isatty():
-            now = experiments.load(library, id)
+            now = load(library, id)
             print(f"{now.finished:,} of {now.planned:,} samples, {now.bill}\033[K\r", end="", file=sys.stderr)
         time.sleep(_POLL_SECONDS)
     if sys.stderr.isatty():

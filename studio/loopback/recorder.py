@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import httpx2
@@ -11,21 +11,9 @@ from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from storage.model import StudioError
-from studio.loopback.guard import LOOPBACK_HOSTS
 from studio.loopback.recorder_store import Capture
 from studio.loopback.server import NOT_PASSED_ON, refusal, serving
-from studio.loopback.upstream import Upstream
-
-_HOP_BY_HOP = frozenset(
-    {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
-    | {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
-)
-_SET_HERE = (b"host", b"content-length", b"accept-encoding", b"expect")
-_CONNECT_SECONDS = 30
-
-
-def _passed_on(headers: Iterable[tuple[bytes, bytes]], *dropped: bytes) -> list[tuple[bytes, bytes]]:
-    return [(name.lower(), value) for name, value in headers if name.lower() not in _HOP_BY_HOP.union(dropped)]
+from studio.loopback.upstream import CONNECT_SECONDS, SET_HERE, Upstream, passed_on
 
 
 class Recorder:
@@ -35,7 +23,7 @@ class Recorder:
         self.client = httpx2.AsyncClient(
             follow_redirects=False,
             limits=httpx2.Limits(max_connections=None),
-            trust_env=upstream.url.host not in LOOPBACK_HOSTS,  # a proxy cannot reach this machine's loopback
+            trust_env=not upstream.is_local,
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -66,8 +54,8 @@ class Recorder:
     async def _relay(self, url: httpx2.URL, capture: Capture, scope: Scope, receive: Receive, send: Send) -> None:
         # Only an encoding that the stored copy can be read from.
         encoding = b"gzip" if "gzip" in capture.headers.get("accept-encoding", "") else b"identity"
-        headers = [*_passed_on(scope["headers"], *_SET_HERE), (b"accept-encoding", encoding)]
-        timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS).as_dict()
+        headers = [*passed_on(scope["headers"], *SET_HERE), (b"accept-encoding", encoding)]
+        timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS).as_dict()
         request = httpx2.Request(
             scope["method"], url, headers=headers, content=capture.request, extensions={"timeout": timeout}
         )
@@ -79,7 +67,7 @@ class Recorder:
             return await JSONResponse(failure, 502)(scope, receive, send)
         try:
             capture.status = response.status_code
-            start = {"status": response.status_code, "headers": _passed_on(response.headers.raw)}
+            start = {"status": response.status_code, "headers": passed_on(response.headers.raw)}
             await send({"type": "http.response.start", **start})
             async for chunk in response.aiter_raw():
                 capture.add(chunk)
@@ -99,6 +87,6 @@ def recording(upstream: Upstream, port: int, keep: Callable[[Capture], None]) ->
     """Serves in a thread, and yields its address. Port 0 is any free one."""
     recorder = Recorder(upstream, keep)
     with serving(recorder, port, recorder.client) as port:
-        if upstream.url.host in LOOPBACK_HOSTS and upstream.url.port == port:
+        if upstream.is_local and upstream.url.port == port:
             raise StudioError(f"The upstream is on port {port} too. Choose another for the recorder with --port.")
         yield f"http://127.0.0.1:{port}"

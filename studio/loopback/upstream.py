@@ -1,6 +1,6 @@
 """The one address that the recorder passes requests to, and the variables that point a program at the recorder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from urllib.parse import unquote_to_bytes
@@ -10,6 +10,17 @@ import httpx2
 from storage.model import StudioError
 from studio.loopback.guard import LOOPBACK_HOSTS
 from studio.providers.vendors import ANTHROPIC, OPENAI, VENDORS, Vendor, VendorName, is_api_version
+
+_HOP_BY_HOP = frozenset(
+    {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
+    | {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
+)
+SET_HERE = (b"host", b"content-length", b"accept-encoding", b"expect")
+CONNECT_SECONDS = 30
+
+
+def passed_on(headers: Iterable[tuple[bytes, bytes]], *dropped: bytes) -> list[tuple[bytes, bytes]]:
+    return [(name.lower(), value) for name, value in headers if name.lower() not in _HOP_BY_HOP.union(dropped)]
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,11 @@ class Upstream:
         if not vendors and url.host not in LOOPBACK_HOSTS:
             raise StudioError(f"Say which API {url.host} serves, with --api, so that only its key is sent there.")
         return cls(url, vendors or (OPENAI, ANTHROPIC))
+
+    @property
+    def is_local(self) -> bool:
+        """No proxy can reach it then."""
+        return self.url.host in LOOPBACK_HOSTS
 
     @property
     def _base(self) -> bytes:

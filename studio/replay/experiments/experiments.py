@@ -2,12 +2,12 @@
 
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 
 from storage import replays
-from storage.model import StudioError
+from storage.model import JsonObject, StudioError
 from storage.replays import SampleKey
 from storage.tables.replays import ExperimentRow
 from studio.jobs import background, locks
@@ -18,6 +18,7 @@ from studio.replay.experiments import sending
 from studio.replay.experiments.design import CASE, CHANGES, DESIGN
 from studio.replay.experiments.proposals import Proposal
 from studio.replay.experiments.results import HEADLINE, Experiment, Headline
+from studio.replay.playback.cases import Case
 from studio.replay.playback.entries import Result
 from studio.replay.playback.live_tools import LiveTools, connect
 from studio.replay.playback.samples import SAMPLE, Order
@@ -30,12 +31,20 @@ def load(library: Library, experiment_id: str) -> Experiment:
     # Asked first, so that a job that ends meanwhile is not taken for one that was interrupted.
     running = locks.is_claimed(db.path, experiment_id)
     row = replays.experiment(db, experiment_id)
-    cases = {
-        each.position: replace(CASE.load(each.case), transcript_id=each.transcript, step=each.step)
-        for each in replays.cases(db, row.id)
-    }
     samples = {key: SAMPLE.load(summary) for key, summary in replays.summaries(db, row.id).items()}
-    return Experiment.of(row, running, DESIGN.load(row.design), cases, samples)
+    return Experiment.of(row, running, DESIGN.load(row.design), cases_of(library, row.id), samples)
+
+
+def cases_of(library: Library, experiment_id: str) -> dict[int, Case]:
+    return {
+        each.position: replace(CASE.load(each.case), transcript_id=each.transcript, step=each.step)
+        for each in replays.cases(library.db, experiment_id)
+    }
+
+
+def case_row(case: Case, requests: str) -> JsonObject:
+    rest = CASE.dump(case, without={"transcript_id", "step"})
+    return {"transcript": case.transcript_id, "step": case.step, "requests": requests, "case": rest}
 
 
 def latest(library: Library, project: str, proposal: Proposal) -> Experiment | None:
@@ -80,15 +89,7 @@ def submit(library: Library, project: str, proposal: Proposal, label: str, *, cl
         max_cost=proposal.cap.usd,
         max_tokens=proposal.cap.tokens,
     )
-    cases = [
-        {
-            "transcript": each.case.transcript_id,
-            "step": each.case.step,
-            "requests": each.digest,
-            "case": CASE.dump(each.case, without={"transcript_id", "step"}),
-        }
-        for each in proposal.cases
-    ]
+    cases = [case_row(each.case, each.digest) for each in proposal.cases]
     return replays.add(library.db, row, cases, earlier.row.id if earlier else None)
 
 
@@ -107,21 +108,33 @@ def start(
     with ExitStack() as held:
         if not held.enter_context(locks.claim(db.path, row.id)):
             return None
-        limits = {"max_cost": cap.usd, "max_tokens": cap.tokens} if cap else {}
-        replays.change(db, row.id, stop_requested=False, halted=None, headline=None, **limits)
+        reopen(library, row.id, cap)
         sending.fail_interrupted(db, row.id)
         if live := live or connect(db, row.project):
             held.enter_context(live)
         claim = held.pop_all()
+    return in_background(
+        library, row.id, claim, lambda: sending.send(library, load(library, row.id), retry_errors, concurrency, live)
+    )
 
-    def work() -> None:
+
+def reopen(library: Library, experiment_id: str, cap: Spend | None) -> None:
+    """For the holder of the lock, before it goes on."""
+    limits = {"max_cost": cap.usd, "max_tokens": cap.tokens} if cap else {}
+    replays.change(library.db, experiment_id, stop_requested=False, halted=None, headline=None, **limits)
+
+
+def in_background(library: Library, experiment_id: str, claim: ExitStack, work: Callable[[], None]) -> background.Task:
+    """Ends the claim with the work, and saves why that stopped short, if it did."""
+
+    def claimed_work() -> None:
         with claim:
             try:
-                sending.send(library, load(library, row.id), retry_errors, concurrency, live)
+                work()
             except (Halt, StudioError) as reason:
-                replays.change(db, row.id, halted=str(reason))
+                replays.change(library.db, experiment_id, halted=str(reason))
 
-    return background.start(f"Replay {row.id}", work)
+    return background.start(f"Replay {experiment_id}", claimed_work)
 
 
 def move(library: Library, experiment: Experiment, endpoint: Endpoint) -> None:
@@ -176,7 +189,7 @@ def delete(library: Library, experiment_id: str) -> None:
     library.delete(stored.values())
 
 
-def headline(library: Library, row: ExperimentRow) -> Headline:
+def headline(library: Library, row: ExperimentRow, load: Callable[[Library, str], Experiment] = load) -> Headline:
     """It is kept once the experiment is done, so that a list does not load every sample."""
     if row.headline:
         return HEADLINE.load(row.headline)

@@ -1,5 +1,6 @@
 """An experiment as it runs, and once it has."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import streamlit as st
@@ -8,6 +9,7 @@ from storage import replays
 from storage.model import JsonObject, to_json
 from studio.analysis.health.measures import INVALID_ALERT
 from studio.analysis.statistics import ALPHA, holm
+from studio.library import Library
 from studio.providers import endpoints
 from studio.replay.experiments import experiments
 from studio.replay.experiments.results import Experiment, Headline
@@ -26,7 +28,7 @@ from studio.ui.text import literal
 WANTED_REPLAY = "wanted_replay"  # where the session keeps the one that the editor should show
 _SHIFTS = {"broken": "bad", "fixed": "good", "unproven": "", "no answer": "quiet", "unchanged": "quiet"}
 _LISTED_ERRORS = 3
-_VERDICTS = {
+VERDICTS = {
     "better": (st.success, "trending_up"),
     "worse": (st.error, "trending_down"),
     "unproven": (st.warning, "question_mark"),
@@ -36,7 +38,7 @@ _VERDICTS = {
 def results(experiment: Experiment) -> None:
     kind = experiment.design.kind
     if experiment.running:
-        _progress(experiment.row.id)
+        progress(experiment.row.id)
     else:
         if experiment.deletion_note:
             st.caption(experiment.deletion_note)
@@ -52,9 +54,9 @@ def results(experiment: Experiment) -> None:
 
 
 @st.fragment(run_every=0.7)
-def _progress(experiment_id: str) -> None:
+def progress(experiment_id: str, load: Callable[[Library, str], Experiment] = experiments.load) -> None:
     """Drawn only while a job runs, so an idle page does not poll."""
-    now = experiments.load(library(), experiment_id)
+    now = load(library(), experiment_id)
     if not now.running:
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
@@ -99,7 +101,7 @@ def _troubles(experiment: Experiment) -> None:
 def _verdict(experiment: Experiment) -> None:
     if experiment.state != "done" or not (judgement := experiment.judgement):
         return
-    draw, icon = _VERDICTS.get(judgement.verdict, (st.info, "question_mark"))
+    draw, icon = VERDICTS.get(judgement.verdict, (st.info, "question_mark"))
     case, *others = experiment.cases.values()
     sentence = judgement.sentence if others else f"Wanted: it {case.expect}. {judgement.sentence}"
     draw(f"**{judgement.verdict.capitalize()}.** {literal(sentence)}", icon=f":material/{icon}:")

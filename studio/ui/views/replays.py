@@ -13,13 +13,16 @@ from storage.tables.replays import ExperimentRow
 from studio.replay.edits import editing
 from studio.replay.experiments import experiments
 from studio.replay.experiments.design import DESIGN
+from studio.replay.rerun import reruns
+from studio.replay.rerun.results import Rerun
 from studio.text import figures
 from studio.ui import links, markup, parts
-from studio.ui.replay import new_suite, run_across, run_form, run_results, run_suites
+from studio.ui.replay import new_suite, rerun_results, run_across, run_form, run_results, run_suites
 from studio.ui.session import library, project, use_project
 from studio.ui.text import literal, plain
 
 _KINDS = {"replay": "One decision", "across": "Across transcripts", "shadow": "Shadow replay", "test": "Test run"}
+_KINDS |= {"rerun": "Rerun of your agent", "bisect": "Bisect"}
 
 
 def page() -> None:
@@ -53,7 +56,7 @@ def _overview() -> None:
         links.link("New test", "replays", icon=":material/checklist:", make="suite")
 
     def line(row: ExperimentRow) -> list[object]:
-        headline = experiments.headline(library(), row)
+        headline = reruns.headline(library(), row)
         name = markup.stack(markup.link(row.label, "replays", id=row.id), markup.text(_KINDS[row.kind], "quiet"))
         return [
             name,
@@ -101,7 +104,7 @@ def _welcome() -> None:
 
 
 def _experiment(experiment_id: str) -> None:
-    experiment = experiments.load(library(), experiment_id)
+    experiment = reruns.load_any(library(), experiment_id)
     row, design = experiment.row, experiment.design
     if row.project != project():
         use_project(row.project)
@@ -120,6 +123,11 @@ def _experiment(experiment_id: str) -> None:
             if st.button("Delete it and its branches", type="primary"):
                 experiments.delete(library(), row.id)
                 links.go("replays")
+    if isinstance(experiment, Rerun):
+        facts = [editing.in_words(design.edits), rerun_results.facts(experiment), markup.when(row.created_at)]
+        st.caption(literal(" · ".join(facts)))
+        rerun_results.results(experiment)
+        return
     size = f"{figures.count(design.samples, 'sample')} of each {'case' if row.kind == 'test' else 'arm'}"
     if design.max_steps > 1:
         size += f", up to {design.max_steps} steps"

@@ -1,0 +1,165 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+from studio.providers import REPLAY_APIS
+from tests.strict_server import Fault
+from tests.studio.replay.rerun.booking import ISO, HoldingServer, Model, agent, record
+
+
+@pytest.fixture
+def upstream():
+    with HoldingServer(Model()) as server:
+        yield server
+    assert server.refused == []
+
+
+@pytest.fixture
+def rerun(command, upstream, tmp_path):
+    def run(*arguments, edits=None, program=None, status=0, name="rerun"):
+        (file := tmp_path / "edits.json").write_text(json.dumps(edits))
+        options = ["--upstream", upstream.url(), "--yes", "--json", *["--edits", file] * bool(edits)]
+        run.first_request = len(upstream.requests)
+        document, run.warnings = command(name, *arguments, *options, "--", *(program or agent()), status=status)
+        run.requests = upstream.requests[run.first_request :]
+        return document
+
+    return run
+
+
+def counts(arm):
+    return [arm[key] for key in ("samples", "met", "errors", "diverged")]
+
+
+@pytest.mark.parametrize("api", REPLAY_APIS)
+def test_an_edit_on_the_wire_fixes_an_unchanged_agent(library, upstream, rerun, api):
+    id, samples = record(library, upstream, agent(api)), 4 if api == "openai-chat" else 1
+    result = rerun(id, "--from", 2, "--samples", samples, edits=ISO, program=agent(api))
+
+    assert counts(result["arms"]["control"]) == [samples, 0, 0, 0]
+    assert counts(result["arms"]["edited"]) == [samples, samples, 0, 0]
+    assert result["verdict"] == ("better" if samples == 4 else "not enough evidence")
+    assert len(rerun.requests) == 2 * samples * 2  # decisions 2 and 3, and never 1
+    assert all(request.headers["authorization"] == "Bearer dummy-key-12345" for request in rerun.requests)
+    last_edited = [request for request in rerun.requests if "book_visit" in request.tools][-1]
+    assert '"name": "book"' not in json.dumps(last_edited.body) and "store" not in last_edited.body
+    assert result["differences"][0].startswith("The system prompt: ")
+
+    branch = library.open(result["runs"][-1]["branch"])
+    assert (branch.row.origin_id, branch.run.transcript.origin.step, branch.row.outcome) == (id, "d2", "passed")
+    assert [action.call.name for action in branch.run.actions] == ["look_up", "book_visit"]
+    assert len(branch.run.decisions) == 2
+    assert "ran look_up Ada\nran book 2027-05-03" in branch.run.transcript.events[0].text
+    assert result["cost_usd"] > 0
+
+
+def test_edits_of_the_prompt_and_of_a_result_reach_every_later_call(library, upstream, rerun):
+    edits = {"system": "Be brief.", "results": {"3": "Done as request 1. Dates are YYYY-MM-DD."}}
+    result = rerun(record(library, upstream, agent()), "--from", 2, "--samples", 1, edits=edits)
+    assert [arm["met"] for arm in result["arms"].values()] == [0, 1]
+    texts = [(request.history[0]["content"][:9], "YYYY" in request.history[3]["content"]) for request in rerun.requests]
+    assert texts == [("You book ", False)] * 2 + [("Be brief.", True)] * 2
+
+
+def test_a_removed_tool_does_not_work_just_because_the_agent_still_has_it(library, upstream, rerun):
+    id = record(library, upstream, agent())
+    upstream.script.is_careful = True
+    result = rerun(id, "--from", 2, "--samples", 1, edits={"tools": {"book": None}})
+    assert [arm["met"] for arm in result["arms"].values()] == [1, 0]
+    assert "book_not_offered" not in json.dumps(rerun.requests[-1].history[-2])
+
+
+def test_a_check_decides_and_gates_with_the_task_as_text(load, upstream, rerun, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    prompt = "Book Ada $(touch pwned) `touch pwned`; 'now'"
+    calls = [{"id": "c1", "type": "function", "function": {"name": "look_up", "arguments": '{"value": "Ada"}'}}]
+    messages = [{"role": "user", "content": prompt}, {"role": "assistant", "content": None, "tool_calls": calls}]
+    messages += [{"role": "tool", "tool_call_id": "c1", "content": "Found."}, {"role": "assistant", "content": "No."}]
+    [logged] = load({"id": "run-7", "messages": messages})
+    check = 'printf "%s|%s|%s" "$STUDIO_PROMPT" "$STUDIO_SOURCE_ID" "$OPENAI_BASE_URL" > seen; test -e pass'
+    options = [logged.row.id, "--from", 2, "--samples", 1, "--check", check, "--min-pass-rate", 1, "--junit", "j.xml"]
+
+    # The log has no responses, and is in another API's form.
+    result = rerun(*options, program=agent("anthropic", "leaks"), status=1)
+    assert counts(result["arms"]["control"]) == [1, 0, 0, 0] and result["verdict"] is None
+    assert "below the threshold" in rerun.warnings
+    assert (tmp_path / "seen").read_text().startswith(f"{prompt}|run-7|http://127.0.0.1:")
+    assert not (tmp_path / "pwned").exists()
+    report = (tmp_path / "j.xml").read_text()
+    assert ElementTree.fromstring(report)[0].get("failures") == "1" and "my key is" in report
+    assert "dummy-key" not in report
+
+    (tmp_path / "pass").touch()
+    assert counts(rerun(*options, program=agent("anthropic"))["arms"]["control"]) == [1, 1, 0, 0]
+
+
+def test_samples_that_say_nothing_about_the_task_are_counted_apart(library, upstream, rerun):
+    id = record(library, upstream, agent())
+
+    def one(program, *options):
+        result = rerun(id, "--from", 2, "--samples", 1, *options, program=program, status=1)
+        [run] = result["runs"]
+        assert library.open(run["branch"]).run.transcript.events[-1].text == run["ending"]
+        return counts(result["arms"]["control"])[2:], run["ending"], len(rerun.requests)
+
+    strayed = "At decision 2, it has a user's message where the recording has nothing."
+    assert one(agent("openai-chat", "interjects")) == ([0, 1], strayed, 0)
+    quit = "The command exited with status 0 without asking for decision 2."
+    assert one(agent("openai-chat", "quits")) == ([0, 1], quit, 0)
+    apart, ending, _ = one(["env", "STUDIO_PROMPT=Refund my parcel", *agent()])
+    assert apart == [0, 1] and "asks something else" in ending
+    apart, ending, _ = one(["true"])
+    assert apart == [1, 0] and "without calling the model" in ending
+    apart, ending, _ = one(agent("openai-chat", "hangs"), "--timeout", 0.5)
+    assert apart == [1, 0] and "its time limit" in ending
+    assert one(agent(), "--check", "no-such-check")[:2] == ([1, 0], "The check could not be run.")
+    upstream.script = [Fault(503)]
+    apart, ending, _ = one(["sh", "-c", '"$@"; true', "sh", *agent()])  # it hides its failure
+    assert apart == [1, 0] and "got no answer" in ending
+
+
+def test_it_stops_at_the_cap_and_goes_on_without_repeating_a_sample(library, upstream, rerun, command):
+    id, model = record(library, upstream, agent("anthropic")), upstream.script
+
+    def dear(request):
+        reply = model(request)
+        reply.usage = (100_000, 0)  # $0.30
+        return reply
+
+    upstream.script = dear
+    result = rerun(id, "--from", 3, "--samples", 3, "--max-cost", 0.7, program=agent("anthropic"), status=1)
+    assert (result["unfinished"], len(rerun.requests), result["cost_usd"]) == (1, 2, pytest.approx(0.6))
+    assert "stopped at the cap" in rerun.warnings
+    resumed, _ = command("resume", result["id"], "--max-cost", 1, "--yes", "--json")
+    assert counts(resumed["arms"]["control"]) == [3, 0, 0, 0] and resumed["cost_usd"] == pytest.approx(0.9)
+    assert len(upstream.requests) == rerun.first_request + 3
+    [listed], _ = command("replays", "--json")
+    assert (listed["kind"], listed["state"]) == ("rerun", "done")
+    assert library.delete([id])[0] == 4 and command("replays", "--json")[0] == []
+
+
+def test_nothing_runs_before_a_slip_is_refused_or_the_user_agrees(library, upstream, rerun, command, tmp_path):
+    id, touches = record(library, upstream, agent()), ["touch", tmp_path / "ran"]
+    for arguments, edits, words in [
+        ([], {"tools": {"bok": {"description": "x"}}}, "no tool called bok"),
+        ([], {"tools": {"book": {"name": "look_up"}}}, "Two tools would be called"),
+        ([], {"results": {"3": "x"}}, "Message 3 is not in what this decision saw"),
+        (["--from", 9], None, "There is no decision 9"),
+    ]:
+        rerun(id, *arguments, edits=edits, program=touches, status=1)
+        assert words in rerun.warnings
+    rerun(id, program=["no-such-agent"], status=1)
+    assert "Cannot run no-such-agent" in rerun.warnings
+    _, warnings = command("rerun", id, "--upstream", upstream.url(), "--", *touches, status=1)
+    assert "tools really run" in warnings and "--yes" in warnings
+    assert not (tmp_path / "ran").exists()
+
+
+def test_bisect_names_the_decision_whose_answer_lost_the_run(library, upstream, rerun):
+    id = record(library, upstream, agent())
+    upstream.script.is_careful = True
+    result = rerun(id, "--samples", 1, name="bisect")
+    assert result["decision"] == 2
+    rates = {point["from"]: point["met"] / point["samples"] for point in result["points"]}
+    assert rates == {1: 1, 2: 1, 3: 0, 4: 0}
