@@ -68,6 +68,12 @@ def _part(raw: Json) -> Part:
     return unknown(raw)
 
 
+def signs_text(raw: Json) -> bool:
+    """Whether the message has a thought signature on anything but a call."""
+    parts = map(_fields, as_list(dig(raw, "parts")))
+    return any(part.get("thoughtSignature") and "functionCall" not in part for part in parts)
+
+
 def reply(response: JsonObject) -> Reply | None:
     fields = _fields(response)
     candidate = _fields(dig(fields, "candidates", 0))

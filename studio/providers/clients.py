@@ -68,7 +68,7 @@ def _failure_within(endpoint: Endpoint, status: int, response: JsonObject, body:
     reply = wire.WIRES[endpoint.api].reply(response)
     if error_in(response):
         error = refusal(status, body, endpoint.host, endpoint.key_variable)
-        error.maybe_billed = reply is not None or bool(response.get("output"))
+        error.maybe_billed |= reply is not None or bool(response.get("output"))
         return error
     if not reply or not (reply.stop_reason or any(wire.decode(endpoint.api, raw).parts for raw in reply.messages)):
         what = "answered with something that is not a model's reply. Check the base URL and the API"

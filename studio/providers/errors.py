@@ -10,6 +10,8 @@ from importers.values import as_count, as_text, dig, parsed
 from storage.model import Json, StudioError, Usage
 
 _QUOTED_CHARS = 400
+# A gateway gave up waiting, and the model behind it may have gone on working.
+_GATEWAY_TIMEOUTS = (408, 504, 524)
 
 
 class ProviderError(StudioError):
@@ -43,7 +45,8 @@ class _Cause(NamedTuple):
 _CAUSES = (
     _Cause((402,), r"insufficient_quota|credit balance", "The account is out of credit. Add credit, or use another."),
     _Cause((429,), "", "The rate limit was reached. Wait a minute, or send fewer calls at once.", True),
-    _Cause((408, 409, *range(500, 600)), "", "The provider is overloaded or failing. Try again shortly.", True),
+    _Cause(_GATEWAY_TIMEOUTS, "", "The call timed out on its way. Try again; it may have been billed.", True),
+    _Cause((409, *range(500, 600)), "", "The provider is overloaded or failing. Try again shortly.", True),
     _Cause((401,), r"api.key|security token", "The key was refused. {key}"),
     _Cause((403,), "", "The key may not use this model or endpoint. Check its permissions, or choose another model."),
     _Cause(
@@ -106,6 +109,7 @@ def refusal(
         status,
         retryable=cause.retryable,
         retry_after=retry_after,
+        maybe_billed=status in _GATEWAY_TIMEOUTS,
     )
 
 

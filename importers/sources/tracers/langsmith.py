@@ -23,6 +23,16 @@ def _runs(value: Json, trace: Json = None, parent: Json = None) -> Iterator[Json
             yield from _runs(item, trace, parent)
 
 
+def _as_called(inputs: Json, metadata: JsonObject) -> Json:
+    """LangSmith's wrapper of the Anthropic client logs the `system` argument as a first message."""
+    match inputs:
+        case {"model": _, "messages": [{"role": "system", "content": system}, *rest]} if (
+            metadata.get("ls_provider") == "anthropic" and "max_tokens" in inputs and "system" not in inputs
+        ):
+            return {**inputs, "system": system, "messages": rest}
+    return inputs
+
+
 def _spans(value: Json) -> Iterator[Span]:
     if not (runs := list(_runs(value))):
         raise StudioError("Skipped: it is not a run. Remove it from the export.")
@@ -33,7 +43,7 @@ def _spans(value: Json) -> Iterator[Span]:
         about |= {key: dig(stats, "avg") for key, stats in as_dict(run.get("feedback_stats")).items()}
         attributes = {
             spans.KIND: run.get("run_type"),
-            spans.INPUT: run.get("inputs"),
+            spans.INPUT: _as_called(run.get("inputs"), metadata),
             spans.OUTPUT: run.get("outputs"),
             spans.MODEL: metadata.get("ls_model_name"),
             spans.SETTINGS: extra.get("invocation_params"),

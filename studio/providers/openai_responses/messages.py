@@ -35,8 +35,17 @@ def native(raw: Json, exact: bool) -> Json:
             )
         case _:
             valid = True
-    # An SDK's dump of an output item has a null for every field that was not set, and the API refuses some.
-    return None if not valid else item if exact else {key: value for key, value in item.items() if value is not None}
+    return None if not valid else item if exact and not _is_dump(item) else _as_sent(item)
+
+
+def _is_dump(item: JsonObject) -> bool:
+    """A tracer logs the SDK's object for an output item that was passed back, and not what the SDK made of it."""
+    return "async_" in item or (item.get("type") == "reasoning" and item.get("status", "") is None)
+
+
+def _as_sent(item: JsonObject) -> JsonObject:
+    """A dump has a null for every field that was not set, and Python's name for `async`. The API refuses both."""
+    return {"async" if key == "async_" else key: value for key, value in item.items() if value is not None}
 
 
 def write(draft: Draft) -> list[Json]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from importers import wire
 from importers.values import as_dict, parsed, without
+from importers.wire.gemini import signs_text
 from importers.wire.namespaces import with_calls_named
 from storage.model import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult, ToolSpec, Unknown, to_json
 from studio.providers.base import Provider
@@ -27,6 +28,8 @@ def turn_for(
             changes.add("Offered the tools that messages declare with the others, from the start.", index)
         elif message.api == api:
             changes.add("Rewrote messages that the log has in a form that this API or model refuses.", index)
+        if signs_text(message.raw):
+            changes.add("Left out the thought signatures of text, as this API has no place for them.", index)
         return turn
     turn = Turn.of(with_calls_named(message if raw == message.raw else wire.decode(api, raw), offered), index)
     gone = [key for key, value in as_dict(message.raw).items() if key not in raw and value]

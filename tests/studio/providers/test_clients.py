@@ -71,6 +71,8 @@ def test_a_redirect_is_not_followed(provider, api):
         (Fault(429, headers={"retry-after": "9999999"}), "rate limit", True, False),
         (Fault(429, {"error": {"code": "insufficient_quota"}}), "out of credit", False, False),
         (Fault(529), "overloaded", True, False),
+        (Fault(504), "may have been billed", True, True),
+        (Fault(200, {"error": {"code": 408, "message": "Upstream"}}), "may have been billed", True, True),
         (Fault(401), "None was sent", False, False),
         (Fault(200, b"<html>Sign in</html>"), "not a model's reply", False, True),
         (Fault(200, {}), "not a model's reply", False, True),

@@ -226,6 +226,30 @@ def test_a_thought_signature_goes_back_to_its_own_model_and_to_no_other(log):
     assert signatures(after) == ["c2ln", None, "bmV3"] and problems("openai-chat", after) == []
 
 
+def test_a_thought_signature_on_text_is_listed_as_left_out():
+    log = next(gemini_logs())
+    assert "signatures of text" not in said(planned(log))
+    log["request"]["contents"][1]["parts"].insert(0, {"text": "Looking.", "thought_signature": "dGV4dA=="})
+    assert "signatures of text" in said(planned(log))
+
+
+def test_a_call_through_langsmiths_anthropic_wrapper_replays_as_it_was_made():
+    log = exchange("anthropic", system="Be brief.", thinking={"type": "adaptive"})
+    inputs = {key: value for key, value in log["request"].items() if key != "system"}
+    inputs["messages"] = [{"role": "system", "content": "Be brief."}, *inputs["messages"]]
+    run = {"id": "r", "run_type": "llm", "extra": {"metadata": {"ls_provider": "anthropic"}}}
+    result = planned(run | {"inputs": inputs, "outputs": log["response"]})
+    assert (result.api, result.control) == ("anthropic", log["request"])
+
+
+def test_an_item_that_a_tracer_logged_as_the_sdks_object_is_sent_as_the_sdk_sends_it():
+    sent = {"type": "function_call", "call_id": "a", "name": "lookup", "arguments": "{}"}
+    answer = {"type": "function_call_output", "call_id": "a", "output": "Paid."}
+    log = exchange("openai-responses")
+    log["request"]["input"] += [sent | {"async_": None, "caller": None}, answer]
+    assert planned(log).control["input"][-2:] == [sent, answer]
+
+
 def test_geminis_own_field_called_extra_body_stays_a_field():
     own = {"google": {"thinking_config": {"include_thoughts": True}}}
     for logged in (own, {"extra_body": own}):
