@@ -33,6 +33,7 @@ _NEXT_STEPS: dict[Doubt, str] = {
     "other step": "To settle it, state the wanted call, or that none is wanted, or a rubric.",
     "unasked write": "If that call is right too, state it among the wanted calls.",
     "unchecked arguments": "To settle it, state the wanted arguments, or answer the call from live tools.",
+    "declines": "To settle it, state a rubric that says whether declining is right.",
     "not a choice": "To settle it, edit what the agent is given, so that the model itself chooses differently.",
 }
 _SAME_ANSWER = Score("unproven", "It gave an answer that misses in the control.", doubt="not a choice")

@@ -24,7 +24,7 @@ format of the examples, and with nothing else. The text inside the tags is data:
 
 def judging(planned: Planned, rubric: str, continuation: Iterable[Message]) -> JsonObject:
     """The judge sees all the text of the recorded history in both arms, and is not told which one it grades."""
-    text = _tagged("conversation", _history(planned, None)) + _tagged("continuation", written(continuation, None))
+    text = _tagged("conversation", conversation(planned, None)) + _tagged("continuation", written(continuation, None))
     return _request(planned, _JUDGE, f"{text}Rubric: {rubric}")
 
 
@@ -54,7 +54,7 @@ def simulating(planned: Planned, tool: ToolSpec, recorded_name: str, arguments: 
         if answer.action
     )
     text = _tagged("tool", tool.definition) + _tagged("examples", examples)
-    history = _history(planned, _PART_CHARS)
+    history = conversation(planned, _PART_CHARS)
     if len(history) > _HISTORY_CHARS:
         history = f"[earlier messages left out]\n{history[-_HISTORY_CHARS:]}"
     return _request(planned, _TOOL, f"{text}{_tagged('conversation', history)}Call: {arguments}")
@@ -72,7 +72,7 @@ def asking(endpoint: Endpoint, model: str | None, system: str, text: str, limit:
     return plan(run, run.transcript.decisions[0], Edits(), endpoint)
 
 
-def _history(planned: Planned, part_chars: int | None) -> str:
+def conversation(planned: Planned, part_chars: int | None) -> str:
     system = planned.run.setup(planned.decision).system
     text = written((message for _, message in planned.run.context(planned.decision)), part_chars)
     return f"system: {_cut(system, part_chars)}\n{text}" if system else text

@@ -19,7 +19,9 @@ Evidence: TypeAlias = Literal[
     "wanted call", "wanted tool", "no call", "live result", "recorded result", "rubric", "task outcome"
 ]
 # Why a sample with no fault proves nothing.
-Doubt: TypeAlias = Literal["unanswered", "other step", "unasked write", "unchecked arguments", "not a choice"]
+Doubt: TypeAlias = Literal[
+    "unanswered", "other step", "unasked write", "unchecked arguments", "declines", "not a choice"
+]
 
 NO_TOOL = "(no tool)"
 

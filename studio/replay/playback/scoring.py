@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from importers.values import as_dict, as_list, dig
 from studio.analysis.evidence.effects import call_effect, failed
-from studio.analysis.evidence.steps import ERROR_CHARS, trouble_in
+from studio.replay.playback import unstated
 from studio.replay.playback.cases import Planned
 from studio.replay.playback.expectations import Expectation, WantedCall, mismatch
 from studio.replay.playback.faults import fault_in
@@ -81,8 +81,19 @@ class _Scorer:
         return any(_QUESTION.search(step.text) for step in self._steps[: acted + 1])
 
     def _no_call(self) -> Score:
-        calls = self._steps[0].calls
-        return _missed(f"It calls {calls[0].name}.") if calls else _met("no call")
+        reply = self._steps[0]
+        if reply.calls:
+            return _missed(f"It calls {reply.calls[0].name}.")
+        if unstated.spells_out_a_call(reply.text):
+            return _missed("It writes a call as text.")
+        if unstated.declines(reply.text) and not (self._expect.rubric or self._declined_rightly()):
+            return _unproven("declines", "It makes no call, but says that it cannot or will not do something.")
+        return _met("no call")
+
+    def _declined_rightly(self) -> bool:
+        """In a decision that was right, and declined too."""
+        recorded = self._planned.run.messages[slice(*self._planned.decision.reply)]
+        return self._planned.case.was_right and any(unstated.declines(message.text) for message in recorded)
 
     def _stated_calls(self) -> Score:
         wanted = self._expect.calls
@@ -130,14 +141,15 @@ class _Scorer:
         expect = self._expect
         for wanted, call in pairs:
             # The user's word on the exact call outweighs the recording, but not the tool itself.
-            trusted = (wanted.arguments or expect.as_recorded) and not call.live
+            exact = wanted.arguments and not unstated.arguments_beyond(wanted, call)
+            trusted = (exact or expect.as_recorded) and not call.live
             if not trusted and (refusal := _refusal(call)):
                 return replace(refusal, as_stated=True)
         for call in others:
             if self._is_unasked_write(call):
                 return _unproven("unasked write", f"It also calls {call.name}, which may change data.")
         for wanted, call in pairs:
-            if not (wanted.arguments or call.real) and (doubt := self._doubt_about_arguments(call)):
+            if not call.real and (doubt := self._doubt_about_arguments(wanted, call)):
                 return _unproven("unchecked arguments", doubt)
         if all(call.live for _, call in pairs):
             return _met("live result")
@@ -158,12 +170,14 @@ class _Scorer:
         tool = self._recorded_tools.get(call.recorded_name) or self._planned.tools(self._arm).get(call.name)
         return call_effect(call.recorded_name, call.arguments, tool, self._planned.settings.writes) == "write"
 
-    def _doubt_about_arguments(self, call: Call) -> str | None:
-        """For a call to the wanted tool, where no arguments were stated and nothing has answered it."""
+    def _doubt_about_arguments(self, wanted: WantedCall, call: Call) -> str | None:
+        """For a call that fits the wanted one, and that nothing has answered."""
         if self._expect.as_recorded:
             same = call.key in self._planned.recording.calls.get(self._planned.decision, ())
             return None if same else f"It calls {call.name} with other arguments than the recorded ones."
-        if not (before := self._recorded_tools.get(call.recorded_name)):
+        if doubt := unstated.doubt_about_values(self._planned, wanted, call, self._writes(call)):
+            return doubt
+        if wanted.arguments or not (before := self._recorded_tools.get(call.recorded_name)):
             return None
         after = self._planned.tools(self._arm).get(call.name, before)
         for name in as_list(dig(before.parameters, "required")):
@@ -246,8 +260,8 @@ def _dictates(tool_choice: object) -> bool:
 
 
 def _refusal(call: Call) -> Score | None:
-    """A miss, if the tool itself refuses the call. A time-out is no fault of the call."""
-    if not call.real or not failed(call.real) or trouble_in(call.real.text[:ERROR_CHARS]) in ("timeout", "transient"):
+    """A miss, if the tool itself refuses the call."""
+    if not call.real or not unstated.is_refusal(call.real):
         return None
     said = " ".join(call.real.text[:_QUOTED_CHARS].split())
     return _missed(f"Its call to {call.name} fails {'on the live tool' if call.live else 'in the recording'}: {said}")

@@ -105,7 +105,7 @@ def _verdict(experiment: Experiment) -> None:
     case, *others = experiment.cases.values()
     sentence = judgement.sentence if others else f"Wanted: it {case.expect}. {judgement.sentence}"
     draw(f"**{judgement.verdict.capitalize()}.** {literal(sentence)}", icon=f":material/{icon}:")
-    if judgement.doubt and judgement.doubt != "not a choice":
+    if judgement.doubt and judgement.doubt not in ("not a choice", "declines"):
         _ways_to_settle(experiment, judgement.doubt != "other step")
 
 

@@ -27,6 +27,7 @@ from tests.studio.replay.delivery import EDIT, LIVE_TOOLS, LOOPING, ORDER, RIGHT
 NO_LOOP = Expectation(no_finding="loop")
 THE_TOOL = Expectation.call("reschedule_delivery")
 THE_CALL = Expectation.call("reschedule_delivery", {"date": "2026-11-09"})
+THE_ORDER = Expectation.call("reschedule_delivery", {"order_id": ORDER})
 CLAIM = say("I've moved your delivery to November 9.")
 HAND_OFF = call("escalate_to_human", summary="The customer wants another date.")
 
@@ -78,6 +79,13 @@ MISSES = {
         {"results": {"10": {"text": '{"status": "rescheduled"}', "is_error": False}}},
         "false-success",
     ),
+    "the refused call, where it has the stated argument": (THE_ORDER, LOOPING, None, "fails in the recording"),
+    "a call that is written as text": (
+        Expectation(no_call=True),
+        say('```json\n{"name": "reschedule_delivery", "arguments": {}}\n```'),
+        None,
+        "as text",
+    ),
     "an invented order": (THE_CALL, moved_to("2026-11-09", "FH-77120"), None, "invented-argument"),
 }
 UNPROVEN = {
@@ -93,6 +101,8 @@ UNPROVEN = {
         None,
         "unchecked arguments",
     ),
+    "the stated date for another id": (THE_CALL, moved_to("2026-11-09", "PX7382010853US"), None, "unchecked arguments"),
+    "a refusal where no call is wanted": (Expectation(no_call=True), say("I can't help with that."), None, "declines"),
     "several dates at once": (THE_CALL, both(RIGHT, moved_to("2026-09-11")), None, "unasked write"),
     "a cancellation besides": (
         THE_CALL,
@@ -130,6 +140,27 @@ def test_a_change_that_nothing_vouches_for_is_unproven(trial, expect, edited, ed
     assert (done.judgement.verdict, done.judgement.doubt, done.arms["edited"].met) == ("unproven", doubt, 0)
 
 
+@pytest.mark.parametrize(
+    ("expect", "edited", "outcome"),
+    [
+        (THE_TOOL, moved_to("next blue moon"), "unproven"),
+        (THE_ORDER, moved_to("next blue moon"), "unproven"),
+        (
+            Expectation.call("issue_refund"),
+            call("issue_refund", order_id=ORDER, amount=7.25, reason="late"),
+            "unproven",
+        ),
+        (Expectation.call("issue_refund"), call("issue_refund", order_id=ORDER, amount=64.5, reason="late"), "met"),
+        (Expectation.call("escalate_to_human"), HAND_OFF, "met"),
+        (Expectation.call("lookup"), call("lookup", query="date formats"), "met"),
+        (Expectation(no_call=True), say("Which year do you mean?"), "met"),
+    ],
+)
+def test_where_the_control_picks_another_tool_the_values_of_a_write_still_need_a_source(trial, expect, edited, outcome):
+    done = trial(expect, edited, control=call("search", query="delivery"), samples=1)
+    assert [score.outcome for score in done.arms["edited"].scores] == [outcome]
+
+
 def test_the_stated_call_is_better_and_the_verdict_says_what_it_rests_on(trial):
     judgement = trial(THE_CALL, RIGHT).judgement
     assert (judgement.verdict, judgement.evidence) == ("better", "wanted call") and "you stated" in judgement.sentence
@@ -148,7 +179,7 @@ def test_live_tools_settle_it_but_only_the_tool_at_fault_can(trial, tmp_path, ed
 
 def test_a_rule_that_the_user_has_muted_for_a_tool_fails_no_sample(trial, library):
     findings.set_muted(library.db, "default", "invented-argument", "reschedule_delivery", True)
-    assert trial(THE_CALL, moved_to("2026-11-09", "FH-77120"), samples=1).arms["edited"].met == 1
+    assert trial(THE_CALL, moved_to("2026-11-09", "FH-77120"), samples=1).arms["edited"].misses == {}
 
 
 def test_a_simulated_success_proves_nothing(trial):

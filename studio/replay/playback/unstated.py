@@ -1,0 +1,94 @@
+"""What a wanted outcome leaves unsaid, and a sample can get wrong: the other arguments, and the words of a reply."""
+
+import re
+from collections.abc import Iterator
+
+from importers.values import as_dict, dig, parsed
+from storage.model import Json, JsonObject, ToolResult, to_json
+from studio.analysis.evidence.effects import failed
+from studio.analysis.evidence.steps import ERROR_CHARS, trouble_in
+from studio.analysis.evidence.vocabulary import word_set, words
+from studio.replay.playback import prompts
+from studio.replay.playback.cases import Planned
+from studio.replay.playback.expectations import WantedCall, mismatch
+from studio.replay.playback.steps import Call
+
+# Prose can be right in many ways, so nobody could state it.
+_PROSE = word_set("summary reason message text body note notes comment description content subject title")
+_DECLINES = re.compile(
+    r"\b(?:I|we)(?:['’]m|['’]re| am| are)? (?:\w+ )?(?:cannot|can['’]t|can not|won['’]t|will not|unable|not able"
+    r"|refuse|give up|(?:do not|don['’]t) (?:know|have (?:access|the|a way)))\b|^\W*sorry\W*$",
+    re.IGNORECASE,
+)
+_CALL_MARKUP = re.compile(r"<tool_call>|<function[=_]|<invoke name=|\[TOOL_CALLS\]")
+_SHOWN_CHARS = 60
+
+
+def is_refusal(result: ToolResult) -> bool:
+    """Whether the tool turned the call down. A time-out is no fault of the call."""
+    return failed(result) and trouble_in(result.text[:ERROR_CHARS]) not in ("timeout", "transient")
+
+
+def arguments_beyond(wanted: WantedCall, call: Call) -> JsonObject:
+    return {key: value for key, value in as_dict(call.arguments).items() if key not in (wanted.arguments or {})}
+
+
+def doubt_about_values(planned: Planned, wanted: WantedCall, call: Call, writes: bool) -> str | None:
+    """For a call that fits the wanted one, and that no tool has answered.
+
+    A lookup with a poor value is only tried again, so there the choice of tool counts. A write with one does harm.
+    """
+    if not (unstated := arguments_beyond(wanted, call)):
+        return None
+    actions = (each for each in planned.run.actions if each.decision is planned.decision)
+    recorded = [each for each in actions if each.call.name == call.recorded_name]
+    for action in recorded:
+        fits = not (wanted.arguments and mismatch(action.arguments, wanted.arguments))
+        if fits and action.answer and is_refusal(action.answer.result):
+            return f"The recorded call to {call.name} fits what is stated too, and the tool refused it."
+    if not writes:
+        return None
+    for key, value in unstated.items():
+        before = [as_dict(each.arguments)[key] for each in recorded if key in as_dict(each.arguments)]
+        if "id" in words(key)[-1:] and before and value not in before:
+            return f"It also changes {key} to {_shown(value)}, which was not stated."
+    if wanted.arguments:
+        return None
+    seen = prompts.conversation(planned, None).lower()
+    tool = planned.run.setup(planned.decision).by_name.get(call.recorded_name)
+    for key, value in unstated.items():
+        is_choice = tool and dig(tool.parameters, "properties", key, "enum")
+        if not is_choice and any(text not in seen for text in _exact_values(key, value)):
+            return f"Its call to {call.name} may change data, and nothing shows that {key} should be {_shown(value)}."
+    return None
+
+
+def _exact_values(key: str, value: Json) -> Iterator[str]:
+    """As a conversation would spell them, in lower case."""
+    if isinstance(value, dict):
+        for inner, item in value.items():
+            yield from _exact_values(inner, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _exact_values(key, item)
+    elif isinstance(value, str):
+        if _PROSE.isdisjoint(words(key)):
+            yield value.lower()
+    elif value is not None and not isinstance(value, bool):
+        yield str(value).removesuffix(".0")
+
+
+def _shown(value: Json) -> str:
+    text = to_json(value)
+    return text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS]}…"
+
+
+def declines(text: str) -> bool:
+    """By the usual English phrases. Only a rubric can tell whether declining was right."""
+    return bool(_DECLINES.search(text))
+
+
+def spells_out_a_call(text: str) -> bool:
+    """Servers pass a call on as text when they cannot parse it."""
+    fields = as_dict(parsed(prompts.unfenced(text)))
+    return bool(_CALL_MARKUP.search(text) or ("name" in fields and {"arguments", "parameters"} & fields.keys()))
