@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, warn
+from storage.model import StudioError
+from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, say, warn
 from studio.jobs.budget import CONCURRENCY, MAX_COST, MAX_SAMPLES, MAX_SECONDS, MAX_STEPS, MAX_TOKENS, Spend
 from studio.providers import ReplayApi
 
@@ -185,6 +186,27 @@ def resume(
         live = _live(library, row.project, live_tools, allow)
         experiment = output.follow(library, row.id, cap, concurrency or CONCURRENCY, live, retry_errors)
     output.report(library, experiment, as_json)
+
+
+@app.command()
+def diff(
+    replay_id: Annotated[str, typer.Argument(metavar="ID", help="From `studio replays`.")],
+    db: Db = None,
+    project: Project = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Show a replay's edit as the old and new text of each field, to paste or to hand to a coding agent."""
+    from studio.replay import fix
+    from studio.replay.experiments import experiments
+
+    library = open_library(db, existing=True)
+    found = fix.of_experiment(library, experiments.load(library, replay_id))
+    if not found.changes:
+        raise StudioError(f"{replay_id} changed nothing, so it has no diff.")
+    if as_json:
+        print_json(asdict(found))
+    else:
+        say(found.as_markdown().rstrip("\n"))
 
 
 def read_edits(path: Path | None) -> "Edits":

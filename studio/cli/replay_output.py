@@ -165,6 +165,8 @@ def report(library: Library, experiment: Experiment, as_json: bool) -> None:
         if judgement := experiment.judgement:
             say(f"{judgement.verdict.capitalize()}. {judgement.sentence}")
         say(f"Spent {experiment.bill}. Saved as {experiment.row.id}.")
+        if judgement and judgement.verdict == "better":
+            say(f"For the change to make in your code: studio diff {row.id}")
         for run in runs if experiment.design.samples == 1 and len(experiment.cases) == 1 else ():
             say(f"{run['arm']}: {run['answer']}")
             if run["branch"]:

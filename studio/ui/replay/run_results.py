@@ -11,6 +11,7 @@ from studio.analysis.health.measures import INVALID_ALERT
 from studio.analysis.statistics import ALPHA, holm
 from studio.library import Library
 from studio.providers import endpoints
+from studio.replay import fix
 from studio.replay.experiments import experiments
 from studio.replay.experiments.results import Experiment, Headline
 from studio.replay.experiments.verdicts import ArmResults
@@ -20,7 +21,7 @@ from studio.replay.suites import candidates
 from studio.replay.suites.scores import CaseScore, Scores
 from studio.text import figures
 from studio.ui import links, markup
-from studio.ui.replay import outcome_form, run_answers, run_form
+from studio.ui.replay import fix_dialog, outcome_form, run_answers, run_form
 from studio.ui.replay.editor_state import draft_of
 from studio.ui.session import library, project
 from studio.ui.text import literal
@@ -131,7 +132,10 @@ def _ways_to_settle(experiment: Experiment, live_could: bool) -> None:
 
 def _next_steps(experiment: Experiment) -> None:
     row, edits, change = experiment.row, experiment.design.edits, experiment.token_change
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False):
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        if edits:
+            proven = bool(experiment.judgement and experiment.judgement.verdict == "better")
+            fix_dialog.button(row.id, proven, lambda: fix.of_experiment(library(), experiment))
         if row.kind == "replay" and edits.general() and st.button("Try across transcripts", icon=":material/stacks:"):
             links.go("replays", make="experiment", of=row.id)
         if row.kind in ("replay", "across") and st.button("Save as a test", icon=":material/checklist:"):
