@@ -15,6 +15,7 @@ from studio.cli import (
     database,
     export,
     lint,
+    local_model,
     record,
     replay,
     rerun,
@@ -33,7 +34,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (serve, transcripts, check, lint, replay, rerun, suites, contract, record, review, export, database):
+for module in (
+    serve,
+    transcripts,
+    check,
+    lint,
+    replay,
+    rerun,
+    suites,
+    local_model,
+    contract,
+    record,
+    review,
+    export,
+    database,
+):
     app.add_typer(module.app)
 
 

@@ -30,7 +30,9 @@ def finite(value: float | None) -> float | None:
 
 EditsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="What to change, as JSON.")]
 ApiName = Annotated[ReplayApi | None, typer.Option(help="[default: the recorded one]")]
-BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="A compatible server, in place of the provider.")]
+BaseUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="A compatible server, or `local` for the small model.")
+]
 KeyName = Annotated[str | None, typer.Option(metavar="NAME", help="The environment variable that holds the key.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="[default: the recorded one]")]
 Timeout = Annotated[float, typer.Option(min=0.01, max=86_400, metavar="SECONDS", callback=finite, help="For one call.")]

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +17,7 @@ from importers.wire import streams
 from storage.model import Api, JsonObject, StudioError
 from studio.providers.endpoints import DUMMY_KEY, Endpoint, is_loopback
 from studio.providers.errors import ProviderError, error_in, refusal, requested_wait
+from studio.providers.local_model import server as local_server
 from studio.providers.registry import provider_for
 
 _CONNECT_SECONDS = 10.0
@@ -29,9 +31,11 @@ _building = threading.Lock()
 
 def send(endpoint: Endpoint, request: JsonObject, headers: Mapping[str, str]) -> JsonObject:
     """The response body, which holds a reply. Safe to call from many threads. The arguments are a plan's."""
-    assert endpoint.api
     try:
         key = endpoint.key()
+        if endpoint.is_local_model:
+            local = local_server.running()
+            endpoint, key = replace(endpoint, base_url=local.url), local.key
     except StudioError as error:
         raise ProviderError(str(error), 401) from None
     return response_in(_post(endpoint, key, request, headers), endpoint, key, request)

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from storage import settings
 from storage.model import Api, StudioError
 from storage.sqlite.database import Database
-from studio.providers import REPLAY_APIS
+from studio.providers import REPLAY_APIS, local_model
 from studio.providers.base import Provider
 from studio.providers.registry import check_api, provider_for
 from studio.providers.vendors import is_api_version
@@ -28,14 +28,23 @@ class Endpoint:
     def __post_init__(self) -> None:
         if self.api is not None:
             check_api(self.api)
-        if self.base_url:
+        if self.is_local_model:
+            if self.api not in (None, "openai-chat") or self.model not in (None, local_model.MODEL) or self.api_key_env:
+                raise StudioError("The small local model takes no other API, model name or key. Leave those out.")
+        elif self.base_url:
             _split(self.base_url)
         if self.api_key_env:
             check_variable(self.api_key_env)
 
     def on(self, recorded: Api) -> "Endpoint":
         """With its API settled."""
+        if self.is_local_model:
+            return replace(self, api="openai-chat", model=local_model.MODEL)
         return replace(self, api=self.api or provider_for(recorded).api)
+
+    @property
+    def is_local_model(self) -> bool:
+        return self.base_url == local_model.ADDRESS
 
     @property
     def provider(self) -> Provider:
@@ -48,6 +57,8 @@ class Endpoint:
 
     @property
     def _address(self) -> str:
+        if self.is_local_model:
+            return "http://localhost/v1"  # its port is known only once a call has started it
         vendor = self.provider.vendor
         # Whoever sets the SDK's address variable keeps that address's key in the SDK's key variable.
         return self.base_url or os.environ.get(vendor.address_variables[0]) or vendor.address
@@ -67,6 +78,8 @@ class Endpoint:
 
     @property
     def destination(self) -> str:
+        if self.is_local_model:
+            return self.host
         return self.root + self.path + (f"?{urlencode(self.query)}" if self.query else "")
 
     @property
@@ -89,6 +102,9 @@ class Endpoint:
         return self.key_variable is None or bool(os.environ.get(self.key_variable, "").strip())
 
     def key(self) -> str:
+        """Raises if it cannot be called yet."""
+        if self.is_local_model:
+            local_model.check_ready()
         return secret(self.key_variable) if self.key_variable else DUMMY_KEY
 
     def key_headers(self, key: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from studio.providers import local_model
 from studio.providers.vendors import ANTHROPIC, GEMINI, OPENAI, Vendor
 
 SAMPLING = ("temperature", "top_p", "top_k")
@@ -107,6 +108,7 @@ _PROFILES = (
     _Row(r"^(gpt-\d|chatgpt|codex|computer-use)", (0, 0), Profile(OPENAI)),
     _Row(r"gemini-", (3, 0), Profile(GEMINI, signs_calls=True)),
     _Row(r"gemini-", (0, 0), Profile(GEMINI)),
+    _Row(f"^{local_model.MODEL}$", (0, 0), Profile(max_output=local_model.REPLY_TOKENS)),
 )
 _VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d{1,2})(?:[-.](\d)(?!\d))?|(?:gpt|gemini)-(\d)(?:\.(\d{1,2}))?(?!\d)")
 

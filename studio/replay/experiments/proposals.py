@@ -12,6 +12,7 @@ from studio.analysis.settings import AnalysisSettings
 from studio.jobs import calls
 from studio.jobs.budget import CONCURRENCY, DEFAULT_CAP, Spend
 from studio.library import Library
+from studio.providers import local_model
 from studio.replay.edits.model import Edits
 from studio.replay.experiments.design import CASE, DESIGN, Change, Design
 from studio.replay.playback.cases import Case, Planned, runs_of
@@ -125,6 +126,7 @@ def propose(
     estimate = sum(one_each, Spend()).scaled(design.samples)
     warnings = [f"{figures.count(n, 'decision')} left out: {why}" for why, n in left_out.items()]
     warnings += [each.among(len(kept)) for each in _counted([list(_warnings(each, design)) for each in kept])]
+    warnings += [local_model.CAVEAT] if design.endpoint.is_local_model else []
     return Proposal(design, kept, cap, estimate, warnings).limited(_output_limit(kept, design, estimate, cap))
 
 

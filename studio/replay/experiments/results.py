@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Literal, TypeAlias
@@ -13,6 +13,7 @@ from storage.tables.replays import ExperimentRow
 from studio.analysis.statistics import Interval
 from studio.jobs.budget import Bill, Spend
 from studio.jobs.records import Codec
+from studio.providers import local_model
 from studio.replay.experiments.design import CHANGES, Design
 from studio.replay.experiments.verdicts import ArmResults, Judgement, Pair, Verdict, judge, without_false_credit
 from studio.replay.playback.cases import Case
@@ -161,7 +162,10 @@ class Experiment:
         if self.finished < self.planned:
             sentence = f"A verdict needs all {self.planned:,} samples, and {self.finished:,} are finished."
             return Judgement("not enough evidence", None, sentence)
-        return judge(list(self.pairs.values()))
+        judgement = judge(list(self.pairs.values()))
+        if self.design.endpoint.is_local_model:
+            return replace(judgement, sentence=f"{judgement.sentence} {local_model.CAVEAT}")
+        return judgement
 
     @property
     def token_change(self) -> float | None:

@@ -54,6 +54,8 @@ def send(
     cases = plans(library, experiment, {key[0] for key in keys})
     for planned in cases.values():
         planned.plan.endpoint.key()
+    if design.endpoint.is_local_model:
+        concurrency = 1  # it answers one call at a time, and the others would time out in its queue
     runner = Runner(experiment.cap, experiment.bill, concurrency, lambda: replays.should_stop(db, id))
     shared = Shared(design.limits, Caller(runner.budget, next(iter(cases.values())).settings.prices), live)
     played: set[tuple[int, Arm, int]] = set()

@@ -53,6 +53,8 @@ def plan(run: Run, decision: Decision, edits: Edits, endpoint: Endpoint, *, prov
         model = as_name(request.get("model"))
         if not model:
             raise StudioError("The log does not name the model. Name the model to replay on.")
+        if endpoint.is_local_model and model != endpoint.model:
+            raise StudioError(f"The small local model cannot stand in for {model}. Undo that edit, or send elsewhere.")
         if endpoint.hosted and not endpoint.model and not _is_own_name(provider, model):
             raise StudioError(f"{endpoint.host} does not serve {model}. Name a model of its own, or another endpoint.")
         if (most := provider.max_request_bytes) and (size := len(json.dumps(request))) > most:

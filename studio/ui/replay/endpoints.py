@@ -7,13 +7,14 @@ import streamlit as st
 from importers.wire import WIRES
 from storage import settings
 from storage.model import Api, StudioError
-from studio.providers import REPLAY_APIS, endpoints
+from studio.providers import REPLAY_APIS, endpoints, local_model
 from studio.providers.endpoints import Endpoint
 from studio.ui.session import library, project
 from studio.ui.text import literal, plain
 
 _HOSTED = {WIRES[api].TITLE: Endpoint(api) for api in REPLAY_APIS}
 _RECORDED, _ADD = "Its own provider", "Another server…"
+_LOCAL = {"A small local model": Endpoint("openai-chat", local_model.ADDRESS, model=local_model.MODEL)}
 _CHOICE, _MODELS = "endpoint_choice", "endpoint_models"  # stored, as a link or a reload starts a new session
 
 
@@ -21,7 +22,8 @@ def _choice() -> tuple[dict[str, Endpoint], str, str]:
     """The endpoints on offer, the name of the one in use, and the model typed for it in this project."""
     db = library().db
     own = endpoints.saved(db)
-    options = own | {name: each for name, each in ({_RECORDED: Endpoint()} | _HOSTED).items() if name not in own}
+    built_in = {_RECORDED: Endpoint()} | _HOSTED | _LOCAL
+    options = own | {name: each for name, each in built_in.items() if name not in own}
     if (name := settings.get(db, _CHOICE)) not in options:
         name = next(iter(options))  # someone who has saved one means to use it
     typed = (settings.get(db, _MODELS, project()) or {}).get(name)
@@ -44,6 +46,10 @@ def add() -> None:
     st.session_state["endpoint_adding"] = True
 
 
+def choose_local_model() -> None:
+    settings.put(library().db, _CHOICE, *_LOCAL)
+
+
 def picker(recorded_model: str | None) -> Endpoint:
     db, state = library().db, st.session_state
     options, name, model = _choice()
@@ -62,7 +68,9 @@ def picker(recorded_model: str | None) -> Endpoint:
     state.update({key: value for key, value in (("send_to", name), ("send_model", model)) if state.get(key) != value})
     st.selectbox("Send to", [*options, _ADD], format_func=plain, key="send_to", on_change=pick)
     usual = plain(options[name].model or recorded_model or "As recorded")
-    st.text_input("Model", key="send_model", placeholder=usual, on_change=name_model)
+    st.text_input(
+        "Model", key="send_model", placeholder=usual, on_change=name_model, disabled=options[name].is_local_model
+    )
     if state.pop("endpoint_adding", False):
         _dialog("", Endpoint())
     return chosen()

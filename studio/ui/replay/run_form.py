@@ -14,7 +14,7 @@ from studio.replay.experiments.design import Design
 from studio.replay.experiments.proposals import Proposal
 from studio.replay.playback.samples import OnMiss
 from studio.ui import links
-from studio.ui.replay import endpoints
+from studio.ui.replay import endpoints, local_model_setup
 from studio.ui.replay.fields import Fields
 from studio.ui.session import library, project
 from studio.ui.text import literal
@@ -95,8 +95,13 @@ def send(proposal: Proposal, label: str, changes_elsewhere: int = 0) -> str | No
     try:
         proposal.check_keys()
     except StudioError as error:
+        if proposal.design.endpoint.is_local_model:
+            local_model_setup.offer()
+            return None
         st.info(literal(str(error)), icon=":material/key_off:")
-        st.button("Use a local or other server", icon=":material/dns:", on_click=endpoints.add)
+        with st.container(horizontal=True, gap="xsmall"):
+            st.button("Try a small model, with no key", icon=":material/memory:", on_click=endpoints.choose_local_model)
+            st.button("Use a local or other server", icon=":material/dns:", on_click=endpoints.add)
         return None
     running = bool(earlier and earlier.running)
     action = "Send" if not earlier or running else "Send the rest" if resumed else "Send again"

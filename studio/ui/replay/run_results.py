@@ -10,7 +10,7 @@ from storage.model import JsonObject, to_json
 from studio.analysis.health.measures import INVALID_ALERT
 from studio.analysis.statistics import ALPHA, holm
 from studio.library import Library
-from studio.providers import endpoints
+from studio.providers import endpoints, local_model
 from studio.replay import fix
 from studio.replay.experiments import experiments
 from studio.replay.experiments.results import Experiment, Headline
@@ -45,6 +45,8 @@ def results(experiment: Experiment) -> None:
             st.caption(experiment.deletion_note)
         _troubles(experiment)
         _verdict(experiment)
+        if experiment.design.endpoint.is_local_model and not experiment.judgement:
+            st.caption(local_model.CAVEAT)
         run_answers.questions(experiment)
         if experiment.count("done") and not experiment.unsent:
             _next_steps(experiment)
