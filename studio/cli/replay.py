@@ -197,12 +197,12 @@ def diff(
     project: Project = "default",
     as_json: AsJson = False,
 ) -> None:
-    """Show a replay's edit as the old and new text of each field, to paste or to hand to a coding agent."""
+    """Show the edit of a replay or rerun as the old and new text of each field, for you or a coding agent."""
     from studio.replay import fix
-    from studio.replay.experiments import experiments
+    from studio.replay.rerun import reruns
 
     library = open_library(db, existing=True)
-    found = fix.of_experiment(library, experiments.load(library, replay_id))
+    found = fix.of_experiment(library, reruns.load_any(library, replay_id))
     if not found.changes:
         raise StudioError(f"{replay_id} changed nothing, so it has no diff.")
     if as_json:

@@ -4,7 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from importers.values import as_dict
 from storage.model import Decision, Json, ToolSpec
@@ -15,6 +15,7 @@ from studio.replay.edits.model import EVERY_TOOL, Edits, ToolEdit
 from studio.replay.experiments.results import Experiment
 from studio.replay.planning.plan import fitted
 from studio.replay.playback.cases import runs_of
+from studio.replay.rerun.results import Rerun
 from studio.text import figures
 
 _ABSENT = object()  # a schema can hold null
@@ -42,14 +43,25 @@ class Fix:
         return "\n\n".join([request, self.evidence, *map(_section, self.changes)]) + "\n"
 
 
+def is_proven(experiment: Experiment) -> bool:
+    return bool(experiment.judgement and experiment.judgement.verdict == "better")
+
+
 def of_experiment(library: Library, experiment: Experiment) -> Fix:
-    cases, judgement = list(experiment.cases.values()), experiment.judgement
+    cases, judgement, edits = list(experiment.cases.values()), experiment.judgement, experiment.design.edits
     places = [(run, case.decision_in(run)) for case, run in zip(cases, runs_of(library, cases), strict=True)]
-    proven = bool(judgement and judgement.verdict == "better")
-    evidence = f"Replays gave the verdict “{judgement.verdict}”. {judgement.sentence}" if judgement else ""
+    changes, trials = changes_in(edits, places), "Replays"
+    if isinstance(experiment, Rerun):
+        # There a tool's edit also reaches an agent that takes over later.
+        tools = Edits(tools={name: edit and replace(edit, existing=True) for name, edit in edits.tools.items()})
+        every_decision = [(run, decision) for run, _ in places for decision in run.decisions]
+        changes = [*changes_in(tools, every_decision), *changes_in(replace(edits, tools={}), places)]
+        trials = "Reruns of the agent"
+    proven = is_proven(experiment)
+    evidence = f"{trials} gave the verdict “{judgement.verdict}”. {judgement.sentence}" if judgement else ""
     if not proven:
         evidence = f"This edit is not proven. {evidence or 'It was not compared with a control on a wanted outcome.'}"
-    return Fix(proven, evidence, changes_in(experiment.design.edits, places))
+    return Fix(proven, evidence, changes)
 
 
 def changes_in(edits: Edits, places: Iterable[tuple[Run, Decision]]) -> list[FieldChange]:

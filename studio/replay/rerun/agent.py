@@ -4,11 +4,12 @@ import os
 import shlex
 import shutil
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from storage import settings
-from storage.model import StudioError, storable
+from storage.model import Message, StudioError, storable
 from storage.sqlite.database import Database
 from studio.jobs.records import Codec
 from studio.library import Opened
@@ -67,9 +68,13 @@ def save(db: Database, project: str, agent: Agent | None) -> None:
 
 
 def task_variables(opened: Opened) -> dict[str, str | None]:
+    return variables_for(opened.row.source_id, opened.row.task or "", opened.run.messages)
+
+
+def variables_for(source_id: str, task: str, messages: Iterable[Message]) -> dict[str, str | None]:
     """They tell the agent which task to do. One that no variable can hold is None, and is left unset."""
-    prompt = next((message.text for message in opened.run.messages if message.role == "user"), "")
-    given = {"STUDIO_SOURCE_ID": opened.row.source_id, "STUDIO_TASK": opened.row.task or "", "STUDIO_PROMPT": prompt}
+    prompt = next((message.text for message in messages if message.role == "user"), "")
+    given = {"STUDIO_SOURCE_ID": source_id, "STUDIO_TASK": task, "STUDIO_PROMPT": prompt}
     return {name: _if_it_fits(storable(text)) for name, text in given.items()}
 
 

@@ -1,9 +1,6 @@
-"""Puts the user's current tools and prompt in place of those that a suite was saved with.
+"""Puts the user's current tools and prompt in place of those that a suite was saved with."""
 
-A suite may have cases from several agents, which are told apart by the names of their tools.
-"""
-
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -15,9 +12,10 @@ from studio.analysis.run import Run
 from studio.replay.planning.plan import translated
 from studio.replay.playback.cases import runs_of
 from studio.replay.suites import suites
+from studio.replay.suites.agents import Agents, Names, names_of
 
-_Names = frozenset[str]
-_SETUP_KEYS = ("tools", "functions", "system", "instructions")
+_PROMPT_KEYS = ("system", "instructions")
+_SETUP_KEYS = ("tools", "functions", *_PROMPT_KEYS)
 
 
 @dataclass(frozen=True)
@@ -34,18 +32,18 @@ def applied(
     start_agent: Callable[[JsonObject], Run] | None = None,
 ) -> Current:
     """`start_agent` gives the first request that the agent sends for a line. It outranks `files` and `system`."""
-    saved = [_names(specs_in(line.get("tools"))) for line in lines]
-    agents = set(saved)
-    in_files = {agent: tools for agent in agents if (tools := _own_tools(agent, files, agents)) is not None}
-    requests: dict[str, Run] = {}
+    saved = [(names_of(specs_in(line.get("tools"))), _prompt(line)) for line in lines]
+    agents = Agents(saved)
+    in_files = {agent: own for agent in dict(saved) if (own := agents.own_tools(agent, files)) is not None}
+    requests: dict[tuple[Names, str], Run] = {}
     updated: list[JsonObject] = []
     frozen, notes = 0, list[str]()
-    for line, agent in zip(lines, saved, strict=True):
+    for line, (agent, prompt) in zip(lines, saved, strict=True):
         if start_agent:
             # The agent is started once for all the cases that were saved with the same tools and prompt.
-            setup = to_json([sorted(agent), _opening(line["api"], line["messages"]), *map(line.get, _SETUP_KEYS[2:])])
-            request = requests[setup] = requests.get(setup) or start_agent(line)
-            if _is_sent_by(line, agent, _offered(request), agents):
+            request = requests[agent, prompt] = requests.get((agent, prompt)) or start_agent(line)
+            offered = _offered(request)
+            if agents.sends(agent, offered) and not _follows_a_hand_off(line, agent, offered):
                 line, differences = _with_request(line, request)
                 updated.append(line)
                 notes += differences
@@ -55,46 +53,24 @@ def applied(
         updated.append(suites.with_supplied(line, Supplied(in_files.get(agent, ()), system)) if takes_files else line)
     if start_agent and frozen == len(lines):
         raise StudioError(
-            "The command's first request is from an agent that hands over to the one in these cases, so nothing of "
-            "your code would be tested. Give a command that starts that agent, or give its tools with --tools."
+            "The command's first request is not from the agent of these cases; perhaps it hands over to that later. "
+            "Nothing of your code would be tested. Give a command that starts it, or give its tools with --tools."
         )
     return Current(updated, frozen, list(dict.fromkeys(notes)))
 
 
-def _names(tools: Iterable[ToolSpec]) -> _Names:
-    return frozenset(tool.name for tool in tools)
+def _offered(request: Run) -> Names:
+    return names_of(request.setup(request.transcript.decisions[0]).tools)
 
 
-def _offered(request: Run) -> _Names:
-    return _names(request.setup(request.transcript.decisions[0]).tools)
-
-
-def _related(agent: _Names, other: _Names) -> bool:
-    """Whether they are one agent, before and after it gained a tool."""
-    return agent <= other or other <= agent
-
-
-def _is_for(agent: _Names, given: _Names, agents: set[_Names]) -> bool:
-    """Not if all that it has of this agent's tools are some that another agent, which it fits better, has too."""
-    return agent <= given or not any(agent & given < other & given for other in agents if not _related(agent, other))
-
-
-def _own_tools(
-    agent: _Names, files: Sequence[tuple[ToolSpec, ...]], agents: set[_Names]
-) -> tuple[ToolSpec, ...] | None:
-    if not (own := [tools for tools in files if _is_for(agent, _names(tools), agents)]):
-        return None
-    tools = max(own, key=lambda tools: len(_names(tools) & agent))
-    # One file may hold the tools of all the agents.
-    foreign = {name for other in agents if not _related(agent, other) for name in other} - agent
-    return tuple(tool for tool in tools if tool.name not in foreign)
-
-
-def _is_sent_by(line: JsonObject, agent: _Names, offered: _Names, agents: set[_Names]) -> bool:
-    """After a hand-off, a case's history holds a call to a tool that the first agent has and its own lacks."""
+def _follows_a_hand_off(line: JsonObject, agent: Names, offered: Names) -> bool:
+    """Then its history holds a call to a tool that the first agent has, and its own lacks."""
     [run] = runs_of(None, [suites.case_of(line)])
-    handed_over = agent and not agent <= offered and any(each.call.name in offered - agent for each in run.actions)
-    return not handed_over and _is_for(agent, offered, agents)
+    return not agent <= offered and any(action.call.name in offered - agent for action in run.actions)
+
+
+def _prompt(line: JsonObject) -> str:
+    return to_json([_opening(line["api"], line["messages"]), *map(line.get, _PROMPT_KEYS)])
 
 
 def _opening(api: Api, history: Sequence[Json]) -> list[Json]:

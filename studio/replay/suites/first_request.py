@@ -21,6 +21,7 @@ from studio.loopback.upstream import Upstream
 from studio.providers import REPLAY_APIS
 from studio.providers.endpoints import DUMMY_KEY
 from studio.providers.registry import provider_for
+from studio.replay.rerun.agent import variables_for
 
 SECONDS = 120.0
 _SHOWN_OUTPUT_CHARS = 2000
@@ -28,6 +29,8 @@ _SHOWN_OUTPUT_CHARS = 2000
 
 def first_request(command: Sequence[str], line: JsonObject, seconds: float = SECONDS) -> Run:
     """What it sends for a suite line's task, as a run with one unanswered call. It gets no reply, so runs no tool."""
+    messages = (wire.decode(line["api"], raw) for raw in line["messages"])
+    task = variables_for(line.get("source_id", ""), line.get("task", ""), messages)
     seen: list[tuple[Api, bytes]] = []
     over = threading.Event()
 
@@ -42,7 +45,8 @@ def first_request(command: Sequence[str], line: JsonObject, seconds: float = SEC
         here = Upstream.at(address)
         # An SDK will not start without a key, and an agent that ignores the address must not spend a real one.
         keys = {vendor.key_variable: DUMMY_KEY for vendor in here.vendors}
-        environment = here.environment(address, {**os.environ, **keys, **_variables(line)})
+        given = {**here.environment(address, os.environ), **keys, **task}
+        environment = {name: value for name, value in given.items() if value is not None}
         try:
             ended = processes.run(here.command(address, command), environment, seconds, lambda: bool(seen))
         finally:
@@ -54,12 +58,6 @@ def first_request(command: Sequence[str], line: JsonObject, seconds: float = SEC
     if not isinstance(body, dict):
         raise StudioError(f"The first request of {shlex.join(command)} is not plain JSON. Give its tools with --tools.")
     return calls.unsent(body, api)
-
-
-def _variables(line: JsonObject) -> dict[str, str]:
-    messages = (wire.decode(line["api"], raw) for raw in line["messages"])
-    prompt = next((message.text for message in messages if message.role == "user"), "")
-    return {"STUDIO_SOURCE_ID": line.get("source_id", ""), "STUDIO_TASK": line.get("task", ""), "STUDIO_PROMPT": prompt}
 
 
 def _api_of(request: AgentRequest) -> Api | None:

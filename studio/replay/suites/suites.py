@@ -150,7 +150,7 @@ def line_for(case: Case, run: Run, edits: Edits, applied: bool) -> JsonObject:
     if isinstance(request.get("input"), str):
         request["input"] = [{"role": "user", "content": request["input"]}]
     expect = labels.written(replace(case.expect, calls=tuple(calls)))
-    origin = {"source_id": run.transcript.source_id, "task": run.transcript.task}
+    origin = {"source_id": run.transcript.source_id or case.title, "task": run.transcript.task}
     head = {"name": case.name, **{key: value for key, value in origin.items() if value}, "api": planned.api}
     return {**head, **_renamed(request, "input", "messages"), "expect": expect}
 

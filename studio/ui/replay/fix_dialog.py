@@ -1,12 +1,14 @@
 """An edit as a diff of each field, to take back to the code."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import streamlit as st
 
+from studio.replay import fix
+from studio.replay.experiments.results import Experiment
 from studio.replay.fix import FieldChange, Fix
 from studio.ui.replay.editor_state import show_diff
+from studio.ui.session import library
 from studio.ui.text import literal, plain
 
 _STYLE = Path(__file__).with_name("editor.css")
@@ -14,28 +16,31 @@ _SHOWN_FIELDS = 40
 _LONG_TEXT, _BOX_HEIGHT = 900, 220
 
 
-def button(key: str, proven: bool, fix: Callable[[], Fix]) -> None:
-    """`fix` is called only once it is pressed, since it opens every transcript."""
-    label = "Copy the fix" if proven else "Copy the edit"
-    if st.button(label, f"fix_{key}", icon=":material/difference:", type="primary" if proven else "secondary"):
-        _dialog(fix())
+def button(experiment: Experiment) -> None:
+    """Draws nothing for an experiment with no edit."""
+    proven = fix.is_proven(experiment)
+    label, key = "Copy the fix" if proven else "Copy the edit", f"fix_{experiment.row.id}"
+    if experiment.design.edits and st.button(
+        label, key, icon=":material/difference:", type="primary" if proven else "secondary"
+    ):
+        _dialog(fix.of_experiment(library(), experiment))
 
 
 @st.dialog("What to change in your code", width="medium")
-def _dialog(fix: Fix) -> None:
+def _dialog(found: Fix) -> None:
     st.html(_STYLE)
-    (st.success if fix.proven else st.warning)(literal(fix.evidence))
-    if not fix.changes:
+    (st.success if found.proven else st.warning)(literal(found.evidence))
+    if not found.changes:
         st.caption("The edit leaves every field as it was recorded.")
         return
     fields, whole = st.tabs(["Field by field", "For a coding agent"])
     with fields:
-        for change in fix.changes[:_SHOWN_FIELDS]:
+        for change in found.changes[:_SHOWN_FIELDS]:
             _field(change)
-        if len(fix.changes) > _SHOWN_FIELDS:
-            st.caption(f"The other tab has all {len(fix.changes):,} changes.")
+        if len(found.changes) > _SHOWN_FIELDS:
+            st.caption(f"The other tab has all {len(found.changes):,} changes.")
     with whole:
-        text = plain(fix.as_markdown())
+        text = plain(found.as_markdown())
         st.code(text, "diff", wrap_lines=True, height=400)
         st.download_button("Download", text, "fix.md", "text/markdown", on_click="ignore", icon=":material/download:")
 

@@ -82,6 +82,11 @@ def _from_decisions(name: str, earlier: Experiment | None, linked: list[tuple[st
     offered = {tool for case, run, _ in suggested for tool in run.setup(case.decision_in(run)).by_name}
     cases = _as_stated([case for case, _, _ in suggested], sorted({*offered, *edits.tools}))
     applied = bool(edits) and st.checkbox("Save the requests with the edit applied", True)
+    if applied and replace(edits, system=None, tools={}):
+        st.caption(
+            "A test reads only tools and the prompt from your code. The rest of this edit stays in the saved request, "
+            "so the test cannot tell whether your code has it. A rerun of your agent can."
+        )
     settings = library().analyst(project()).settings
 
     def try_all() -> list[Candidate]:

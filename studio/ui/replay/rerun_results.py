@@ -9,7 +9,7 @@ from studio.replay.rerun.proposal import TOOLS_RUN
 from studio.replay.rerun.results import Bisect, Rerun
 from studio.text import figures
 from studio.ui import links, markup
-from studio.ui.replay import run_form, run_results
+from studio.ui.replay import fix_dialog, run_form, run_results
 from studio.ui.session import library
 from studio.ui.text import literal
 
@@ -68,6 +68,7 @@ def _arms(rerun: Rerun) -> None:
     if rerun.state == "done" and (judgement := rerun.judgement):
         draw, icon = run_results.VERDICTS.get(judgement.verdict, (st.info, "question_mark"))
         draw(f"**{judgement.verdict.capitalize()}.** {literal(judgement.sentence)}", icon=f":material/{icon}:")
+        fix_dialog.button(rerun)
     diverged = markup.explained("Diverged", "It took another path before the decision that the rerun starts from.")
     markup.table(
         ["Arm", "Passed", "Rate, and 95% interval", "Errors", diverged],

@@ -11,7 +11,6 @@ from studio.analysis.health.measures import INVALID_ALERT
 from studio.analysis.statistics import ALPHA, holm
 from studio.library import Library
 from studio.providers import endpoints, local_model
-from studio.replay import fix
 from studio.replay.experiments import experiments
 from studio.replay.experiments.results import Experiment, Headline
 from studio.replay.experiments.verdicts import ArmResults
@@ -135,9 +134,7 @@ def _ways_to_settle(experiment: Experiment, live_could: bool) -> None:
 def _next_steps(experiment: Experiment) -> None:
     row, edits, change = experiment.row, experiment.design.edits, experiment.token_change
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        if edits:
-            proven = bool(experiment.judgement and experiment.judgement.verdict == "better")
-            fix_dialog.button(row.id, proven, lambda: fix.of_experiment(library(), experiment))
+        fix_dialog.button(experiment)
         if row.kind == "replay" and edits.general() and st.button("Try across transcripts", icon=":material/stacks:"):
             links.go("replays", make="experiment", of=row.id)
         if row.kind in ("replay", "across") and st.button("Save as a test", icon=":material/checklist:"):

@@ -12,6 +12,7 @@ from storage.model import JsonObject, StudioError
 from studio.replay.experiments import experiments
 from studio.replay.experiments.design import Design
 from studio.replay.playback.cases import Case, runs_of
+from studio.replay.rerun import agent
 from studio.replay.suites import suites
 from studio.text import figures
 from studio.ui import links, markup
@@ -57,7 +58,7 @@ def case_table(cases: list[Case]) -> None:
 
 
 def _command(file_name: str) -> str:
-    """For the downloaded file. A case that names no model gets the agent's."""
+    """For the downloaded file, beside the agent. A case that names no model gets the agent's."""
     endpoint = endpoints.chosen()
     options = {
         "--api": endpoint.api,
@@ -67,7 +68,9 @@ def _command(file_name: str) -> str:
     }
     given = [word for name, value in options.items() if value for word in (name, value)]
     gate = ["--min-accuracy", "0.9", "--junit", "junit.xml", "--yes"]
-    return shlex.join([*_program(), "test", f"./{file_name}", *given, *gate, "--", "python", "your_agent.py"])
+    own = agent.saved(library().db, project())
+    starts_agent = own.command if own else ("python", "your_agent.py")
+    return shlex.join([*_program(), "test", f"./{file_name}", *given, *gate, "--", *starts_agent])
 
 
 def _program() -> list[str]:

@@ -9,6 +9,7 @@ from studio.replay.fix import FieldChange, Fix, changes_in
 from studio.replay.playback.expectations import Expectation
 from tests.strict_server import StrictServer, call
 from tests.studio.replay import shop
+from tests.studio.replay.rerun import booking
 
 SCHEMA = shop.TOOLS[0]["function"]["parameters"]
 ORDER_ID = "get_order: parameters.properties.order_id"
@@ -66,3 +67,14 @@ def test_the_command_says_whether_the_edit_is_proven(library, load, command, scr
     text, _ = command("diff", done.row.id)
     assert "-Looks things up.\n+Returns one order by its id." in text and ("not proven" not in text) == proven
     assert command("diff", done.row.id, "--json")[0]["proven"] == proven
+
+
+def test_a_rerun_has_a_diff_too(library, command, tmp_path):
+    (edits := tmp_path / "edits.json").write_text(json.dumps(booking.ISO))
+    with booking.HoldingServer(booking.Model()) as server:
+        recorded = booking.record(library, server, booking.agent())
+        options = ["--upstream", server.url(), "--edits", edits, "--samples", 1, "--yes", "--json"]
+        rerun, _ = command("rerun", recorded, *options, "--", *booking.agent())
+    found, _ = command("diff", rerun["id"], "--json")
+    assert [change["field"] for change in found["changes"]] == ["book: name", "book: description"]
+    assert found["evidence"].startswith("This edit is not proven. Reruns of the agent")

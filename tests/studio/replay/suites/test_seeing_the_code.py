@@ -75,6 +75,20 @@ def test_each_case_gets_the_tools_and_prompt_of_its_own_agent(tested, tmp_path):
     assert (sent["Oslo?"]["messages"], sent["Oslo?"]["tools"], output["frozen"]) == ([user("Oslo?")], FLIGHTS, 0)
 
 
+def test_a_saved_rename_is_the_same_agent_and_a_helper_with_fewer_tools_is_another(tested, tmp_path):
+    renamed = [shop.tool("find_order", "Returns one order by its id.", "order_id"), *shop.TOOLS[1:]]
+    saved = [
+        case(FIXED, system("Shop."), user("A1?")),
+        case(renamed, system("Shop."), user("B2?"), wanted="find_order"),
+        case(FIXED[:1], system("You only look up."), user("C3?")),
+    ]
+    output, _, sent = tested(saved, "--", *sending_agent(tmp_path, request(FIXED, system("Shop."), user("x"))))
+    assert ([each["passed"] for each in output["cases"]], output["frozen"]) == ([True, False, True], 1)
+    assert sent["C3?"]["messages"][0] == system("You only look up.")
+    (file := tmp_path / "shop.json").write_text(json.dumps(FIXED))
+    assert not tested(saved, "--tools", file)[0]["cases"][1]["passed"]
+
+
 def test_a_case_from_after_a_hand_off_is_not_given_the_first_agents_tools(tested, tmp_path):
     triage = request([shop.tool("transfer_to_shop", "Hands over.", "reason")], user("x"))
     saved = [case(shop.TOOLS, user("A1?"), calls("transfer_to_shop", reason="order"), result("Done."))]
