@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from studio.analysis.evidence.vocabulary import word_set, words
 from studio.export.secrets.display import Span, positions
-from studio.export.secrets.syntax import QUOTE, Value, in_full, value_after, value_before, written_at
+from studio.export.secrets.syntax import QUOTE, Value, in_full, value_before, values_after, written_at
 from studio.export.secrets.values import Kind, is_secret
 
 _KEYWORDS = word_set("key token secret pass pwd _pw _pat auth credential bearer basic cookie sig= signature= sessionid")
@@ -36,6 +36,7 @@ _IN_COMMAND = re.compile(
     rf"""(?:(?:mysql\w*|mariadb)\ [^\n|;]{{0,200}}?(?<=\ )-p | (?:sshpass|docker\ login[^\n|;]{{0,200}}?)\ -p\ ?
     | redis-cli\ [^\n|;]{{0,200}}?(?<=\ )-a[ ]
     | curl\ [^\n|;]{{0,300}}?(?<=\ )(?:-u|--user)\ ?(?:{QUOTE})?[^\s:]{{1,100}}:
+    | echo\ (?=\S{{1,300}}\ ?\|[^\n|;]{{1,200}}--(?:password-stdin|with-token))
     | IDENTIFIED\ BY\  | (?:[Aa]uth\ ?=\ ?|BasicAuth)\( [^\n,()]{{1,100}},\ ?(?={QUOTE}) )""",
     re.VERBOSE,
 )
@@ -46,6 +47,8 @@ _COMMANDS = (
     "docker login",
     "redis-cli",
     "curl ",
+    "--password-stdin",
+    "--with-token",
     "IDENTIFIED BY",
     "uth=(",
     "uth = (",
@@ -110,7 +113,7 @@ def _named(text: str, start: int, end: int) -> Iterator[Span]:
         cookies = _COOKIE_VALUE.finditer(text, end, _end_of(_REST_OF_LINE, text, end))
         yield from (cookie.span(1) for cookie in cookies if is_secret("doubtful", cookie[1], literal=True))
     elif kind := _kind_in_context(name, before):
-        for value in filter(None, (value_before(text, start), value_after(text, name, end))):
+        for value in filter(None, (value_before(text, start), *values_after(text, name, end))):
             first, last = value.span
             if before.endswith(("?", "&")):  # in an address, `&` starts the next parameter
                 last = first + len(text[first:last].partition("&")[0])

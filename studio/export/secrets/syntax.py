@@ -1,6 +1,7 @@
 """The ways in which code, settings, markup, headers and prose give a name its value."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from studio.export.secrets.display import Span
@@ -9,18 +10,23 @@ QUOTE = r"""\\{0,15}["'`]"""  # each layer of JSON around a text adds backslashe
 _SCHEME = "(?:(?i:bearer|basic|token|bot|ssws|oauth|api-?key|key)[ ]+)?"  # of an Authorization header
 _NEW_LINE = r"\r?\n (?:\ {0,9}\d+[→|\t])?"  # with the number that a reader gives it
 
-_ASSIGNMENT = r"[ \t]{0,60} (?: ===? | => | (?:[:?]|\|\||\?\?)=? | [=：] | \|\| | [|│](?=\ ) | -> | <- | → )"
+_ASSIGNMENT = r"[ \t]{0,60} (?: ===? | => | (?:[:?]|\|\||\?\?)=? | [=：] | \|\| | [|│](?=\ ) | -> | <- | → | %3[Dd] )"
 _ON_THE_NEXT_LINE = rf"(?: \ ?[:=] \ ? (?: [|>]-? | \\+ | (?=\s*{QUOTE}) ) | =(?=\n\ +[\w-]{{16}}) ) {_NEW_LINE}"
 _AFTER_A_TYPE = r"(?: :[\w&'\[\]<>.?|\ ]{1,60}? | \ string | \[\d*\] ) \ {1,40} =(?!=)"
 # As in `name: X` and then `value: Y`, where the second line may have a line number or a file's name before it.
 _VALUE_FIELD = rf"(?:{QUOTE})? (?:(?:Parameter)?[Vv]alue|default) (?:{QUOTE})? \ *[:=]"
 _PAIRED = rf"[\s,]{{1,100}} (?:\S{{1,200}}\s{{1,100}}){{0,2}}? {_VALUE_FIELD}"
+# As in a schema's `"api_key": {"type": "string", "default": Y}`.
+_NESTED = rf":\ ?\{{ [^{{}}]{{0,300}}? (?<!\w) {_VALUE_FIELD}"
 _TAG = r"(?: </\w{1,9}>\s{0,100}<(?:string|value) | (?:\ [^<>\n]{1,100})? ) > (?: <!\[CDATA\[ | \s*(?=[^<>]{1,500}</) )"
-_MERELY_NEXT = r", | \ (?:is:?|was|or|to)(?=\ ) | (?=[ \t])"
-_WRAPPER = rf"\w{{0,20}}\( \s{{0,60}} (?:default=)? (?={QUOTE})"  # such as SecretStr(
+_MERELY_NEXT = r", | \ for\ \S{1,60}(?::|\ is:?)(?=\ ) | \ (?:is:?|was|or|to)(?=\ ) | (?=[ \t])"
+_WRAPPER = rf"(?: \w{{0,20}}\( | (?P<list>\[) ) \s{{0,60}} (?:default=)? (?={QUOTE})"  # such as SecretStr(
+_NEXT_ITEM = re.compile(rf"{QUOTE},\s{{0,60}}(?={QUOTE})")
+_SETTER = re.compile(r"(?:^|\.)(?:set|with)[A-Z_]\w*$")
 _SEPARATOR = re.compile(
     rf"""(?:{QUOTE})? [\])*]{{0,2}}
-    (?: {_PAIRED} | (?P<tag>{_TAG}) | {_AFTER_A_TYPE} | {_ON_THE_NEXT_LINE} | {_ASSIGNMENT} | (?P<weak>{_MERELY_NEXT}) )
+    (?: {_PAIRED} | {_NESTED} | (?P<tag>{_TAG}) | {_AFTER_A_TYPE} | {_ON_THE_NEXT_LINE} | {_ASSIGNMENT}
+    | (?P<weak>{_MERELY_NEXT}) )
     \*{{0,2}} [ \t]{{0,60}} (?:{_WRAPPER})? {_SCHEME}""",
     re.VERBOSE,
 )
@@ -29,8 +35,10 @@ _VALUE_THEN_NAME = re.compile(
     re.VERBOSE,
 )
 
-# A quote that punctuation follows closes a string, as in `"Password:", "next"`.
-_OPENING_QUOTE = re.compile(rf"[brfu@]?(?P<quote>{QUOTE})(?:(?P=quote){{2}})?{_SCHEME}(?![,}}\])+ :])")
+_OPENING_QUOTE = re.compile(rf"[brfu@]?(?P<quote>{QUOTE})(?:(?P=quote){{2}})?{_SCHEME}")
+_AFTER_A_STRING = tuple(",}])+ :")
+_BEFORE_A_STRING = re.compile(r"[\s,(\[{+:=%|&][brfu]{0,2}\Z")
+_QUOTED_NAME = re.compile(rf"\w{QUOTE}\]?\ ?(?::|=>?)\ ?\Z")
 _STRING_END = re.compile(rf"\n|{QUOTE}")
 _BARE = re.compile(r"""(?:(?!\]\]>)[^\s"'`\\;,<]|['`\\](?=\w)|[;,](?![\w ]{1,30}=)(?=\w)|<(?!/)){0,300}""")
 _LINE_END = re.compile(rf"[ \t]*(?:$|[\r\n#]|{QUOTE}|;|&&)")
@@ -44,10 +52,19 @@ class Value(NamedTuple):
     assigned: bool = True  # otherwise it merely stands next to the name, as in a sentence or a list
 
 
-def value_after(text: str, name: str, end: int) -> Value | None:
-    """Of the name that ends at this position."""
-    if not (separator := _SEPARATOR.match(text, end)):
-        return None
+def values_after(text: str, name: str, end: int) -> Iterator[Value]:
+    """Of the name that ends at this position. Only a list gives several."""
+    if text.startswith("(", end) and _SETTER.search(name):
+        span, quoted = written_at(text, end + 1)
+        if quoted:
+            yield Value(span, True)
+    elif (separator := _SEPARATOR.match(text, end)) and (value := _value_after(text, name, separator)):
+        yield value
+        while separator["list"] and (comma := _NEXT_ITEM.match(text, value.span[1])):
+            yield (value := Value(*written_at(text, comma.end())))
+
+
+def _value_after(text: str, name: str, separator: re.Match[str]) -> Value | None:
     span, quoted = written_at(text, separator.end())
     between = separator[0]
     if separator["weak"] is None:
@@ -69,9 +86,22 @@ def value_before(text: str, start: int) -> Value | None:
 def written_at(text: str, start: int) -> tuple[Span, bool]:
     """The value that starts here, and whether it is quoted."""
     if opening := _OPENING_QUOTE.match(text, start):
-        return (opening.end(), _closing(text, opening.end(), opening["quote"])), True
+        span = opening.end(), _closing(text, opening.end(), opening["quote"])
+        if not _is_between_strings(text, opening, span):
+            return span, True
     value = _bare(text, start)
     return (start, start + len(value if "(" in value else value.rstrip(").:]}"))), False
+
+
+def _is_between_strings(text: str, opening: re.Match[str], span: Span) -> bool:
+    """As the comma in `"Password:", "next"` is, where the quote after the name closes a string and opens none."""
+    if not text.startswith(_AFTER_A_STRING, span[0]):
+        return False
+    if _QUOTED_NAME.search(text, max(0, opening.start() - 24), opening.start()):
+        return False
+    after = span[1] + len(opening["quote"])
+    is_closed = text.startswith(opening["quote"], span[1]) and not text[after : after + 1].isalnum()
+    return not is_closed or bool(_BEFORE_A_STRING.search(text, *span))
 
 
 def in_full(text: str, span: Span) -> Span:

@@ -24,6 +24,7 @@ _NOT_A_VALUE = re.compile(
 _SENTENCE = re.compile(r"^[A-Z]|[:.?!]$|\b(?:the|an?|of|to|for|is|not|must|be|or|and|pass\w*)\b|[^\w\ -]")
 _CODE = re.compile(r"\(.*|[!&*@]?[A-Za-z_$][\w$]*(?:(?:\.|->|::)[A-Za-z_]\w*)*(?:[(\[].*|(?:\.|->|::)[A-Za-z_]\w*)")
 _PATH = re.compile(r"(?:~|\.{0,2})(?:/[a-z_.][\w.-]*)+/?|\w+://.*|[\w./-]+\.(?:pem|key|json|txt|ya?ml|env|py|js|crt)")
+_AFTER_PUNCTUATION = re.compile(r"[/{,:+)}\] ]{1,3}([A-Za-z\d]{8,})")
 _KEY_CHARS = re.compile(r"(?:[a-z]{1,8}[=:])?[\w+/~!@#$%^&*.:|-]+=*", re.ASCII)
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _UNPRONOUNCEABLE = re.compile("[b-df-hj-np-tv-xz]{6}|[B-DF-HJ-NP-TV-XZ]{6}")
@@ -38,6 +39,9 @@ def is_placeholder(value: str) -> bool:
 def is_secret(kind: Kind, value: str, *, literal: bool) -> bool:
     """`literal`: it is quoted or a setting's whole value, so it is not the name of a variable."""
     value = value[:200]
+    # A generated password may start as a path, a template or a list does.
+    if (marked := _AFTER_PUNCTUATION.fullmatch(value)) and literal and _is_random(marked[1]):
+        value = marked[1]
     if len(value) < 4 or is_placeholder(value) or _NOT_A_VALUE.fullmatch(value) or _PATH.fullmatch(value):
         return False
     if kind != "password":

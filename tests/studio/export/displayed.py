@@ -87,6 +87,10 @@ AROUND_A_KEY = [
     "API_KEY=\\\n  @@",
     "- value: @@\n  name: API_KEY",
     '{"value":"@@","name":"API_KEY"}',
+    '{"apiKeys": ["first-key-0a1b2c3d4e", "@@"]}',
+    '{"api_key": {"type": "string", "default": "@@"}}',
+    'Client.builder().withApiKey("@@").build()',
+    "next=%2Flogin%3Faccess_token%3D@@",
     "\x1b[38;2;1;2;3mtoken\x1b(B\x1b[m: @@",
 ]
 AROUND_A_PASSWORD = [
@@ -113,6 +117,10 @@ AROUND_A_PASSWORD = [
     "<password>\n  @@\n</password>",
     "<password><![CDATA[@@]]></password>",
     'requests.get(url, auth=("ann", "@@"))',
+    'source.setPassword("@@");',
+    '{"db_password": {"sensitive": true, "value": "@@"}}',
+    "The password for admin is @@",
+    "echo @@ | docker login -u ann --password-stdin",
 ]
 AROUND_A_PREFIXED_KEY = [
     "\x1b[32m@@\x1b[0m",
@@ -129,6 +137,8 @@ DISPLAYED = [
     *((text.replace("@@", secret, 1), secret) for text in AROUND_A_KEY for secret in (KEY, HEX, CHOSEN)),
     *((text.replace("@@", PASSWORD, 1), PASSWORD) for text in AROUND_A_PASSWORD),
     *((text.replace("@@", PREFIXED, 1), PREFIXED) for text in AROUND_A_PREFIXED_KEY),
+    *((f'password = "{mark}k9Zr2mXv7Tb"', "k9Zr2mXv7Tb") for mark in (*",:+)]}{/ ", ", ")),
+    *((text.replace("@@", ",Tr0ub$dor&3x"), "Tr0ub$dor") for text in ("DB_PASSWORD='@@'", '{"password": "@@,"}')),
     (f'key = "{KEY}"', KEY),
     (f"git clone https://{HEX}@git.test/shop", HEX),
     ("amqp://app:p@ss/w0rd#1@queue.test", "p@ss/w0rd#1"),
@@ -140,6 +150,14 @@ DISPLAYED = [
 ]
 
 ORDINARY = [
+    '["Password:", "next"]',
+    '{"label":"Password:","size":12},{"label":"Name"}',
+    'url = base + "?password=" + secret1 + "&next=1"',
+    'print("password=",pw1,"user=",name)',
+    'input("Password: ").strip("x")',
+    'password_file = "/run/secrets/db1"',
+    "user.setPassword(hashed1)",
+    '{"password": {"type": "string", "description": "Its default value: none"}}',
     "api_key = os.environ['OPENAI_API_KEY']",
     "api_key = settings.OPENAI_API_KEY",
     'api_key = "${OPENAI_API_KEY}"',
