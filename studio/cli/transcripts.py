@@ -14,6 +14,7 @@ from studio.text import figures
 if TYPE_CHECKING:
     from importers.report import FileReport
     from storage.tables.transcripts import TranscriptRow
+    from studio.library import Library
 
 app = typer.Typer()
 
@@ -76,25 +77,57 @@ def attach(
     system: SystemFile = None,
     model: Model = None,
     clear: Annotated[bool, typer.Option("--clear", help="Take off whatever was supplied before.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before replacing what is attached.")] = False,
     project: Project = "default",
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """Supply tools, a system prompt or a model name that logs lack."""
+    """Supply tools, a system prompt or a model name that logs lack.
+
+    Runs whose calls mostly go to other tools are left out, unless their ids are given.
+    """
     from storage import listing
+    from studio.library import attaching
 
     if not (tools or system or model or clear):
         raise typer.BadParameter("Give --tools, --system, --model or --clear.")
     library = open_library(db, existing=True)
     if not (wanted := ids or listing.ids(library.db, listing.Filter(project))):
         raise StudioError(f"The project {project} has no transcripts. Check its name.")
-    attached = library.attach(wanted, read_supplied(tools, system, model), anew=clear)
+    known, unknown = _sort_out(library, ids) if ids else (wanted, [])
+    chosen = attaching.targets(library, known, read_supplied(tools, system, model), anew=clear)
+    if foreign := [target for target in chosen if not target.fits]:
+        warn(f"The tools do not fit {attaching.misfit(foreign)}.")
+    left_out = set() if ids else {target.id for target in foreign}
+    if left_out:
+        warn("Those were left out. To attach the tools to them all the same, give their ids.")
+    chosen = [target for target in chosen if target.id not in left_out]
+    if replaced := [target for target in chosen if target.replaces]:
+        warn(f"This replaces {attaching.replacement(replaced)}.")
+        if not yes and sys.stdin.isatty():
+            typer.confirm("Replace it?", abort=True, err=True)
+    attaching.attach(library, chosen)
     if as_json:
-        print_json({"transcripts": attached})
-    elif attached or not ids:
-        say(f"Updated {figures.count(len(attached), 'transcript')}. What a log records itself is never replaced.")
-    if unknown := sorted(set(ids or ()) - set(attached)):
+        print_json({"transcripts": [name for name in known if name not in left_out]})
+    elif known:
+        say(f"Updated {figures.count(len(chosen), 'transcript')}. What a log records itself is never replaced.")
+    if unknown:
         raise StudioError(f"There is no transcript {', '.join(unknown)}. `studio list` shows the ids.")
+    if left_out.issuperset(known):
+        raise typer.Exit(1)
+
+
+def _sort_out(library: "Library", ids: list[str]) -> tuple[list[str], list[str]]:
+    """The present ids of those that exist, and the ids that name nothing."""
+    from storage import transcripts
+
+    known, unknown = {}, []
+    for name in ids:
+        try:
+            known[name] = transcripts.row(library.db, name).id
+        except transcripts.NotFound:
+            unknown.append(name)
+    return list(dict.fromkeys(known.values())), unknown
 
 
 def _listed(row: "TranscriptRow") -> JsonObject:

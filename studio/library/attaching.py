@@ -3,11 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 from storage.model import Supplied
 from storage.transcripts import NotFound
+from studio.analysis.lint.wording import listed
 from studio.analysis.run import Run
 from studio.library import Library
+from studio.text import figures
+
+_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,30 @@ def _judged(target: Target, called: Counter[str], around: Counter[str]) -> Targe
         return target
     others = tuple(name for name, _ in (called if shares_none else around).most_common() if name not in names)
     return replace(target, fits=False, other_tools=others)
+
+
+def files(chosen: Sequence[Target]) -> str:
+    return listed(list(dict.fromkeys(PurePath(target.file).name for target in chosen)), _NAMED)
+
+
+def misfit(foreign: Sequence[Target]) -> str:
+    """Names the transcripts that the tools do not fit, and says why."""
+    others = list(dict.fromkeys(name for target in foreign for name in target.other_tools))
+    why = f"most calls go to others ({listed(others, _NAMED)})" if others else "no tool is called"
+    return f"{figures.count(len(foreign), 'transcript')} in {files(foreign)}, where {why}"
+
+
+def replacement(replaced: Sequence[Target]) -> str:
+    """Names what would be replaced, and where."""
+    lost: dict[str, None] = {}
+    for before, after in ((target.before, target.after) for target in replaced):
+        if before.tools and before.tools != after.tools:
+            lost[f"the {figures.count(len(before.tools), 'tool')}"] = None
+        if before.system and before.system != after.system:
+            lost["the system prompt"] = None
+        if before.model and before.model != after.model:
+            lost[f"the model {before.model}"] = None
+    return f"{listed(list(lost), _NAMED)} attached to {figures.count(len(replaced), 'transcript')} ({files(replaced)})"
 
 
 def attach(library: Library, chosen: Sequence[Target]) -> None:

@@ -1,7 +1,6 @@
 """Attaching tools, a prompt or a model, after saying which transcripts would change."""
 
 from functools import partial
-from pathlib import PurePath
 
 import streamlit as st
 
@@ -58,16 +57,14 @@ def _button(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> Non
         st.caption(f"Nothing changes for {_count(unchanged)}: the log has its own, or this is attached already.")
     left_out = set[str]()
     if replaced := [target for target in targets if target.replaces]:
-        label = f"Also replace what is attached to {_count(len(replaced))} ({_files(replaced)})"
+        label = f"Also replace {literal(attaching.replacement(replaced))}"
         left_out |= set() if st.checkbox(label) else {target.id for target in replaced}
     if foreign := [target for target in targets if not target.fits and target.id not in left_out]:
-        others = list(dict.fromkeys(name for target in foreign for name in target.other_tools))
-        why = f"most calls go to others ({literal(listed(others, _NAMED))})" if others else "no tool is called"
-        label = f"Also attach to {_count(len(foreign))} in {_files(foreign)}, where {why}"
+        label = f"Also attach to {literal(attaching.misfit(foreign))}"
         left_out |= set() if st.checkbox(label) else {target.id for target in foreign}
     chosen = [target for target in targets if target.id not in left_out]
     if chosen:
-        st.write(f"This changes {_count(len(chosen))} from {_files(chosen)}.")
+        st.write(f"This changes {_count(len(chosen))} from {literal(attaching.files(chosen))}.")
     label = f"Attach to {_count(len(chosen))}" if supplied != Supplied() else f"Take it off {_count(len(chosen))}"
     if st.button(label, type="primary", disabled=not chosen):
         with st.spinner("Analysing again…"):
@@ -78,7 +75,3 @@ def _button(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> Non
 
 def _count(transcripts: int) -> str:
     return figures.count(transcripts, "transcript")
-
-
-def _files(targets: list[attaching.Target]) -> str:
-    return literal(listed(list(dict.fromkeys(PurePath(target.file).name for target in targets)), _NAMED))

@@ -1,3 +1,5 @@
+import json
+
 from storage.model import Supplied, ToolSpec
 from studio.library import attaching
 from tests.logs import TOOLS, calls, result, says, user
@@ -44,6 +46,23 @@ def test_a_replacement_is_known_for_one_and_undo_restores_each_transcript(librar
     attaching.undo(library, targets)
     attached = [[tool.name for tool in library.stored(id)[1].supplied.tools] for id in (first, second, third)]
     assert attached == [["book", "cancel"], [], ["later"]]
+
+
+def test_the_command_leaves_out_another_agents_runs_and_says_what_it_replaces(library, load, command, tmp_path):
+    [shop], [coding] = load([run("get_order")], "shop.json"), load([run("Bash", "Read")], "coding.json")
+    (path := tmp_path / "tools.json").write_text(json.dumps(TOOLS))
+
+    def attached():
+        return [len(library.stored(opened.row.id)[1].supplied.tools) for opened in (shop, coding)]
+
+    library.attach([shop.row.id], tools("get_order", "refund"))
+    out, err = command("attach", "--tools", path, "--json")
+    assert (out, attached()) == ({"transcripts": [shop.row.id]}, [1, 0])
+    assert "1 transcript in coding.json, where most calls go to others (Bash and Read)" in err
+    assert "This replaces the 2 tools attached to 1 transcript (shop.json)." in err
+    assert "Updated 0" in command("attach", "--tools", path)[0]
+    command("attach", coding.row.id, "--tools", path)
+    assert attached() == [1, 1]
 
 
 def test_a_prompt_goes_only_where_it_is_used(library, load):

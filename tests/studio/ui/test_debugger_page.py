@@ -212,7 +212,7 @@ def test_imported_tools_go_only_to_their_agent_and_back_after_a_deletion_opens_n
 
     page.get_by_role("button", name="Attach 2 tools from retail.json").click()
     expect(dialog.get_by_role("button", name="Attach to 0 transcripts")).to_be_disabled()
-    dialog.get_by_text("Also replace what is attached").click()
+    dialog.get_by_text("Also replace the 1 tool attached").click()
     dialog.get_by_role("button", name="Attach to 1 transcript").click()
     expect(dialog).to_have_count(0)
     assert attached() == [0, 2]
