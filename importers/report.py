@@ -62,7 +62,7 @@ class FileReport:
         for place, reason in () if self.is_completed else self.lacks:
             self.problem(place, reason)
         self.lacks = []
-        if self.has_entries and not self.transcripts and not self.is_completed:
+        if self.is_waiting:
             self.note(
                 "It makes no transcript by itself. It is kept, and joins the rest of its run when that is imported."
             )
@@ -76,6 +76,11 @@ class FileReport:
         self.tool_calls += sum(len(messages[i].calls) for decision in answered for i in range(*decision.reply))
         self.tool_results += sum(len(message.results) for message in messages if message.role == "tool")
         self.notes.update(dict.fromkeys(transcript.notes))
+
+    @property
+    def is_waiting(self) -> bool:
+        """It holds only parts of runs that make no transcript yet."""
+        return self.has_entries and not self.transcripts and not self.is_completed
 
     @property
     def status(self) -> Status:

@@ -16,6 +16,11 @@ def current_ids(session: Session, transcript_ids: Iterable[str]) -> dict[str, st
     return ids | dict(session.exec(joined).all())
 
 
+def current_id(db: Database, transcript_id: str) -> str:
+    with db.read() as session:
+        return current_ids(session, [transcript_id])[transcript_id]
+
+
 def former_ids(db: Database, transcript_ids: Iterable[str]) -> dict[str, str]:
     """Each id that was joined into one of these transcripts, with that transcript's."""
     joined = select(AliasRow.id, AliasRow.transcript).where(col(AliasRow.transcript).in_(one_of(transcript_ids)))

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, String, cast
 from sqlmodel import Session, and_, case, col, exists, func, or_, select
 
-from storage import findings, tool_use
+from storage import aliases, findings, tool_use
 from storage.model import storable
 from storage.sqlite import search
 from storage.sqlite.database import Database
@@ -34,7 +34,7 @@ class Filter:
     min_cost: float = 0.0
     ids: tuple[str, ...] | None = None
     replays: bool = False  # whether replay branches are listed too
-    file: str | None = None
+    file: str | None = None  # its path, or the last parts of it
     metadata: str = ""  # text in any key or value
 
 
@@ -62,7 +62,7 @@ def conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
         parts = func.printf("/%s/", func.replace(row.task, " (", "/"))
         found.append(or_(col(row.task) == wanted.task, func.instr(parts, storable(f"/{wanted.task}/")) > 0))
     if wanted.file:
-        found.append(col(row.file) == wanted.file)
+        found.append(or_(col(row.file) == wanted.file, col(row.file).endswith(f"/{wanted.file}", autoescape=True)))
     if wanted.metadata.strip():
         found.append(col(row.pk).in_(search.one_of(search.in_metadata(session, wanted.project, wanted.metadata))))
     if wanted.field:
@@ -76,7 +76,7 @@ def conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
     if wanted.min_cost:
         found.append(col(row.cost_usd) >= wanted.min_cost)
     if wanted.ids is not None:
-        found.append(col(row.id).in_(search.one_of(wanted.ids)))
+        found.append(col(row.id).in_(search.one_of(aliases.current_ids(session, wanted.ids).values())))
     return found
 
 

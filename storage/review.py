@@ -121,6 +121,23 @@ def sessions(db: Database, project: str | None = None) -> list[ReviewRow]:
         return list(session.exec(query if project is None else query.filter_by(project=project)))
 
 
+class Period(NamedTuple):
+    first: float
+    last: float
+
+
+def periods(db: Database) -> dict[str, tuple[Period | None, Period]]:
+    """For each session: when its runs were made, if every log says so, and their places in the order of import."""
+    made, imported = col(TranscriptRow.started_at), col(TranscriptRow.pk)
+    figures = (func.count(made) == func.count(), func.min(made), func.max(made), func.min(imported), func.max(imported))
+    query = select(ItemRow.review).add_columns(*figures).join(TranscriptRow).group_by(ItemRow.review)
+    with db.read() as session:
+        return {
+            review: (Period(first, last) if is_timed else None, Period(*places))
+            for review, is_timed, first, last, *places in session.connection().execute(query)
+        }
+
+
 def holding(db: Database, transcripts: Iterable[str]) -> list[Review]:
     query = select(ItemRow.review).distinct().where(col(ItemRow.transcript).in_(one_of(transcripts)))
     with db.read() as session:

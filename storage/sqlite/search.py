@@ -10,6 +10,7 @@ from zstandard import ZstdError
 
 from storage.model import Json, digest, storable, to_json
 from storage.packing import decompress
+from storage.tables.entries import AliasRow
 from storage.tables.transcripts import DocumentRow, TranscriptRow
 from storage.words import Layout, Query, count_message_bodies, metadata_fields, spaced
 
@@ -75,7 +76,8 @@ def _in_project(session: Session, project: str) -> set[int]:
 
 
 def _matching(session: Session, project: str, text: str) -> set[int]:
-    found = set(session.exec(select(TranscriptRow.pk).where(TranscriptRow.id == storable(text))))
+    joined_into = select(AliasRow.transcript).where(AliasRow.id == storable(text)).scalar_subquery()
+    found = set(session.exec(select(TranscriptRow.pk).where(col(TranscriptRow.id).in_([storable(text), joined_into]))))
     candidates = _in_project(session, project)
     # The text may start and end inside a word. Its words between those two are whole ones.
     first, *others = _WORD.findall(spaced(text))[:_MAX_WORDS] or [""]

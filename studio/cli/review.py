@@ -182,16 +182,23 @@ def report(
     """Print the ranked causes, the agreement and the evidence."""
     from storage.review import find
     from studio.export import review_report
-    from studio.review import comparison, sheet
+    from studio.review import comparison
     from studio.review.report import build
 
     library, review = _session(name, project, db)
-    compared = comparison.compare(find(library.db, since_project or project, since), review) if since else None
+    compared = None
+    if since:
+        earlier = find(library.db, since_project or project, since)
+        comparison.check_order(library.db, earlier.row, review.row)
+        compared = comparison.compare(earlier, review)
     if as_json:
         print_json(build(library, review).as_json() | ({"comparison": asdict(compared)} if compared else {}))
         return
     write = review_report.html if format == "html" else review_report.markdown
-    text = sheet.export(library, review) if format == "csv" else write(library, build(library, review), compared, url)
+    if format == "csv":
+        text = review_report.labels_csv(library, review)
+    else:
+        text = write(library, build(library, review), compared, url)
     if sys.stdout.isatty():
         say(text.replace("\r\n", "\n").rstrip())
         return

@@ -7,13 +7,15 @@ from urllib.parse import urlencode
 from jinja2 import Environment
 
 from storage.model import JsonObject
+from storage.review import Review
 from studio.export.masking import Masker
 from studio.library import Library
-from studio.review import wording
+from studio.review import sheet, wording
 from studio.review.comparison import Comparison
 from studio.review.labelling import NEWCOMER_ANSWERS
 from studio.review.report import Example, Report, clipped
-from studio.text.spreadsheet import encodable
+from studio.review.sheet_rows import COLUMNS
+from studio.text.spreadsheet import encodable, to_csv
 
 LOCAL_URL = "http://localhost:8501"
 # Whatever could start markup, an entity, mathematics or a bare link.
@@ -57,6 +59,15 @@ def html(library: Library, report: Report, compared: Comparison | None = None, s
     source = (Path(__file__).with_name("templates") / "review_report.html").read_text("utf-8")
     template = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
     return encodable(template.render(_content(library, report, compared, studio_url)))
+
+
+def labels_csv(library: Library, review: Review) -> str:
+    """Everyone's labels. Loading it again keeps the keys that were masked in its notes."""
+    rows = []
+    for transcript in review.items:
+        if own := sheet.rows_of(library, review, transcript):
+            rows += Masker().within(library.stored(transcript)[1], own).json(own)
+    return to_csv(COLUMNS, rows)
 
 
 def _inert(text: str) -> str:

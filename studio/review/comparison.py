@@ -3,8 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from storage import review as store
 from storage.model import StudioError
 from storage.review import Review
+from storage.sqlite.database import Database
+from storage.tables.review import ReviewRow
 from studio.analysis import statistics
 from studio.review import progress
 
@@ -29,13 +32,30 @@ class Comparison:
     untested: str | None  # why the counts are given without a verdict
 
 
-def compare(before: Review, after: Review) -> Comparison:
-    if before.row.created_at >= after.row.created_at:
+def earlier_sessions(db: Database, later: ReviewRow) -> list[ReviewRow]:
+    """Those that read earlier runs, in any project. A baseline may well be drawn after the session that it is for."""
+    periods = store.periods(db)
+
+    def is_earlier(row: ReviewRow) -> bool:
+        # By when the runs were made, else by when they were imported, whichever does not overlap.
+        for own, other in zip(periods.get(row.id, ()), periods.get(later.id, ()), strict=False):
+            if own and other and (own.last < other.first or other.last < own.first):
+                return own.last < other.first
+        return row.created_at < later.created_at
+
+    return [row for row in store.sessions(db) if is_earlier(row)]
+
+
+def check_order(db: Database, before: ReviewRow, after: ReviewRow) -> None:
+    """The other way round, a fix that held would be called worse."""
+    if before.id not in {row.id for row in earlier_sessions(db, after)}:
         raise StudioError(
-            f"The session {before.row.name!r} was not drawn before {after.row.name!r}. "
+            f"The runs of the session {before.name!r} are not earlier than those of {after.name!r}. "
             "Ask for the later session's report, and name the earlier one to compare with."
         )
 
+
+def compare(before: Review, after: Review) -> Comparison:
     def name(review: Review, pk: int | None) -> str:  # across projects, causes meet by name
         own = review.causes.name(pk)
         return after.causes.name(same.pk) if (same := after.causes.named(own)) else own

@@ -154,8 +154,16 @@ def add_cause(db: Database, reviewer: str, name: str) -> JsonObject:
     return {"id": cause.pk, "name": cause.name}
 
 
+def _as_named_now(library: Library, assignment: Assignment) -> Assignment:
+    """An open page knows a transcript by the id that it had before it joined another."""
+    reviewer, transcript = assignment
+    library.catch_up(transcript_id=transcript)
+    return reviewer, aliases.current_id(library.db, transcript)
+
+
 def reveal(library: Library, assignment: Assignment) -> JsonObject:
     """The outcome, the metadata and the other labels. From now on agreement keeps the answer given before."""
+    assignment = _as_named_now(library, assignment)
     if not store.mark_revealed(library.db, assignment):
         raise Forbidden("The other labels, the outcome and the findings stay hidden until you have answered.")
     review, opened = _review_of(library.db, assignment[0]), library.open(assignment[1])
@@ -181,6 +189,7 @@ def suspects(library: Library, opened: Opened) -> list[JsonObject]:
 
 
 def open_transcript(library: Library, assignment: Assignment, *, blind: bool) -> Opened:
+    assignment = _as_named_now(library, assignment)
     if not store.holds(library.db, *assignment):
         raise Forbidden("This transcript is not in your session. It may have been deleted.")
     if not blind and not ((label := store.label(library.db, assignment)) and label.blind_verdict):

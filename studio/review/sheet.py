@@ -1,12 +1,15 @@
 """Labels as CSV: out for a spreadsheet, and back in over the stored ones."""
 
+import glob
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from storage import review as store
 from storage.changes import Change
+from storage.gaps import MASKED_KEY
 from storage.model import StudioError
 from storage.review import Assignment, Review
 from storage.review_causes import distinct, folded
@@ -14,7 +17,7 @@ from storage.sqlite.database import Database
 from storage.tables.review import Judgement, LabelRow
 from studio.library import Library
 from studio.review import causes, labelling, sessions, sheet_rows
-from studio.review.sheet_rows import COLUMNS, Row, unguarded
+from studio.review.sheet_rows import COLUMNS, STEP_ID, Row, unguarded
 from studio.text import figures
 from studio.text.spreadsheet import safe_cell, to_csv
 
@@ -70,10 +73,16 @@ def rows_of(library: Library, review: Review, transcript: str) -> list[list[obje
     return rows
 
 
-def export(library: Library, review: Review, only: str | None = None) -> str:
-    """Everyone's labels, or `only` those of the reviewer with that name."""
-    rows = [row for transcript in review.items for row in rows_of(library, review, transcript)]
-    return to_csv(COLUMNS, [row for row in rows if only in (None, row[1])])
+def to_send_back(library: Library, review: Review, reviewer: str) -> str:
+    """One reviewer's labels. The host's transcript may have grown meanwhile, so a step is given by its id too."""
+    rows = []
+    for transcript in review.items:
+        for row in rows_of(library, review, transcript):
+            _, name, _, index, *_ = row
+            if name == reviewer:
+                run = library.open(transcript).run
+                rows.append([*row, sheet_rows.step_id(run, index) if isinstance(index, int) else None])
+    return to_csv((*COLUMNS, STEP_ID), rows)
 
 
 def replacements(library: Library, review: Review, text: str) -> list[Replacement]:
@@ -142,6 +151,13 @@ def _save(db: Database, review: Review, rows: list[Row]) -> Counter[str]:
     return counts
 
 
+def _reads_as(cell: str, text: str) -> bool:
+    """Whether the cell is this text, perhaps with its keys masked."""
+    if MASKED_KEY not in cell:
+        return cell == text
+    return fnmatchcase(text, "*".join(map(glob.escape, cell.split(MASKED_KEY))))
+
+
 def _merged(review: Review, row: Row) -> dict[str, Any]:
     """The stored answers with the row's over them. A cause that the project lacks is given by its name.
 
@@ -157,7 +173,7 @@ def _merged(review: Review, row: Row) -> dict[str, Any]:
             continue
         if field in ("note", "tool"):
             exported = str(safe_cell(merged[field])).replace("\r\n", "\n").strip()
-            value = merged[field] if value == exported else unguarded(value)
+            value = merged[field] if _reads_as(value, exported) else unguarded(value)
         elif field == "cause" and (cause := review.causes.named(value)):
             exported_as = (merged["cause"], stored.own_cause if isinstance(stored, LabelRow) else None)
             is_kept = review.causes.name(cause.pk) in map(review.causes.name, exported_as)

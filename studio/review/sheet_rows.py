@@ -7,17 +7,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
 from typing import Any
 
 from storage import aliases, listing
-from storage.model import StudioError
+from storage.model import Message, StudioError, digest, to_json
 from storage.review import Review
 from storage.review_causes import folded, tidy_name
+from studio.analysis.run import Run
 from studio.library import Library
 from studio.review import labelling
 
 COLUMNS = ("transcript", "reviewer", "verdict", "first_bad_step", "cause", "note", "newcomer", "tool")
+STEP_ID = "step_id"  # an index and a digest of its message, such as `m3 5f1c09a2b7de`
 MAX_CHARS = 20 * 2**20
 _REQUIRED = COLUMNS[:3]
 _SEPARATORS = ",;\t|"
@@ -43,7 +44,7 @@ class Row:
 
 def read(library: Library, review: Review, text: str) -> tuple[list[Row], int]:
     """The rows that hold a label, and the number that hold none."""
-    find, message_ids = _finder(library, review), cache(lambda id: library.open(id).run.message_ids)
+    find = _finder(library, review)
     rows: dict[tuple[str, str], Row] = {}
     problems, blank = [], 0
     for line, cells in _rows(text):
@@ -52,7 +53,7 @@ def read(library: Library, review: Review, text: str) -> tuple[list[Row], int]:
             continue
         try:
             transcript, name = find(cells["transcript"]), tidy_name(unguarded(cells["reviewer"]), "reviewer")
-            row = Row(line, name, transcript, _answer(cells, message_ids(transcript)))
+            row = Row(line, name, transcript, _answer(cells, library.open(transcript).run))
             first = rows.setdefault((folded(name), transcript), row)
             if first.answer != row.answer:
                 raise StudioError(f"{name} labels this transcript differently on line {first.line}. Keep one row.")
@@ -69,7 +70,23 @@ def unguarded(cell: str) -> str:
     return _GUARD.sub("", cell)
 
 
-def _answer(cells: dict[str, str], message_ids: list[str]) -> dict[str, Any]:
+def step_id(run: Run, index: int) -> str:
+    return f"m{index} {_digest_of(run.messages[index])}"
+
+
+def _digest_of(message: Message) -> str:
+    return digest(to_json(message.raw))[:12]
+
+
+def _index_now(run: Run, index: int, written_id: str) -> int:
+    """Where a message is, now that others may have been put before it. An index that was changed by hand stands."""
+    written_index, _, wanted = written_id.partition(" ")
+    later = range(index, len(run.messages)) if written_index == f"m{index}" else ()
+    return next((at for at in later if _digest_of(run.messages[at]) == wanted), index)
+
+
+def _answer(cells: dict[str, str], run: Run) -> dict[str, Any]:
+    message_ids = run.message_ids
     given = {column: "" if cell.lower() in _NOTHING else cell for column, cell in cells.items()}
     if folded(cells["verdict"]) not in _VERDICTS:
         raise StudioError(f"the verdict is {cells['verdict'][:40]!r}. Write pass or fail.")
@@ -78,7 +95,7 @@ def _answer(cells: dict[str, str], message_ids: list[str]) -> dict[str, Any]:
         index = float(step.replace(",", ".")) if _INDEX.fullmatch(step) else -1.0
         if step and not (index.is_integer() and 0 <= index < len(message_ids)):
             raise StudioError(f"first_bad_step is {step[:40]!r}. Write a message index, 0 to {len(message_ids) - 1}.")
-        answer["step"] = message_ids[int(index)] if step else None
+        answer["step"] = message_ids[_index_now(run, int(index), cells.get(STEP_ID, ""))] if step else None
     if (newcomer := given.get("newcomer")) is not None:
         if folded(newcomer) not in _NEWCOMER:
             raise StudioError(f"newcomer is {newcomer[:40]!r}. Write yes, no or unsure.")
@@ -153,7 +170,7 @@ def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
                 raise StudioError(f"Line {line:,} has more cells than the header. Quote text that holds {separator!r}.")
             if any(cells) and not set(_REQUIRED) <= set(map(_column, cells)):
                 padded = zip(header, cells + [""] * len(header), strict=False)
-                yield line, {column: cell for column, cell in padded if column in COLUMNS}
+                yield line, {column: cell for column, cell in padded if column in (*COLUMNS, STEP_ID)}
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise StudioError(f"Line {line:,} is not CSV ({error}). Check its quotation marks.") from None

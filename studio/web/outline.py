@@ -16,10 +16,13 @@ from storage.model import (
     ToolCall,
     ToolResult,
     Unknown,
+    digest,
     indexes,
+    to_json,
 )
 from storage.scans import RuleInfo
 from studio.analysis.evidence.effects import failed
+from studio.analysis.run import Run
 from studio.library import Opened
 from studio.text import figures
 from studio.web import palette
@@ -43,6 +46,7 @@ def outline(opened: Opened, silenced: Mapping[str, str], *, blind: bool = False)
     findings = [] if blind else sorted(analysis.findings, key=lambda finding: SEVERITIES.index(finding.severity))
     return {
         "id": row.id,
+        "numbering": _numbering(run, len(run.messages), len(run.transcript.decisions)),
         "title": row.title,
         "facts": list(filter(None, facts)),
         "outcome": None if blind else row.outcome,
@@ -58,6 +62,19 @@ def outline(opened: Opened, silenced: Mapping[str, str], *, blind: bool = False)
         "findings": None if blind else [_finding(f, opened.rules.get(f.rule), silenced.get(f.key)) for f in findings],
         "unchecked": {} if blind else analysis.unchecked,
     }
+
+
+def _numbering(run: Run, messages: int, calls: int) -> str:
+    """Identifies the last of so many messages and of so many calls. Steps that are added after them change nothing."""
+    last_message = [message.raw for message in run.messages[:messages][-1:]]
+    last_call = [(call.step, call.reply) for call in run.transcript.decisions[:calls][-1:]]
+    return f"{messages}.{calls}.{digest(to_json([last_message, last_call]))[:12]}"
+
+
+def keeps_numbering(run: Run, numbering: str) -> bool:
+    """Whether the steps of an earlier outline still have their numbers. A run can also grow at its start."""
+    messages, calls, _ = numbering.split(".")
+    return numbering == _numbering(run, int(messages), int(calls))
 
 
 def rows(opened: Opened) -> list[JsonObject]:

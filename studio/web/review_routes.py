@@ -10,7 +10,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 
 from storage.model import Json, JsonObject, StudioError
-from studio.web.routes import json_response, viewer_payload
+from studio.web.routes import Renumbered, json_response, viewer_payload
 from studio.web.startup import library
 
 MAX_BODY_BYTES = 2**20
@@ -34,7 +34,7 @@ def _sheet(request: Request) -> Response:
         return json_response({"error": str(error)}, 404)
     name = quote(wording.file_name(review.row.name, reviewer.name, "labels", suffix=".csv"))
     headers = {"Content-Disposition": f"attachment; filename*=utf-8''{name}", "Cache-Control": "no-store"}
-    return Response(sheet.export(library(), review, reviewer.name).encode("utf-8-sig"), 200, headers, "text/csv")
+    return Response(sheet.to_send_back(library(), review, reviewer.name).encode("utf-8-sig"), 200, headers, "text/csv")
 
 
 def _answer(request: Request, body: JsonObject) -> Json:
@@ -79,7 +79,9 @@ def _respond(request: Request, content: bytearray) -> Response:
     try:
         return json_response(_answer(request, body))
     except StudioError as error:
-        return json_response({"error": str(error)}, {Forbidden: 403, NotFound: 404}.get(type(error), 400))
+        return json_response(
+            {"error": str(error)}, {Forbidden: 403, NotFound: 404, Renumbered: 409}.get(type(error), 400)
+        )
 
 
 async def _endpoint(request: Request) -> Response:

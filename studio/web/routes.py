@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
@@ -16,6 +18,10 @@ from studio.web.startup import library
 
 if TYPE_CHECKING:
     from studio.library import Opened
+
+
+class Renumbered(StudioError):
+    pass
 
 
 def json_response(payload: Json, status: int = 200) -> Response:
@@ -34,6 +40,8 @@ def viewer_payload(opened: "Opened", path: str, params: Mapping[str, str], *, bl
     from studio.web import detail, insights, matches, outline
 
     try:
+        if "numbering" in params and not outline.keeps_numbering(opened.run, params["numbering"]):
+            raise Renumbered("Earlier steps have been added to this transcript. Reload the page.")
         offset = int(params.get("offset", 0))
         match path.split("/"):
             case ["outline"]:
@@ -67,7 +75,7 @@ def _transcript(request: Request) -> Response:
         opened = library().open(request.path_params["id"])
         return json_response(viewer_payload(opened, request.path_params["path"], request.query_params))
     except StudioError as error:
-        return json_response({"error": str(error)}, 404)
+        return json_response({"error": str(error)}, 409 if isinstance(error, Renumbered) else 404)
 
 
 class _Modules(StaticFiles):
@@ -79,7 +87,19 @@ class _Modules(StaticFiles):
         return response
 
 
+@cache
+def _page_html() -> str:
+    """Streamlit's own, with navigation.js. A component would load it after Streamlit has written to the history."""
+    html = (files("streamlit") / "static" / "index.html").read_text("utf-8")
+    return html.replace("</head>", '<script type="module" src="/timeline/navigation.js"></script></head>')
+
+
+def _page(request: Request) -> Response:
+    return HTMLResponse(_page_html(), headers={"Cache-Control": "no-cache"})
+
+
 ROUTES: list[BaseRoute] = [
+    *(Route(path, _page) for path in ("/", "/debugger", "/tools", "/replays", "/review", "/settings")),
     Route("/api/transcripts/{id}/{path:path}", _transcript),
     Mount("/timeline", _Modules(directory=Path(__file__).parents[1] / "ui" / "timeline")),
 ]

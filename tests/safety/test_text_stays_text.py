@@ -15,7 +15,7 @@ from studio.export import review_report
 from studio.export.formats import export
 from studio.export.masking import Masker
 from studio.library import Library
-from studio.review import report, sheet
+from studio.review import report
 from studio.web.access import reviewer_path
 from tests import strict_server
 from tests.browser_fixtures import new_page, serving
@@ -238,7 +238,7 @@ def test_html_and_markdown_exports_opened_in_the_browser(visitor, project, tmp_p
 @pytest.mark.parametrize("table", ["transcripts", "decisions", "results", "findings", "labels"])
 def test_no_cell_of_a_csv_export_is_a_formula(project, t, table):
     if table == "labels":
-        text = sheet.export(project.library, project.review)
+        text = review_report.labels_csv(project.library, project.review)
     else:
         text = b"".join(export(project.library, project.ids, "csv", Masker(), table=table)).decode("utf-8-sig")
     cells = [cell for row in csv.reader(io.StringIO(text)) for cell in row]

@@ -69,6 +69,9 @@ def test_a_task_is_found_by_its_own_id_and_a_file_by_its_name(library, load):
     assert [row.task for row in listing.rows(library.db, Filter(task="9"))] == [nine.row.task, "airline/9"]
     assert listing.ids(library.db, Filter(task=nine.row.task)) == [nine.row.id]
     assert [len(listing.ids(library.db, Filter(file=name))) for name in listing.files(library.db, "default")] == [1, 2]
+    load(conversation("A3"), "logs/may/one.json")
+    found = [len(listing.ids(library.db, Filter(file=name))) for name in ("one.json", "may/one.json", "ne.json")]
+    assert found == [1, 1, 0]
 
 
 def test_tool_means_a_tool_that_was_called_also_beside_a_finding(library, load):

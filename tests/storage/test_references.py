@@ -2,7 +2,7 @@
 
 import pytest
 
-from storage import findings
+from storage import findings, listing
 from storage.listing import Filter
 from storage.model import Origin
 from storage.transcripts import NotFound
@@ -101,6 +101,38 @@ def test_one_persons_labels_on_two_parts_become_one_that_keeps_both(library, dra
     for name in (first.row.id, second.row.id):
         with pytest.raises(NotFound):
             library.open(name)
+
+
+def test_selections_searches_and_open_review_pages_know_a_joined_transcript_by_its_old_id(library, draw):
+    opened_from(library, logs.claude_code(1, agent="first", start=2.5))
+    old_id = opened_from(library, HELPER).row.id
+    session = draw(reviewers=["Ana"])
+    session.label("Ana", session.ids.index(old_id), "fail", step=3)
+
+    whole = opened_from(library, PARENT)
+
+    assert whole.row.id != old_id
+    for wanted in (Filter(ids=(old_id,)), Filter(search=old_id)):
+        assert listing.ids(library.db, wanted) == [whole.row.id]
+    assignment = session.reviewer("Ana"), old_id
+    assert labelling.reveal(library, assignment)["labels"] == []
+    assert labelling.open_transcript(library, assignment, blind=False).row.id == whole.row.id
+
+
+def test_a_sheet_that_was_filled_in_before_a_run_grew_names_the_same_step(library, draw):
+    helper = opened_from(library, HELPER)
+    session, host = draw(reviewers=["Ana"]), draw("host", reviewers=["Ana"])
+    session.label("Ana", 0, "fail", step=3)
+    sent = sheet.to_send_back(library, session.now, "Ana")
+
+    whole = opened_from(library, PARENT)
+
+    def loaded_step(text):
+        sheet.load(library, host.now, text)
+        return sheet.rows_of(library, host.now, whole.row.id)[0][3]
+
+    assert whole.run.messages[loaded_step(sent)].raw == helper.run.messages[3].raw != whole.run.messages[3].raw
+    assert loaded_step(sent.replace(",fail,3,", ",fail,1,")) == 1
 
 
 def test_a_dismissed_finding_stays_dismissed_when_its_messages_move(library):

@@ -20,7 +20,7 @@ _CAUSES_A_PAGE = 8
 
 
 def view(review: Review) -> None:
-    notes, listed = st.columns([3, 2], gap="large")
+    notes, listed = st.container(key="side_by_side").columns([3, 2], gap="large")
     with notes:
         _notes(review)
     with listed:

@@ -11,7 +11,7 @@ import streamlit as st
 from storage import review as store
 from storage.review import Review
 from studio.export import review_report
-from studio.review import comparison, sheet, wording
+from studio.review import comparison, wording
 from studio.review.causes import FixStatus
 from studio.review.comparison import Comparison
 from studio.review.report import Cause, Example, Report, build
@@ -26,7 +26,7 @@ def view(review: Review) -> None:
         st.info("The report fills in as transcripts are read. Start under Progress, by clicking a reviewer's name.")
         return
     report = build(library(), review)
-    words, tools = st.columns([5, 2])
+    words, tools = st.columns([2, 1])
     with words.container(gap="xxsmall"):
         for line in wording.summary(report).lines:
             st.markdown(literal(line))
@@ -59,8 +59,7 @@ def _comparison(review: Review) -> Comparison | None:
     db = library().db
     others = {
         row.id: row.name if row.project == review.row.project else f"{row.name} ({row.project})"
-        for row in store.sessions(db)
-        if row.created_at < review.row.created_at
+        for row in comparison.earlier_sessions(db, review.row)
     }
     named = st.query_params.get("since")
     if named and named not in others:
@@ -86,7 +85,7 @@ def _exports(report: Report, compared: Comparison | None) -> None:
     files: dict[str, tuple[str, str, Callable[[], str]]] = {
         "HTML": ("report", ".html", lambda: review_report.html(library(), report, compared, url)),
         "Markdown": ("report", ".md", lambda: review_report.markdown(library(), report, compared, url)),
-        "CSV": ("labels", ".csv", lambda: "\N{BYTE ORDER MARK}" + sheet.export(library(), report.review)),
+        "CSV": ("labels", ".csv", lambda: "\N{BYTE ORDER MARK}" + review_report.labels_csv(library(), report.review)),
     }
     with st.container(horizontal=True, horizontal_alignment="right", gap="xsmall"):
         pressed = [label for label in files if st.button(label, icon=":material/download:")]
@@ -100,10 +99,10 @@ def _with_actions(table: Section, causes: list[Cause]) -> Section:
         if not cause.decisions:
             return ["", ""]
         decisions = ",".join(f"{transcript}:{step}" for transcript, step in cause.decisions)
-        labels = wording.unbroken("Try an edit", "Save as a test")
+        link = partial(markup.link, decisions=decisions, label=cause.name)
         return [
-            markup.link(label, "replays", decisions=decisions, label=cause.name, make=make)
-            for label, make in zip(labels, ("experiment", "suite"), strict=True)
+            markup.stack(link(label, "replays", make=make), style="action")
+            for label, make in (("Try an edit", "experiment"), ("Save as a test", "suite"))
         ]
 
     rows = [[*cells, *actions(cause)] for cells, cause in zip(table.rows, causes, strict=True)]

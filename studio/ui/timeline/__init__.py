@@ -35,7 +35,7 @@ def preload() -> None:
 
 
 def follow_history() -> None:
-    """Loads navigation.js, which every page needs."""
+    """Loads navigation.js, if the address at which the tab was opened did not bring it."""
     st.components.v2.component("navigation", js=_loader(["navigation"]))(key="navigation")
 
 

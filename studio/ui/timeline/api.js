@@ -2,6 +2,9 @@
 
 const KEPT = 300;
 
+/** The address of a part of a transcript. The studio refuses it if the steps are no longer numbered as in `outline`. */
+export const partOf = (base, outline, path) => `${base}/${path}${path.includes("?") ? "&" : "?"}numbering=${outline.numbering}`;
+
 export class Api {
   #answers = new Map();
 
@@ -27,7 +30,7 @@ export class Api {
         throw new Error("The studio is not answering. Check that it is still running.");
       });
       const payload = await response.json().catch(() => ({}));
-      if (!response.ok) throw new Error(payload.error ?? `The studio refused the request (${response.status}).`);
+      if (!response.ok) throw Object.assign(new Error(payload.error ?? `The studio refused the request (${response.status}).`), { status: response.status });
       return payload;
     } catch (error) {
       this.#answers.delete(url);

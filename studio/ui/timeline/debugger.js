@@ -30,6 +30,7 @@ class Debugger {
     this.viewer = new Viewer({
       onChange: () => (this.#note(), this.viewer.blind && this.#drawHead()),
       onBlind: (blind) => this.#onBlind(blind),
+      onRenumbered: () => this.#drawHead(),
       onEdit: () => this.#show("edit"),
       onDetails: () => this.#show("details"),
       onFinding: (action, finding) => this.#onFinding(action, finding),

@@ -1,5 +1,6 @@
 // A reviewer's page: the debugger's viewer above a form that is answered by keyboard.
 
+import { partOf } from "./api.js";
 import { button, count, fill, h, isTyping } from "./dom.js";
 import { choice, head, QUESTIONS, revealed, sendBack, stepKeys, trail } from "./review_form.js";
 import { call, Outbox } from "./review_outbox.js";
@@ -29,7 +30,7 @@ class ReviewPage {
   busy = true;
 
   constructor() {
-    this.viewer = new Viewer();
+    this.viewer = new Viewer({ onRenumbered: () => this.busy || this.#onRenumbered() });
     this.outbox = new Outbox({
       onChange: () => this.#drawStatus(),
       onStored: (id, label, refusal) => this.#onStored(id, label, refusal),
@@ -172,6 +173,12 @@ class ReviewPage {
     this.#mark();
   }
 
+  #onRenumbered() {
+    if (this.viewer.blind) this.horizon = this.viewer.index;
+    fill(this.head, head(this));
+    this.#mark();
+  }
+
   #mark() {
     const { viewer } = this;
     const bad = this.messageOf(this.label.step);
@@ -186,7 +193,7 @@ class ReviewPage {
 
   async #prefetch(id) {
     const outline = await this.viewer.api.get(`${address(id)}/outline`);
-    await this.viewer.api.get(`${address(id)}/message/${this.#start(outline).slice(1)}`);
+    await this.viewer.api.get(partOf(address(id), outline, `message/${this.#start(outline).slice(1)}`));
   }
 
   #advance() {

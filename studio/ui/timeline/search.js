@@ -56,10 +56,10 @@ export class Search {
   }
 
   /** Asks where `text` is in the transcript at `base`. Give the answer to `take` once that transcript is open. */
-  ask(base, text) {
+  ask(base, text, load = (path) => this.viewer.api.get(`${base}/${path}`)) {
     const nothing = { matches: [], elsewhere: [] };
     if (!text.trim()) return nothing;
-    return this.viewer.api.get(`${base}/search?q=${encodeURIComponent(text.toWellFormed())}`).catch(() => nothing);
+    return load(`search?q=${encodeURIComponent(text.toWellFormed())}`).catch(() => nothing);
   }
 
   take({ matches, elsewhere }) {
@@ -100,7 +100,7 @@ export class Search {
   async #onInput() {
     const { text, viewer } = this;
     const { base, selections } = viewer;
-    const answer = await this.ask(base, text);
+    const answer = await this.ask(base, text, viewer.load);
     if (text !== this.text || base !== viewer.base) return;
     this.take(answer);
     viewer.list.draw();

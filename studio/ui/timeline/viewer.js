@@ -1,6 +1,6 @@
 // One transcript: the context chart, the steps and the detail pane. The debugger and the review both mount it.
 
-import { Api } from "./api.js";
+import { Api, partOf } from "./api.js";
 import { Chart } from "./chart.js";
 import { detail, detailPath } from "./detail.js";
 import { button, fill, h, isTyping, redraw, tabs } from "./dom.js";
@@ -8,9 +8,11 @@ import { findingsHere, overview } from "./findings.js";
 import { Rows } from "./rows.js";
 import { Search } from "./search.js";
 
+const RENUMBERED = 409;
+
 /**
  * Append `viewer.node` where viewer.css applies, then `await viewer.open(base)`.
- * Hooks: `onChange()`, `onBlind(blind)`, `onEdit()`, `onDetails()`, `onFinding(action, finding)`.
+ * Hooks: `onChange()`, `onBlind(blind)`, `onEdit()`, `onDetails()`, `onFinding(action, finding)`, `onRenumbered()`.
  * `keys` maps a key to `[description, action]`; add to it or delete from it.
  * `marks` maps a message index to a label on its row; call `list.draw()` after changing it.
  */
@@ -38,6 +40,7 @@ export class Viewer {
     "?": ["List the keys", () => this.#help()],
   };
   #opening = 0;
+  #renumbering;
 
   constructor(hooks = {}) {
     Object.assign(this, hooks);
@@ -54,7 +57,31 @@ export class Viewer {
     document.addEventListener("keydown", this.#key);
   }
 
-  load = (path) => this.api.get(`${this.base}/${path}`);
+  load = async (path) => {
+    const { base, outline } = this;
+    try {
+      return await this.api.get(partOf(base, outline, path));
+    } catch (error) {
+      if (error.status !== RENUMBERED || outline !== this.outline) throw error;
+      await (this.#renumbering ??= this.#renumber().finally(() => (this.#renumbering = undefined)));
+      throw error;
+    }
+  };
+
+  /** Steps were added before those on screen, so it is opened again at the same step's new number. */
+  async #renumber() {
+    const { base, rows } = this;
+    this.api.forget();
+    const outline = await this.api.get(`${base}/outline`);
+    if (base !== this.base) return;
+    const isAlike = (row) => ["kind", "name", "text"].every((field) => row[field] === this.row[field]);
+    const fromEnd = rows.slice(this.index).filter(isAlike).length;
+    const same = outline.rows.filter(isAlike).at(-fromEnd);
+    // Not awaited: it loads too, and may be refused again.
+    this.open(base, same?.step, () => this.onRenumbered?.()).then((opened) => {
+      if (opened) fill(this.lost, "Earlier steps were added to this transcript, so its steps have new numbers.");
+    });
+  }
 
   get row() {
     return this.rows[this.index];
@@ -207,7 +234,7 @@ export class Viewer {
     this.pane.scrollTop = 0;
     for (const offset of [1, 2, 3, 4, -1, -2]) {
       const near = this.rows[this.index + offset] && detailPath(this.rows[this.index + offset]);
-      if (near) this.api.prefetch(`${this.base}/${near}`);
+      if (near) this.api.prefetch(partOf(this.base, this.outline, near));
     }
   }
 

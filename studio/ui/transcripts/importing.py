@@ -83,11 +83,15 @@ def _report(reports: list[FileReport]) -> None:
     troubled = [report for report in reports if report.status in ("partial", "refused")]
     ids = list(dict.fromkeys(name for report in reports for name in report.transcript_ids))
     label = f"Read {figures.count(len(ids), 'transcript')} from {figures.count(len(reports), 'file')}"
+    waiting = [report for report in reports if report.is_waiting]
+    if len(waiting) == len(reports):
+        label = "No transcript yet"
+    label += f"; {figures.count(len(waiting), 'file')} kept until the rest of the run is imported" if waiting else ""
     label += f"; {figures.count(len(troubled), 'file')} could not be read in full" if troubled else ""
     label += "; nothing was new" if ids and not any(report.stored for report in reports) else ""
     tool_files = [report for report in reports if report.tools]
     icon = ":material/warning:" if troubled else ":material/check:"
-    with st.expander(label, expanded=bool(troubled or tool_files), icon=icon):
+    with st.expander(label, expanded=bool(troubled or tool_files or waiting), icon=icon):
         for report in sorted(reports, key=lambda report: report.status not in ("partial", "refused"))[:_SHOWN_FILES]:
             head = f":{_BADGES[report.status]}-badge[{report.status}] **{literal(report.path)}** "
             head += literal(" · ".join(filter(None, (report.format, report.contents))))

@@ -54,7 +54,7 @@ def page() -> None:
     _filters(wanted)
     ids = listing.ids(db, wanted, sort)
     list_filter.remember(params, ids)
-    bar = st.container(horizontal=True, vertical_alignment="center")
+    bar = st.container(key="list_bar", horizontal=True, vertical_alignment="center")
     selecting = "select" in st.query_params
     chosen = table(ids, selecting, params) if ids else []
     if not ids:
@@ -140,7 +140,7 @@ def _choice(
 def _filters(wanted: listing.Filter) -> None:
     db = library().db
     rules = findings.transcripts_per_rule(db, project())
-    with st.container(horizontal=True):
+    with st.container(key="filters", horizontal=True):
         _text(
             "search",
             "Search",

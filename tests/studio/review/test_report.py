@@ -1,4 +1,5 @@
 import json
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -10,6 +11,7 @@ from studio.export import review_report
 from studio.review import comparison, progress
 from studio.review.report import build
 from tests.review_fixtures import run
+from tests.studio.intake import logs
 
 HOSTILE = '<img src=x onerror="alert(1)"></td><script>alert(2)</script> ![](http://127.0.0.1/x) | **b**'
 
@@ -145,7 +147,22 @@ def test_sessions_from_different_kinds_of_run_get_no_verdict(runs, draw):
 @pytest.mark.parametrize("since", ["second", "first"])
 def test_only_an_earlier_session_can_be_compared_with(session, draw, command, since):
     draw("second")
-    assert "was not drawn before" in command("review", "report", "first", "--since", since, status=1)[1]
+    assert "are not earlier than" in command("review", "report", "first", "--since", since, status=1)[1]
+
+
+def test_sessions_are_in_the_order_of_their_runs_and_not_of_their_draws(library, runs, load, draw):
+    def earlier_than(session):
+        return [row.name for row in comparison.earlier_sessions(library.db, session.now.row)]
+
+    runs(2), runs(2, 100, project="fixed")
+    after, baseline = draw("after", source=Filter("fixed")), draw("baseline")
+    assert (earlier_than(after), earlier_than(baseline)) == (["baseline"], [])
+
+    for project, year in (("new", 2026), ("old", 2025)):  # the old logs are imported last
+        lines = map(json.dumps, logs.claude_code(2))
+        load(re.sub(r'"timestamp": "\d{4}', f'"timestamp": "{year}', "\n".join(lines)), "s.jsonl", project=project)
+    new, old = draw("new", source=Filter("new")), draw("old", source=Filter("old"))
+    assert "old" in earlier_than(new) and "new" not in earlier_than(old)
 
 
 def test_the_commands_draw_load_and_report(runs, studio, tmp_path):

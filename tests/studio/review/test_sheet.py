@@ -24,7 +24,7 @@ def test_notes_stay_text_in_a_spreadsheet_and_come_back_as_they_were(runs, draw)
     session, fresh = draw(), draw("fresh")
     for at, note in enumerate(NOTES):
         session.label("Ana", at, "fail", 2, "=cause", note=note, newcomer="no", tool="find_order")
-    exported = sheet.export(session.library, session.now)
+    exported = review_report.labels_csv(session.library, session.now)
     assert not [cell for row in csv.reader(io.StringIO(exported)) for cell in row if cell.startswith(tuple("=+-@"))]
     assert sheet.load(session.library, session.now, exported).unchanged == len(NOTES)
     assert sheet.load(fresh.library, fresh.now, exported).new_causes == []
@@ -44,7 +44,7 @@ def test_notes_stay_text_in_a_spreadsheet_and_come_back_as_they_were(runs, draw)
 def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_label(session, text):
     opened = session.library.open(id := session.ids[0])
     sheet.load(session.library, session.now, text.format(id=id, ID=id.upper(), source=opened.row.source_id))
-    assert sheet.export(session.library, session.now).splitlines()[1:] == [f"{id},Ana,fail,2,loop,,,"]
+    assert review_report.labels_csv(session.library, session.now).splitlines()[1:] == [f"{id},Ana,fail,2,loop,,,"]
 
 
 @pytest.mark.parametrize(
@@ -85,6 +85,15 @@ def test_a_missing_column_leaves_that_part_of_a_label_alone_and_a_new_name_is_re
     assert sheet.rows_of(session.library, session.now, session.ids[0])[0][2:6] == ["fail", 2, "bad error", "kept"]
 
 
+def test_a_key_in_a_note_is_masked_in_the_sheet_and_kept_when_the_sheet_comes_back(session):
+    note = 'It sent [password="k9Zr2mXv7Tb"] twice.'
+    session.label("Ana", 0, "fail", 2, note=note)
+    exported = review_report.labels_csv(session.library, session.now)
+    assert "k9Zr2" not in exported and "twice" in exported
+    assert sheet.load(session.library, session.now, exported).unchanged == 1
+    assert sheet.load(session.library, session.now, exported.replace("twice", "once")).changed == 1
+
+
 def unpack(library, content, project):
     [report] = import_files(library, [from_bytes("review.jsonl", content)], project)
     assert not report.problems
@@ -100,7 +109,7 @@ def test_a_reviewer_with_no_network_takes_a_bundle_and_their_labels_merge_back(s
     first = copy.queue(ben)[0]
     write = {"state": "done", "verdict": "fail", "step": laptop.open(first).run.message_ids[4]}
     labelling.save(laptop.db, ben, {first: write | {"cause": copy.causes.named("our own").pk}})
-    returned = sheet.export(laptop, unpack(laptop, content, "elsewhere"))
+    returned = sheet.to_send_back(laptop, unpack(laptop, content, "elsewhere"), "Ben")
     laptop.db.close()
     assert sheet.load(session.library, session.now, returned).added == 1
     rows = sheet.rows_of(session.library, session.now, session.ids[0])
@@ -110,8 +119,11 @@ def test_a_reviewer_with_no_network_takes_a_bundle_and_their_labels_merge_back(s
 def test_an_exported_bundle_carries_labels_and_never_replaces_a_newer_one(session):
     session.label("Ana", 0, "fail", 2, "loop", note="=first thought")
     store.resolve(session.db, session.id, session.ids[0], Judgement(verdict="pass"))
-    content, then = b"".join(lines(session.library, session.ids, Masker())), sheet.export(session.library, session.now)
-    assert sheet.export(session.library, unpack(session.library, content, "copy")) == then
+    content, then = (
+        b"".join(lines(session.library, session.ids, Masker())),
+        review_report.labels_csv(session.library, session.now),
+    )
+    assert review_report.labels_csv(session.library, unpack(session.library, content, "copy")) == then
     session.label("Ana", 0, "pass")
     assert unpack(session.library, content, "default").answers[session.ids[0]][0].verdict == "pass"
 
@@ -157,7 +169,7 @@ def test_a_later_sheet_leaves_the_hosts_grouping_and_says_what_it_replaces(sessi
     sheet.load(
         session.library, session.now, f"{header}\n{session.ids[0]},Ana,pass,,\n{session.ids[1]},Ana,fail,broken tool,"
     )
-    assert [row.split(",")[2:6] for row in sheet.export(session.library, session.now).splitlines()[1:]] == [
+    assert [row.split(",")[2:6] for row in review_report.labels_csv(session.library, session.now).splitlines()[1:]] == [
         ["pass", "", "", "first thought"],
         ["fail", "", "broken tool", "second thought"],
     ]

@@ -13,6 +13,7 @@ from studio.library import Library
 from tests.browser_fixtures import serving
 from tests.firefox import firefox
 from tests.logs import calls, conversation, result, says, user
+from tests.studio.intake import logs
 
 FLIGHTS = [
     {"flight": f"HAT{number}", "seats": {"rows": list(range(70)), "gate": f"G{number}x"}} for number in range(220, 232)
@@ -38,6 +39,7 @@ def site(tmp_path_factory):
     import_files(library, [from_bytes(name, json.dumps(runs).encode()) for name, runs in files.items()])
     import_files(library, [from_bytes("b.json", json.dumps(attempt("failed", "four")).encode())], "other", Supplied())
     with serving(library.db.path) as server:
+        server.db_path = library.db.path
         server.ids = listing.ids(library.db, listing.Filter())
         yield server
     library.db.close()
@@ -179,3 +181,25 @@ def test_history_and_highlights_in_firefox(site, tmp_path):
         window.expect(title, "Fly me, one.")
         window.evaluate("history.back()")
         window.expect(f"{listed}.length", 3)
+
+
+def test_a_bare_address_is_one_entry_and_an_open_page_follows_a_run_that_grows_at_its_start(site, page):
+    def add(lines):
+        content = "\n".join(map(json.dumps, lines)).encode()
+        return import_files(library, [from_bytes("session.jsonl", content)], "growing")[0].transcript_ids[0]
+
+    library, pane = Library(site.db_path), page.locator(".detail")
+    helper = add(logs.claude_code(2, agent="helper", start=6.5))
+    page.goto(f"{site.url}/debugger?t={helper}&step=d2")  # the studio adds the project to the address
+    expect(pane).to_contain_text("Decision 2")
+    assert "project=growing" in page.url and page.evaluate("history.length") == 2  # the first is the blank tab
+    response = library.open(helper).run.step(2).response_id
+
+    add(logs.claude_code())
+    page.keyboard.press("t")
+
+    [now] = [decision for decision in library.open(helper).run.decisions if decision.response_id == response]
+    expect(page.get_by_text("Earlier steps were added")).to_be_visible()
+    expect(pane).to_have_attribute("data-step", now.step)
+    assert now.step != "d2"
+    library.db.close()

@@ -8,8 +8,8 @@ from importers.files import from_paths
 from storage import review as store
 from storage import review_links
 from storage.changes import Change
+from studio.export import review_report
 from studio.intake.ingest import import_files
-from studio.review import sheet
 from tests.browser_fixtures import new_page
 from tests.paths import SAMPLES
 from tests.sharing import shared
@@ -99,7 +99,7 @@ def test_undo_defer_resume_and_a_killed_server_lose_nothing(browser, runs, draw,
         expect(page.get_by_label("Note")).to_have_value("half a thought")
         finish(page, "\n+our own\n1pp")
     context.close()
-    assert [line.split(",", 2)[2] for line in sheet.export(library, session.now).splitlines()[1:]] == [
+    assert [line.split(",", 2)[2] for line in review_report.labels_csv(library, session.now).splitlines()[1:]] == [
         "pass,,,,,",
         "pass,,,,,",
         "fail,2,our own,half a thought,yes,find_order",
