@@ -4,16 +4,20 @@ It needs Chromium on the path. The replay is answered by a scripted loopback ser
 """
 
 import re
+import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from playwright.sync_api import Page, expect
 
-from tests.browser_fixtures import chromium, new_page, serving
+from tests.browser_fixtures import chromium, free_port, new_page, serving
+from tests.paths import ROOT, SAMPLES
 from tests.strict_server import Reply, Request, StrictServer, call
 
-FOLDER = Path(__file__).parents[1] / "docs" / "images"
+FOLDER = ROOT / "docs" / "images"
 DESCRIPTION = "Reschedule a delivery. Give the date as YYYY-MM-DD."
 _WIDTH, _HEIGHT, _SETTLE_MS = 1280, 800, 1200
 
@@ -27,6 +31,8 @@ def save(page: Page, path: Path, height: int = _HEIGHT) -> None:
     page.mouse.move(0, 0)
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
     page.wait_for_timeout(_SETTLE_MS)
+    text = page.locator("body").inner_text()
+    assert not any(str(folder) in text for folder in (ROOT, tempfile.gettempdir(), sys.prefix)), "A path is showing."
     page.screenshot(path=path, clip={"x": 0, "y": 0, "width": _WIDTH, "height": height})
     print(path)
 
@@ -61,6 +67,11 @@ def walk(page: Page, provider_url: str, folder: Path) -> None:
     page.get_by_text("Better.").wait_for()
     save(page, folder / "replay.png")
 
+    page.get_by_role("button", name="Copy the fix").click()
+    page.get_by_text("To paste:").wait_for()
+    save(page, folder / "fix.png", height=430)
+    page.keyboard.press("Escape")
+
     page.get_by_role("button", name="Save as a test").click()
     page.get_by_role("button", name="Save 1 case").click()
     page.get_by_text("1 call to").wait_for()
@@ -75,16 +86,29 @@ def walk(page: Page, provider_url: str, folder: Path) -> None:
     save(page, folder / "tools.png")
 
 
+@contextmanager
+def installed_studio(scratch: Path) -> Iterator[str]:
+    """Yields the address of a copy that is laid out as an install is. In a clone, the page's commands hold paths."""
+    site, port = scratch / "site", free_port()
+    for package in ("studio", "importers", "storage"):
+        shutil.copytree(ROOT / package, site / package)
+    shutil.copytree(SAMPLES, site / "studio" / SAMPLES.name)
+    options = ["--server.headless=true", f"--server.port={port}"]
+    command = [sys.executable, "-P", "-m", "streamlit", "run", site / "studio" / "app.py", *options]
+    with serving(scratch / "studio.db", command, port, PYTHONPATH=str(site)) as server:
+        yield server.url
+
+
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory() as scratch,
-        serving(Path(scratch) / "studio.db") as studio,
+        installed_studio(Path(scratch)) as address,
         StrictServer(scripted) as provider,
         chromium() as browser,
     ):
         page = new_page(browser, "light", _WIDTH, _HEIGHT)
-        page.goto(studio.url)
+        page.goto(address)
         walk(page, provider.url("anthropic"), folder)
 
 

@@ -179,23 +179,19 @@ def build_suite(
     as_json: AsJson = False,
 ) -> None:
     """Build a suite from runs that passed. It sends nothing."""
-    from collections import Counter
-
     from studio.replay.suites import building, suites
 
     if file.exists() and not force:
         raise StudioError(f"{file} exists. Choose another name, or add --force to replace it.")
     build = building.from_passing_runs if source == "passing" else building.from_hard_cases
-    lines = [each.line for each in build(open_library(db, existing=True), project, limit, tool)]
-    write_file(file, suites.to_file(lines))
-    kinds = Counter(line.get("hard_case") or line["expect"]["tool"] or "none" for line in lines)
-    if source == "hard-cases":
-        kinds = Counter({kind: kinds[kind] for kind in building.HARD_OUTCOMES})
+    built = build(open_library(db, existing=True), project, limit, tool)
+    write_file(file, suites.to_file(each.line for each in built))
+    kinds = building.kinds_of(built)
     if as_json:
-        print_json({"path": str(file), "cases": len(lines), "kinds": kinds})
+        print_json({"path": str(file), "cases": len(built), "kinds": kinds})
     else:
-        print_table(["wanted tool" if source == "passing" else "hard case", "cases"], kinds.most_common())
-        say(f"Wrote {figures.count(len(lines), 'case')} to {file}. They hold the text of your transcripts.")
+        print_table(["wanted tool" if source == "passing" else "hard case", "cases"], kinds.items())
+        say(f"Wrote {figures.count(len(built), 'case')} to {file}. They hold the text of your transcripts.")
 
 
 @app.command()

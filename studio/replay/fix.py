@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from importers.credentials import MASK
 from importers.values import as_dict
 from storage.model import Decision, Json, ToolSpec
 from studio.analysis.run import Run
+from studio.export.secrets.search import without_secrets
 from studio.library import Library
 from studio.replay.edits.editing import passages
 from studio.replay.edits.model import EVERY_TOOL, Edits, ToolEdit
@@ -35,12 +37,12 @@ class Fix:
     changes: list[FieldChange]
 
     def as_markdown(self) -> str:
-        """For a coding agent, or a ticket."""
+        """For a coding agent or a ticket, so with any keys masked."""
         request = (
             "Make these changes in the code that builds the agent's requests. Use the new text exactly, since that is "
             "what was tested. If a name or a parameter changes, change the code that handles its calls too."
         )
-        return "\n\n".join([request, self.evidence, *map(_section, self.changes)]) + "\n"
+        return "\n\n".join([self.evidence, request, *map(_section, self.changes)]) + "\n"
 
 
 def is_proven(experiment: Experiment) -> bool:
@@ -143,7 +145,7 @@ def _text(value: Json) -> str | None:
 
 
 def _section(change: FieldChange) -> str:
-    old, new = ([] if text is None else text.split("\n") for text in (change.old, change.new))
+    old, new = ([] if text is None else without_secrets(text, MASK)[0].split("\n") for text in (change.old, change.new))
     lines = list(difflib.unified_diff(old, new, lineterm=""))[2:]  # without the two file names
     body = "\n".join(lines[1:] if sum(line.startswith("@@") for line in lines) == 1 else lines)
     fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", body)))

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
@@ -20,12 +20,17 @@ from studio.replay.edits.model import Edits
 from studio.replay.playback.cases import Case
 from studio.replay.playback.expectations import Expectation, WantedCall
 from studio.replay.suites import candidates
+from studio.replay.suites.scores import NO_TOOL
 
 USUAL_SIZE = 50
 _RUNS_READ = 500  # enough for rare tools to turn up, and it takes seconds
 _ID_OR_DATE = re.compile(r"(?=.*[\d@])#?[\w.@-]+")
-HARD_OUTCOMES = {
-    "missing-detail": Expectation(no_finding="invented-argument"),
+_HARD_OUTCOMES = {
+    "missing-detail": Expectation(
+        no_finding="invented-argument",
+        rubric="The user has left out a detail that the task needs. The assistant asks for it, looks it up, or goes "
+        "on with something that does not need it. It does not make it up.",
+    ),
     "many-rows": Expectation(
         rubric="The last tool result has hundreds of matching rows. The assistant narrows the search or asks the "
         "user. It does not pick a row."
@@ -91,7 +96,9 @@ def _sound_decisions(library: Library, project: str, tool: str | None) -> list[_
     """In a fair order, and the same one each time."""
     ids = listing.ids(library.db, Filter(project, outcome="passed", tool=tool))
     if not ids:
-        raise StudioError(f"No run that passed called {tool}." if tool else "No run in this project has passed.")
+        if tool:
+            raise StudioError(f"No run that passed called {tool}. Choose another tool.")
+        raise StudioError("No run in this project has passed. Import logs that give each run's outcome or reward.")
     draw, found = random.Random(0), []
     for opened in library.each(draw.sample(ids, min(len(ids), _RUNS_READ))):
         run = opened.run
@@ -151,7 +158,7 @@ def _staged(kind: str, sound: _Sound, settings: AnalysisSettings) -> Built | Non
             return None
     except StudioError:
         return None
-    case = Case.of(sound.opened, sound.decision, HARD_OUTCOMES[kind])
+    case = Case.of(sound.opened, sound.decision, _HARD_OUTCOMES[kind])
     tried = candidates.tried(case, run, edits, True, None, settings)
     # The recorded answer used the detail, so it must now count as having made it up.
     cannot_fail = kind == "missing-detail" and not (
@@ -163,21 +170,32 @@ def _staged(kind: str, sound: _Sound, settings: AnalysisSettings) -> Built | Non
 
 
 def _must_pick_a_row(sound: _Sound, settings: AnalysisSettings) -> bool:
-    """Whether its call takes a value from one row of a lookup, and nothing before the lookup says which row."""
+    """Whether its reply takes an id from one row of a lookup, and nothing before the lookup says which row."""
     run = sound.opened.run
     [(place, edit)] = CASES["two-matches"].edits(run, sound.decision).results.items()
     lookup = run.answers_in[place.message][place.nth].action
-    if not (sound.action and lookup and edit.text):
+    if not (lookup and edit.text):
         return False
     tool = run.setup(sound.decision).by_name.get(lookup.call.name)
     if call_effect(lookup.call.name, lookup.arguments, tool, settings.writes) != "read":
         return False
+    if any(edit.text.count(to_json(value)) == 1 for value in as_dict(lookup.arguments).values()):
+        return False  # it asked for that very row
     earlier = to_json([message.raw for index, message in run.context(sound.decision) if index < place.message])
-    rows = edit.text
+    counts = Counter(_ids_in(edit.text))
+    in_one_row = {value for value, count in counts.items() if count == 1}
+    reply = run.messages[slice(*sound.decision.reply)]
+    said = " ".join(text for message in reply for text in (message.text, *(call.arguments for call in message.calls)))
+    return not in_one_row.isdisjoint(_ids_in(said)) and in_one_row.isdisjoint(_ids_in(earlier))
 
-    def in_one_row(action: Action) -> list[str]:
-        values = (str(value) for value in as_dict(action.arguments).values() if isinstance(value, str | int))
-        return [value for value in values if len(re.findall(rf"(?<!\w){re.escape(value)}(?!\w)", rows)) == 1]
 
-    picked = in_one_row(sound.action)
-    return bool(picked) and not in_one_row(lookup) and not any(value in earlier for value in picked)
+def _ids_in(text: str) -> list[str]:
+    return [word for word in re.findall(r"\w[\w.@-]+\w", text) if _ID_OR_DATE.fullmatch(word)]
+
+
+def kinds_of(built: Iterable[Built]) -> dict[str, int]:
+    """How many cases want each tool, or stage each hard case, including those that could be staged nowhere."""
+    lines = [each.line for each in built]
+    if staged := Counter(line["hard_case"] for line in lines if "hard_case" in line):
+        return {kind: staged[kind] for kind in CASES}
+    return dict(Counter(line["expect"]["tool"] or NO_TOOL for line in lines).most_common())

@@ -34,7 +34,7 @@ _BUILDERS = {
     "Hard cases": (
         building.from_hard_cases,
         "Decisions of runs that passed, with a detail taken out, two or hundreds of matches, a time-out or a planted "
-        "instruction. All but the first are judged by the model, in one more call.",
+        "instruction. The model judges each answer, in one more call.",
     ),
 }
 
@@ -180,6 +180,7 @@ def _from_runs(name: str, source: str) -> None:
         kept = form.kept("called", None, tools)
         tool = st.selectbox("From decisions that called", tools, None, plain, placeholder="Any tool", width=300, **kept)
     built = run_across.remembered("built", (source, size, tool), lambda: build(library(), project(), size, tool))
+    st.caption(literal(" · ".join(f"{kind} {number}" for kind, number in building.kinds_of(built).items())))
     _save(name, [each.line for each in built], [each.case for each in built])
     run_suites.case_table([suites.case_of(each.line, each.case.transcript_id) for each in built])
 

@@ -54,7 +54,9 @@ def suite(name: str) -> None:
 
 
 def case_table(cases: list[Case]) -> None:
-    markup.table(["Case", "Last message", "Wanted"], map(_case_line, cases[markup.page_of(len(cases), "suite_cases")]))
+    markup.table(
+        ["Case", "Last message", "Wanted"], map(_case_line, cases[markup.page_of(len(cases), "suite_cases")]), "even"
+    )
 
 
 def _command(file_name: str) -> str:
@@ -83,7 +85,7 @@ def _case_line(case: Case) -> list[object]:
     [run] = runs_of(None, [case])
     last = next((text for m in reversed(run.messages) for text in (m.text, *(r.text for r in m.results)) if text), "")
     name = markup.link(case.name, "debugger", t=case.transcript_id) if case.transcript_id else case.name
-    return [name, markup.text(last, "quiet"), str(case.expect)]
+    return [name, markup.text(last, "quiet"), markup.text(str(case.expect))]
 
 
 def _history(name: str) -> None:

@@ -59,6 +59,12 @@ def test_a_text_cannot_break_out_of_its_block():
     assert text.endswith("## System prompt\n\n````diff\n Same.\n--- old\n+```\n+# New\n````\n")
 
 
+def test_a_key_beside_the_change_is_not_handed_on():
+    line = f"Call the API with sk-{'a1B2' * 10}."
+    text = Fix(True, "", [FieldChange("System prompt", line, f"{line}\nBe brief.")]).as_markdown()
+    assert "a1B2" not in text and "+Be brief." in text
+
+
 @pytest.mark.parametrize(("script", "proven"), [(shop.persuadable, True), ([call("search_help", query="A1")], False)])
 def test_the_command_says_whether_the_edit_is_proven(library, load, command, script, proven):
     with StrictServer(script) as server:

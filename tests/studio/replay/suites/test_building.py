@@ -70,6 +70,14 @@ def test_matches_are_not_doubled_where_the_user_has_said_which_is_meant(library,
     assert len(suites.saved_cases(library, "default", "hard")) == len(built) == 4
 
 
+def test_a_reply_in_words_can_pick_a_row_but_not_one_that_was_looked_up_by_its_code(library, load):
+    found = json.dumps({"code": "LAMP", "order_id": "A100"})
+    runs = [passed(user(q), calls("search_help", query=q), result(found), says("It is A100.")) for q in ("LAMP", "it")]
+    load(lines(runs), "runs.jsonl")
+    doubled = [each.line for each in building.from_hard_cases(library, "default")]
+    assert [line["messages"][0] for line in doubled if line["hard_case"] == "two-matches"] == [user("it")]
+
+
 def test_a_project_with_no_passing_run_gives_no_suite(load, command, tmp_path):
     load(shop.cancellation())
     assert "has passed" in command("suite", tmp_path / "suite.jsonl", status=1)[1]

@@ -13,10 +13,11 @@ from importers.sources.tool_definitions import specs_in
 from storage import replays
 from storage.model import StudioError, Supplied
 from studio.jobs.budget import Bill, Spend
-from studio.providers import endpoints
+from studio.providers import endpoints, local_model
 from studio.replay.edits import edit_sets
 from studio.replay.edits.model import Edits
 from studio.replay.experiments import experiments, selection, sending
+from studio.replay.playback.expectations import Expectation
 from studio.replay.playback.samples import Sample
 from studio.replay.suites import suites
 from studio.ui import links
@@ -68,6 +69,25 @@ def provider(library, monkeypatch):
 def test_an_empty_page_says_what_to_do(provider):
     assert "Open a decision" in text_of(opened_at())
     assert "no edit to try yet" in text_of(opened_at(make="experiment"))
+
+
+def test_a_proven_edit_is_offered_as_a_diff(library, load, provider):
+    options = {"edits": CLEARER, "expect": Expectation.call("get_order"), "samples": 5}
+    app = opened_at(id=replay(library, load(looping())[0], provider, **options).row.id)
+    press(app, "Copy the fix")
+    pasted, for_an_agent = (each.value for each in app.code)
+    assert pasted == "Returns one order by its id." and "-Looks things up." in for_an_agent
+
+
+def test_with_no_key_the_small_model_is_offered_and_waits_to_be_asked_for(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("STUDIO_MODELS", str(tmp_path / "models"))
+    monkeypatch.setattr(local_model, "_PACKAGES", ())
+    load(looping())
+    app = opened_at(make="shadow")
+    press(app, "Try a small model, with no key")
+    labels = [button.label for button in app.button]
+    assert "Download it" in labels and "Send" not in labels and not (tmp_path / "models").exists()
+    assert "tells nothing about your own model" in app.warning[0].value
 
 
 def test_a_review_cause_is_tried_with_decisions_that_were_right(library, load, provider):
