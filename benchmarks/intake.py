@@ -13,8 +13,10 @@ from pathlib import Path
 
 from benchmarks import workloads
 from benchmarks.measure import report
+from importers.calls.exchange import Exchange
 from importers.files import from_bytes
 from studio.intake.ingest import import_files
+from studio.intake.recording import Recording
 from studio.library import Library
 from tests.importers.sources import sessions
 from tests.logs import lines
@@ -78,6 +80,26 @@ def appending(base, folder):
             report("  and then open it", (time.perf_counter() - began) * 1000, "ms")
 
 
+def recording(base, folder):
+    """A request repeats its whole history, so here the step itself grows with the run."""
+    for steps in (10, 2000):
+        library, recorded, seconds = Library(folder / f"recorded{steps}.db"), Recording("default"), []
+        messages = workloads.long_run(base, steps + APPENDS)["traj"]
+        for size in range(2, len(messages), 2):
+            request = {"model": "gpt-4o", "messages": messages[:size]}
+            if is_timed := size > 2 * steps:
+                request = json.loads(json.dumps(request))
+            began = time.perf_counter()
+            recorded.add(Exchange("openai-chat", request, {"choices": [{"message": messages[size]}]}, started_at=size))
+            if is_timed or size == 2 * steps:
+                recorded.save(library)
+                seconds.append(time.perf_counter() - began)
+            if size == 2 * steps:
+                library.catch_up()
+        label = f"record a call of {len(json.dumps(request)) / 1000:,.0f} kB at {steps:,} steps"
+        report(label, statistics.median(seconds[1:]) * 1000, "ms")
+
+
 def importing(base, folder, runs, pythons, repeat):
     copies = list(workloads.copies(base, runs))
     few = copies[: runs // 4]
@@ -112,6 +134,7 @@ def main():
     pythons = {"this": sys.executable} | ({"the other": options.beside} if options.beside else {})
     with tempfile.TemporaryDirectory() as folder:
         appending(base, Path(folder))
+        recording(base, Path(folder))
         importing(base, Path(folder), options.runs, pythons, options.repeat)
 
 

@@ -23,7 +23,7 @@ class FileReport:
     tool_calls: int = 0
     tool_results: int = 0
     failed_calls: int = 0
-    stored: int = 0  # how many transcripts, or entries of one, were new
+    stored: int = 0  # transcripts that were added or changed
     tools: list[ToolSpec] = field(default_factory=list)
     carried: list[JsonObject] = field(default_factory=list)  # a bundle's extra records, one per transcript
     transcript_ids: list[str] = field(default_factory=list)
@@ -31,6 +31,7 @@ class FileReport:
     problem_count: int = 0
     notes: dict[str, None] = field(default_factory=dict)
     has_entries: bool = False  # which are kept even if they make no transcript by themselves
+    has_new_entries: bool = False
     # Problems, with their places, that stand unless other files complete the entries.
     lacks: list[tuple[str | None, str]] = field(default_factory=list)
     is_completed: bool = False
@@ -86,7 +87,8 @@ class FileReport:
     def status(self) -> Status:
         if not self.transcripts and (self.problems or not self.has_entries):
             return "tools" if self.tools and not self.problems else "refused"
-        return "partial" if self.problems else "imported" if self.stored else "unchanged"
+        is_new = self.stored or (self.has_new_entries and not self.transcripts)
+        return "partial" if self.problems else "imported" if is_new else "unchanged"
 
     @property
     def contents(self) -> str:

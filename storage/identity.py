@@ -46,9 +46,13 @@ def reply_key(response_id: str | None, started_at: float | None, first_message: 
 
 
 def reply_keys(transcript: Transcript) -> Iterator[int]:
+    """Of each reply, and then of each refusal."""
     for call in transcript.decisions:
         if call.reply[0] < call.reply[1]:
             yield reply_key(call.response_id, call.started_at, transcript.messages[call.reply[0]].raw)
+    for call in transcript.decisions:
+        if call.error and call.request_digest and not call.is_unanswered:
+            yield reply_key(None, call.started_at, call.request_digest)
 
 
 def message_name(message: Message) -> str:

@@ -154,6 +154,7 @@ def _report(group: Group, placed: list[assembling.Placed], *, has_new: bool) -> 
         keys = keys_of(share.blocks)
         own = [each for each in placed if not keys.isdisjoint(each.keys)]
         share.report.transcript_ids += [each.transcript_id for each in own]
-        share.report.stored += sum(each.changed for each in own) if share.makes_transcript else has_new
+        share.report.stored += sum(each.changed for each in own)
+        share.report.has_new_entries |= has_new
     if placed:
         group.note_transcripts()

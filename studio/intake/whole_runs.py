@@ -179,7 +179,7 @@ def _grew(earlier: Transcript, *, into: Transcript, strictly: bool) -> bool:
     if earlier.source_id != into.source_id:
         return False
     if earlier.session or earlier.format in ASSEMBLERS:  # from a bundle or a replay
-        return likeness.says_all(into, of=earlier) if strictly else likeness.holds_calls(into, of=earlier)
+        return likeness.say_all([into], of=earlier) if strictly else likeness.holds_calls(into, of=earlier)
     if len(earlier.messages) >= len(into.messages):
         return False
     if earlier.outcome or earlier.system not in (None, into.system) or _relabelled(earlier, into):

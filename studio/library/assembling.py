@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -102,6 +102,25 @@ def assemble_stored(db: Database, writer: Writer, group: int, supply: Supply | N
     return []
 
 
+class _CameWhole:
+    """Finds, among transcripts that have no entries, those that share a call with a run."""
+
+    def __init__(self, rows: list[TranscriptRow], load: Callable[[str], Transcript]) -> None:
+        self._rows = {row.id: row for row in rows}
+        self._by_call: dict[Hashable, list[str]] = defaultdict(list)
+        for name in self._rows:
+            for call in likeness.calls_of(load(name)) or [None]:
+                self._by_call[call].append(name)
+
+    def like(self, run: Transcript) -> list[TranscriptRow]:
+        names = dict.fromkeys(name for call in (*likeness.calls_of(run), None) for name in self._by_call.get(call, ()))
+        return [self._rows[name] for name in names if name in self._rows]
+
+    def remove(self, rows: list[TranscriptRow]) -> None:
+        for row in rows:
+            del self._rows[row.id]
+
+
 class _Assembly:
     """A stored transcript lives on in the new one that has most of its entries. It is never dropped."""
 
@@ -119,6 +138,7 @@ class _Assembly:
         self.moves: list[Move] = []
         self.packed: list[PackedEntries] = []
         self.placed: list[Placed] = []
+        self.left: set[str] = set()  # the ids of transcripts that came whole and stay so
 
     def pending_write(self, on_done: Callable[[bool], None]) -> PendingWrite:
         everything = [block for blocks in self.blocks.values() for block in blocks]
@@ -148,13 +168,13 @@ class _Assembly:
                 earlier[shares.most_common(1)[0][0]].append(row)
         return earlier
 
-    def _came_whole(self, assembled: list[Assembled]) -> list[TranscriptRow]:
+    def _came_whole(self, assembled: list[Assembled]) -> _CameWhole:
         holding = [self.stored.transcripts[row.transcript] for row in self.rows if row.transcript and not row.is_source]
         runs = [run.transcript for run in assembled]
         found = came_whole(self.db, self.project, runs, [self.pack(run).digest for run in runs])
-        return list({row.id: row for row in holding + found}.values())
+        return _CameWhole(holding + found, self.load)
 
-    def _place(self, run: Assembled, earlier: list[EntriesRow], whole: list[TranscriptRow]) -> EntriesRow | None:
+    def _place(self, run: Assembled, earlier: list[EntriesRow], whole: _CameWhole) -> EntriesRow | None:
         """Decides which transcript a run is. Returns its stored entries if nothing about it has changed."""
         keys = keys_of(run.blocks)
         supplied = Supplied() if keys.isdisjoint(self.supply.keys) else self.supply.supplied
@@ -165,32 +185,38 @@ class _Assembly:
                 self.placed.append(Placed(states[0].id, keys, changed=False))
                 return earlier[0]
 
-        holding = [row for row in whole if likeness.says_all(self.load(row.id), of=run.transcript)]
+        alike = whole.like(run.transcript)
+        holding = [row for row in alike if likeness.say_all([self.load(row.id)], of=run.transcript)]
         if holder := min(holding, key=lambda row: row.messages, default=None):
             self._leave_with(holder, run, states, supplied)
+        elif not states and alike and likeness.say_all([self.load(row.id) for row in alike], of=run.transcript):
+            # Its calls were once joined in another way, and stay so. No one of them could be given its entries.
+            for row in alike:
+                self._leave(row, keys, supplied)
         else:
-            taken = [row for row in whole if likeness.holds_calls(run.transcript, of=self.load(row.id))]
-            taken = _without_equals(taken)
-            whole[:] = [row for row in whole if row not in taken and not self._is_holder(row)]
-            self._write(run, [*states, *(row for row in taken if not self._is_holder(row))], supplied)
+            taken = [row for row in alike if likeness.holds_calls(run.transcript, of=self.load(row.id))]
+            taken = [row for row in _without_equals(taken) if row.id not in self.left]
+            whole.remove(taken)
+            self._write(run, [*states, *taken], supplied)
         return None
-
-    def _is_holder(self, row: TranscriptRow) -> bool:
-        return any(each.transcript_id == row.id for each in self.placed)
 
     def _leave_with(
         self, holder: TranscriptRow, run: Assembled, states: list[TranscriptRow], supplied: Supplied
     ) -> None:
         """A transcript that came whole says all that these entries do, so it stays as it is."""
-        transcript = self.load(holder.id)
-        self.expected[holder.id] = holder.revision
-        self._follow(states, holder.id, transcript)
-        changed = supplied.over(transcript.supplied) != transcript.supplied and not self._is_holder(holder)
+        self._follow(states, holder.id, self.load(holder.id))
+        self.packed.append(replace(packed_entries(self.assembler, run.blocks), transcript_id=holder.id))
+        self._leave(holder, keys_of(run.blocks), supplied)
+
+    def _leave(self, row: TranscriptRow, keys: set[bytes], supplied: Supplied) -> None:
+        transcript = self.load(row.id)
+        changed = supplied.over(transcript.supplied) != transcript.supplied and row.id not in self.left
         if changed:
             transcript = replace(transcript, supplied=supplied.over(transcript.supplied))
-            self.versions.append(Version(Identity.after(holder), transcript, pack(transcript)))
-        self.packed.append(replace(packed_entries(self.assembler, run.blocks), transcript_id=holder.id))
-        self.placed.append(Placed(holder.id, keys_of(run.blocks), changed))
+            self.versions.append(Version(Identity.after(row), transcript, pack(transcript)))
+        self.left.add(row.id)
+        self.expected[row.id] = row.revision
+        self.placed.append(Placed(row.id, keys, changed))
 
     def _write(self, run: Assembled, states: list[TranscriptRow], supplied: Supplied) -> None:
         """The oldest of its earlier states gives it its id and its place in the list."""

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from storage.identity import message_ids, message_name
 from storage.model import Decision, Transcript
@@ -15,7 +15,7 @@ def _call(transcript: Transcript, call: Decision) -> Hashable:
     return call.started_at or call.response_id, call.error, *said
 
 
-def _calls(transcript: Transcript) -> list[Hashable]:
+def calls_of(transcript: Transcript) -> list[Hashable]:
     return [_call(transcript, call) for call in transcript.decisions if not call.is_unanswered]
 
 
@@ -23,24 +23,39 @@ def _parts(transcript: Transcript) -> list[Hashable]:
     return [repr(part) for message in transcript.messages for part in message.parts]
 
 
+def _is_another_run(transcript: Transcript, other: Transcript) -> bool:
+    """Two runs can go alike, and then only their requests and metadata tell them apart."""
+    if (
+        other.session
+        or not (transcript.decisions and other.decisions)
+        or calls_of(transcript)[:1] != calls_of(other)[:1]
+    ):
+        return False
+    return (transcript.metadata, transcript.decisions[0].request) != (other.metadata, other.decisions[0].request)
+
+
 def holds_calls(transcript: Transcript, of: Transcript) -> bool:
-    """Whether it has every call and message of the other, whose last part may have been unfinished."""
-    if len(transcript.messages) < len(of.messages) or Counter(_calls(of)) - Counter(_calls(transcript)):
+    """Whether it has every call and message of the other. The last part of a session may have been unfinished."""
+    if len(transcript.messages) < len(of.messages) or Counter(calls_of(of)) - Counter(calls_of(transcript)):
         return False
-    # Two runs can go alike, and then only their requests and metadata tell them apart.
-    if not of.session and _calls(of)[:1] == _calls(transcript)[:1] and of.decisions and transcript.decisions:
-        first, other_first = transcript.decisions[0], of.decisions[0]
-        if (transcript.metadata, first.request) != (of.metadata, other_first.request):
-            return False
-    return not Counter(_parts(of)[: -1 if of.session else None]) - Counter(_parts(transcript))
+    missing = Counter(_parts(of)[: -1 if of.session else None]) - Counter(_parts(transcript))
+    return not missing and not _is_another_run(transcript, of)
 
 
-def says_all(transcript: Transcript, of: Transcript) -> bool:
-    """Whether the other adds nothing to it: no call, word, usage or outcome."""
-    counted, other_counted = (bool(t.usage) + sum(bool(call.usage) for call in t.decisions) for t in (transcript, of))
-    if counted < other_counted or of.outcome not in (None, transcript.outcome) or not holds_calls(transcript, of):
-        return False
-    return len(transcript.decisions) >= len(of.decisions) and set(_parts(of)[-1:]) <= set(_parts(transcript))
+def say_all(transcripts: Sequence[Transcript], of: Transcript) -> bool:
+    """Whether the other adds nothing to them: no call, word, usage or outcome."""
+
+    def facts(transcript: Transcript) -> Counter[Hashable]:
+        counted = [("usage", _call(transcript, call)) for call in transcript.decisions if call.usage]
+        requests = ["request"] * len(transcript.decisions)
+        ending = [transcript.outcome, transcript.usage and "total"]
+        return Counter([*calls_of(transcript), *counted, *requests, *_parts(transcript), *filter(None, ending)])
+
+    lacking = facts(of)
+    for transcript in transcripts:
+        if not _is_another_run(transcript, of):
+            lacking -= facts(transcript)
+    return not lacking
 
 
 def move(old_id: str, old: Transcript, new_id: str, new: Transcript) -> Move | None:

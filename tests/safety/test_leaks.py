@@ -25,7 +25,7 @@ from studio.replay.playback.expectations import Expectation
 from studio.replay.suites import suites
 from studio.review import sessions, sheet
 from tests.importers.sources import sessions as agent_lines
-from tests.importers.tracers.spans import span
+from tests.importers.sources.tracers.spans import span
 from tests.strict_server import Fault, Reply, StrictServer
 
 KEY = "opaque7Credential0123456789"  # no pattern would know it for a key

@@ -8,6 +8,7 @@ from zstandard import ZstdError
 from storage.identity import reply_key
 from storage.packing import decompress
 
+_NO_REPLY = "The log holds this request but no reply."
 _GROUP = "FOREIGN KEY (entry_group) REFERENCES entry_groups (pk) ON DELETE CASCADE"
 _STATEMENTS = (
     """CREATE TABLE entry_groups (
@@ -49,7 +50,7 @@ def _first_reply(connection: Connection, pk: int) -> int | None:
     first, *lines = decompress(run("SELECT content FROM documents WHERE transcript = ?", (pk,)).scalar_one()).split(
         "\n"
     )
-    logged = json.loads(first)["logged"]
+    logged, read = (json.loads(first)[half] for half in ("logged", "read"))
     for _, _, (start, stop), _, _, _, _, response_id, started_at in logged["calls"]:
         if start < stop:
             body = lines[logged["messages"][start]]
@@ -57,4 +58,9 @@ def _first_reply(connection: Connection, pk: int) -> int | None:
                 shared = run("SELECT content FROM bodies WHERE digest = ?", (bytes.fromhex(body[1:]),)).scalar()
                 body = decompress(shared or b"")
             return reply_key(response_id, started_at, json.loads(body))
+    for call, error, request in zip(
+        logged["calls"], read["calls"]["error"], read["calls"]["request_digest"], strict=True
+    ):
+        if error not in (None, _NO_REPLY) and request:
+            return reply_key(None, call[-1], request)
     return None

@@ -2,6 +2,6 @@ import pytest
 
 
 @pytest.fixture
-def load(load):
-    """These tests read only the runs."""
+def load_runs(load):
+    """For tests that read only the runs."""
     return lambda *arguments: [opened.run for opened in load(*arguments)]

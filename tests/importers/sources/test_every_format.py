@@ -36,9 +36,9 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_each_format_tells_the_same_story(name, load, library):
+def test_each_format_tells_the_same_story(name, load_runs, library):
     format, tokens, outcome, defines_tool = EXPECTED[name]
-    [run] = load((FORMATS / name).read_bytes(), "no-hint")
+    [run] = load_runs((FORMATS / name).read_bytes(), "no-hint")
 
     [action], [answer], [row] = run.actions, run.answers, rows(library)
     assert (action.call.name, action.arguments, answer.action) == ("get_weather", {"city": "Oslo"}, action)
@@ -61,9 +61,9 @@ def test_each_format_tells_the_same_story(name, load, library):
         ("mini-swe-agent.json", ("messages",)),
     ],
 )
-def test_a_message_index_is_its_place_in_the_files_own_list(name, path, load):
+def test_a_message_index_is_its_place_in_the_files_own_list(name, path, load_runs):
     log = json.loads((FORMATS / name).read_text())
-    [run] = load(log)
+    [run] = load_runs(log)
 
     assert "4 C, rain" in json.dumps(dig(log, *path, run.answers[0].message))
 
@@ -75,8 +75,8 @@ def test_a_message_index_is_its_place_in_the_files_own_list(name, path, load):
         {"system_prompt": "Be brief.", "messages": [{"role": "user", "content": "Hi"}, {"role": "ai", "content": "?"}]},
     ],
 )
-def test_a_prompt_beside_the_messages_is_sent_first_and_takes_no_index(row, load):
-    [run] = load(row)
+def test_a_prompt_beside_the_messages_is_sent_first_and_takes_no_index(row, load_runs):
+    [run] = load_runs(row)
 
     assert [message["content"] for message in run.request(run.step(1))["messages"]] == ["Be brief.", "Hi"]
     assert run.messages[0].text == "Hi"

@@ -37,8 +37,8 @@ def test_the_lines_of_a_response_count_once_with_the_last_output_count(request_i
     assert (row.decisions, row.input_tokens, row.output_tokens) == (1, 100, 80)
 
 
-def test_an_output_count_that_cannot_be_right_is_flagged(load):
-    [run] = load(jsonl([user("u1", None, "go"), assistant("a1", "u1", "m1", "word " * 200, output=1)]))
+def test_an_output_count_that_cannot_be_right_is_flagged(load_runs):
+    [run] = load_runs(jsonl([user("u1", None, "go"), assistant("a1", "u1", "m1", "word " * 200, output=1)]))
 
     assert any("too low" in note for note in run.transcript.notes)
 
@@ -50,72 +50,72 @@ def test_a_response_copied_into_a_resumed_session_is_billed_once(library):
     assert (first.input_tokens, resumed.input_tokens, resumed.decisions, resumed.messages) == (100, 100, 1, 4)
 
 
-def test_parallel_results_are_all_in_the_context_and_are_no_rewind(load):
-    [run] = load(jsonl(PARALLEL))
+def test_parallel_results_are_all_in_the_context_and_are_no_rewind(load_runs):
+    [run] = load_runs(jsonl(PARALLEL))
 
     assert saw(run, 2) == ["look", "Read+Grep", "found", "text"]
     assert not run.transcript.events
 
 
-def test_a_rewound_turn_is_a_branch_that_later_decisions_never_saw(load):
+def test_a_rewound_turn_is_a_branch_that_later_decisions_never_saw(load_runs):
     again = [user("u3", "a1", "three"), assistant("a3", "u3", "m3", "3")]
-    [run] = load(jsonl([*ONE_TURN, user("u2", "a1", "two"), assistant("a2", "u2", "m2", "2"), *again]))
+    [run] = load_runs(jsonl([*ONE_TURN, user("u2", "a1", "two"), assistant("a2", "u2", "m2", "2"), *again]))
 
     assert (saw(run, 2), saw(run, 3)) == (["one", "1", "two"], ["one", "1", "three"])
     assert [run.transcript.threads[d.thread].kind for d in run.decisions] == ["main", "branch", "main"]
     assert [(event.kind, event.dropped) for event in run.transcript.events] == [("rewind", ((2, 4),))]
 
 
-def test_a_rewind_to_a_parallel_result_keeps_its_siblings(load):
-    [run] = load(jsonl([*PARALLEL, user("u2", "r2", "stop"), assistant("a4", "u2", "m3", "ok")]))
+def test_a_rewind_to_a_parallel_result_keeps_its_siblings(load_runs):
+    [run] = load_runs(jsonl([*PARALLEL, user("u2", "r2", "stop"), assistant("a4", "u2", "m3", "ok")]))
 
     assert saw(run, 3) == ["look", "Read+Grep", "found", "text", "stop"]
 
 
-def test_editing_the_first_prompt_starts_again(load):
-    [run] = load(jsonl([*ONE_TURN, user("u2", None, "uno"), assistant("a2", "u2", "m2", "1!")]))
+def test_editing_the_first_prompt_starts_again(load_runs):
+    [run] = load_runs(jsonl([*ONE_TURN, user("u2", None, "uno"), assistant("a2", "u2", "m2", "1!")]))
 
     assert saw(run, 2) == ["uno"]
 
 
 @pytest.mark.parametrize("kept", [[], ["1"]])
-def test_after_a_compaction_the_model_sees_the_summary_and_what_was_preserved(kept, load):
+def test_after_a_compaction_the_model_sees_the_summary_and_what_was_preserved(kept, load_runs):
     about = {"preservedSegment": {"headUuid": "a1", "tailUuid": "a1", "anchorUuid": "s"}} if kept else {}
     boundary = line("system", "b", None, subtype="compact_boundary", logicalParentUuid="a1", compactMetadata=about)
     after = [user("s", "b", "summary", isCompactSummary=True), user("u2", "s", "two"), assistant("a2", "u2", "m2", "2")]
-    [run] = load(jsonl([*ONE_TURN, boundary, *after]))
+    [run] = load_runs(jsonl([*ONE_TURN, boundary, *after]))
 
     assert saw(run, 2) == ["summary", *kept, "two"]
     assert run.messages[2].origin == "compaction summary"
     assert [event.kind for event in run.transcript.events] == ["compaction"]
 
 
-def test_a_lost_line_is_a_gap_and_not_a_rewind(load):
-    [run] = load(jsonl([*ONE_TURN, user("u2", "lost", "two"), assistant("a2", "u2", "m2", "2")]))
+def test_a_lost_line_is_a_gap_and_not_a_rewind(load_runs):
+    [run] = load_runs(jsonl([*ONE_TURN, user("u2", "lost", "two"), assistant("a2", "u2", "m2", "2")]))
 
     assert saw(run, 2) == ["one", "1", "two"]
     assert "Earlier lines of this session are not in the file." in run.gaps(run.step(2))
 
 
-def test_an_api_error_is_a_failed_call_that_the_model_never_reads(load):
+def test_an_api_error_is_a_failed_call_that_the_model_never_reads(load_runs):
     error = assistant("e", "u1", "x", "API Error: 529", model="<synthetic>", isApiErrorMessage=True)
-    [run] = load(jsonl([ONE_TURN[0], error, user("u2", "e", "again"), assistant("a1", "u2", "m1", "1")]))
+    [run] = load_runs(jsonl([ONE_TURN[0], error, user("u2", "e", "again"), assistant("a1", "u2", "m1", "1")]))
 
     assert (run.step("f1").error, saw(run, 1)) == ("API Error: 529", ["one", "again"])
 
 
-def test_a_session_started_by_a_slash_command_is_named_after_it(load):
+def test_a_session_started_by_a_slash_command_is_named_after_it(load_runs):
     command = user("u1", None, "<command-name>/review</command-name><command-args>42</command-args>")
     other = {"type": "summary", "summary": "Another session", "leafUuid": "elsewhere"}
-    [run] = load(jsonl([*[other] * 50, command, assistant("a1", "u1", "m1", "ok")]))
+    [run] = load_runs(jsonl([*[other] * 50, command, assistant("a1", "u1", "m1", "ok")]))
 
     assert (run.title, run.messages[0].origin) == ("/review 42", "slash command")
 
 
-def test_sessions_written_into_one_file_stay_apart(load):
+def test_sessions_written_into_one_file_stay_apart(load_runs):
     other = [user("x1", None, "other", sessionId="s2"), assistant("x2", "x1", "m9", "ok", sessionId="s2")]
 
-    assert [run.title for run in load(jsonl([*ONE_TURN, *other]))] == ["one", "other"]
+    assert [run.title for run in load_runs(jsonl([*ONE_TURN, *other]))] == ["one", "other"]
 
 
 @pytest.mark.parametrize("logs", [{"child": CHILD, "parent": PARENT}, {"inline": [*PARENT[:2], *CHILD, *PARENT[2:]]}])
@@ -154,7 +154,7 @@ def test_a_file_that_grows_line_by_line_stays_one_transcript(library):
     assert (ids, row.decisions, row.messages) == ({row.id}, 2, 6)
 
 
-def test_interleaved_subagents_of_a_stream_keep_their_own_contexts_and_the_closing_total_counts(load, library):
+def test_interleaved_subagents_of_a_stream_keep_their_own_contexts_and_the_closing_total_counts(load_runs, library):
     def streamed(session_line, call_id=None):
         return {"type": session_line["type"], "message": session_line["message"], "parent_tool_use_id": call_id}
 
@@ -169,7 +169,7 @@ def test_interleaved_subagents_of_a_stream_keep_their_own_contexts_and_the_closi
         streamed(assistant("", "", "m4", "ok"), "t1"),
         {"type": "result", "subtype": "error_max_turns", "modelUsage": totals},
     ]
-    [run] = load(jsonl(lines))
+    [run] = load_runs(jsonl(lines))
 
     assert (saw(run, 3), saw(run, 4)) == (["right"], ["left", "Read+Grep", "text"])
     assert (run.transcript.ending, run.transcript.events[-1].kind) == ("error_max_turns", "stop")
@@ -198,7 +198,7 @@ def attached(uuid, parent, kind, rendered=None, **fields):
     return line("attachment", uuid, parent, attachment={"type": kind, **fields}, **shown)
 
 
-def test_a_recent_log_gives_its_prompt_its_tools_and_the_wording_of_its_attachments(load):
+def test_a_recent_log_gives_its_prompt_its_tools_and_the_wording_of_its_attachments(load_runs):
     search, fetch = ({"name": name, "input_schema": {"type": "object"}} for name in ("ToolSearch", "WebFetch"))
     prompt = ["Be brief.", "__SYSTEM_PROMPT_DYNAMIC_BOUNDARY__", "It is Monday."]
     lines = [
@@ -211,7 +211,7 @@ def test_a_recent_log_gives_its_prompt_its_tools_and_the_wording_of_its_attachme
         assistant("b", "r", "m2", use("t2", "WebFetch")),
         attached("d", "b", "deferred_tools_record", entries=[fetch]),
     ]
-    [run] = load(jsonl(lines))
+    [run] = load_runs(jsonl(lines))
 
     first, second = map(run.setup, run.decisions)
     assert first.system == second.system == "Hi.\nBe brief.\nIt is Monday."

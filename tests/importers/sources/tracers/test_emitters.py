@@ -7,7 +7,7 @@ import pytest
 from importers.files import from_bytes
 from storage.gaps import Gap
 from studio.intake.ingest import import_files
-from tests.importers.tracers.spans import ANSWER, ASK, calling, chat, report_of, result, span, tool
+from tests.importers.sources.tracers.spans import ANSWER, ASK, calling, chat, report_of, result, span, tool
 
 ID = calling(7)["tool_calls"][0]["id"]
 USE = {"type": "tool_use", "id": ID, "name": "get_order", "input": {"order": 7}}

@@ -7,7 +7,7 @@ import pytest
 from importers.sources.tracers.spans import usage_of
 from storage.gaps import Gap
 from storage.model import Supplied, ToolSpec, Usage
-from tests.importers.tracers.spans import ANSWER, ASK, calling, chat, report_of, result, span, tool
+from tests.importers.sources.tracers.spans import ANSWER, ASK, calling, chat, report_of, result, span, tool
 
 
 @pytest.mark.parametrize("operation", ["invoke_agent", "chat"])

@@ -18,16 +18,16 @@ PARENT = [meta(1), *turn(2, "one", "1", 100, 100), *turn(3, "two", "2", 110, 210
 FORK = [meta(4, forked_from_id=ordered_id(1)), *PARENT, *turn(5, "three", "3", 120, 330)]
 
 
-def test_a_repeated_token_count_is_counted_once(load):
+def test_a_repeated_token_count_is_counted_once(load_runs):
     repeat = [*prompt(3, "two"), counted(100, 100), said("assistant", "2"), counted(110, 210), counted(110, 210)]
-    [run] = load(jsonl([meta(1), *turn(2, "one", "1", 100, 100), *repeat]))
+    [run] = load_runs(jsonl([meta(1), *turn(2, "one", "1", 100, 100), *repeat]))
 
     assert [decision.usage.input for decision in run.decisions] == [100, 110]
 
 
-def test_counts_written_ahead_of_their_responses_go_to_those(load):
+def test_counts_written_ahead_of_their_responses_go_to_those(load_runs):
     steps = [counted(100, 100), *called("c1", "shell", "ok"), counted(130, 230), said("assistant", "done")]
-    [run] = load(jsonl([meta(1), *prompt(2, "go"), *steps]))
+    [run] = load_runs(jsonl([meta(1), *prompt(2, "go"), *steps]))
 
     assert [decision.usage.input for decision in run.decisions] == [100, 130]
 
@@ -38,8 +38,8 @@ def test_usage_that_is_logged_after_an_import_updates_the_transcript(library):
     assert (early.input_tokens, late.input_tokens, late.id) == (100, 210, early.id)
 
 
-def test_a_fork_alone_has_the_copied_turns_and_marks_where_they_end(load):
-    [run] = load(jsonl(FORK))
+def test_a_fork_alone_has_the_copied_turns_and_marks_where_they_end(load_runs):
+    [run] = load_runs(jsonl(FORK))
 
     assert len(run.decisions) == 3
     assert [(event.kind, event.before) for event in run.transcript.events] == [("fork", 4)]
@@ -62,18 +62,20 @@ def test_unrelated_sessions_that_say_the_same_are_both_billed(library):
     assert [row.input_tokens for row in import_together(library, a=PARENT, b=[meta(9), *PARENT[1:]])] == [210, 210]
 
 
-def test_a_replacement_history_changes_the_context_and_not_the_conversation(load):
+def test_a_replacement_history_changes_the_context_and_not_the_conversation(load_runs):
     history = [said("user", "one")["payload"], said("user", "summary")["payload"]]
-    [run] = load(jsonl([*PARENT, entry("compacted", replacement_history=history), *turn(4, "three", "3", 50, 260)]))
+    [run] = load_runs(
+        jsonl([*PARENT, entry("compacted", replacement_history=history), *turn(4, "three", "3", 50, 260)])
+    )
 
     assert [message.text for message in run.messages] == ["one", "1", "two", "2", "summary", "three", "3"]
     assert saw(run, 3) == ["one", "summary", "three"]
     assert run.transcript.events[0].dropped == ((1, 4),)
 
 
-def test_a_rolled_back_turn_becomes_a_branch(load):
+def test_a_rolled_back_turn_becomes_a_branch(load_runs):
     back = entry("event_msg", type="thread_rolled_back", num_turns=1)
-    [run] = load(jsonl([*PARENT, back, *turn(4, "three", "3", 50, 260)]))
+    [run] = load_runs(jsonl([*PARENT, back, *turn(4, "three", "3", 50, 260)]))
 
     assert saw(run, 3) == ["one", "1", "three"]
     assert [decision.thread for decision in run.decisions] == [0, 1, 0]
@@ -92,15 +94,15 @@ def test_a_codex_subagent_joins_its_parent_at_the_call_that_names_it(library):
 
 
 @pytest.mark.parametrize("state", [[], [{"record_type": "state"}]])
-def test_the_first_rollouts_with_bare_items_import(state, load):
+def test_the_first_rollouts_with_bare_items_import(state, load_runs):
     items = [said("user", "one")["payload"], said("assistant", "1")["payload"]]
-    [run] = load(jsonl([{"id": "old", "timestamp": "", "instructions": None}, *state, *items]))
+    [run] = load_runs(jsonl([{"id": "old", "timestamp": "", "instructions": None}, *state, *items]))
 
     assert (run.transcript.source_id, saw(run, 1)) == ("old", ["one"])
 
 
-def test_rollouts_joined_in_one_file_keep_their_own_contexts(load):
-    runs = load(jsonl([*PARENT, *FORK, meta(7), *turn(8, "anew", "ok", 90, 90)]))
+def test_rollouts_joined_in_one_file_keep_their_own_contexts(load_runs):
+    runs = load_runs(jsonl([*PARENT, *FORK, meta(7), *turn(8, "anew", "ok", 90, 90)]))
 
     assert [len(run.decisions) for run in runs] == [2, 1, 1]
     assert saw(runs[2], 1) == ["anew"]
@@ -123,8 +125,8 @@ def test_a_later_file_of_a_codex_session_is_kept_and_says_what_it_lacks(library)
         said("assistant", '{"author":"/root/scout","recipient":"/root","content":"Found.","trigger_turn":true}'),
     ],
 )
-def test_a_message_from_another_codex_agent_is_context_and_not_a_reply(delivery, load):
-    [run] = load(jsonl([*PARENT, delivery, said("assistant", "Thanks."), counted(120, 330)]))
+def test_a_message_from_another_codex_agent_is_context_and_not_a_reply(delivery, load_runs):
+    [run] = load_runs(jsonl([*PARENT, delivery, said("assistant", "Thanks."), counted(120, 330)]))
     [*_, (_, heard)] = run.context(run.step(3))
 
     assert (len(run.decisions), heard.origin) == (3, "another agent")
@@ -143,46 +145,46 @@ CHAT = [gemini("1", "user", "one"), gemini("2", "gemini", "1"), gemini("3", "use
 LATER = [gemini("8", "user", "three"), gemini("9", "gemini", "3")]
 
 
-def test_a_gemini_chat_reads_the_same_as_one_object_and_as_lines(load):
-    [whole], [lines] = load({**HEADER, "messages": CHAT}), load(jsonl([HEADER, *CHAT]))
+def test_a_gemini_chat_reads_the_same_as_one_object_and_as_lines(load_runs):
+    [whole], [lines] = load_runs({**HEADER, "messages": CHAT}), load_runs(jsonl([HEADER, *CHAT]))
 
     assert whole.messages == lines.messages
     assert [(d.usage.output, d.usage.reasoning) for d in lines.decisions] == [(23, 20), (23, 20)]
 
 
-def test_a_gemini_rewind_is_a_branch_and_its_snapshot_adds_no_decision(load):
-    [run] = load(jsonl([HEADER, *CHAT, {"$rewindTo": "3"}, {"$set": {"messages": CHAT[:2]}}, *LATER]))
+def test_a_gemini_rewind_is_a_branch_and_its_snapshot_adds_no_decision(load_runs):
+    [run] = load_runs(jsonl([HEADER, *CHAT, {"$rewindTo": "3"}, {"$set": {"messages": CHAT[:2]}}, *LATER]))
 
     assert [decision.thread for decision in run.decisions] == [0, 1, 0]
     assert saw(run, 3) == ["one", "1", "three"]
 
 
-def test_a_gemini_compression_keeps_its_canned_reply_out_of_the_decisions(load):
+def test_a_gemini_compression_keeps_its_canned_reply_out_of_the_decisions(load_runs):
     texts = [("user", "summary"), ("gemini", "Got it."), ("user", "two"), ("gemini", "2")]
     snapshot = [{"id": f"new-{text}", "type": kind, "content": [{"text": text}]} for kind, text in texts]
-    [run] = load(jsonl([HEADER, *CHAT, {"$set": {"messages": snapshot}}, *LATER]))
+    [run] = load_runs(jsonl([HEADER, *CHAT, {"$set": {"messages": snapshot}}, *LATER]))
 
     assert (len(run.decisions), len(run.messages)) == (3, 8)
     assert saw(run, 3) == ["summary", "Got it.", "two", "2", "three"]
     assert [(event.kind, event.dropped) for event in run.transcript.events] == [("compaction", ((0, 2),))]
 
 
-def test_a_gemini_patch_rewrites_the_history_as_a_snapshot_does(load):
+def test_a_gemini_patch_rewrites_the_history_as_a_snapshot_does(load_runs):
     added = [
         {"id": "5", "type": "user", "content": [{"text": "summary"}]},
         {"id": "6", "type": "gemini", "content": [{"text": "Got it."}]},
     ]
     patch = {"removeIds": ["1", "2"], "orderIds": ["5", "6", "3", "4"], "updates": [{"id": "3", "content": "tw…"}]}
-    [run] = load(jsonl([HEADER, *CHAT, *added, {"$patch": patch}, *LATER]))
+    [run] = load_runs(jsonl([HEADER, *CHAT, *added, {"$patch": patch}, *LATER]))
 
     assert len(run.decisions) == 3
     assert [message.text for _, message in run.context(run.step(3))] == ["summary", "Got it.", "tw…", "2", "three"]
     assert [(event.kind, event.dropped) for event in run.transcript.events] == [("compaction", ((0, 2),))]
 
 
-def test_a_reply_that_gemini_cli_wrote_itself_is_not_a_decision(load):
+def test_a_reply_that_gemini_cli_wrote_itself_is_not_a_decision(load_runs):
     canned = {"id": "5", "type": "gemini", "content": [{"text": "Binary received."}]}
-    [run] = load(jsonl([HEADER, *CHAT, canned, *LATER]))
+    [run] = load_runs(jsonl([HEADER, *CHAT, canned, *LATER]))
 
     assert (len(run.decisions), saw(run, 3)[-2]) == (3, "Binary received.")
 
@@ -195,17 +197,19 @@ def calling(*calls):
     return {**gemini("2", "gemini", ""), "toolCalls": [{"name": "read", "args": {}, **call} for call in calls]}
 
 
-def test_gemini_results_that_are_copied_onto_each_parallel_call_count_once(load):
+def test_gemini_results_that_are_copied_onto_each_parallel_call_count_once(load_runs):
     both = [output("a", "A"), output("b", "B")]
-    [run] = load({**HEADER, "messages": [CHAT[0], calling({"id": "a", "result": both}, {"id": "b", "result": both})]})
+    [run] = load_runs(
+        {**HEADER, "messages": [CHAT[0], calling({"id": "a", "result": both}, {"id": "b", "result": both})]}
+    )
 
     assert [answer.result.call_id for answer in run.answers] == ["a", "b"]
 
 
-def test_a_gemini_result_shortened_under_a_new_id_is_still_one_result(load):
+def test_a_gemini_result_shortened_under_a_new_id_is_still_one_result(load_runs):
     call = calling({"id": "a", "result": [output("a", "long")]})
     snapshot = [CHAT[0], call, {"id": "new", "type": "user", "content": [output("a", "short")]}]
-    [run] = load(jsonl([HEADER, CHAT[0], call, {"$set": {"messages": snapshot}}, *LATER]))
+    [run] = load_runs(jsonl([HEADER, CHAT[0], call, {"$set": {"messages": snapshot}}, *LATER]))
 
     assert [answer.result.text for answer in run.answers] == ['{"output":"long"}']
     assert [r.text for _, message in run.context(run.step(2)) for r in message.results] == ['{"output":"short"}']
