@@ -87,17 +87,18 @@ def recording(base, folder):
         messages = workloads.long_run(base, steps + APPENDS)["traj"]
         for size in range(2, len(messages), 2):
             request = {"model": "gpt-4o", "messages": messages[:size]}
-            if is_timed := size > 2 * steps:
-                request = json.loads(json.dumps(request))
+            request = json.loads(json.dumps(request)) if size > 2 * steps else request
             began = time.perf_counter()
             recorded.add(Exchange("openai-chat", request, {"choices": [{"message": messages[size]}]}, started_at=size))
-            if is_timed or size == 2 * steps:
-                recorded.save(library)
-                seconds.append(time.perf_counter() - began)
-            if size == 2 * steps:
+            recorded.save(library)
+            seconds.append(time.perf_counter() - began)
+            if size % 500 == 0 or size == 2 * steps:
                 library.catch_up()
         label = f"record a call of {len(json.dumps(request)) / 1000:,.0f} kB at {steps:,} steps"
-        report(label, statistics.median(seconds[1:]) * 1000, "ms")
+        report(label, statistics.median(seconds[-APPENDS:]) * 1000, "ms")
+        began = time.perf_counter()
+        library.catch_up()
+        report("  and then assemble it", (time.perf_counter() - began) * 1000, "ms")
 
 
 def importing(base, folder, runs, pythons, repeat):

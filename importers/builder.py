@@ -27,9 +27,24 @@ from storage.model import (
 
 
 def spans(message_indexes: Iterable[int]) -> list[Span]:
-    result: list[Span] = []
+    return extended([], message_indexes)
+
+
+def extended(context: Iterable[Span], message_indexes: Iterable[int]) -> list[Span]:
+    result = list(context)
     for index in message_indexes:
         _extend(result, index)
+    return result
+
+
+def first_of(context: Iterable[Span], count: int) -> list[Span]:
+    """The spans of its first `count` messages."""
+    result = []
+    for start, stop in context:
+        if count <= 0:
+            break
+        result.append((start, min(stop, start + count)))
+        count -= stop - start
     return result
 
 

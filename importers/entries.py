@@ -4,13 +4,14 @@ An assembler is a pure function of the entries that it is given. So a log gives 
 cut into files, in whatever order they came, and however often.
 """
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from importers.report import FileReport
-from storage.model import ENTRY_KEY_BYTES, Json, Transcript, digest
+from storage.model import ENTRY_KEY_BYTES, Transcript, digest, to_json
 
 
 class Entry(NamedTuple):
@@ -28,14 +29,18 @@ class Assembled(NamedTuple):
     blocks: list[Block]  # what it was made from. They are stored with it, and deleted with it
 
 
+def _parsed_each(texts: list[str]) -> list[list[Any]]:
+    return [json.loads(text) for text in texts]
+
+
 @dataclass(frozen=True)
 class Assembler:
     name: str  # stored beside the entries, so it never changes
     assemble: Callable[[list[Block], FileReport], Iterable[Assembled]]
     omits: str = ""  # a sentence on what the format does not record
-    # Between the values of many entries and JSON. What `to_json` wrote is stored, so `from_json` must always read it.
-    to_json: Callable[[list[Any]], Json] = list
-    from_json: Callable[[Json], list[Any]] = list
+    # From the values of many entries to the text that is stored, and from all the texts of a group back.
+    write: Callable[[list[Any]], str] = to_json
+    read: Callable[[list[str]], list[list[Any]]] = _parsed_each
 
 
 @dataclass(eq=False)

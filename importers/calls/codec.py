@@ -1,12 +1,14 @@
-"""Calls as JSON, with each message and each setting written once."""
+"""Calls as stored text: a line of JSON for the calls, and then a line for each distinct message."""
 
+import json
 from collections.abc import Sequence
+from itertools import chain
 
-from importers.builder import spans
-from importers.calls.exchange import Call, Exchange, Pool, Turn
+from importers.builder import extended, first_of
+from importers.calls.exchange import Call, Exchange, Pool, Turn, shared_opening
 from importers.wire.common import Reply
 from storage.gaps import Gap
-from storage.model import Json, JsonObject, Usage, indexes
+from storage.model import Json, Span, Usage, to_json
 
 _PLAIN_FIELDS = (
     *("api", "response", "status", "error", "model", "started_at", "seconds", "recorded", "turns_are_decisions"),
@@ -15,16 +17,10 @@ _PLAIN_FIELDS = (
 _USAGE_FIELDS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning")
 
 
-def calls_to_json(calls: Sequence[Call]) -> JsonObject:
-    messages: list[Json] = []
+def write_calls(calls: Sequence[Call]) -> str:
+    positions: dict[tuple[str, str], int] = {}  # of each message, by its API and text
     settings: list[Json] = []
-    message_at: dict[tuple[str, str], int] = {}
     setting_at: dict[int, int] = {}
-
-    def message(turn: Turn) -> int:
-        if (position := message_at.setdefault((turn.message.api, turn.text), len(messages))) == len(messages):
-            messages.append((turn.message.api, turn.message.raw))
-        return position
 
     def setting(value: Json) -> int:
         if (position := setting_at.setdefault(id(value), len(settings))) == len(settings):
@@ -32,12 +28,16 @@ def calls_to_json(calls: Sequence[Call]) -> JsonObject:
         return position
 
     pool, records = Pool(), []
+    earlier: list[Turn] = []
+    history: list[Span] = []
     for call in calls:
-        exchange = call.exchange
+        exchange, kept = call.exchange, shared_opening(earlier, call.history)
+        added = [positions.setdefault((turn.message.api, turn.text), len(positions)) for turn in call.history[kept:]]
+        earlier, history = call.history, extended(first_of(history, kept), added)
         record = {name: value for name in _PLAIN_FIELDS if (value := getattr(exchange, name)) is not None}
         record |= {
             "request": {key: setting(value) for key, value in pool.shared(exchange.request).items()},
-            "history": spans(map(message, call.history)),
+            "history": history,
             "reply": exchange.reply and _reply_to_json(exchange.reply),
             "gaps": [gap.name for gap in exchange.gaps],
             "request_digest": call.request_digest,
@@ -45,12 +45,20 @@ def calls_to_json(calls: Sequence[Call]) -> JsonObject:
             "attempt": call.attempt,
         }
         records.append(record)
-    return {"messages": messages, "settings": settings, "calls": records}
+    first = to_json({"settings": settings, "calls": records, "apis": [api for api, _ in positions]})
+    return "\n".join([first, *(text for _, text in positions)])
 
 
-def calls_from_json(stored: JsonObject) -> list[Call]:
-    pool, calls = Pool(), []
-    turns = [pool.turn(api, raw) for api, raw in stored["messages"]]
+def read_calls(texts: list[str]) -> list[list[Call]]:
+    """With one pool, so that a history which many texts repeat is decoded once."""
+    pool = Pool()
+    return [_read(text, pool) for text in texts]
+
+
+def _read(text: str, pool: Pool) -> list[Call]:
+    first, *messages = text.split("\n")
+    stored, calls = json.loads(first), []
+    turns = list(map(pool.turn_written, stored["apis"], messages))
     for record in stored["calls"]:
         exchange = Exchange(
             request={key: stored["settings"][at] for key, at in record["request"].items()},
@@ -58,7 +66,7 @@ def calls_from_json(stored: JsonObject) -> list[Call]:
             gaps=tuple(Gap[name] for name in record["gaps"]),
             **{name: record[name] for name in _PLAIN_FIELDS if name in record},
         )
-        history = [turns[at] for at in indexes(record["history"])]
+        history = list(chain.from_iterable(turns[start:stop] for start, stop in record["history"]))
         call = pool.kept(exchange, history, record["request_digest"], record["was_masked"])
         call.attempt = record["attempt"]
         calls.append(call)

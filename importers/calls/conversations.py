@@ -3,16 +3,17 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
-from importers.builder import Builder, Track, spans
-from importers.calls.exchange import Call, Pool, Turn
+from importers.builder import Builder, Track, extended, first_of, spans
+from importers.calls.exchange import Call, Pool, Turn, shared_opening
 from importers.calls.fingerprints import held_on_server, left_on_server
 from importers.calls.joining import join
 from importers.credentials import MASKED_NOTE
 from importers.values import as_name, dig
 from importers.wire.common import with_cache
 from storage.gaps import Gap
-from storage.model import Decision, Event, Json, Span, indexes
+from storage.model import Decision, Event, Json, Span
 
 CACHE_ADDED = "The log reports more cached tokens than input tokens, so they were counted on top of the input."
 SEVERAL_CHOICES = (
@@ -32,6 +33,7 @@ class Conversation:
         self.track = track
         self._pool = pool
         self._latest: Decision | None = None
+        self._history: list[Turn] = []  # of the latest call, unless the server held some of it
         self._as_sent: dict[int, Turn] = {}
         self._on_server: dict[str, tuple[list[Span], tuple[Gap, ...]]] = {}
 
@@ -84,13 +86,16 @@ class Conversation:
         sent, messages = self._as_sent, self.track.builder.messages
         return [sent.get(at) or self._pool.turn(messages[at].api, messages[at].raw) for at in message_indexes]
 
-    def _align(self, history: Sequence[Turn], held: list[Span], *, exact: bool) -> dict[int, Json]:
+    def _align(self, history: list[Turn], held: list[Span], *, exact: bool) -> dict[int, Json]:
         """Sets the track's context to `held` and `history`, adding the new messages. Returns those rewritten."""
         track, builder, latest = self.track, self.track.builder, self._latest
+        unchanged = 0 if held else shared_opening(self._history, history)
+        opening = held or first_of(track.context, unchanged)
+        self._history, history = [] if held else history, history[unchanged:]
         if not held:
-            earlier = list(indexes(track.context))
+            earlier = _indexes_from(track.context, unchanged)
         else:  # only a call that failed leaves messages that the server does not hold
-            earlier = list(indexes(latest.context))[latest.inherited :] if latest and latest.error else []
+            earlier = _indexes_from(latest.context, latest.inherited) if latest and latest.error else []
         before = self._last_sent(earlier)
         places = _places(before, history)
         kept = set(places)
@@ -110,11 +115,7 @@ class Conversation:
                     resent[index] = turn.message.raw
             self._as_sent[index] = turn
             context.append(index)
-        added = spans(context)
-        if held and added and held[-1][1] == added[0][0]:
-            track.context = [*held[:-1], (held[-1][0], added[0][1]), *added[1:]]
-        else:
-            track.context = [*held, *added]
+        track.context = extended(opening, context)
         return resent
 
 
@@ -143,6 +144,14 @@ def as_threads(
         conversation.add(call)
         conversations.append(conversation)
         yield conversation.track
+
+
+def _indexes_from(context: Iterable[Span], skipped: int) -> list[int]:
+    found: list[int] = []
+    for start, stop in context:
+        found += range(start + max(0, skipped), stop)
+        skipped -= stop - start
+    return found
 
 
 def _is_same(first: Turn, second: Turn) -> bool:
@@ -174,5 +183,5 @@ def _places(before: Sequence[Turn], now: Sequence[Turn]) -> list[int | None]:
 def _stored_elsewhere(call: Call) -> tuple[Gap, ...]:
     request = call.exchange.request
     named = request.get("cachedContent") or request.get("cached_content") or dig(request, "prompt", "id")
-    referred = "input" in request and any(dig(turn.message.raw, "type") == "item_reference" for turn in call.history)
+    referred = any(map(attrgetter("is_reference"), call.history))
     return (Gap.PROMPT_ON_SERVER,) if named or referred else ()

@@ -15,6 +15,7 @@ from importers.wire.common import Reply
 from storage.gaps import Gap
 from storage.model import Api, Json, JsonObject, Media, Message, Reasoning, ToolResult, Unknown, digest, record, to_json
 
+_REWRITTEN_AT_END = 10  # a cache marker moves among the last few messages
 _SIGNATURE = re.compile(r'ignature":"([^"]{40})')
 
 
@@ -64,6 +65,10 @@ class Turn:
     identity: int
     call_ids: tuple[str, ...]
     only_reasoning: bool  # clients drop these at will
+    is_reference: bool  # it only names an item that the provider holds
+    # What a fingerprint of a history takes of it, or 0 for nothing: exactly, and without system prompts and ids.
+    exact: int
+    loose: int
     signature: str | None  # how that of its reasoning starts. Clients re-encode or replace these too
 
     @property
@@ -159,9 +164,16 @@ class Pool:
             only_reasoning = bool(message.parts) and all(isinstance(part, Reasoning) for part in message.parts)
             signed = _SIGNATURE.search(text) if message.role == "assistant" else None
             signature = re.sub(r"\W|_", "", signed[1]) if signed else None
-            turn = Turn(message, text, hash(_identity(message)), call_ids, only_reasoning, signature)
+            identity = hash(_identity(message))
+            is_reference = dig(raw, "type") == "item_reference"
+            exact = 0 if only_reasoning else hash((identity, call_ids))
+            loose = 0 if only_reasoning or message.role == "system" else identity
+            turn = Turn(message, text, identity, call_ids, only_reasoning, is_reference, exact, loose, signature)
             turns[text] = turns[id(raw)] = turn
         return turn
+
+    def turn_written(self, api: Api, text: str) -> Turn:
+        return self._turns[api].get(text) or self.turn(api, json.loads(text))
 
     def shared(self, body: Json) -> Json:
         if not isinstance(body, dict):
@@ -173,6 +185,12 @@ class Pool:
             value = self._values.setdefault(to_json(value), value)
             self._values[id(value)] = value
         return value
+
+
+def shared_opening(first: list[Turn], second: list[Turn]) -> int:
+    """How many turns two histories open with in common, or a few fewer. Comparing lists is quick; a loop is not."""
+    lengths = (len(first), len(first) - _REWRITTEN_AT_END)
+    return next((length for length in lengths if length > 0 and first[:length] == second[:length]), 0)
 
 
 def _as_json(request: JsonObject, history: list[Json], turns: list[Turn]) -> str:

@@ -3,8 +3,9 @@
 A call offers a few keys made from its reply. A request makes the same keys from the replies in its history.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum, auto
+from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,6 +16,8 @@ from importers.wire.openai_responses import conversation_id
 # From these lengths on, a call id or a reply is unlikely to occur in another conversation by chance.
 _UNIQUE_ID_CHARS = 12
 _DISTINCTIVE_REPLY_CHARS = 60
+_LOOK_BACK = 100  # messages, where the calls before a request are missing
+_exact, _loose = attrgetter("exact"), attrgetter("loose")
 
 
 class Match(IntEnum):
@@ -34,23 +37,11 @@ class Key(NamedTuple):
 
 
 class History:
-    """A request's turns, with a fingerprint of every prefix."""
+    """A request's turns, and the keys that its prefixes make."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
         self._owner = (call.exchange.session, call.exchange.user)
-        # Before each turn: everything; the same without system prompts and ids; the turn that prompted it.
-        self._before = [(0, 0, 0)]
-        exact = loose = 0
-        for turn in call.history:
-            role, mark = turn.message.role, self._before[-1]
-            if not turn.only_reasoning:
-                exact = hash((exact, turn.identity, turn.call_ids))
-                loose = loose if role == "system" else hash((loose, turn.identity))
-                # A reply can be several items, and all of them follow the same prompt.
-                if role != "assistant":
-                    mark = (exact, *mark[1:]) if role == "system" else (exact, loose, turn.identity)
-            self._before.append(mark)
 
     def offered(self) -> list[Key]:
         end = len(self._call.history)
@@ -61,13 +52,13 @@ class History:
     def sure(self) -> list[Key]:
         """The keys of a request that repeats a failed one, or goes straight on from a reply."""
         history, latest = self._call.history, latest_reply(self._call)
-        retries = [self._retry(end) for end in range(len(history), latest.stop, -1)]
+        retries = [self._retry(end) for end in range(len(history), latest.stop, -1)[:_LOOK_BACK]]
         return retries + [next(self._of_reply(position, history[position])) for position in reversed(latest)]
 
     def likely(self) -> Iterator[tuple[Key, int]]:
         """For a request whose history was changed or has a call missing: keys with their reply's position."""
         history, latest = self._call.history, latest_reply(self._call)
-        for position in reversed(range(latest.stop)):
+        for position in reversed(range(max(0, latest.stop - _LOOK_BACK), latest.stop)):
             if history[position].message.role == "assistant":
                 for key in self._of_reply(position, history[position]):
                     if position in latest or key.match in (Match.HISTORY, Match.HISTORY_BUT_SYSTEM):
@@ -79,15 +70,22 @@ class History:
         return Key(match, hash((self._owner, *parts)))
 
     def _retry(self, end: int) -> Key:
-        return self._key(Match.RETRY, self._before[end][0])
+        return self._key(Match.RETRY, self._fingerprint(end, _exact))
+
+    def _fingerprint(self, position: int, of_turn: Callable[[Turn], int]) -> int:
+        """Of what came before a reply. That can be several items, and all of them follow the same prompt."""
+        history = self._call.history
+        while position and history[position - 1].message.role == "assistant":
+            position -= 1
+        return hash(tuple(filter(None, map(of_turn, history[:position]))))
 
     def _of_reply(self, position: int, reply: Turn) -> Iterator[Key]:
-        exact, loose, prompt = self._before[position]
-        yield self._key(Match.HISTORY, exact, reply.identity, reply.call_ids)
+        yield self._key(Match.HISTORY, self._fingerprint(position, _exact), reply.identity, reply.call_ids)
         for call_id in _unique_call_ids(reply):
             yield self._key(Match.CALL_ID, call_id)
-        yield self._key(Match.HISTORY_BUT_SYSTEM, loose, reply.identity)
-        yield self._key(Match.PROMPT, prompt, reply.identity)
+        yield self._key(Match.HISTORY_BUT_SYSTEM, self._fingerprint(position, _loose), reply.identity)
+        prompt = _prompt(self._call.history, position)
+        yield self._key(Match.PROMPT, prompt and prompt.identity, reply.identity)
         if _is_distinctive(reply):
             yield self._key(Match.REPLY, reply.identity)
 
@@ -146,9 +144,14 @@ def left_on_server(call: Call) -> list[str]:
     return [name for name in (response_id, conversation_id(call.exchange.request)) if name]
 
 
+def _prompt(history: list[Turn], position: int) -> Turn | None:
+    earlier = (history[at] for at in reversed(range(position)))
+    return next((turn for turn in earlier if turn.message.role in ("user", "tool")), None)
+
+
 def reply_links(prompts: list[Turn], reply: list[Turn]) -> set[str]:
     """Coarser than the keys, and the same in every process: by these a stored call is found again."""
-    prompt = next((turn for turn in reversed(prompts) if turn.message.role in ("user", "tool")), None)
+    prompt = _prompt(prompts, len(prompts))
     links = set()
     for turn in reply:
         if call_ids := _unique_call_ids(turn):

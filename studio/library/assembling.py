@@ -28,17 +28,21 @@ _ATTEMPTS = 5
 
 def packed_entries(assembler: Assembler, blocks: Sequence[Block], against: Packed | None = None) -> PackedEntries:
     """`against` is the transcript that they make. It holds most of their text, which then takes no room twice."""
-    values = assembler.to_json([entry.value for block in blocks for entry in block])
-    text = to_json({"blocks": list(map(len, blocks)), "values": values})
+    values = assembler.write([entry.value for block in blocks for entry in block])
+    text = f"{to_json(list(map(len, blocks)))}\n{values}"
     bodies = logged_text(against.text, against.shared) if against else ""
     keys = b"".join(entry.key for block in blocks for entry in block)
     return PackedEntries(keys, compress(text, bodies), is_source=against is not None)
 
 
-def unpacked_entries(assembler: Assembler, row: EntriesRow, text: str) -> list[Block]:
-    stored = json.loads(text)
-    unpacked = map(Entry, PackedEntries.split_keys(row.entry_keys), assembler.from_json(stored["values"]))
-    return [[next(unpacked) for _ in range(size)] for size in stored["blocks"]]
+def _blocks_by_row(assembler: Assembler, stored: StoredGroup) -> dict[int, list[Block]]:
+    sizes_and_values = [text.split("\n", 1) for _, text in stored.entries]
+    values = assembler.read([text for _, text in sizes_and_values])
+    blocks = {}
+    for (row, _), (sizes, _), own in zip(stored.entries, sizes_and_values, values, strict=True):
+        unpacked = map(Entry, PackedEntries.split_keys(row.entry_keys), own)
+        blocks[row.pk] = [[next(unpacked) for _ in range(size)] for size in json.loads(sizes)]
+    return blocks
 
 
 def new_version(
@@ -127,7 +131,7 @@ class _Assembly:
     def __init__(self, db: Database, stored: StoredGroup, supply: Supply) -> None:
         self.db, self.stored, self.supply = db, stored, supply
         self.project, self.assembler = stored.row.project, ASSEMBLERS[stored.row.assembler]
-        self.blocks = {row.pk: unpacked_entries(self.assembler, row, text) for row, text in stored.entries}
+        self.blocks = _blocks_by_row(self.assembler, stored)
         self.rows = [row for row, _ in stored.entries]
         self.load = cache(lambda transcript_id: transcripts.load(db, transcript_id, wire.decode)[1])
         self.pack = cache(pack)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from importers.builder import Builder
-from importers.calls.codec import calls_from_json, calls_to_json
+from importers.calls.codec import read_calls, write_calls
 from importers.calls.conversations import Conversation
 from importers.calls.exchange import Call, Exchange, Pool
 from importers.document import Document, Source
@@ -82,7 +82,7 @@ def _source(format: str, api: Api, *keys: str) -> Source:
         is_log = "messages" in row or "request" in row
         return "custom_id" in row and not is_log and any(isinstance(row.get(key), dict) for key in keys)
 
-    assembler = Assembler(format, partial(_assemble, format), to_json=calls_to_json, from_json=calls_from_json)
+    assembler = Assembler(format, partial(_assemble, format), write=write_calls, read=read_calls)
     return Source(format, recognises, partial(_read, assembler, api), assembler=assembler)
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from importers.builder import Builder
 from importers.calls import fingerprints
-from importers.calls.codec import calls_from_json, calls_to_json
+from importers.calls.codec import read_calls, write_calls
 from importers.calls.conversations import TIED, Conversation
 from importers.calls.exchange import Call, Exchange, Ids, Pool
 from importers.calls.joining import join
@@ -156,7 +156,7 @@ def _transcript(format: str, calls: list[Call], pool: Pool, *, tied: bool) -> Tr
 
 
 def assembler(format: str, omits: str = "") -> Assembler:
-    return Assembler(format, partial(_assemble, format), omits, calls_to_json, calls_from_json)
+    return Assembler(format, partial(_assemble, format), omits, write_calls, read_calls)
 
 
 REQUEST_LOG = assembler("request-log")

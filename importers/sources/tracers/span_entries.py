@@ -1,5 +1,6 @@
 """Spans as entries: what is kept of each, and the traces that they make up."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -40,16 +41,16 @@ _SpansIn: TypeAlias = Callable[[Json], Iterable[Span]]
 
 
 def source(format: str, recognises: Callable[[Json], bool], spans_in: _SpansIn, remedy: str = traces.CAPTURE) -> Source:
-    assembler = Assembler(format, partial(_assemble, format, remedy), to_json=_to_json, from_json=_from_json)
+    assembler = Assembler(format, partial(_assemble, format, remedy), write=_write_spans, read=_read_spans)
     return Source(format, recognises, partial(_read, assembler, spans_in), assembler=assembler)
 
 
-def _to_json(values: list[Span]) -> list[JsonObject]:
-    return [{name: value for name in _STORED_FIELDS if (value := getattr(span, name))} for span in values]
+def _write_spans(values: list[Span]) -> str:
+    return to_json([{name: value for name in _STORED_FIELDS if (value := getattr(span, name))} for span in values])
 
 
-def _from_json(stored: list[JsonObject]) -> list[Span]:
-    return [Span(**{"trace": "", "id": "", **fields}) for fields in stored]
+def _read_spans(texts: list[str]) -> list[list[Span]]:
+    return [[Span(**{"trace": "", "id": "", **fields}) for fields in json.loads(text)] for text in texts]
 
 
 def _read(assembler: Assembler, spans_in: _SpansIn, document: Document) -> Iterator[Part]:
@@ -58,7 +59,7 @@ def _read(assembler: Assembler, spans_in: _SpansIn, document: Document) -> Itera
     for record in document.records:
         with report.guard(record.place):
             for span in map(_needed_of, spans_in(record.value)):
-                by_trace[span.trace].append(Entry(keys.next(to_json(_to_json([span]))), span, record.place))
+                by_trace[span.trace].append(Entry(keys.next(_write_spans([span])), span, record.place))
     if by_trace and all(map(_is_whole_without_calls, by_trace.values())):
         report.lacks.append((None, _NO_CALLS))
     for trace in sorted(by_trace, key=lambda trace: min(entry.value.start or 0 for entry in by_trace[trace])):
