@@ -5,9 +5,10 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from storage.model import Json, StudioError
 
@@ -26,6 +27,18 @@ McpToken = Annotated[str | None, typer.Option(metavar="NAME", help="The variable
 
 # Printed raw, these would let a transcript drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class WithCommand(TyperCommand):
+    """Keeps what follows `--` apart from the arguments before it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["command"] = tuple(args[end + 1 :])
+        return super().parse_args(ctx, args[:end])
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
 
 
 def open_library(db: Path | None, *, existing: bool = False, reads: bool = True) -> "Library":

@@ -1,13 +1,12 @@
 """Running the user's own agent again."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer.core import TyperCommand
 
 from storage.model import StudioError
-from studio.cli.common import AsJson, Db, Project, open_library, write_file
+from studio.cli.common import AsJson, Db, Project, WithCommand, open_library, write_file
 from studio.cli.replay import EditsFile, MaxCost, MaxTokens, Yes, finite, read_edits
 from studio.jobs.budget import MAX_COST, MAX_SAMPLES, MAX_SECONDS, MAX_TOKENS, Spend
 from studio.providers.vendors import VendorName
@@ -28,19 +27,7 @@ TimeLimit = Annotated[
 AtOnce = Annotated[int, typer.Option(min=1, max=64, metavar="N", help="Samples at once. They share your tools' state.")]
 
 
-class _WithCommand(TyperCommand):
-    """Keeps what follows `--` apart from the arguments before it."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        ctx.meta["command"] = tuple(args[end + 1 :])
-        return super().parse_args(ctx, args[:end])
-
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
-
-
-@app.command(cls=_WithCommand)
+@app.command(cls=WithCommand)
 def rerun(
     context: typer.Context,
     transcript_ids: Annotated[list[str], typer.Argument(metavar="ID...")],
@@ -94,7 +81,7 @@ def rerun(
         raise StudioError(f"The pass rate of {results.pass_rate:.1%} is below the threshold of {min_pass_rate:.1%}.")
 
 
-@app.command(cls=_WithCommand)
+@app.command(cls=WithCommand)
 def bisect(
     context: typer.Context,
     transcript_id: Annotated[str, typer.Argument(metavar="ID")],

@@ -15,6 +15,7 @@ from studio.cli.common import (
     McpToken,
     McpVariables,
     Project,
+    WithCommand,
     open_library,
     print_json,
     print_table,
@@ -49,13 +50,10 @@ app = typer.Typer()
 _STARTS_OVER = "Another run sends every case again; only a run with --save can go on where it stopped."
 
 
-@app.command("test")
+@app.command("test", cls=WithCommand)
 def test_suite(
+    context: typer.Context,
     suite: Annotated[Path, typer.Argument(metavar="SUITE", help="Labelled requests, as JSON Lines or CSV.")],
-    command: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="-- COMMAND", help="Starts your agent. Its first request gives the tools and prompt."),
-    ] = None,
     edits: EditsFile = None,
     tools: Annotated[
         list[str] | None,
@@ -89,7 +87,10 @@ def test_suite(
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """Test what a model does first, with the tools and prompt of your code. It needs no database."""
+    """Test what a model does first. It needs no database.
+
+    COMMAND, if given, starts your agent. The cases then use the tools and prompt of its first request.
+    """
     from studio.cli import replay_output as output
     from studio.providers.endpoints import Endpoint, is_loopback
     from studio.providers.registry import only_api_of
@@ -99,6 +100,7 @@ def test_suite(
     from studio.replay.suites import suites, tool_sources
     from studio.replay.suites.scores import Scores
 
+    command = context.meta["command"]
     if command and system:
         raise typer.BadParameter("The command gives the system prompt. Leave out --system, or the command.")
     files = [tool_sources.read(place, token_env) for place in tools or ()]
@@ -144,7 +146,7 @@ def test_suite(
 
 
 def _current_suite(
-    suite: Path, files: list[tuple[ToolSpec, ...]], system: Path | None, command: list[str] | None
+    suite: Path, files: list[tuple[ToolSpec, ...]], system: Path | None, command: tuple[str, ...]
 ) -> "Current":
     from importers.files import from_paths
     from studio.analysis.run import Run
@@ -153,7 +155,6 @@ def _current_suite(
     def start_agent(line: JsonObject) -> Run:
         from studio.replay.suites.first_request import first_request
 
-        assert command
         warn(f"Starting the agent for {line['name']}, to read its first request.")
         return first_request(command, line)
 

@@ -161,7 +161,7 @@ class LiveTools:
                 pages.append(portal.call(partial(client.list_tools, cursor=pages[-1].next_cursor)))
         except Exception as error:
             raise StudioError(
-                f"Cannot reach the MCP server {source.target} ({_cause(error)}). Check it under Settings, Live tools."
+                f"Cannot reach the MCP server {source.target} ({_cause(error)}). Check its address or command."
             ) from None
 
         def run(name: str, arguments: JsonObject) -> ToolResult:

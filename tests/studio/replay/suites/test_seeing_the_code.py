@@ -98,6 +98,11 @@ def test_a_case_from_after_a_hand_off_is_not_given_the_first_agents_tools(tested
     assert tested(saved, "--tools", file, "--", *agent)[0]["accuracy"] == 1
 
 
+def test_only_what_follows_two_dashes_is_run(tested, tmp_path):
+    tested([case(FIXED, user("A1?"))], sending_agent(tmp_path, {})[2], status=2)
+    assert not (tmp_path / "started").exists()
+
+
 def test_tools_that_the_code_no_longer_sends_are_gone(tested, tmp_path):
     agent = sending_agent(tmp_path, {"model": "gpt-5", "messages": [user("x")]})
     output, said, sent = tested([case(FIXED, user("A1?"))], "--", *agent, script=[say("I cannot.")])
