@@ -124,6 +124,15 @@ class Query:
         """Quick, and never wrongly False."""
         return bool(self._in_json(json_text.lower()))
 
+    def lines_that_may_hold(self, json_lines: str) -> Iterator[int]:
+        """Their numbers, from 0. One pass is quicker than `may_be_in` for each."""
+        lowered, number, start = json_lines.lower(), 0, 0
+        while found := self._in_json(lowered, start):
+            number += lowered.count("\n", start, found.start())
+            yield number
+            if (start := lowered.find("\n", found.start())) < 0:
+                return
+
 
 def _spellings(word: str) -> set[str]:
     """In lower case: as it is, and as JSON inside a string may have it. An escape does not follow its letter's case."""
@@ -131,7 +140,7 @@ def _spellings(word: str) -> set[str]:
     return {way.lower() for way in (word, to_json(word)[1:-1], *escaped)}
 
 
-def _phrase(words: list[set[str]]) -> Callable[[str], object]:
+def _phrase(words: list[set[str]]) -> Callable[..., re.Match[str] | None]:
     """Finds the words with any white space between them, escaped or not. Compact JSON has none after `:` or `,`."""
     choices = (f"(?:{'|'.join(map(re.escape, ways))})" for ways in words)
     return re.compile(r"(?:(?:\s|\\{1,2}[nrt])++|(?<=[:,]))".join(choices)).search

@@ -3,7 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import chain, islice
+from weakref import WeakKeyDictionary
 
 from sqlmodel import Session, col, func, select
 from zstandard import ZstdError
@@ -15,11 +18,24 @@ from storage.tables.transcripts import DocumentRow, TranscriptRow
 from storage.words import Layout, Query, count_message_bodies, metadata_fields, spaced
 
 _WORD = re.compile(r"[^\W_]+")
+_SHARED_LINE = re.compile(r"\n(@\w+)")
 _MAX_WORDS = 64
 _MAX_LOOKUPS = 1_000  # beyond this many words of the index, a scan is quicker
 _QUICK_TO_SCAN = 100  # transcripts
 _KEPT_SEARCHES = 4
-_latest: dict[tuple[object, ...], set[int]] = {}
+
+
+@dataclass
+class _Known:
+    """What has been worked out about a project's transcripts. It holds until they change."""
+
+    version: str = ""
+    pks: frozenset[int] = frozenset()
+    vocabulary: str | None = None  # every word of the index, a line each
+    searches: dict[tuple[object, str], set[int]] = field(default_factory=dict)
+
+
+_known: WeakKeyDictionary[object, _Known] = WeakKeyDictionary()  # by database, for the project searched last
 
 
 def add(session: Session, entries: Sequence[tuple[int, str]]) -> None:
@@ -59,26 +75,35 @@ def in_metadata(session: Session, project: str, text: str) -> set[int]:
     return _remembered(_in_metadata, session, project, text)
 
 
-def _remembered(find: Callable[[Session, str, str], set[int]], session: Session, project: str, text: str) -> set[int]:
-    """Every click on a page repeats its search, so the last few are kept until the project's transcripts change."""
-    row = TranscriptRow
-    contents = select(func.group_concat(func.printf("%d %s %d", row.pk, row.digest, row.revision)))
-    key = (find, text, project, digest(session.exec(contents.where(row.project == project)).one() or ""))
-    if (found := _latest.get(key)) is None:
-        found = _latest[key] = find(session, project, text.strip())
-        for old in list(_latest)[:-_KEPT_SEARCHES]:
-            _latest.pop(old, None)
+def _remembered(
+    find: Callable[[Session, _Known, str], set[int]], session: Session, project: str, text: str
+) -> set[int]:
+    """Every click on a page repeats its search, so the last few are kept."""
+    known = _known_of(session, project)
+    if (found := known.searches.get((find, text))) is None:
+        found = known.searches[find, text] = find(session, known, text.strip())
+        for old in list(known.searches)[:-_KEPT_SEARCHES]:
+            known.searches.pop(old, None)
     return found
 
 
-def _in_project(session: Session, project: str) -> set[int]:
-    return set(session.connection().scalars(select(TranscriptRow.pk).where(TranscriptRow.project == project)))
+def _known_of(session: Session, project: str) -> _Known:
+    row, database = TranscriptRow, session.get_bind().engine
+    # Two queries, so that an index covers each and no row is read.
+    writes = select(func.json_group_array(row.pk), func.json_group_array(row.revision)).where(row.project == project)
+    contents = select(func.group_concat(func.substr(row.digest, -12))).where(row.project == project)
+    pks, revisions = session.exec(writes).one()
+    version = digest(f"{pks} {revisions} {session.exec(contents).one()}")
+    known = _known.get(database)
+    if known is None or known.version != version:
+        known = _known[database] = _Known(version, frozenset(json.loads(pks)))
+    return known
 
 
-def _matching(session: Session, project: str, text: str) -> set[int]:
+def _matching(session: Session, known: _Known, text: str) -> set[int]:
     joined_into = select(AliasRow.transcript).where(AliasRow.id == storable(text)).scalar_subquery()
     found = set(session.exec(select(TranscriptRow.pk).where(col(TranscriptRow.id).in_([storable(text), joined_into]))))
-    candidates = _in_project(session, project)
+    candidates = set(known.pks)
     # The text may start and end inside a word. Its words between those two are whole ones.
     first, *others = _WORD.findall(spaced(text))[:_MAX_WORDS] or [""]
     if others:
@@ -87,7 +112,7 @@ def _matching(session: Session, project: str, text: str) -> set[int]:
         found |= candidates & _look_up(session, f'"{first}"*')
         candidates -= found
     if first and len(candidates) > (0 if first == text else _QUICK_TO_SCAN):
-        holders = _with_word_holding(session, first, or_starting=first != text)
+        holders = _with_word_holding(session, known, first, or_starting=first != text)
         if holders is not None and first == text:
             return found | (candidates & holders)
         candidates = candidates if holders is None else candidates & holders
@@ -96,23 +121,33 @@ def _matching(session: Session, project: str, text: str) -> set[int]:
 
 def _look_up(session: Session, expression: str) -> set[int]:
     run = session.connection().exec_driver_sql
-    return set(run("SELECT rowid FROM search WHERE search MATCH ?", (expression,)).scalars())
+    found = run("SELECT json_group_array(rowid) FROM search WHERE search MATCH ?", (expression,))
+    return set(json.loads(found.scalar_one()))  # several times quicker than a row each
 
 
-def _with_word_holding(session: Session, piece: str, *, or_starting: bool) -> set[int] | None:
+def _vocabulary(session: Session, known: _Known) -> str:
+    """Listing the words reads the whole index, so it is done once."""
+    if known.vocabulary is None:
+        run = session.connection().exec_driver_sql
+        run("CREATE VIRTUAL TABLE IF NOT EXISTS temp.terms USING fts5vocab(main, search, row)")
+        known.vocabulary = run("SELECT group_concat(term, char(10)) FROM terms").scalar() or ""
+    return known.vocabulary
+
+
+def _with_word_holding(session: Session, known: _Known, piece: str, *, or_starting: bool) -> set[int] | None:
     """None if too many words hold `piece`. The list of words is far shorter than the text."""
     # As the index folds case: one letter for one.
     folded = "".join(letter.casefold() if len(letter.casefold()) == 1 else letter for letter in piece)
-    run = session.connection().exec_driver_sql
-    run("CREATE VIRTUAL TABLE IF NOT EXISTS temp.terms USING fts5vocab(main, search, row)")
-    holding = "SELECT term FROM terms WHERE instr(term, ?) > ? LIMIT ?"
-    words = run(holding, (folded, 0 if or_starting else 1, _MAX_LOOKUPS + 1)).scalars().all()
+    vocabulary = _vocabulary(session, known)
+    rests = re.finditer(f"{re.escape(folded)}.*", vocabulary)
+    holding = (vocabulary[vocabulary.rfind("\n", 0, rest.start()) + 1 : rest.end()] for rest in rests)
+    words = list(islice((word for word in holding if or_starting or not word.startswith(folded)), _MAX_LOOKUPS + 1))
     if len(words) > _MAX_LOOKUPS:
         return None
     return _look_up(session, " OR ".join(f'"{word}"' for word in words)) if words else set()
 
 
-def _documents(session: Session, pks: set[int]) -> Iterator[tuple[int, str]]:
+def _documents(session: Session, pks: Iterable[int]) -> Iterator[tuple[int, str]]:
     query = select(DocumentRow.transcript, DocumentRow.content).where(col(DocumentRow.transcript).in_(one_of(pks)))
     for pk, content in session.connection().execute(query):
         yield pk, _text(content)
@@ -149,10 +184,18 @@ def _scan(session: Session, pks: set[int], query: Query) -> set[int]:
     in_prompt = tester(lambda supplied: query.is_in(supplied[1]))
 
     def holds(document: str) -> bool:
-        first, *lines = document.split("\n")
-        if not (query.may_be_in(document) or any(in_any(line) for line in lines if line[0] == "@")):
+        own = query.lines_that_may_hold(document)  # the structure is line 0
+        earliest = list(islice(own, 1))
+        shared = [line for line in _SHARED_LINE.findall(document) if in_any(line)]
+        if not (earliest or shared):
             return False
-        if any(map(in_body, lines[: count_message_bodies(first)])):  # nearly every match, with little parsing
+        first, *lines = document.split("\n")
+        messages = lines[: count_message_bodies(first)]
+        suspects = chain(
+            (line for line in shared if line in messages),
+            (messages[number - 1] for number in chain(earliest, own) if 0 < number <= len(messages)),
+        )
+        if any(map(in_body, suspects)):  # nearly every match, with little parsing
             return True
         layout = Layout.of(json.loads(first))
         in_bodies = any(in_body(lines[position]) for position in layout.bodies)
@@ -161,7 +204,7 @@ def _scan(session: Session, pks: set[int], query: Query) -> set[int]:
     return {pk for pk, document in _documents(session, pks) if holds(document)}
 
 
-def _in_metadata(session: Session, project: str, text: str) -> set[int]:
+def _in_metadata(session: Session, known: _Known, text: str) -> set[int]:
     query = Query(text)
     in_line = _line_tester(session, query, lambda metadata: query.is_in(to_json(metadata)))
 
@@ -169,4 +212,4 @@ def _in_metadata(session: Session, project: str, text: str) -> set[int]:
         first, *lines = document.split("\n")
         return bool(lines) and in_line(lines[json.loads(first)["logged"]["metadata"]])
 
-    return {pk for pk, document in _documents(session, _in_project(session, project)) if holds(document)}
+    return {pk for pk, document in _documents(session, known.pks) if holds(document)}

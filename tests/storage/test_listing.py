@@ -48,6 +48,15 @@ def test_a_search_for_a_tool_finds_the_runs_that_called_it_and_the_metadata_filt
     assert (listed(library, search="li_3668"), listed(library, search="vip")) == ("2", "2")
 
 
+def test_a_search_sees_words_that_came_after_an_earlier_search(library, load):
+    [first] = load([user("Flight HAT229"), says("Hi")])
+    assert len(listing.ids(library.db, Filter(search="229"))) == 1
+    library.delete([first.row.id])
+    [second] = load([user("Gate G229x"), says("Hi")])  # in the same place in the table
+    assert listing.ids(library.db, Filter(search="229")) == [second.row.id]
+    assert listing.ids(library.db, Filter(search="T229")) == []
+
+
 def test_an_attached_prompt_is_searched_until_it_is_taken_off(library, load):
     [opened] = load([user("Hello"), says("Hi")])
     assert listed(library, search="quokka") == ""

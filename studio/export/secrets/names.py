@@ -10,7 +10,8 @@ from studio.export.secrets.syntax import QUOTE, Value, in_full, value_before, va
 from studio.export.secrets.values import Kind, is_secret
 
 _KEYWORDS = word_set("key token secret pass pwd _pw _pat auth credential bearer basic cookie sig= signature= sessionid")
-_OTHER_WORD = re.compile("pass(?:[aei]|po)|author(?!iz)|keyw|tokeni|basica|_pat[a-z]")  # passenger, keyword, file_path
+# Such as passenger, keyword, file_path and "basic economy".
+_OTHER_WORD = re.compile(r"pass(?:[aei]|po)|author(?!iz)|keyw|tokeni|_pat[a-z]|basic(?:[a-z_]| [a-z]{1,11}[\s,.])")
 _NAME_START = re.compile(r"[\w.-]{0,60}\Z", re.ASCII)
 _NAME_END = re.compile(r"[\w-]{0,40}", re.ASCII)
 
@@ -98,7 +99,7 @@ def by_name(text: str) -> Iterator[Span]:
 def _keywords(text: str) -> list[int]:
     """Where a name of a secret may stand. Looking for each word is several times quicker than one pattern."""
     lowered = text.encode("ascii", "replace").lower().decode()  # `str.lower` can change the length
-    found = [at for keyword in _KEYWORDS if keyword in lowered for at in positions(keyword, lowered)]
+    found = [at for keyword in _KEYWORDS for at in positions(keyword, lowered)]
     return sorted([at for at in found if not _OTHER_WORD.match(lowered, at)])
 
 

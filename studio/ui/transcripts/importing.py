@@ -85,8 +85,9 @@ def _report(reports: list[FileReport]) -> None:
     label = f"Read {figures.count(len(ids), 'transcript')} from {figures.count(len(reports), 'file')}"
     waiting = [report for report in reports if report.is_waiting]
     if len(waiting) == len(reports):
-        label = "No transcript yet"
-    label += f"; {figures.count(len(waiting), 'file')} kept until the rest of the run is imported" if waiting else ""
+        label = "No transcript yet: the rest of the run is still to be imported"
+    elif waiting:
+        label += f"; {figures.count(len(waiting), 'file')} kept until the rest of the run is imported"
     label += f"; {figures.count(len(troubled), 'file')} could not be read in full" if troubled else ""
     label += "; nothing was new" if ids and not any(report.stored for report in reports) else ""
     tool_files = [report for report in reports if report.tools]

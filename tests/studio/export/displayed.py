@@ -140,6 +140,7 @@ DISPLAYED = [
     *((f'password = "{mark}k9Zr2mXv7Tb"', "k9Zr2mXv7Tb") for mark in (*",:+)]}{/ ", ", ")),
     *((text.replace("@@", ",Tr0ub$dor&3x"), "Tr0ub$dor") for text in ("DB_PASSWORD='@@'", '{"password": "@@,"}')),
     (f'key = "{KEY}"', KEY),
+    ("It sent Basic YWRtaWpwYXNzZGVm9Q== twice.", "YWRtaWpwYXNzZGVm"),
     (f"git clone https://{HEX}@git.test/shop", HEX),
     ("amqp://app:p@ss/w0rd#1@queue.test", "p@ss/w0rd#1"),
     (f'client-key-data: "{KEY * 20}{HEX}"', HEX),
