@@ -30,7 +30,7 @@ _EVIDENCE: dict[Evidence, str] = {
 }
 _NEXT_STEPS: dict[Doubt, str] = {
     "unanswered": "To settle it, state the wanted call with its arguments, or answer it from live tools.",
-    "other step": "To settle it, state the wanted call, or that none is wanted, or a rubric.",
+    "other step": "To settle it, state the wanted call, or that none is wanted, or a rubric that a wrong answer fails.",
     "unasked write": "If that call is right too, state it among the wanted calls.",
     "unchecked arguments": "To settle it, state the wanted arguments, or answer the call from live tools.",
     "declines": "To settle it, state a rubric that says whether declining is right.",
@@ -89,9 +89,9 @@ def without_false_credit(control: Iterable[Sample], edited: Iterable[Sample]) ->
         evidence = sample.score.evidence if sample.score else None
         if evidence and evidence != "live result" and sample.answer_key in wrong_answers:
             yield replace(sample, score=_SAME_ANSWER)
-        elif wrong_as_stated and evidence in ("wanted call", "wanted tool", "no call"):
+        elif wrong_as_stated and evidence in ("wanted call", "wanted tool", "no call", "rubric"):
             wrong_as_stated -= 1  # each such miss cancels one success, so that a stray one does not cancel all
-            doubt: Doubt = "other step" if evidence == "no call" else "unchecked arguments"
+            doubt: Doubt = "other step" if evidence in ("no call", "rubric") else "unchecked arguments"
             yield replace(sample, score=Score("unproven", _TOO_LOOSE, doubt=doubt))
         else:
             yield sample

@@ -257,9 +257,7 @@ class Replay:
         return Result.of(live.call(served, call.arguments, approved=approved), "live")
 
     def _judged(self, rubric: str) -> Score:
-        answer = self._call(prompts.judging(self._planned, rubric, self._said())).text(self._api)
-        reason = f"The judge: {answer[:_LINE_CHARS]}"
-        return Score("met", reason, "rubric") if prompts.passed(answer) else Score("missed", reason)
+        return prompts.score_from(self._call(prompts.judging(self._planned, rubric, self._said())).text(self._api))
 
     def _said(self) -> Iterator[Message]:
         for step in self._steps:

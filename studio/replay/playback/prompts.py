@@ -10,8 +10,9 @@ from studio.providers.endpoints import Endpoint
 from studio.replay.edits.model import Edits
 from studio.replay.planning.plan import Plan, plan
 from studio.replay.playback.cases import Planned
+from studio.replay.playback.samples import Score
 
-_PART_CHARS, _HISTORY_CHARS, _EXAMPLES = 2000, 16_000, 3
+_PART_CHARS, _HISTORY_CHARS, _EXAMPLES, _REASON_CHARS = 2000, 16_000, 3, 300
 MAX_OUTPUT_TOKENS = 4000
 _TAG = re.compile(r"<(?=\s*/?\s*(?:conversation|continuation|tool|examples)\s*>)", re.IGNORECASE)
 
@@ -31,6 +32,12 @@ def judging(planned: Planned, rubric: str, continuation: Iterable[Message]) -> J
 def _tagged(tag: str, text: str) -> str:
     """The text cannot close its tag, and so cannot pass for the rubric or for an instruction."""
     return f"<{tag}>\n{_TAG.sub('&lt;', text)}\n</{tag}>\n"
+
+
+def score_from(answer: str) -> Score:
+    """Of the judge's answer."""
+    reason = f"The judge: {answer[:_REASON_CHARS]}"
+    return Score("met", reason, "rubric") if passed(answer) else Score("missed", reason)
 
 
 def passed(answer: str) -> bool:

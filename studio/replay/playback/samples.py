@@ -39,7 +39,7 @@ class Score:
     reason: str = ""
     evidence: Evidence | None = None
     doubt: Doubt | None = None
-    as_stated: bool = False  # it missed through a fault, although it made the stated calls, or none as stated
+    as_stated: bool = False  # it missed through a fault, although it did what was stated
 
 
 @dataclass(frozen=True, slots=True)

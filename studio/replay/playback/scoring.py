@@ -26,7 +26,7 @@ _QUOTED_CHARS = 200
 
 
 def score(planned: Planned, arm: Arm, steps: Sequence[Step], on_path: bool, judge: Callable[[str], Score]) -> Score:
-    """`judge` is given the rubric, and is asked only about a sample that nothing else has failed."""
+    """`judge` is given the rubric, and is asked only where its answer counts."""
     scored = _Scorer(planned, arm, steps, on_path).score(judge)
     if planned.case.request and scored.outcome == "unproven":
         # A test has no control, recording or live tool, so it asks no more than its line states.
@@ -59,8 +59,15 @@ class _Scorer:
         expect = self._expect
         stated = self._stated_calls() if expect.calls else self._no_call() if expect.no_call else None
         as_stated = bool(stated and (stated.outcome != "missed" or stated.as_stated))
+
+        def at_fault(reason: str) -> Score:
+            # A rubric that passes the control's faulty answer too says nothing for the edit.
+            if expect.rubric and self._arm == "control" and self._planned.plan.edited and (as_stated or not stated):
+                return _missed(reason, judge(expect.rubric).outcome == "met")
+            return _missed(reason, as_stated)
+
         if invalid := next((call for call in self._calls if call.problems), None):
-            return _missed(f"Its call to {invalid.name} is invalid. {' '.join(invalid.problems)}", as_stated)
+            return at_fault(f"Its call to {invalid.name} is invalid. {' '.join(invalid.problems)}")
         if not self._calls and not any(step.text for step in self._steps):
             return _missed("Its reply is empty.", as_stated)
         if stated and stated.outcome == "missed":
@@ -68,7 +75,7 @@ class _Scorer:
         if expect.no_question and self._asks_before_acting():
             return _missed("It asks a question.")
         if fault := fault_in(self._planned, self._arm, self._steps, expect):
-            return _missed(f"{fault.rule}: {fault.message}", as_stated)
+            return at_fault(f"{fault.rule}: {fault.message}")
         judged = judge(expect.rubric) if expect.rubric else None
         if judged and (judged.outcome == "missed" or not stated or stated.outcome == "met"):
             scored = judged

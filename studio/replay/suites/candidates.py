@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 from importers.values import as_dict, parsed
 from storage.model import JsonObject, Message, StudioError, ToolCall
@@ -23,6 +24,8 @@ from studio.replay.playback.samples import Score
 from studio.replay.playback.steps import read_step, renamed
 from studio.replay.suites import suites
 
+Answer: TypeAlias = Literal["recorded", "good"]
+
 _COMPARED_SAMPLES = 5
 _NEEDS_THE_JUDGE = Score("met", evidence="rubric")
 
@@ -41,7 +44,9 @@ class Candidate:
     line: JsonObject | None = None
     refusal: str = ""  # why there is no line
     recorded: Score | None = None  # None where only the judge could tell
-    good: Score | None = None  # None with no good answer to try
+    good: Score | None = None  # the same, or with no good answer to try
+    test: Planned | None = None
+    unjudged: Mapping[Answer, list[Message]] = field(default_factory=dict)  # those that only the judge can score
 
     @property
     def can_pass(self) -> bool:
@@ -119,17 +124,18 @@ def tried(
     [request] = runs_of(None, [test])
     asked = test.decision_in(request)
     planned = Planned(test, request, asked, Edits(), preview(request, asked, Edits(), Endpoint()), settings, None)
-    recorded = _scored(planned, list(run.messages[slice(*decision.reply)]), plan.edited_names)
-    return Candidate(
-        case,
-        line,
-        recorded=None if recorded.outcome == "met" and planned.is_judged else recorded,
-        good=_scored(planned, good.replies[0], plan.edited_names) if good else None,
-    )
+    answers: dict[Answer, list[Message]] = {"recorded": list(run.messages[slice(*decision.reply)])}
+    if good:
+        answers["good"] = good.replies[0]
+    answers = {key: renamed(reply, plan.edited_names) for key, reply in answers.items()}
+    scores = {key: _scored(planned, reply) for key, reply in answers.items()}
+    unjudged = {key: reply for key, reply in answers.items() if planned.is_judged and scores[key].outcome == "met"}
+    known = {key: score for key, score in scores.items() if key not in unjudged}
+    return Candidate(case, line, "", known.get("recorded"), known.get("good"), planned, unjudged)
 
 
-def _scored(planned: Planned, reply: list[Message], names: Mapping[str, str]) -> Score:
-    step = read_step(planned, "control", renamed(reply, names), planned.tools("control"))
+def _scored(planned: Planned, reply: list[Message]) -> Score:
+    step = read_step(planned, "control", reply, planned.tools("control"))
     playback = Playback(planned.recording)
     for call in step.calls:
         call.answer_from(playback)

@@ -10,6 +10,7 @@ from importers.reading import read_tools
 from storage import listing, replays, tool_use
 from storage.model import JsonObject, Message, StudioError, Supplied
 from studio.analysis.run import Run
+from studio.jobs.budget import Bill
 from studio.replay.edits.model import Edits
 from studio.replay.experiments import selection
 from studio.replay.experiments.results import Experiment
@@ -17,9 +18,10 @@ from studio.replay.playback.cases import Case, runs_of
 from studio.replay.playback.samples import Score
 from studio.replay.suites import building, candidates, suites
 from studio.replay.suites.candidates import Candidate, GoodAnswers
+from studio.replay.suites.rubric_trial import RubricTrial
 from studio.text import figures
 from studio.ui import links, markup
-from studio.ui.replay import fields, outcome_form, run_across, run_form, run_suites
+from studio.ui.replay import endpoints, fields, outcome_form, run_across, run_form, run_suites
 from studio.ui.session import library, project
 from studio.ui.text import literal, plain
 
@@ -96,6 +98,8 @@ def _from_decisions(name: str, earlier: Experiment | None, linked: list[tuple[st
         ]
 
     tried = run_across.remembered("candidates", (source, cases, applied, settings), try_all)
+    if any(each.unjudged for each in tried):
+        tried = _judged(tried, (source, cases, applied, settings))
     rows = [_row(each, run, good) for each, (_, run, good) in zip(tried, suggested, strict=True)]
     header = ["Decision", "Wanted", "The recorded answer", "A good answer from the replay"]
     markup.table(header, rows[markup.page_of(len(rows), "candidates")], style="even")
@@ -108,7 +112,32 @@ def _from_decisions(name: str, earlier: Experiment | None, linked: list[tuple[st
         label = f"Also save {figures.count(lenient, 'case')} that the recorded answer passes"
         if not st.checkbox(label):
             chosen = [each for each in chosen if not each.lets_the_recording_pass]
+    untried = sum(bool(each.unjudged) for each in chosen)
+    if untried and not st.checkbox(f"Also save {figures.count(untried, 'case')} that the judge has not tried"):
+        chosen = [each for each in chosen if not each.unjudged]
     _save(name, [each.line for each in chosen if each.line], [each.case for each in chosen])
+
+
+def _judged(tried: list[Candidate], inputs: object) -> list[Candidate]:
+    """Only a model can show that a rubric fails the recorded answer, so this offers to ask one."""
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", width=720):
+        endpoint = endpoints.picker(None)
+    settings, trial = library().analyst(project()).settings, None
+    try:
+        trial = run_across.remembered("rubric", (inputs, endpoint), lambda: RubricTrial(tried, endpoint, settings))
+        if trial.unanswered:
+            calls, places = figures.count(len(trial.unanswered), "call"), " and ".join(trial.destinations)
+            st.markdown(literal(f"Trying the rubric takes {calls} to {places}, for at most {trial.most}."))
+            # The key holds what was shown, so a click that also changes a field agrees to nothing.
+            if st.button("Try the rubric", f"try_rubric_{hash(repr((inputs, endpoint)))}", icon=":material/gavel:"):
+                with st.spinner("Asking the judge…"):
+                    trial.ask()
+                st.rerun()
+    except StudioError as error:
+        st.error(literal(str(error)))
+    if trial and trial.bill != Bill():
+        st.caption(literal(f"Spent {trial.bill} on the judge."))
+    return trial.judged() if trial else tried
 
 
 def _as_stated(cases: list[Case], tools: Sequence[str]) -> list[Case]:
@@ -147,18 +176,16 @@ def _row(tried: Candidate, run: Run, good: GoodAnswers | None) -> list[object]:
     recorded = _answer(run.messages[slice(*case.decision_in(run).reply)])
     if tried.line is None:
         return [name, markup.text(tried.refusal, "quiet"), recorded, _answer(good.replies[0]) if good else ""]
-    if tried.recorded:
-        before = _result(tried.recorded, should_pass=case.was_right)
-    else:
-        before = markup.text("Only the judge can tell, when the test runs.", "quiet")
-    after = markup.text("There is none to try.", "quiet")
-    if good and tried.good:
+    before, after = _result(tried.recorded, should_pass=case.was_right), markup.text("There is none to try.", "quiet")
+    if good:
         unproven = markup.text("" if good.proven else "The replay did not prove it right: check it.", "quiet")
         after = markup.stack(_result(tried.good, should_pass=True), _answer(good.replies[0]), unproven)
     return [name, markup.text(f"It {case.expect}."), markup.stack(before, recorded), after]
 
 
-def _result(score: Score, should_pass: bool) -> markup.Markup:
+def _result(score: Score | None, should_pass: bool) -> markup.Markup:
+    if score is None:
+        return markup.text("Only the judge can tell.", "quiet")
     passes = score.outcome == "met"
     words = f"{'Passes' if passes else 'Fails'}, {'as it should' if passes == should_pass else 'and should not'}"
     reason = markup.text("" if passes else score.reason, "quiet")

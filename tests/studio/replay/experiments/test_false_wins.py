@@ -182,6 +182,16 @@ def test_a_rule_that_the_user_has_muted_for_a_tool_fails_no_sample(trial, librar
     assert trial(THE_CALL, moved_to("2026-11-09", "FH-77120"), samples=1).arms["edited"].misses == {}
 
 
+@pytest.mark.parametrize(("passes", "verdict"), [("", "unproven"), ("2026-11-09", "better")])
+def test_a_rubric_proves_nothing_if_it_passes_the_loop_too(trial, passes, verdict):
+    def model(request):
+        if request.tools:
+            return by_arm(LOOPING, RIGHT)(request)
+        return say("PASS" if passes in str(request.history[-1]).partition("<continuation>")[2] else "FAIL")
+
+    assert trial(Expectation(rubric="It moves the delivery."), model).judgement.verdict == verdict
+
+
 def test_a_simulated_success_proves_nothing(trial):
     def model(request):
         if not request.tools:

@@ -2,16 +2,16 @@
 
 import json
 import re
-from contextlib import suppress
+from urllib.parse import urlsplit
 
-from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
 from studio.providers import endpoints
 from studio.replay.edits import edit_sets
-from tests.strict_server import StrictServer, call, say
+from tests.browser_fixtures import serving
+from tests.strict_server import Reply, StrictServer, call, say
 from tests.studio.replay.logs import answering, calling, chat_call, conversation, differences
-from tests.studio.replay.shop import looping
+from tests.studio.replay.shop import looping, until
 from tests.studio.ui.replay.browsing import choose, settled
 
 BETTER = "Finds one invoice by its number. For help articles, use search."
@@ -122,19 +122,68 @@ def test_nothing_that_was_typed_is_lost_or_sent_unseen(page, server, library, lo
     assert len(provider.requests) == 1
 
 
+def test_a_crash_and_a_corrected_endpoint_pay_for_nothing_twice_unasked(page, server, library, load, db_path):
+    [opened], [elsewhere] = load(looping()), load(looping("B2"), project="other")
+    editor, dialog = f"{server.url}/debugger?t={opened.row.id}&step=d4&view=edit", page.get_by_role("dialog")
+    stuck = StrictServer(lambda request: Reply("Soon.", delay=600 if request.number else 0))
+    with stuck, StrictServer() as provider:
+        endpoints.save(library.db, "local", endpoints.Endpoint(base_url=stuck.url()))
+        page.goto(editor)
+        for role, label, value, shown in (
+            ("textbox", "Model", "gpt-4o-mini", "1 call to gpt-4o-mini at"),
+            ("spinbutton", "Samples", "16", "16 calls to gpt-4o-mini at"),
+        ):
+            page.get_by_role(role, name=label, exact=True).fill(value)
+            page.keyboard.press("Enter")
+            expect(page.get_by_text(shown)).to_be_visible()
+            settled(page)
+        page.get_by_role("button", name="Send", exact=True).click()
+        until(lambda: len(stuck.requests) == 14)
+        server.kill()
+        server.wait()
+
+        with serving(db_path, port=urlsplit(server.url).port):
+            page.goto(f"{server.url}/debugger?t={elsewhere.row.id}&project=other&step=d4&view=edit")
+            expect(page.get_by_text("1 call to gpt-4o at")).to_be_visible()
+            page.goto(f"{server.url}/settings")
+            page.get_by_role("button", name="Change").click()
+            dialog.get_by_label("Base URL").fill(provider.url())
+            dialog.get_by_label("Model", exact=True).fill("gpt-4.1")
+            dialog.get_by_role("button", name="Save endpoint").click()
+            expect(dialog).to_have_count(0)
+
+            page.goto(editor)
+            expect(page.get_by_text(f"16 calls to gpt-4.1 at {provider.url()}")).to_be_visible()
+            expect(page.get_by_text(re.compile("13 calls then in flight.*at most"))).to_be_visible()
+            settled(page)
+            page.get_by_role("button", name="Resume").click()
+            expect(page.get_by_text("13 samples got no answer")).to_be_visible()
+            settled(page)
+            assert len(provider.requests) == 2
+            page.get_by_role("button", name="Send the 13 again").click()
+            until(lambda: len(provider.requests) == 15)
+            expect(page.get_by_text(re.compile("Spent at least .*, at most"))).to_be_visible()
+    assert len(stuck.requests) == 14
+
+
 def test_settings_keep_a_cell_that_is_edited_after_a_save(page, server, library, load):
     load(looping() | {"model": "own-model"})
 
-    def type_in(row, across, text):
-        """The table is a canvas, so a cell is found by its place."""
+    def type_in(column, text):
+        """In the first row. The table is a canvas, and shows what it has drawn only to screen readers."""
         settled(page)
-        box, field = page.get_by_test_id("stDataFrame").bounding_box(), page.locator("#portal input")
-        for _ in range(20):  # it takes no clicks until it has been drawn, which nothing outside it shows
-            page.mouse.dblclick(box["x"] + box["width"] * across, box["y"] + 35 * (row + 1.5), delay=80)
-            with suppress(BrowserTimeout):
-                field.wait_for(timeout=3000)
-                break
-        field.fill(text)
+        table = page.get_by_test_id("stDataFrame")
+        cells = table.locator("tbody tr").first.locator("td")
+        cells.first.wait_for(state="attached")
+        # It drops a click that comes in the same instant as the pointer, so wait until it has seen that arrive.
+        table.hover(position={"x": table.bounding_box()["width"] * 0.1, "y": 52})
+        expect(table.get_by_test_id("stElementToolbar")).to_have_css("opacity", "1")
+        page.mouse.down()
+        page.mouse.up()
+        for at in range(column + 1):
+            expect(cells.nth(at)).to_have_attribute("aria-selected", "true")
+            page.keyboard.press("ArrowRight" if at < column else "Enter")
+        page.locator("#portal input, #portal textarea").fill(text)
         page.keyboard.press("Enter")
         expect(page.get_by_text("not saved yet")).to_be_visible()
 
@@ -146,15 +195,17 @@ def test_settings_keep_a_cell_that_is_edited_after_a_save(page, server, library,
 
     page.goto(f"{server.url}/settings?section=Prices")
     expect(page.get_by_role("button", name="Save prices")).to_be_visible()
-    type_in(0, 0.42, "2")
+    type_in(1, "2")
     save("needs both an input and an output price")
-    type_in(0, 0.58, "4")
+    type_in(2, "4")
     assert save().prices["own-model"].output == 4
-    type_in(0, 0.58, "5")
+    type_in(2, "5")
     assert save().prices["own-model"].output == 5
+    type_in(0, " ")
+    assert save("prices but no model").prices["own-model"].output == 5
 
     page.get_by_role("tab", name="Budgets and rules").click()
     expect(page.get_by_text("Rules need to know")).to_be_visible()
     for budget in (300, 400):
-        type_in(0, 0.9, str(budget))
+        type_in(3, str(budget))
         assert save().tool_budgets == {"search_help": budget}

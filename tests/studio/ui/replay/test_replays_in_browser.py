@@ -81,3 +81,8 @@ def test_a_finding_becomes_a_proven_edit_and_a_test(page, server, library, load,
         output, _ = command("test", suite, "--base-url", provider.url(), "--min-accuracy", 1, "--yes", "--json")
     assert output["confusion"] == {"get_order": {"get_order": 1}}
     assert provider.refused == []
+
+    page.goto(f"{server.url}/debugger?t={opened.row.id}&view=details")
+    page.get_by_role("button", name="Delete").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Saved tests that lose cases: orders (1).")
+    expect(page.get_by_role("dialog")).to_contain_text("Experiments that are deleted")

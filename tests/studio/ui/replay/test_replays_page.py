@@ -24,7 +24,7 @@ from studio.ui import links
 from studio.ui.views.settings import _rates_in
 from tests.logs import lines
 from tests.paths import SAMPLES
-from tests.strict_server import Fault, StrictServer
+from tests.strict_server import Fault, StrictServer, say
 from tests.studio.replay.shop import CLEARER, TOOLS, cancellation, looping, persuadable, proposal_for, replay, until
 from tests.studio.replay.suites.agents import sending_agent
 
@@ -198,3 +198,16 @@ def test_a_saved_test_goes_to_the_api_it_was_recorded_on(library, load, provider
     app = opened_at(suite="dates")
     assert "/v1/messages" in text_of(app)
     assert f"./dates.jsonl --base-url {provider.url()} " in app.code[0].value
+
+
+@pytest.mark.parametrize(("ruling", "saved"), [("FAIL: it searches the help.", 1), ("PASS", 0)])
+def test_a_rubric_is_tried_on_the_recorded_answer_before_it_is_saved(library, load, provider, ruling, saved):
+    [bad] = load(looping())
+    provider.script = [say(ruling)]
+    outcome = json.dumps({"outcome": "rubric", "rubric": "It looks the order up."})
+    app = opened_at(make="suite", decisions=f"{bad.row.id}:d1", case0=outcome)
+    assert "Only the judge can tell" in text_of(app) and app.button("save_suite").disabled and not provider.requests
+    press(app, "Try the rubric")
+    [asked] = provider.requests
+    assert "<continuation>\nassistant calls search_help" in asked.history[-1]["content"]
+    assert "on the judge" in text_of(app) and app.button("save_suite").label.startswith(f"Save {saved} case")
