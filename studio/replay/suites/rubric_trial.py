@@ -32,9 +32,10 @@ class RubricTrial:
         for at, candidate in enumerate(candidates):
             for answer, reply in candidate.unjudged.items():
                 test = candidate.test
-                assert test and test.case.expect and test.case.expect.rubric
+                assert test and test.case.expect
+                rubric = test.case.expect.rubric or ""
                 test = replace(test, plan=plan(test.run, test.decision, Edits(), endpoint))
-                self._questions[at, answer] = test.plan.endpoint, prompts.judging(test, test.case.expect.rubric, reply)
+                self._questions[at, answer] = test.plan.endpoint, prompts.judging(test, rubric, reply)
 
     @property
     def unanswered(self) -> list[_Key]:
