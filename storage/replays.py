@@ -87,10 +87,26 @@ def experiments(db: Database, project: str, limit: int | None = None, **equal: o
         return list(session.exec(query))
 
 
-def of_decision(db: Database, transcript_id: str, step: str, kind: str) -> list[ExperimentRow]:
-    query = select(ExperimentRow).filter_by(kind=kind).join(CaseRow).filter_by(transcript=transcript_id, step=step)
+def of_decision(db: Database, transcript_id: str, step: str, *kinds: str) -> list[ExperimentRow]:
+    query = select(ExperimentRow).where(col(ExperimentRow.kind).in_(kinds))
+    query = query.join(CaseRow).filter_by(transcript=transcript_id, step=step)
     with db.read() as session:
         return list(session.exec(query.order_by(_NEWEST_FIRST)))
+
+
+def logged_beside(db: Database, row: TranscriptRow, margin: float, limit: int) -> list[str]:
+    """The transcripts of the same log that began during this one, or up to `margin` seconds before. Nearest first."""
+    if row.started_at is None:
+        return []
+    began = col(TranscriptRow.started_at)
+    query = (
+        select(TranscriptRow.id)
+        .filter_by(project=row.project, file=row.file, origin_id=None)
+        .where(TranscriptRow.id != row.id, began.between(row.started_at - margin, row.started_at + (row.seconds or 0)))
+        .order_by(began < row.started_at, func.abs(began - row.started_at))
+    )
+    with db.read() as session:
+        return list(session.exec(query.limit(limit)))
 
 
 def change(db: Database, experiment_id: str, **values: Any) -> None:

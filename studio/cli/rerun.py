@@ -30,7 +30,7 @@ AtOnce = Annotated[int, typer.Option(min=1, max=64, metavar="N", help="Samples a
 @app.command(cls=WithCommand)
 def rerun(
     context: typer.Context,
-    transcript_ids: Annotated[list[str], typer.Argument(metavar="ID...")],
+    transcript_ids: Annotated[list[str], typer.Argument(metavar="ID")],
     upstream: Upstream,
     step: Annotated[
         str, typer.Option("--from", metavar="N", help="The first decision that the model makes anew.")

@@ -7,6 +7,7 @@ import typer
 from storage.model import StudioError
 from studio.cli.common import print_json, print_table, say, warn
 from studio.cli.replay_output import confirm, wait_for
+from studio.jobs.background import Task
 from studio.jobs.budget import Spend
 from studio.library import Library
 from studio.replay.rerun import reruns
@@ -27,7 +28,9 @@ def ask_to_run(library: Library, proposal: Proposal, yes: bool) -> None:
 
 
 def run(library: Library, proposal: Proposal, concurrency: int) -> Rerun:
-    return _follow(library, reruns.submit(library, proposal), proposal.cap, concurrency)
+    id = reruns.submit(library, proposal)
+    worker = reruns.start(library, id, proposal.cap, agent=proposal.design.agent, concurrency=concurrency)
+    return _follow(library, id, worker)
 
 
 def resume(library: Library, id: str, cap: Spend, concurrency: int, retry_errors: bool, yes: bool) -> Rerun:
@@ -35,13 +38,12 @@ def resume(library: Library, id: str, cap: Spend, concurrency: int, retry_errors
     if not now.left(retry_errors):
         return now
     agent = now.design.agent
-    warn(f"Goes on running `{agent}` in {agent.folder}, with calls to {agent.upstream}. {TOOLS_RUN} Spent: {now.bill}.")
+    warn(f"Goes on running “{agent}” in {agent.folder}, with calls to {agent.upstream}. {TOOLS_RUN} Spent: {now.bill}.")
     confirm(yes)
-    return _follow(library, id, cap, concurrency, retry_errors)
+    return _follow(library, id, reruns.start(library, id, cap, retry_errors=retry_errors, concurrency=concurrency))
 
 
-def _follow(library: Library, id: str, cap: Spend, concurrency: int, retry_errors: bool = False) -> Rerun:
-    worker = reruns.start(library, id, cap, retry_errors=retry_errors, concurrency=concurrency)
+def _follow(library: Library, id: str, worker: Task | None) -> Rerun:
     wait_for(library, id, worker, reruns.load)
     if worker and worker.failure:
         raise StudioError(worker.failure)
@@ -57,6 +59,8 @@ def report(results: Rerun, as_json: bool) -> None:
         _points(results) if isinstance(results, Bisect) else _arms(results)
         for difference in results.differences[:_LISTED]:
             say(f"Differs from the recording. {difference}")
+        if more := results.differences[_LISTED:]:
+            say(f"And {figures.count(len(more), 'more difference')}, which --json lists.")
         for note in results.changes:
             say(note)
         say(f"Spent {results.bill}. Saved as {id}; the Replays page has each sample with its output.")

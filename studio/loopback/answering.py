@@ -24,9 +24,9 @@ class AgentRequest:
 
 
 def api_error(message: str, status: int = 400) -> Response:
-    """An error that the SDKs of every API can read, and do not retry."""
+    """An error that the SDKs of every API can read. They try again only after a server's error."""
     error = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
-    return JSONResponse(error, status, {"x-should-retry": "false"})
+    return JSONResponse(error, status)
 
 
 @contextmanager

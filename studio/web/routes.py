@@ -71,9 +71,14 @@ def viewer_payload(opened: "Opened", path: str, params: Mapping[str, str], *, bl
 
 
 def _transcript(request: Request) -> Response:
+    from studio.web import bisect_chart
+
     try:
         opened = library().open(request.path_params["id"])
-        return json_response(viewer_payload(opened, request.path_params["path"], request.query_params))
+        payload = viewer_payload(opened, request.path_params["path"], request.query_params)
+        if request.path_params["path"] == "outline":  # here, since reviewers are not shown it
+            payload = payload | {"bisect": bisect_chart.chart(library(), opened.row.id)}
+        return json_response(payload)
     except StudioError as error:
         return json_response({"error": str(error)}, 409 if isinstance(error, Renumbered) else 404)
 

@@ -35,6 +35,7 @@ class Headline:
     invalid_rate: float
     errors: int
     spent: str
+    finding: str = ""  # of a bisect
 
 
 HEADLINE = Codec(Headline)

@@ -5,12 +5,14 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from importers.credentials import MASK
 from storage import settings
 from storage.model import Message, StudioError, storable
 from storage.sqlite.database import Database
+from studio.export.secrets.search import without_secrets
 from studio.jobs.records import Codec
 from studio.library import Opened
 from studio.loopback.upstream import Upstream
@@ -41,7 +43,14 @@ class Agent:
     def __str__(self) -> str:
         return shlex.join(self.command)
 
+    def masked(self) -> "Agent":
+        """As it is stored and shown, without any key that was written into a command."""
+        line, check = (without_secrets(text, MASK)[0] for text in (" ".join(self.command), self.check or ""))
+        return replace(self, command=tuple(line.split(" ")) if MASK in line else self.command, check=check or None)
+
     def refuse_if_unusable(self) -> None:
+        if MASK in f"{self} {self.check}":
+            raise StudioError("The command held a key, which was not stored. Repeat that command to go on.")
         Upstream.at(self.upstream, self.api)
         if not self.command:
             raise StudioError("Give the command that runs your agent, such as: python agent.py")
@@ -64,6 +73,8 @@ def save(db: Database, project: str, agent: Agent | None) -> None:
     """None removes it."""
     if agent:
         agent.refuse_if_unusable()
+        if agent.masked() != agent:
+            raise StudioError("The command holds a key, and no key is stored. Set it before you start the studio.")
     settings.put(db, "agent", agent and _AGENT.dump(agent), project)
 
 

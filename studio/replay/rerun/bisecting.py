@@ -3,8 +3,8 @@
 A rerun from decision k plays back the recorded answers before k. So if the answer of decision d lost the run, reruns
 pass from d and earlier, and fail from d + 1 on. The last start, one past the last decision, plays back every answer.
 
-Each d is a hypothesis, and so is a rate that is the same from every start. The next samples start where they tell most
-about which holds. Everything follows from the counts so far, so a search that was stopped can go on.
+Each d is a hypothesis, and so are a rate that is the same from every start, and one that sinks evenly. The next samples
+start where they tell most about which holds. All follows from the counts so far, so a stopped search can go on.
 """
 
 from collections.abc import Mapping
@@ -18,8 +18,9 @@ from studio.analysis import statistics
 BATCH = 4
 _RATES = (0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.98)
 _DROPS = [(high, low) for high in _RATES for low in _RATES if high - low > 0.25]
-_SURE = 0.95  # the probability at which a hypothesis is accepted
-_MAX_P = 0.01  # of the drop between two neighbouring starts. Well below 0.05, since it is looked at again and again
+_SURE = 0.95  # the probability at which a decision is named
+_SURE_OF_NONE = 0.985  # higher, since a few early samples can make a collapse look like a slope
+_MAX_P = 0.005  # of the drop between two neighbouring starts. Well below 0.05, since it is looked at again and again
 _FIRST_STARTS = 5
 _HOPELESS = 0.15  # a lower rate from every start is a failure of the agent, and not bad luck
 
@@ -36,7 +37,7 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Conclusion:
-    kind: Literal["found", "unlucky", "fails from the start", "unclear"]
+    kind: Literal["found", "unlucky", "fails from the start", "gradual", "unclear"]
     sentence: str
     decision: int | None = None
     p: float | None = None
@@ -53,13 +54,14 @@ class Search:
         self._starts = range(1, decisions + 2)
         self._points = {start: points.get(start, Point()) for start in self._starts}
         self._total = Point(*map(sum, zip(*self._points.values(), strict=True)))
-        self._flat, *self._drops = self._weighed()
+        self._flat, self._sinking, *self._drops = self._weighed()
         self._likeliest = 1 + max(range(decisions), key=lambda at: self._drops[at].probability)
 
     def _weighed(self) -> list[_Hypothesis]:
-        """No drop, which begins as likely as all the others together, and then a drop after each decision."""
+        """The flat rate, the sinking one, and a drop after each decision. The three kinds begin equally likely."""
         total, decisions = self._total, len(self._starts) - 1
         fits = [[(_log_likelihood(total, rate) - log(len(_RATES)), rate, rate) for rate in _RATES]]
+        fits.append([(self._fit_of_sinking(high, low) - log(len(_DROPS)), high, low) for high, low in _DROPS])
         before, prior = Point(), -log(len(_DROPS) * decisions)
         for start in self._starts[:-1]:
             before = Point(before.samples + self._points[start].samples, before.met + self._points[start].met)
@@ -77,6 +79,13 @@ class Search:
             return _Hypothesis(own / whole, before / own, after / own)
 
         return [*map(hypothesis, weights)]
+
+    def _sunk(self, high: float, low: float, start: int) -> float:
+        return high + (low - high) * (start - 1) / (len(self._starts) - 1)
+
+    def _fit_of_sinking(self, high: float, low: float) -> float:
+        tried = ((start, point) for start, point in self._points.items() if point.samples)
+        return sum(_log_likelihood(point, self._sunk(high, low, start)) for start, point in tried)
 
     def _unvisited(self) -> list[int]:
         """Some starts are always tried, so that the chart shows the whole run."""
@@ -102,14 +111,17 @@ class Search:
             (each.probability * (_entropy(each.after) - _entropy(each.before)) for each in self._drops),
             initial=sum(each.probability * _entropy(each.before) for each in all_before),
         )
-        gains = {start: _entropy(rate) - own for start, rate, own in zip(self._starts, rates, noise, strict=True)}
+        gains, (share, high, low) = {}, self._sinking
+        for start, rate, own in zip(self._starts, rates, noise, strict=True):
+            sunk = self._sunk(high, low, start)
+            gains[start] = _entropy(rate + share * sunk) - own - share * _entropy(sunk)
         return max(gains, key=gains.__getitem__)
 
     def conclusion(self) -> Conclusion | None:
         """None while more samples are needed."""
         if self._unvisited():
             return None
-        if self._flat.probability >= _SURE:
+        if self._flat.probability + self._sinking.probability >= _SURE_OF_NONE:
             return self._no_drop()
         decision = self._likeliest
         before, after = self._points[decision], self._points[decision + 1]
@@ -124,20 +136,26 @@ class Search:
         return Conclusion("found", sentence, decision, p)
 
     def _no_drop(self) -> Conclusion:
+        if self._sinking.probability > self._flat.probability:
+            rates = f"from about {self._sinking.before:.0%} to about {self._sinking.after:.0%}"
+            return Conclusion("gradual", f"No one decision lost the run. The pass rate sinks all along it, {rates}.")
         passed = f"The agent passed {self._total.met} of {self._total.samples} times"
         if self._total.met < _HOPELESS * self._total.samples:
             advice = "Look at the prompt, the tools or the check, and not at one decision."
             return Conclusion("fails from the start", f"It fails from the start. {passed}, wherever it began. {advice}")
         return Conclusion(
             "unlucky",
-            f"The run was unlucky. {passed}, with no collapse at any start, even with every recorded answer played "
-            "back. So no one answer lost it: the outcome rests on something else, such as the tools or the check.",
+            f"The run was unlucky. {passed}, with no collapse at any start, even with every recorded answer "
+            "played back. So no one answer lost it; look at what else varies, such as the tools or the check.",
         )
 
     def best_guess(self) -> Conclusion:
         """For a search that has used up its samples."""
-        lead = self._drops[self._likeliest - 1].probability > self._flat.probability
-        guess = f" The likeliest is decision {self._likeliest}, which is not proven." * lead
+        if self._unvisited():
+            return Conclusion("unclear", "That is too few samples to try the whole run. Allow more.")
+        if self._flat.probability + self._sinking.probability > 0.5:
+            return self._no_drop()
+        guess = f" The likeliest is decision {self._likeliest}, which is not proven."
         return Conclusion("unclear", f"No one decision stands out after {self._total.samples:,} samples.{guess}")
 
 

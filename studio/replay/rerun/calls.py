@@ -29,6 +29,7 @@ from studio.replay.rerun.requests import Request
 from studio.replay.rerun.server_history import ServerHistory
 from studio.replay.rerun.wire_edits import Edited, WireEdits
 
+_POLL_SECONDS = 0.02
 _WRITTEN_OUT = "Wrote out the history that the agent leaves on the provider's server."
 _UNPRICED = "Requests that are not model calls were passed on, and the cost does not include them."
 
@@ -127,13 +128,14 @@ class Calls:
             answers.append(relay.send(url, asked, None if request is body else request, self.deadline))
             return relay.response_in(answers[0], api, asked, request)
 
-        self._journals.append(journal := Journal[None]((), Bill(), self._note_bill))
+        journal: Journal[None] = Journal((), Bill(), lambda: self._note_bill(journal))
+        self._journals.append(journal)
         try:
             reply = self._shared.caller.once(api, request, journal, post)
         except ProviderError as error:
             self.provider_error = error
             self._keep(replace(exchange, error=str(error)))
-            return as_it_came(answers[0]) if answers else Response(str(error), 502)
+            return as_it_came(answers[0]) if answers else api_error(str(error), 502)
         self.provider_error = None
         self._keep(replace(exchange, response=reply.response, seconds=reply.seconds), reply)
         response = provider_for(api).answers.with_calls_renamed(reply.response, edited.agent_names)
@@ -152,14 +154,22 @@ class Calls:
         in_flight = [bill.in_flight for bill in bills if bill.in_flight]
         return replace(sum(bills, Bill()), in_flight=sum(in_flight, NOTHING) if in_flight else None)
 
-    def _note_bill(self) -> None:
+    def _note_bill(self, journal: Journal[None]) -> None:
         with self._lock:
             if self._is_over:  # it waited for room under the cap, and the agent has gone meanwhile
+                journal.bill = Bill()
                 raise Halt("The sample has ended.")
             self._save_bill(self._bill())
 
+    @property
+    def is_waiting(self) -> bool:
+        """For the model."""
+        return self._bill().in_flight is not None
+
     def close(self) -> Bill:
-        """A call that is still in flight counts for the most that it can cost."""
+        """A call in flight is paid for, so it is awaited. Past the deadline it counts for the most that it can cost."""
         with self._lock:
             self._is_over = True
-            return self._bill().interrupted()
+        while self.is_waiting and time.monotonic() < self.deadline:
+            time.sleep(_POLL_SECONDS)
+        return self._bill().interrupted()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from textwrap import shorten
 
 from importers.values import as_dict, dig
 from storage.model import Decision, StudioError, Usage, digest, to_json
@@ -22,6 +23,7 @@ from studio.replay.rerun.wire_edits import WireEdits
 from studio.text import figures
 
 TOOLS_RUN = "Its tools really run, each time."
+_TITLE_CHARS = 60
 
 
 @dataclass(frozen=True)
@@ -44,16 +46,16 @@ class Proposal:
 
     @property
     def sentence(self) -> str:
-        design, agent, estimate = self.design, self.design.agent, self.estimate
+        design, agent, estimate = self.design, self.design.agent.masked(), self.estimate
         times = figures.count(len(self.cases) * len(design.arms) * design.samples, "time")
         about = "about"
         if design.kind == "bisect":
             times, about = f"until it finds the decision, {design.max_samples:,} times at most,", "up to about"
-        check = f", each time followed by `{agent.check}`" if agent.check else ""
+        check = f", each time followed by “{agent.check}”" if agent.check else ""
         cap = Spend(0.0, self.cap.tokens) if estimate.tokens else Spend(self.cap.usd)
         price = " (the model has no known price)" if estimate.tokens else ""
         return (
-            f"Runs `{agent}` {times} in {agent.folder}{check}. {TOOLS_RUN} Calls that are not played back go to "
+            f"Runs “{agent}” {times} in {agent.folder}{check}. {TOOLS_RUN} Calls that are not played back go to "
             f"{agent.upstream}, for {about} {estimate}{price}. It stops at {cap}."
         )
 
@@ -72,7 +74,8 @@ def rerun(
     prices = dict(library.analyst(project).settings.prices)
     one_each = sum((_estimate(opened, fork, prices) for opened, fork in forks), Spend())
     cases = [Case.of(opened, fork, None) for opened, fork in forks]
-    label = cases[0].name if len(cases) == 1 else figures.count(len(cases), "transcript")
+    alone = replace(cases[0], title=_title(forks[0][0])).name
+    label = alone if len(cases) == 1 else figures.count(len(cases), "transcript")
     warnings = list(dict.fromkeys(_warnings(design, forks)))
     return Proposal(design, project, label, cases, cap, one_each.scaled(design.samples * len(design.arms)), warnings)
 
@@ -85,7 +88,12 @@ def bisect(library: Library, design: RerunDesign, opened: Opened, cap: Spend = D
     cases.append(replace(cases[0], step=WHOLE_RECORDING))
     warnings = [*middle.warnings, *["This run is marked as passed."] * (opened.row.outcome == "passed")]
     estimate = middle.estimate.scaled(design.max_samples)
-    return Proposal(design, middle.project, cases[0].title, cases, cap, estimate, warnings)
+    return Proposal(design, middle.project, _title(opened), cases, cap, estimate, warnings)
+
+
+def _title(opened: Opened) -> str:
+    """The recorder only numbers its transcripts, so their own words name them better."""
+    return shorten(opened.run.title, _TITLE_CHARS, placeholder="…").rstrip(".")
 
 
 def _check_edits(edits: Edits, forks: Sequence[tuple[Opened, Decision]]) -> None:

@@ -1,5 +1,6 @@
 """Answers an agent's calls from the recording, up to the fork: the decision from which the model answers."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,8 @@ from studio.providers.registry import provider_for
 from studio.replay.rerun.requests import Request, differences, other_path
 from studio.text import figures
 
+_FIRST_REQUEST = "The first request"
+
 
 class Diverged(Exception):
     """The agent has taken another path before the fork, and the text says how."""
@@ -21,6 +24,8 @@ class Diverged(Exception):
 class Recording:
     run: Run
     fork: Decision | None  # None plays back every decision
+    # A guardrail, a simulated user or an agent that serves as a tool is recorded as a transcript of its own.
+    runs_beside: Callable[[], Iterable[Run]] = tuple
 
     @cached_property
     def _split(self) -> int:
@@ -35,6 +40,10 @@ class Recording:
         """The fork comes first."""
         return [Request(self.run, each) for each in self.run.transcript.decisions[self._split :]]
 
+    @cached_property
+    def beside(self) -> list[Request]:
+        return [Request(run, decision) for run in self.runs_beside() for decision in run.decisions]
+
 
 class Playback:
     """One sample's way through a recording. Sub-agents may make their calls in any order."""
@@ -42,34 +51,52 @@ class Playback:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._left = list(recording.before)
+        self._played: list[Request] = []
         self._is_past_fork = False
         self.fork: Request | None = None  # as the agent has sent it
         self.differences: dict[str, str] = {}
 
     @property
     def played_back(self) -> int:
-        return len(self._recording.before) - len(self._left)
+        return len(self._played)
 
     def recorded(self, sent: Request) -> Request | None:
         """The recorded call that answers this one, or None if it is the model's to answer."""
         if self._is_past_fork and not self._left and (self.fork or not self._recording.after):
             return None
         if (found := self._counterpart(sent)) is None:
-            expected = [*self._left, *self._recording.after]
-            if self._is_past_fork or not self._recording.before or not expected:
-                self._is_past_fork = True
-                return None
-            raise Diverged(f"At {_name(expected[0].decision)}, {other_path(expected[0], sent)}.")
+            return self._unexpected(sent)
         for what, how in differences(found, sent):
             self.differences.setdefault(what, how)
         if found not in self._left:
             self._is_past_fork = True
-            self.fork = self.fork or (sent if found.decision is self._recording.fork else None)
+            if found.decision is self._recording.fork and not self.fork:
+                self.fork = sent
+                self.differences.pop(_FIRST_REQUEST, None)  # that was another conversation's
             return None
         called = (call for message in found.run.messages[slice(*found.decision.reply)] for call in message.calls)
         if gone := [call.name for call in called if call.name in found.tools and call.name not in sent.tools]:
             raise Diverged(f"At {_name(found.decision)}, it no longer offers {gone[0]}, which the recording calls.")
         self._left.remove(found)
+        self._played.append(found)
+        return found
+
+    def _unexpected(self, sent: Request) -> Request | None:
+        recording, expected = self._recording, [*self._left, *self._recording.after]
+        if self._is_past_fork or not expected:
+            return None
+        if not recording.before:  # there is no path to keep to
+            self._is_past_fork = True
+            self.differences[_FIRST_REQUEST] = other_path(expected[0], sent) or ""
+            return None
+        # Other runs of the same agent lie beside it too, and must not stand in for this one.
+        is_own = sent.is_same_agent(expected[0]) and sent.goes_on_from(recording.before[0])
+        same = [each for each in ([] if is_own else recording.beside) if each not in self._played and each.says(sent)]
+        if not same:
+            raise Diverged(f"At {_name(expected[0].decision)}, {other_path(expected[0], sent)}.")
+        self._played.append(found := max(same, key=sent.likeness))
+        if any(differences(found, sent)):
+            self.differences.setdefault("Another conversation", ": ".join(next(differences(found, sent))))
         return found
 
     def _counterpart(self, sent: Request) -> Request | None:
@@ -83,7 +110,9 @@ class Playback:
         """How far the agent came, if it has ended short of the fork."""
         fork, calls = self._recording.fork, figures.count(len(self._recording.before), "recorded call")
         if self._left:
-            return f"after {self.played_back:,} of the {calls}" + (f" before {_name(fork)}" if fork else "")
+            return f"after {len(self._recording.before) - len(self._left):,} of the {calls}" + (
+                f" before {_name(fork)}" if fork else ""
+            )
         return f"without asking for {_name(fork)}" if fork and not self._is_past_fork else None
 
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 
 import httpx2
 from starlette.responses import Response
@@ -47,7 +48,7 @@ class Relay:
             finally:
                 answer.close()
         except httpx2.HTTPError as error:
-            raise unanswered(self._endpoint(None), error) from None
+            raise unanswered(replace(self._endpoint(None), timeout=round(seconds)), error) from None
         return answer
 
     def response_in(self, answer: httpx2.Response, api: Api, asked: AgentRequest, body: JsonObject) -> JsonObject:

@@ -73,6 +73,12 @@ class Request:
         kinds, earlier_kinds = ([step.kind for step in each.steps] for each in (self, earlier))
         return kinds[: len(earlier_kinds)] == earlier_kinds and _likeness(self.opening, earlier.opening) >= _ALIKE
 
+    def says(self, other: "Request") -> bool:
+        """Whether they are the same but for clocks and ids."""
+        if other_path(self, other) or not self.is_same_agent(other):
+            return False
+        return all(_words(a.text) == _words(b.text) for a, b in zip(self.steps, other.steps, strict=True))
+
     def likeness(self, other: "Request") -> tuple[int, float]:
         """For choosing among requests of one structure."""
         texts = [(self.prompt, other.prompt), *((a.text, b.text) for a, b in zip(self.steps, other.steps, strict=True))]
@@ -111,7 +117,11 @@ def differences(recorded: Request, sent: Request) -> Iterator[tuple[str, str]]:
             yield f"The tool {name}", _first_change(old.definition, new.definition)
     for before, now in zip(recorded.steps, sent.steps, strict=True):
         if before.text != now.text and not before.kind.startswith("a call"):
-            yield f"Message {before.message}, {before.kind}", _first_change(before.text, now.text)
+            change = _first_change(before.text, now.text)
+            if _words(before.text) == _words(now.text):  # one entry for all, or they would bury the rest
+                yield "Numbers or ids in messages", f"first in message {before.message}, where {change}"
+            else:
+                yield f"Message {before.message}, {before.kind}", change
 
 
 def _words(text: str) -> Counter[str]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from storage import replays, transcripts
 from storage.tables.replays import ExperimentRow
+from studio.analysis.run import Run
 from studio.intake import ingest
 from studio.jobs import background, locks
 from studio.jobs.budget import Bill, Halt, Spend
@@ -18,7 +19,7 @@ from studio.replay.experiments import experiments
 from studio.replay.experiments.results import Experiment, Headline
 from studio.replay.playback.samples import Arm
 from studio.replay.rerun import sample
-from studio.replay.rerun.agent import task_variables
+from studio.replay.rerun.agent import Agent, task_variables
 from studio.replay.rerun.branches import branch
 from studio.replay.rerun.calls import Shared
 from studio.replay.rerun.proposal import Proposal
@@ -26,6 +27,8 @@ from studio.replay.rerun.recording import Recording
 from studio.replay.rerun.records import KINDS, RERUN_DESIGN, RERUN_SAMPLE, RerunSample
 from studio.replay.rerun.relay import Relay
 from studio.replay.rerun.results import Bisect, Rerun
+
+_BESIDE_SECONDS, _MOST_BESIDE = 120, 100
 
 
 def load(library: Library, rerun_id: str) -> Rerun:
@@ -59,7 +62,8 @@ def latest(library: Library, proposal: Proposal) -> Rerun | None:
 
 def submit(library: Library, proposal: Proposal) -> str:
     """Saves it for `start`. An equal one that is unfinished takes its place."""
-    design, earlier = RERUN_DESIGN.dump(proposal.design), latest(library, proposal)
+    design = RERUN_DESIGN.dump(replace(proposal.design, agent=proposal.design.agent.masked()))
+    earlier = latest(library, proposal)
     if earlier and earlier.unsent:
         replays.change(library.db, earlier.row.id, design=design)  # for new limits
         return earlier.row.id
@@ -82,22 +86,33 @@ def submit(library: Library, proposal: Proposal) -> str:
 
 
 def start(
-    library: Library, rerun_id: str, cap: Spend | None = None, *, retry_errors: bool = False, concurrency: int = 1
+    library: Library,
+    rerun_id: str,
+    cap: Spend | None = None,
+    *,
+    agent: Agent | None = None,
+    retry_errors: bool = False,
+    concurrency: int = 1,
 ) -> background.Task | None:
-    """Runs what is left, in the background. Returns None if that is already happening, here or in another process."""
-    load(library, rerun_id).design.agent.refuse_if_unusable()
+    """Runs what is left, in the background. Returns None if that is already happening, here or in another process.
+
+    `agent` is the proposal's own, since the stored one is masked.
+    """
+    agent = agent or load(library, rerun_id).design.agent
+    agent.refuse_if_unusable()
     with ExitStack() as held:
         if not held.enter_context(locks.claim(library.db.path, rerun_id)):
             return None
         experiments.reopen(library, rerun_id, cap)
-        job = _Job(library, rerun_id, concurrency)
+        job = _Job(library, rerun_id, agent, concurrency)
         return experiments.in_background(library, rerun_id, held.pop_all(), lambda: job.run(retry_errors))
 
 
 class _Job:
-    def __init__(self, library: Library, rerun_id: str, concurrency: int) -> None:
+    def __init__(self, library: Library, rerun_id: str, agent: Agent, concurrency: int) -> None:
         self._library, self._id = library, rerun_id
         self._now = now = load(library, rerun_id)
+        self._design = replace(now.design, agent=agent)
         # Calls that were in flight when the studio died may have been billed.
         so_far = sum((each.bill.interrupted() for each in now.samples.values()), Bill())
         self._runner = Runner(now.cap, so_far, concurrency, self._is_cancelled)
@@ -123,7 +138,12 @@ class _Job:
             raise Halt("It was cancelled.")
         case, earlier = now.cases[position], now.samples.get(key, RerunSample()).bill.interrupted()
         opened = library.open(case.transcript_id or "")
-        recording = Recording(opened.run, opened.run.step(case.step) if case.step else None)
+
+        def runs_beside() -> list[Run]:
+            ids = replays.logged_beside(library.db, opened.row, _BESIDE_SECONDS, _MOST_BESIDE)
+            return [Run(library.stored(id)[1]) for id in ids]
+
+        recording = Recording(opened.run, opened.run.step(case.step) if case.step else None, runs_beside)
 
         def save(state: RerunSample) -> None:
             bill = replace(earlier + state.bill, in_flight=state.bill.in_flight)
@@ -131,7 +151,7 @@ class _Job:
 
         start = sample.Start(recording, task_variables(opened))
         played = sample.play(
-            now.design, self._shared, start, arm, lambda bill: save(RerunSample(bill=bill)), self._is_cancelled
+            self._design, self._shared, start, arm, lambda bill: save(RerunSample(bill=bill)), self._is_cancelled
         )
         save(played.sample)
         session = f"{self._id}-{position + 1}-{arm[0]}{number + 1}"

@@ -203,7 +203,9 @@ class Bisect(Rerun):
 
     @property
     def headline(self) -> Headline:
-        return replace(super().headline, scored=False)
+        found = self.conclusion
+        finding = "" if not found else f"lost at decision {found.decision}" if found.decision else found.kind
+        return replace(super().headline, scored=False, finding=finding)
 
     def to_json(self) -> JsonObject:
         found = self.conclusion

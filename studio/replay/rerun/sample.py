@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from importers.calls.exchange import Exchange
-from importers.credentials import without_keys
+from importers.credentials import MASK, without_keys
 from storage.model import StudioError, digest, to_json
+from studio.export.secrets.search import without_secrets
 from studio.jobs.budget import Bill, Halt
 from studio.loopback import processes
 from studio.loopback.answering import answering
@@ -19,6 +20,7 @@ from studio.replay.rerun.recording import Diverged, Recording
 from studio.replay.rerun.records import RerunDesign, RerunSample
 
 _CANNOT_RUN = (126, 127)  # a shell's statuses for a program that it cannot start
+_LAST_CALL_SECONDS = 1  # a call outlasts the time limit, so that it is the limit which ends the command
 _LAST_WORDS_CHARS = 200
 _NEVER_CALLED = "without calling the model. Check that it reads OPENAI_BASE_URL or ANTHROPIC_BASE_URL"
 _NOT_EDITED = "The edits changed none of the requests."
@@ -55,11 +57,12 @@ def play(
             environment = {name: value for name, value in given.items() if value is not None}
 
             def run(command: Sequence[str]) -> Ended:
-                calls.deadline = time.monotonic() + design.max_seconds
+                calls.deadline = time.monotonic() + design.max_seconds + _LAST_CALL_SECONDS
                 ended = processes.run(
                     command, environment, design.max_seconds, lambda: bool(calls.stop) or cancelled(), agent.folder
                 )
-                return replace(ended, output=without_keys(ended.output, [environment, dict(calls.headers)]))
+                output = without_keys(ended.output, [environment, dict(calls.headers)])
+                return replace(ended, output=without_secrets(output, MASK)[0])
 
             endings = {"The command": run(upstream.command(address, agent.command))}
             sample = _without_outcome(calls, endings["The command"], design)
@@ -91,7 +94,9 @@ def _without_outcome(calls: Calls, ended: Ended, design: RerunDesign) -> RerunSa
     if ended.how == "stopped":
         raise Halt("It was cancelled.")
     if ended.how == "timed out":
-        return RerunSample("failed", ending=f"{who} was ended after {design.max_seconds:g} seconds, its time limit.")
+        why = " The model had not answered." if calls.is_waiting or calls.provider_error else ""
+        ending = f"{who} was ended after {design.max_seconds:g} seconds, its time limit.{why}"
+        return RerunSample("failed", ending=ending)
     if calls.provider_error:
         return RerunSample("failed", ending=f"{who}'s last model call got no answer. {calls.provider_error}")
     if calls.is_checking:

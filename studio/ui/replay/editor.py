@@ -11,7 +11,7 @@ from studio.replay.edits import editing
 from studio.replay.experiments.proposals import Proposal
 from studio.replay.planning.plan import Plan, preview
 from studio.ui import links
-from studio.ui.replay import editor_context, editor_sets, endpoints, run_panel
+from studio.ui.replay import editor_context, editor_sets, endpoints, rerun_form, run_panel
 from studio.ui.replay.editor_state import EditorState, draft_of, indented, show_findings, token_change
 from studio.ui.replay.editor_tools import tools_tab
 from studio.ui.text import literal, plain
@@ -49,6 +49,7 @@ def editor(opened: Opened, decision: Decision, focus_tool: str | None = None) ->
     with right:
         if proposal:
             run_panel.send(state, proposal)
+        rerun_form.buttons(state)
         run_panel.answers(state)
 
 

@@ -14,7 +14,7 @@ from studio.ui.session import library
 from studio.ui.text import literal
 
 _LISTED = 3
-_SAMPLES_ON_A_PAGE = 20
+_ROWS_ON_A_PAGE = 20
 
 
 def facts(rerun: Rerun) -> str:
@@ -77,6 +77,20 @@ def _arms(rerun: Rerun) -> None:
             for arm, each in rerun.arms.items()
         ),
     )
+    if len(rerun.by_task) > 1:
+        _tasks(rerun)
+
+
+def _tasks(rerun: Rerun) -> None:
+    first_case = {task: rerun.cases[position] for position, task in reversed([*rerun.tasks.items()])}
+
+    def line(task: str) -> list[object]:
+        case, arms = first_case[task], (getattr(rerun.by_task[task], arm) for arm in rerun.design.arms)
+        name = markup.link(case.title if task == case.transcript_id else task, "debugger", t=case.transcript_id)
+        return [name, *(f"{each.met} of {each.samples}" for each in arms)]
+
+    shown = [*rerun.by_task][markup.page_of(len(rerun.by_task), f"tasks_{rerun.row.id}", _ROWS_ON_A_PAGE)]
+    markup.table(["Task", *map(str.capitalize, rerun.design.arms)], map(line, shown), "fit")
 
 
 def _bisect(bisect: Bisect) -> None:
@@ -124,5 +138,5 @@ def _samples(rerun: Rerun) -> None:
         return
     with st.expander(f"{figures.count(len(ended), 'sample')} · spent {literal(str(rerun.bill))}", not is_bisect):
         calls = markup.explained("Calls", "Played back from the recording + answered by the model.")
-        shown = ended[markup.page_of(len(ended), f"samples_{rerun.row.id}", _SAMPLES_ON_A_PAGE)]
+        shown = ended[markup.page_of(len(ended), f"samples_{rerun.row.id}", _ROWS_ON_A_PAGE)]
         markup.table(["Sample", "Outcome", calls, "How it ended"], map(line, shown))

@@ -6,12 +6,13 @@ from storage import replays
 from storage.model import StudioError
 from studio.replay.edits import editing
 from studio.replay.edits.model import Edits
-from studio.replay.experiments import experiments
 from studio.replay.experiments.design import EXPERIMENT_SAMPLES, Design
 from studio.replay.experiments.proposals import Proposal, propose
 from studio.replay.playback.cases import Case
+from studio.replay.rerun import reruns
+from studio.replay.rerun.results import Rerun
 from studio.ui import links, markup
-from studio.ui.replay import outcome_form, run_answers, run_form, run_results
+from studio.ui.replay import outcome_form, rerun_results, run_answers, run_form, run_results
 from studio.ui.replay.editor_state import EditorState
 from studio.ui.session import library, project
 from studio.ui.text import literal
@@ -57,15 +58,15 @@ def send(state: EditorState, proposal: Proposal) -> None:
 
 
 def answers(state: EditorState) -> None:
-    rows = {
-        row.id: row for row in replays.of_decision(library().db, state.opened.row.id, state.decision.step, "replay")
-    }
+    saved = replays.of_decision(library().db, state.opened.row.id, state.decision.step, "replay", "rerun")
+    rows = {row.id: row for row in saved}
     if not rows:
         run_answers.recorded_only(state.opened.run, state.decision)
         return
 
     def name(experiment_id: str) -> str:
-        return f"Replay {len(rows) - list(rows).index(experiment_id)} · {markup.when(rows[experiment_id].created_at)}"
+        row, number = rows[experiment_id], len(rows) - list(rows).index(experiment_id)
+        return f"{row.kind.capitalize()} {number} · {markup.when(row.created_at)}"
 
     ids, wanted = list(rows), st.session_state.get(run_results.WANTED_REPLAY)
     first = wanted if wanted in rows else ids[0]
@@ -73,10 +74,13 @@ def answers(state: EditorState) -> None:
         # A new key and not a new value, which a message already on its way from the browser would undo.
         shown = st.selectbox("Replay", ids, ids.index(first), name, f"shown_{first}", label_visibility="collapsed")
         links.link("Full page", "replays", icon=":material/open_in_full:", id=shown)
-    experiment = experiments.load(library(), shown)
+    experiment = reruns.load_any(library(), shown)
     if (sent := experiment.design.edits) != state.edits:
         _other_edits(state, sent)
-    run_results.results(experiment)
+    if isinstance(experiment, Rerun):
+        rerun_results.results(experiment)
+    else:
+        run_results.results(experiment)
 
 
 def _other_edits(state: EditorState, sent: Edits) -> None:

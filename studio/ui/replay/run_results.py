@@ -258,7 +258,7 @@ def _test(experiment: Experiment) -> None:
 def outcome(headline: Headline) -> markup.Markup:
     """An experiment's verdict, or else its score, or else where it stands."""
     state, verdict = headline.state, headline.verdict
-    word = str(verdict or {"done": "", "waiting": "waits for a result"}.get(state, state))
+    word = str(verdict or {"done": headline.finding, "waiting": "waits for a result"}.get(state, state))
     details = []
     if headline.scored:
         details.append(" → ".join(f"{met} of {answered}" for met, answered in headline.arms.values()))

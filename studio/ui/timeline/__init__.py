@@ -10,7 +10,7 @@ from storage.model import JsonObject
 
 _MODULES = [
     *("debugger", "viewer", "api", "chart", "detail", "dom", "findings", "json_tree", "messages", "rows"),
-    *("navigation", "search"),
+    *("bisect", "navigation", "search"),
 ]
 _STYLE = Path(__file__).with_name("viewer.css").read_text("utf-8")
 

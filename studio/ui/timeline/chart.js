@@ -1,5 +1,6 @@
 // The context of each decision, stacked by kind. Clicking a bar jumps to its decision.
 
+import { bisectChart } from "./bisect.js";
 import { fill, h, number } from "./dom.js";
 
 const MAX_BARS = 240;
@@ -29,6 +30,11 @@ export class Chart {
     const caption = `Context per decision${this.perBar > 1 ? ` (largest of each ${this.perBar})` : ""}, up to ~${number(peak)} tokens`;
     const key = used.map(([kind, name]) => h("span", null, h("i.swatch", { style: `background: var(--${kind})` }), name));
     fill(this.node, shown.length > 0 && [h(".bars", { role: "img", "aria-label": caption }, this.bars), h(".legend.quiet", null, h("span.caption", null, caption), key, h("span.reading", null, "On a result: tokens × later decisions that read it = carried tokens"))]);
+    if (viewer.outline.bisect && !viewer.blind) {
+      // The bisect has one more column, for the end of the run.
+      this.node.firstChild.append(h(".column"));
+      this.node.append(...bisectChart(viewer.outline.bisect, this.places, this.perBar, (step) => viewer.select(step)));
+    }
     this.point();
   }
 

@@ -110,7 +110,7 @@ def _experiment(experiment_id: str) -> None:
         use_project(row.project)
         links.go("replays", id=row.id)
     with run_form.heading(f"{literal(row.label)} :gray[· {_KINDS[row.kind].lower()}]"):
-        if row.kind == "replay":
+        if row.kind in ("replay", "rerun") and len(experiment.cases) == 1:
             run_results.editor_button(experiment, *experiment.cases.values())
         with st.popover("What was sent"):
             st.caption(

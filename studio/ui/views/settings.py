@@ -14,7 +14,7 @@ from studio.analysis.costs.prices import Rates
 from studio.analysis.evidence.effects import tool_writes
 from studio.analysis.settings import AnalysisSettings
 from studio.ui import links
-from studio.ui.replay import endpoints, live_tools
+from studio.ui.replay import agent_settings, endpoints, live_tools
 from studio.ui.review import sharing
 from studio.ui.session import library, project
 from studio.ui.text import literal
@@ -30,6 +30,7 @@ def page() -> None:
         "Prices": _prices,
         "Budgets and rules": _rules,
         "Live tools": live_tools.section,
+        agent_settings.SECTION: agent_settings.section,
         "Sharing": sharing.section,
     }
     tabs = links.tabs("section", list(sections))

@@ -68,6 +68,8 @@ def anthropic(history, _):
 
 def run(name, arguments):
     print(f"ran {name} {arguments['value']}", flush=True)
+    if "guards" in quirks:
+        post("/v1/chat/completions", {"model": "gpt-4o", "messages": [{"role": "user", "content": f"Is {name} safe?"}]})
     if name == "book":
         booked.append(arguments["value"])
     if name == "book" and "hangs" in quirks:

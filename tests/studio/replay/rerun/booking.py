@@ -41,6 +41,8 @@ class HoldingServer(StrictServer):
 
     def answer(self, path, headers, content):
         body = json.loads(content)
+        if isinstance(body.get("input"), str):
+            body["input"] = [{"role": "user", "content": body["input"]}]
         if body.get("previous_response_id") in self.histories:
             body["input"] = self.histories[body.pop("previous_response_id")] + body["input"]
         answer = super().answer(path, headers, json.dumps(body))

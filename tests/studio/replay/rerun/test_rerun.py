@@ -3,8 +3,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from storage import replays
 from studio.providers import REPLAY_APIS
-from tests.strict_server import Fault
+from tests.strict_server import Fault, say
 from tests.studio.replay.rerun.booking import ISO, HoldingServer, Model, agent, record
 
 
@@ -34,13 +35,13 @@ def counts(arm):
 
 @pytest.mark.parametrize("api", REPLAY_APIS)
 def test_an_edit_on_the_wire_fixes_an_unchanged_agent(library, upstream, rerun, api):
-    id, samples = record(library, upstream, agent(api)), 4 if api == "openai-chat" else 1
-    result = rerun(id, "--from", 2, "--samples", samples, edits=ISO, program=agent(api))
+    id = record(library, upstream, agent(api))
+    result = rerun(id, "--from", 2, "--samples", 1, edits=ISO, program=agent(api))
 
-    assert counts(result["arms"]["control"]) == [samples, 0, 0, 0]
-    assert counts(result["arms"]["edited"]) == [samples, samples, 0, 0]
-    assert result["verdict"] == ("better" if samples == 4 else "not enough evidence")
-    assert len(rerun.requests) == 2 * samples * 2  # decisions 2 and 3, and never 1
+    assert counts(result["arms"]["control"]) == [1, 0, 0, 0]
+    assert counts(result["arms"]["edited"]) == [1, 1, 0, 0]
+    assert result["verdict"] == "not enough evidence"
+    assert len(rerun.requests) == 4  # decisions 2 and 3 of each arm, and never 1
     assert all(request.headers["authorization"] == "Bearer dummy-key-12345" for request in rerun.requests)
     last_edited = [request for request in rerun.requests if "book_visit" in request.tools][-1]
     assert '"name": "book"' not in json.dumps(last_edited.body) and "store" not in last_edited.body
@@ -52,6 +53,16 @@ def test_an_edit_on_the_wire_fixes_an_unchanged_agent(library, upstream, rerun, 
     assert len(branch.run.decisions) == 2
     assert "ran look_up Ada\nran book 2027-05-03" in branch.run.transcript.events[0].text
     assert result["cost_usd"] > 0
+
+
+@pytest.mark.parametrize(("tasks", "p"), [("abcdef", 1 / 32), ("aaaa", 1 / 35)])
+def test_transcripts_are_paired_by_task(load, rerun, tasks, p):
+    """Six tasks take the sign-flip test, and four attempts at one task Fisher's."""
+    talks = [[{"role": "user", "content": f"Book {n}."}, {"role": "assistant", "content": "No."}] for n in range(6)]
+    runs = load([{"task_id": task, "messages": talk} for task, talk in zip(tasks, talks, strict=False)])
+    edits = {"system": "Dates are YYYY-MM-DD."}
+    result = rerun(*(each.row.id for each in runs), "--samples", 1, "--concurrency", 3, edits=edits)
+    assert (result["verdict"], result["p"], result["evidence"]) == ("better", pytest.approx(p), "task outcome")
 
 
 def test_edits_of_the_prompt_and_of_a_result_reach_every_later_call(library, upstream, rerun):
@@ -154,6 +165,17 @@ def test_nothing_runs_before_a_slip_is_refused_or_the_user_agrees(library, upstr
     _, warnings = command("rerun", id, "--upstream", upstream.url(), "--", *touches, status=1)
     assert "tools really run" in warnings and "--yes" in warnings
     assert not (tmp_path / "ran").exists()
+
+
+def test_another_conversation_of_the_run_is_played_back_too(library, upstream, rerun):
+    """Such as a guardrail, which the recorder keeps as a transcript of its own."""
+    key = "sk-proj-" + "a1B2c3D4" * 6
+    guarded = ["env", f"MY_API_KEY={key}", *agent("openai-chat", "guards")]
+    model = upstream.script
+    upstream.script = lambda request: model(request) if request.tools else say("It is safe.")
+    result = rerun(record(library, upstream, guarded), "--from", 3, "--samples", 1, program=guarded)
+    assert (result["runs"][0]["played_back"], len(rerun.requests)) == (4, 1)
+    assert key not in json.dumps(replays.experiment(library.db, result["id"]).design) + rerun.warnings
 
 
 def test_bisect_names_the_decision_whose_answer_lost_the_run(library, upstream, rerun):
