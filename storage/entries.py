@@ -7,10 +7,11 @@ from sqlalchemy import insert, text
 from sqlmodel import Session, col, delete, exists, select, update
 from zstandard import ZstdError
 
-from storage import documents, references, transcripts
+from storage import documents, transcripts
 from storage.model import storable
 from storage.packing import decompress, logged_text
 from storage.prepared import Arrival, GroupWrite, Links, PackedEntries, Write
+from storage.references.following import follow
 from storage.sqlite.database import Database, insert_all
 from storage.sqlite.search import one_of
 from storage.tables.entries import AliasRow, EntriesRow, GroupLinkRow, GroupRow
@@ -181,8 +182,7 @@ def save(db: Database, writes: Sequence[Write]) -> list[bool]:
         session.exec(delete(EntriesRow).where(col(EntriesRow.pk).in_(one_of(pk for g in regrouped for pk in g.read))))
         transcripts.write(session, [each for write in accepted for each in write.transcripts], compressed)
         moves = [move for write in accepted for move in write.moves]
-        for move in moves:
-            references.follow(session, move)
+        follow(session, moves)
         if joined := [move.old_id for move in moves if move.old_id != move.new_id]:
             transcripts.erase(session, joined)
             insert_all(

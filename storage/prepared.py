@@ -4,7 +4,7 @@ Nothing here loads the SQL libraries, so a second process that only analyses sta
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from storage.model import ENTRY_KEY_BYTES, Transcript
@@ -106,13 +106,22 @@ class GroupWrite:
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """Where the steps of a transcript are after it has grown or joined another. Those that stay are left out."""
+    """Where the steps of a transcript are after it has grown, joined another or split."""
 
     old_id: str
     new_id: str
     steps: Mapping[str, str]
     messages: Mapping[int, int]
     message_ids: Mapping[str, str]
+    # After a split: by step, message index and message id, the moves of those that went to another transcript.
+    split_off: Mapping[str | int | None, "Move"] = field(default_factory=dict)
+
+    @property
+    def parts(self) -> set[str]:
+        return {self.new_id, *(each.new_id for each in self.split_off.values())}
+
+    def of(self, place: str | int | None) -> "Move":
+        return self.split_off.get(place, self)
 
 
 @dataclass(frozen=True, slots=True)

@@ -126,7 +126,10 @@ class _CameWhole:
 
 
 class _Assembly:
-    """A stored transcript lives on in the new one that has most of its entries. It is never dropped."""
+    """A stored transcript lives on in the new one that has most of its entries, or else its last call.
+
+    It is never dropped.
+    """
 
     def __init__(self, db: Database, stored: StoredGroup, supply: Supply) -> None:
         self.db, self.stored, self.supply = db, stored, supply
@@ -139,7 +142,8 @@ class _Assembly:
         self.new_in_row: Counter[int] = Counter()
         self.versions: list[Version] = []
         self.expected: dict[str, int | None] = {row.id: row.revision for row in stored.transcripts.values()}
-        self.moves: list[Move] = []
+        self.successors: list[tuple[str, str]] = []  # the id of each stored transcript that changes, and its new one
+        self.written: dict[str, Transcript] = {}  # by id
         self.packed: list[PackedEntries] = []
         self.placed: list[Placed] = []
         self.left: set[str] = set()  # the ids of transcripts that came whole and stay so
@@ -157,7 +161,7 @@ class _Assembly:
         read = [row.pk for row in self.rows if row.pk not in kept]
         group, last = self.stored.row, max((row.pk for row in self.rows), default=0)
         change = GroupWrite(self.project, group.assembler, self.packed, None, group.pk, group.revision, read, last)
-        return PendingWrite(self.versions, self.expected, on_done, self.moves, change)
+        return PendingWrite(self.versions, self.expected, on_done, self._moves(), change)
 
     def _earlier_states(self, assembled: list[Assembled]) -> dict[int, list[EntriesRow]]:
         """By the position of each new transcript, the entries of the stored ones that it takes over."""
@@ -169,8 +173,17 @@ class _Assembly:
         for row in self.rows:
             shares = Counter(at for block in self.blocks[row.pk] for entry in block for at in holders[entry.key])
             if row.is_source and shares:
-                earlier[shares.most_common(1)[0][0]].append(row)
+                most = max(shares.values())
+                tied = {at: assembled[at].transcript for at, share in shares.items() if share == most}
+                earlier[self._with_last_call(row, tied)].append(row)
         return earlier
+
+    def _with_last_call(self, row: EntriesRow, runs: dict[int, Transcript]) -> int:
+        """The position of the first run that has the last call of the row's transcript, or else of the first run."""
+        if len(runs) == 1 or not row.transcript:
+            return next(iter(runs))
+        old = self.load(self.stored.transcripts[row.transcript].id)
+        return max(runs, key=lambda at: likeness.holds_last_call(runs[at], of=old))
 
     def _came_whole(self, assembled: list[Assembled]) -> _CameWhole:
         holding = [self.stored.transcripts[row.transcript] for row in self.rows if row.transcript and not row.is_source]
@@ -208,7 +221,7 @@ class _Assembly:
         self, holder: TranscriptRow, run: Assembled, states: list[TranscriptRow], supplied: Supplied
     ) -> None:
         """A transcript that came whole says all that these entries do, so it stays as it is."""
-        self._follow(states, holder.id, self.load(holder.id))
+        self.successors += [(state.id, holder.id) for state in states]
         self.packed.append(replace(packed_entries(self.assembler, run.blocks), transcript_id=holder.id))
         self._leave(holder, keys_of(run.blocks), supplied)
 
@@ -248,14 +261,27 @@ class _Assembly:
             self.new_in_row[first.pk] += 1
         if changed:
             self.versions.append(Version(identity, transcript, packed))
-            self._follow(states, identity.id, transcript)
+            self.successors += [(state.id, identity.id) for state in states]
+        self.written[identity.id] = transcript
         self.packed.append(replace(packed_entries(self.assembler, run.blocks, packed), transcript_id=identity.id))
         self.placed.append(Placed(identity.id, keys_of(run.blocks), changed))
 
-    def _follow(self, states: list[TranscriptRow], transcript_id: str, transcript: Transcript) -> None:
-        """The survivor comes first, so that what joins it is not moved twice."""
-        moves = (likeness.move(state.id, self.load(state.id), transcript_id, transcript) for state in states)
-        self.moves += filter(None, moves)
+    def _moves(self) -> list[Move]:
+        """Called once every run is placed, as the steps of a stored transcript may have gone to any of them."""
+        ids = {pk: row.id for pk, row in self.stored.transcripts.items()}
+        sources = {ids[row.transcript]: row for row in self.rows if row.is_source and row.transcript}
+
+        def as_placed(name: str) -> Transcript:
+            return self.written.get(name) or self.load(name)
+
+        moves = []
+        for old_id, new_id in self.successors:
+            gone = keys_of(self.blocks[sources[old_id].pk]) if old_id in sources else set()
+            gone = gone.difference(*(each.keys for each in self.placed if each.transcript_id == new_id))
+            parts = [each.transcript_id for each in self.placed if not gone.isdisjoint(each.keys)] if gone else []
+            others = {name: as_placed(name) for name in parts}
+            moves.append(likeness.move(old_id, self.load(old_id), new_id, as_placed(new_id), others))
+        return list(filter(None, moves))
 
     def _free_id(self, wanted: str) -> str:
         while wanted in self.expected or transcripts.taken_ids(self.db, [wanted]):

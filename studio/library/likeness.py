@@ -2,10 +2,11 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 
 from storage.identity import message_ids, message_name
-from storage.model import Decision, Transcript
+from storage.model import Decision, Transcript, indexes
 from storage.prepared import Move
 
 
@@ -17,6 +18,11 @@ def _call(transcript: Transcript, call: Decision) -> Hashable:
 
 def calls_of(transcript: Transcript) -> list[Hashable]:
     return [_call(transcript, call) for call in transcript.decisions if not call.is_unanswered]
+
+
+def holds_last_call(transcript: Transcript, of: Transcript) -> bool:
+    last = [_exact_call(of, call) for call in of.decisions[-1:]]
+    return any(_exact_call(transcript, call) in last for call in transcript.decisions)
 
 
 def _parts(transcript: Transcript) -> list[Hashable]:
@@ -58,8 +64,42 @@ def say_all(transcripts: Sequence[Transcript], of: Transcript) -> bool:
     return not lacking
 
 
-def move(old_id: str, old: Transcript, new_id: str, new: Transcript) -> Move | None:
-    """None if everything is where it was."""
+def move(
+    old_id: str, old: Transcript, new_id: str, new: Transcript, parts: Mapping[str, Transcript] | None = None
+) -> Move | None:
+    """None if everything is where it was. `parts` are the other transcripts that have taken some of it, by id."""
+    moved = _move(old_id, old, new_id, new)
+    if parts:
+        others = {name: _move(old_id, old, name, part) for name, part in parts.items()}
+        moved = replace(moved, split_off=_split_off(old, {new_id: moved} | others, {new_id: new, **parts}))
+    places = (*moved.steps.items(), *moved.messages.items(), *moved.message_ids.items())
+    return moved if old_id != new_id or moved.split_off or any(was != now for was, now in places) else None
+
+
+def _split_off(
+    old: Transcript, moves: Mapping[str, Move], parts: Mapping[str, Transcript]
+) -> dict[str | int | None, Move]:
+    """What the first of the parts has not taken. A message goes with the call that wrote it, or first read it."""
+    calls = {name: {_exact_call(part, call) for call in part.decisions} for name, part in parts.items()}
+    main = next(iter(moves.values()))
+    places: dict[str | int | None, Move] = {}
+    readers: dict[int, Move] = {}
+    for call in reversed(old.decisions):
+        holders = [each for each in moves.values() if call.step in each.steps] or [main]
+        places[call.step] = next((each for each in holders if _exact_call(old, call) in calls[each.new_id]), holders[0])
+        readers |= dict.fromkeys(indexes([*call.context, call.reply]), places[call.step])
+    for index, message_id in enumerate(message_ids(old.messages)):
+        holders = [each for each in (readers.get(index, main), *moves.values()) if index in each.messages] or [main]
+        places[index] = places[message_id] = holders[0]
+    return {place: each for place, each in places.items() if each is not main}
+
+
+def _exact_call(transcript: Transcript, call: Decision) -> Hashable:
+    """Two conversations can be given the same words in the same second."""
+    return _call(transcript, call), call.response_id
+
+
+def _move(old_id: str, old: Transcript, new_id: str, new: Transcript) -> Move:
     unmatched: dict[Hashable, list[Decision]] = defaultdict(list)
     for call in reversed(new.decisions):
         unmatched[_call(new, call)].append(call)
@@ -73,14 +113,8 @@ def move(old_id: str, old: Transcript, new_id: str, new: Transcript) -> Move | N
         if call not in calls and call.context and (last := messages.get(call.context[-1][1] - 1)) in by_last_message:
             calls[call] = by_last_message[last]
 
-    moved = Move(
-        old_id,
-        new_id,
-        {was.step: now.step for was, now in calls.items() if was.step != now.step},
-        {was: now for was, now in messages.items() if was != now},
-        {old_ids[was]: new_ids[now] for was, now in messages.items() if old_ids[was] != new_ids[now]},
-    )
-    return moved if old_id != new_id or moved.steps or moved.messages or moved.message_ids else None
+    steps = {was.step: now.step for was, now in calls.items()}
+    return Move(old_id, new_id, steps, messages, {old_ids[was]: new_ids[now] for was, now in messages.items()})
 
 
 def _moved_messages(old_ids: list[str], new_ids: list[str], replies: dict[int, int]) -> dict[int, int]:

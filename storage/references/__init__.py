@@ -1,0 +1,1 @@
+"""What users made of a transcript, when its steps move."""
