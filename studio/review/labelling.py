@@ -78,6 +78,7 @@ def state(db: Database, reviewer: str, *, for_host: bool = False) -> JsonObject:
         "reviewer": review.reviewers[reviewer].name,
         "isCopy": review.row.is_copy,
         "queue": review.queue(reviewer),
+        "joined": aliases.former_ids(db, review.items),
         "labels": {id: _own(label, review.causes) for (who, id), label in review.labels.items() if who == reviewer},
         "causes": [{"id": cause.pk, "name": cause.name} for cause in review.causes.current],
         "maxNote": MAX_NOTE_CHARS,

@@ -115,6 +115,7 @@ def test_selections_searches_and_open_review_pages_know_a_joined_transcript_by_i
     for wanted in (Filter(ids=(old_id,)), Filter(search=old_id)):
         assert listing.ids(library.db, wanted) == [whole.row.id]
     assignment = session.reviewer("Ana"), old_id
+    assert labelling.state(library.db, assignment[0])["joined"] == {old_id: whole.row.id}
     assert labelling.reveal(library, assignment)["labels"] == []
     assert labelling.open_transcript(library, assignment, blind=False).row.id == whole.row.id
 

@@ -329,11 +329,19 @@ class ReviewPage {
       const news = current.filter(([id, label]) => this.#learn(id, label)).map(([id]) => id);
       this.history = this.history.filter(({ id }) => !news.includes(id)); // an undo must not erase what came later
       if (this.busy) return;
-      if (news.includes(this.id) && !this.field) this.ask(this.label.state === "done" ? "verdict" : this.question);
+      if (this.joined[this.id] && !this.field && !this.outbox.waiting.length) this.#showJoined();
+      else if (news.includes(this.id) && !this.field) this.ask(this.label.state === "done" ? "verdict" : this.question);
       else if (dealtAgain || news.length) this.id ? fill(this.head, head(this)) : this.#draw();
     } catch (error) {
       if (SHUT_OUT.includes(error.status)) this.#end(error);
     }
+  }
+
+  #showJoined() {
+    this.history = this.history.filter(({ id }) => !this.joined[id]);
+    this.viewer.api.forget();
+    this.show(this.joined[this.id]);
+    this.#complain("The transcript that you were reading is part of a longer run, which has been imported. Here is all of it.");
   }
 
   #end(error) {

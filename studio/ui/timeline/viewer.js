@@ -234,7 +234,7 @@ export class Viewer {
     this.pane.scrollTop = 0;
     for (const offset of [1, 2, 3, 4, -1, -2]) {
       const near = this.rows[this.index + offset] && detailPath(this.rows[this.index + offset]);
-      if (near) this.api.prefetch(partOf(this.base, this.outline, near));
+      if (near) this.load(near).catch(() => {});
     }
   }
 

@@ -30,11 +30,13 @@ def page() -> None:
         st.error(literal(str(error)), icon=":material/error:")
         links.link("Go to Transcripts", "transcripts", icon=":material/list:")
         return
-    if row.id != params["t"]:  # it has been joined into another
-        params["t"] = row.id
     if row.project != project():
         use_project(row.project)
         params["project"] = row.project
+        st.rerun()
+    if row.id != params["t"]:
+        notices.tell("That transcript has since joined this longer run, so an older link may open on another step.")
+        params["t"] = row.id
         st.rerun()
     state["last_opened"] = {name: value for name, value in params.items() if name != "blind"}
 

@@ -189,6 +189,7 @@ def test_a_bare_address_is_one_entry_and_an_open_page_follows_a_run_that_grows_a
         return import_files(library, [from_bytes("session.jsonl", content)], "growing")[0].transcript_ids[0]
 
     library, pane = Library(site.db_path), page.locator(".detail")
+    add(logs.claude_code(1, agent="first", start=2.5))  # the whole run will keep this one's id
     helper = add(logs.claude_code(2, agent="helper", start=6.5))
     page.goto(f"{site.url}/debugger?t={helper}&step=d2")  # the studio adds the project to the address
     expect(pane).to_contain_text("Decision 2")
@@ -202,4 +203,7 @@ def test_a_bare_address_is_one_entry_and_an_open_page_follows_a_run_that_grows_a
     expect(page.get_by_text("Earlier steps were added")).to_be_visible()
     expect(pane).to_have_attribute("data-step", now.step)
     assert now.step != "d2"
+    page.reload()
+    expect(page.get_by_text("has since joined this longer run")).to_be_visible()
+    expect(page.locator("h1")).to_have_text("Work for synthetic.")
     library.db.close()

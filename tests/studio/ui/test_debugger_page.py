@@ -55,11 +55,19 @@ def test_upload_search_filter_and_delete(server, page, tmp_path):
     expect(rows(page)).to_contain_text(["Where is order A100?"])
 
 
-def test_an_uploaded_folder_is_read_like_one_on_disk(server, page, tmp_path):
+def test_a_lone_span_waits_for_its_run_and_an_uploaded_folder_is_read_like_one_on_disk(server, page, tmp_path):
     (folder := tmp_path / "logs").mkdir()
     for name, text in {"a.json": json.dumps(conversation()), ".DS_Store": "\0\0", "README.md": "# Logs"}.items():
         (folder / name).write_text(text)
+    span = {"name": "execute_tool", "context": {"trace_id": "ab" * 16, "span_id": "cd" * 8}, "start_time": 1}
+    span["attributes"] = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "get_order"}
+    (tmp_path / "span.json").write_text(json.dumps([span]))
     page.goto(server.url)
+    page.locator("input[type=file]").first.set_input_files(tmp_path / "span.json")
+    page.get_by_role("button", name="Import").click()
+    expect(page.get_by_text("No transcript yet")).to_be_visible()
+    expect(page.get_by_text("It makes no transcript by itself")).to_be_visible()
+
     page.get_by_role("tab", name="A folder").click()
     page.locator("input[webkitdirectory]").set_input_files(folder)
     page.get_by_role("button", name="Import").click()
