@@ -22,6 +22,7 @@ class Document:
     records: Iterator[Record]  # read once, as the file streams in
     report: FileReport
     location: str = ""  # where the file came from
+    import_id: str = ""  # the same for the files that are imported together
 
     def each(self, convert: Callable[[Json], Iterable[Transcript]]) -> Iterator[Transcript]:
         """For formats in which every record stands alone."""

@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -65,11 +66,11 @@ class Group:
 def read_files(files: Iterable[InputFile], reports: list[FileReport]) -> Iterator[Found | Group]:
     """Yields whole runs as they are read, and then the groups. Appends one report per file to `reports`."""
     with tempfile.TemporaryFile() as parked:
-        parts = _Parts(parked)
+        parts, import_id = _Parts(parked), uuid.uuid4().hex[:16]
         for file in (inner for outer in files for inner in unpacked(outer, containers.is_one_log)):
             parts.start(file)
             reports.append(report := FileReport(file.name))
-            for item in _read_file(file, report):
+            for item in _read_file(file, report, import_id):
                 if isinstance(item, Part):
                     report.has_entries = True
                     parts.add(item, report, file.location)
@@ -179,7 +180,7 @@ def read_tools(file: InputFile) -> tuple[ToolSpec, ...]:
     return tuple(tools)
 
 
-def _read_file(file: InputFile, report: FileReport) -> Iterator[Transcript | Part]:
+def _read_file(file: InputFile, report: FileReport, import_id: str) -> Iterator[Transcript | Part]:
     with report.guard(None):
         try:
             stream = file.open()
@@ -190,7 +191,7 @@ def _read_file(file: InputFile, report: FileReport) -> Iterator[Transcript | Par
             source, head = _recognise(records)
             if source:
                 report.format = source.name
-                for item in source.read(Document(chain(head, records), report, file.location)):
+                for item in source.read(Document(chain(head, records), report, file.location, import_id)):
                     yield item if isinstance(item, Part) else _with_note(item, source.omits)
             elif head:
                 keys = ", ".join(map(str, islice(as_dict(head[0].value), 6)))

@@ -53,7 +53,12 @@ class Exchange:
     session: str | None = None
     user: str | None = None
     trace: str | None = None
-    half: str | None = None  # where a log writes request and response apart: their id, or "" if they have none
+    half: str | None = None  # where a log writes request and response apart: what pairs them, or "" for nothing
+
+    @property
+    def owner(self) -> str:
+        """The most telling id that the log gives its conversation, or "" if it gives none."""
+        return f"session {self.session}" if self.session else f"user {self.user}" if self.user else ""
 
 
 @record(eq=False)

@@ -34,6 +34,7 @@ class Match(IntEnum):
 class Key(NamedTuple):
     match: Match
     value: int
+    owner: str  # as `Exchange.owner`
 
 
 class History:
@@ -41,7 +42,7 @@ class History:
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._owner = (call.exchange.session, call.exchange.user)
+        self._owner = call.exchange.owner
 
     def offered(self) -> list[Key]:
         end = len(self._call.history)
@@ -67,7 +68,7 @@ class History:
                 yield self._retry(position + 1), position
 
     def _key(self, match: Match, *parts: object) -> Key:
-        return Key(match, hash((self._owner, *parts)))
+        return Key(match, hash(parts), self._owner)
 
     def _retry(self, end: int) -> Key:
         return self._key(Match.RETRY, self._fingerprint(end, _exact))

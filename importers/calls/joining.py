@@ -10,11 +10,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from importers.calls.exchange import Call
+from importers.calls.exchange import Call, Ids
 from importers.calls.fingerprints import History, Key, Match, held_on_server, keys_of, latest_reply, left_on_server
 from importers.ordering import DisjointSets
 
 _NEARBY = 50
+_RETRIED_WITHIN_SECONDS = 3600
+ANY_OWNER = "any"
 # Calls that share these keys were told the same and said the same, so whichever is taken, the words are right.
 _INTERCHANGEABLE = (Match.RETRY, Match.HISTORY, Match.HISTORY_BUT_SYSTEM)
 _LOOSE = (Match.PROMPT, Match.REPLY)
@@ -38,6 +40,7 @@ def join(calls: Sequence[Call], precedence: list[int] | None = None) -> Joined:
     joiner.join_by_server_ids()
     joiner.join_sure_matches()
     joiner.join_likely_matches()
+    joiner.join_where_one_has_no_id()
     return joiner.joined
 
 
@@ -46,7 +49,11 @@ class _Joiner:
         self.calls, self.in_order, self.by_precedence = calls, in_order, by_precedence
         self.rank = {position: rank for rank, position in enumerate(by_precedence)}
         self.joined = Joined()
+        self.ids = {at: Ids(call.exchange.session, call.exchange.user) for at, call in enumerate(calls)}  # by root
+        self.some_lack_ids = len({bool(call.exchange.owner) for call in calls}) == 2
         self.offered = [list(keys_of(call).offered) for call in calls]
+        for keys in self.offered if self.some_lack_ids else ():
+            keys += [key._replace(owner=ANY_OWNER) for key in keys if key.owner]
         self.offers = Counter(key for keys in self.offered for key in set(keys))
         self.open: dict[Key, list[int]] = defaultdict(list)  # ranks of the calls that nothing continues yet
         for position in by_precedence:
@@ -54,10 +61,10 @@ class _Joiner:
                 self.open[key].append(self.rank[position])
 
     def join_by_server_ids(self) -> None:
-        def owned(name: str, call: Call) -> tuple[str | None, ...]:
-            return name, call.exchange.session, call.exchange.user
+        def owned(name: str, call: Call) -> tuple[str, str]:
+            return name, call.exchange.owner
 
-        givers: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
+        givers: dict[tuple[str, str], list[int]] = defaultdict(list)
         for position, call in enumerate(self.calls):
             for name in left_on_server(call):
                 givers[owned(name, call)].append(position)
@@ -87,6 +94,13 @@ class _Joiner:
         for at in sorted(unmatched):
             self._join_by(at, loose[at])
         self._join_in_rounds(deep)
+
+    def join_where_one_has_no_id(self) -> None:
+        """A conversation may be given its id only after the first reply, or name it only once."""
+        for at in self.by_precedence if self.some_lack_ids else ():
+            keys = [key for key in keys_of(self.calls[at]).sure if key.match is Match.HISTORY]
+            if not any(self.offers[key] for key in keys):
+                self._join_by(at, [(key._replace(owner="" if key.owner else ANY_OWNER), None) for key in keys])
 
     def _join_in_rounds(self, sought: dict[int, _Sought]) -> None:
         """Confirmed matches go first, or a call whose own predecessor is missing could take that of another."""
@@ -123,9 +137,19 @@ class _Joiner:
         nearby = ranks[max(0, split - _NEARBY) : split][::-1]
         if not self.in_order and key.match is not Match.RETRY:
             nearby += ranks[split : split + _NEARBY]
-        own = self.joined.conversations.root(position)
-        found = (self.by_precedence[rank] for rank in nearby)
-        return [other for other in found if self.joined.conversations.root(other) != own]
+        root = self.joined.conversations.root
+        own = root(position)
+        found = [other for rank in nearby if self._may_join(root(other := self.by_precedence[rank]), own)]
+        if key.match is Match.RETRY:
+            return [other for other in found if _may_retry(self.calls[other], self.calls[position])]
+        return found
+
+    def _may_join(self, first: int, second: int) -> bool:
+        """Of the roots of two conversations: whether they are not one yet, and no id says that they must stay apart."""
+        ids = self.ids[first], self.ids[second]
+        return first != second and (
+            ids[0] == ids[1] or all(a == b or None in (a, b) for a, b in zip(*ids, strict=True))
+        )
 
     def _fits(self, position: int, later: Call, key: Key, reply_at: int) -> bool:
         earlier = self.calls[position]
@@ -153,8 +177,10 @@ class _Joiner:
         self._link(found[0], position)
 
     def _link(self, earlier: int, later: int) -> None:
-        if self.joined.conversations.root(earlier) == self.joined.conversations.root(later):
+        first, second = map(self.joined.conversations.root, (earlier, later))
+        if not self._may_join(first, second):
             return
+        self.ids[first] = Ids(*(one or other for one, other in zip(self.ids[first], self.ids[second], strict=True)))
         self.joined.predecessors[later] = earlier
         self.joined.conversations.join(earlier, later)
         keys, self.offered[earlier] = set(self.offered[earlier]), []
@@ -166,6 +192,20 @@ class _Joiner:
             for key in keys - set(self.offered[later]):
                 self.offered[later].append(key)
                 insort(self.open[key], self.rank[later])
+
+
+def _may_retry(failed: Call, later: Call) -> bool:
+    """Many conversations open alike, so one that failed at once needs more than its words to be taken up again."""
+    first, second = failed.exchange, later.exchange
+    if first.session or latest_reply(failed):
+        return True
+    if first.started_at and second.started_at:
+        return abs(second.started_at - first.started_at) <= _RETRIED_WITHIN_SECONDS
+    return (first.api, first.model, first.request.get("model")) == (
+        second.api,
+        second.model,
+        second.request.get("model"),
+    )
 
 
 def _share_a_mark(earlier: Call, later: Call) -> bool:

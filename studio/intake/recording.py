@@ -35,10 +35,11 @@ class Recording:
         self.left_out = 0
 
     def add(self, exchange: Exchange) -> None:
-        # Another recording is another run, however alike it goes.
         ids = ids_in({}, exchange.request)
+        if ids.session is None:  # another recording is another run, however alike it goes
+            ids = ids._replace(user=f"{self._id} {ids.user}")
         log = CallLog(RECORDER, FileReport(RECORDER.name), self._pool)
-        log.add(exchange, ids=ids._replace(user=f"{self._id} {ids.user}"))
+        log.add(exchange, ids=ids)
         [part] = log.parts()
         [[entry]], links = part.blocks, links_of(self._project, part)
         earlier = self._continued_by(entry.value)

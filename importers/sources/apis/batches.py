@@ -1,24 +1,27 @@
 """OpenAI and Anthropic batch files. Requests and replies are in two files, joined on `custom_id`."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import PurePath
 
 from importers.builder import Builder
 from importers.calls.codec import read_calls, write_calls
 from importers.calls.conversations import Conversation
 from importers.calls.exchange import Call, Exchange, Pool
 from importers.document import Document, Source
-from importers.entries import Assembled, Assembler, Block, Entry, Keys, Part
+from importers.entries import Assembled, Assembler, Block, Entry, Keys, Part, keys_of
 from importers.report import FileReport
 from importers.sources.apis import halves
 from importers.sources.apis.http_calls import HttpCall, OtherRequests
 from importers.values import as_count, as_dict, as_name, as_text, dig, parsed
 from importers.wire.detect import api_of_response
 from storage.gaps import Gap
-from storage.model import Api, Json, JsonObject, Transcript, to_json
+from storage.model import Api, Json, JsonObject, Transcript, digest, to_json
 
-AMBIGUOUS = "Several batches use this custom_id, so nothing was joined on it. Import each batch's two files together."
+AMBIGUOUS = "Several batches may use this custom_id, so nothing was joined on it. Import a batch's files together."
+IMPORTED_APART = "Its request and reply were imported apart. Only their custom_id says that they belong together."
 
 
 def _exchange(row: JsonObject, api: Api) -> Exchange | None:
@@ -37,11 +40,12 @@ def _exchange(row: JsonObject, api: Api) -> Exchange | None:
 
 def _read(assembler: Assembler, api: Api, document: Document) -> Iterator[Part]:
     others, keys, pool = OtherRequests(), Keys(), Pool()
+    came_from = f"{document.import_id} {digest(str(PurePath(document.location).parent))[:16]}"
     for record in document.records:
         with document.report.guard(record.place):
             custom_id = as_name(record.value["custom_id"])
             if exchange := _exchange(record.value, api):
-                call = pool.call(replace(exchange, metadata={"custom_id": custom_id}))
+                call = pool.call(replace(exchange, metadata={"custom_id": custom_id}, half=came_from))
                 key = keys.next(to_json([custom_id, call.request_digest, call.exchange.response, call.exchange.error]))
                 yield Part(assembler, [[Entry(key, call, record.place)]], {custom_id or ""})
             else:
@@ -56,19 +60,54 @@ def _transcript(format: str, call: Call, *notes: str) -> Transcript:
 
 
 def _assemble(format: str, blocks: list[Block], report: FileReport) -> Iterator[Assembled]:
-    """Batches reuse their ids. A pair is stored as one block, so that a later batch cannot put it in doubt."""
-    pairs = {(block[0].key, block[1].key): block for block in blocks if len(block) == 2}
-    single = sorted({block[0].key: block[0] for block in blocks if len(block) == 1}.values())
-    if len(single) == 2:
-        request, reply = sorted(single, key=lambda entry: halves.is_unasked(entry.value))
-        if _may_answer(reply.value, request.value):
-            pairs[request.key, reply.key] = [request, reply]
-    for request, reply in pairs.values():
-        yield Assembled(_transcript(format, halves.answered(request.value, reply.value)), [[request, reply]])
-    single = [entry for entry in single if not any(entry.key in keys for keys in pairs)]
-    notes = [AMBIGUOUS] if len(single) > 2 and len({halves.is_unasked(entry.value) for entry in single}) == 2 else []
+    entries = [entry for block in blocks for entry in block]
+    pairs = _imported_together(entries)
+    # A pair is stored as one block, so that a later batch with the same ids cannot put it in doubt.
+    pairs += [block for block in blocks if len(block) == 2 and keys_of([block]).isdisjoint(keys_of(pairs))]
+    pairs += _only_pairs(_unpaired(entries, pairs), _folder)
+    for request, reply in pairs:
+        notes = [] if _import(request) == _import(reply) else [IMPORTED_APART]
+        yield Assembled(_transcript(format, halves.answered(request.value, reply.value), *notes), [[request, reply]])
+
+    single = _unpaired(entries, pairs)
+    notes = [AMBIGUOUS] if len({halves.is_unasked(entry.value) for entry in single}) == 2 else []
     for entry in single:
         yield Assembled(_transcript(format, entry.value, *notes), [[entry]])
+
+
+def _import(entry: Entry) -> str:
+    return str(entry.value.exchange.half).split()[0]
+
+
+def _folder(entry: Entry) -> str:
+    return str(entry.value.exchange.half).split()[1]
+
+
+def _imported_together(entries: list[Entry]) -> list[Block]:
+    """One import can hold several batches that use the same ids, each in its folder."""
+    pairs = _only_pairs(entries, lambda entry: _import(entry) + _folder(entry))
+    paired = {entry.value for pair in pairs for entry in pair}
+    pairs += _only_pairs([entry for entry in entries if entry.value not in paired], _import)
+    return list({reply.key: [request, reply] for request, reply in pairs}.values())
+
+
+def _unpaired(entries: list[Entry], pairs: list[Block]) -> list[Entry]:
+    paired = keys_of(pairs)
+    return sorted({entry.key: entry for entry in entries if entry.key not in paired}.values())
+
+
+def _only_pairs(entries: list[Entry], in_common: Callable[[Entry], str]) -> list[Block]:
+    """Each request and reply that have something in common which no third entry has."""
+    together: dict[str, dict[bytes, Entry]] = defaultdict(dict)
+    for entry in entries:
+        together[in_common(entry)][entry.key] = entry
+    twos = [list(found.values()) for found in together.values() if len(found) == 2]
+    return [
+        [request, reply]
+        for two in twos
+        for request, reply in (two, two[::-1])
+        if _may_answer(reply.value, request.value)
+    ]
 
 
 def _may_answer(reply: Call, request: Call) -> bool:

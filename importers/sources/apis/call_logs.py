@@ -1,7 +1,7 @@
 """Logs whose entries are model calls: request logs, recordings of traffic, and the recorder's own."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 
@@ -10,7 +10,7 @@ from importers.calls import fingerprints
 from importers.calls.codec import read_calls, write_calls
 from importers.calls.conversations import TIED, Conversation
 from importers.calls.exchange import Call, Exchange, Ids, Pool
-from importers.calls.joining import join
+from importers.calls.joining import ANY_OWNER, join
 from importers.entries import Assembled, Assembler, Block, Entry, Keys, Part, key_of
 from importers.ordering import after_their_predecessors, in_order, linked, merged
 from importers.report import FileReport
@@ -48,8 +48,7 @@ class CallLog:
 
     def parts(self) -> Iterator[Part]:
         entries = self._oldest_first()
-        calls = [entry.value for entry in entries if entry.value.exchange.session is None]
-        keys = _Keyed(calls)
+        keys = _Keyed([entry.value for entry in entries])
         links = {entry.value: _links(entry.value, keys) for entry in entries}
         for members in linked(entries, lambda entry: links[entry.value]):
             ids, offers, wants = (
@@ -90,29 +89,30 @@ def _links(call: Call, in_file: _Keyed) -> tuple[set[str], set[str], set[str]]:
     exchange, offers, wants = call.exchange, set[str](), set[str]()
     if exchange.half is not None:
         (wants if halves.is_unasked(call) else offers).add(f"half {exchange.half}")
-    if exchange.session is not None:
-        return {to_json([exchange.session, exchange.user])}, offers, wants
 
-    opening = next((turn.name for turn in call.history if turn.message.role == "user"), None)
-    own_offers = set(fingerprints.left_on_server(call))
-    own_wants = set(filter(None, [fingerprints.held_on_server(call)]))
-    keys = fingerprints.keys_of(call)
+    def of(owner: str, names: Iterable[str]) -> set[str]:
+        return {f"{owner} {name}" for name in names}
+
+    keys, continued = fingerprints.keys_of(call), set[str]()
     # Calls that go straight on from each other share their opening, and need no other link.
     if not any(key.match is fingerprints.Match.HISTORY and key in in_file.offered for key in keys.sure):
         latest = fingerprints.latest_reply(call)
-        own_wants |= fingerprints.reply_links(call.history[: latest.start], call.history[latest.start : latest.stop])
+        continued = fingerprints.reply_links(call.history[: latest.start], call.history[latest.start : latest.stop])
+    is_last = in_file.sought.isdisjoint(keys.offered)
+    # Calls with an id and calls with none find each other too.
+    wants |= of("" if exchange.owner else ANY_OWNER, continued)
+    if exchange.owner and is_last:
+        offers |= of(ANY_OWNER, fingerprints.reply_links(call.history, call.said))
+    if exchange.session is not None:
+        return {exchange.owner}, offers, wants
+
+    wants |= of(exchange.owner, filter(None, [*continued, fingerprints.held_on_server(call)]))
+    offers |= of(exchange.owner, fingerprints.left_on_server(call))
     # A long reply is always offered: that no other call gave it is what lets a request be joined to it.
-    if in_file.sought.isdisjoint(keys.offered) or not any(turn.call_ids for turn in call.said):
-        own_offers |= fingerprints.reply_links(call.history, call.said)
-
-    def of_user(names: set[str]) -> set[str]:
-        return {f"{exchange.user} {name}" for name in names}
-
-    return (
-        of_user({opening or key_of(_described(call)).hex()}),
-        offers | of_user(own_offers),
-        wants | of_user(own_wants),
-    )
+    if is_last or not any(turn.call_ids for turn in call.said):
+        offers |= of(exchange.owner, fingerprints.reply_links(call.history, call.said))
+    opening = next((turn.name for turn in call.history if turn.message.role == "user"), None)
+    return of(exchange.owner, [opening or key_of(_described(call)).hex()]), offers, wants
 
 
 def _assemble(format: str, blocks: list[Block], report: FileReport) -> Iterator[Assembled]:

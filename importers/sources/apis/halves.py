@@ -1,6 +1,7 @@
 """Requests and replies that were read without each other, because a log was cut or read between the two."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import replace
 
 from importers.calls.exchange import Call, Pool
@@ -36,7 +37,7 @@ def answered(request: Call, reply: Call, *gaps: Gap) -> Call:
 
 def whole_calls(entries: list[Entry]) -> dict[Call, list[Entry]]:
     """Each call, with the entries that tell of it. A half goes with its whole call, or else with its other half."""
-    calls: dict[Call, list[Entry]] = {entry.value: [entry] for entry in entries}
+    calls = _exported_again(entries)
     requests, replies = list(filter(is_unanswered, calls)), list(filter(is_unasked, calls))
     if not requests and not replies:
         return calls
@@ -60,8 +61,26 @@ def whole_calls(entries: list[Entry]) -> dict[Call, list[Entry]]:
     return {paired.get(call, call): own for call, own in calls.items()}
 
 
+def _exported_again(entries: list[Entry]) -> dict[Call, list[Entry]]:
+    """A call that differs from another only by the log's fields that it lacks is that call."""
+    calls: dict[Call, list[Entry]] = {entry.value: [entry] for entry in entries}
+    alike: dict[Hashable, list[Call]] = defaultdict(list)
+    for call in sorted(calls, key=lambda call: -len(call.exchange.metadata)):
+        if call.reply and call.reply.id:
+            fuller = alike[call.request_digest, call.exchange.started_at, call.exchange.owner, _said(call)]
+            if same := next((other for other in fuller[:_MOST_TO_TRY] if _has_more_fields(other, call)), None):
+                calls[same] += calls.pop(call)
+            else:
+                fuller.append(call)
+    return calls
+
+
+def _has_more_fields(call: Call, than: Call) -> bool:
+    return call.exchange.metadata.items() > than.exchange.metadata.items()
+
+
 def _asked(call: Call) -> tuple[object, ...]:
-    return call.request_digest, call.exchange.session, call.exchange.half, call.attempt
+    return call.request_digest, call.exchange.session, call.exchange.half or None, call.attempt
 
 
 def _said(call: Call) -> tuple[object, ...]:

@@ -56,8 +56,10 @@ def ids_in(row: JsonObject, request: JsonObject) -> Ids:
     """From the fields beside a call, or from the request's own."""
     places = (request.get("metadata"), row.get("metadata"), row)
     fields = {plain_name(key): value for place in places for key, value in as_dict(place).items()}
-    user = first_name(fields, ("userid", "enduser")) or first_name(request, ("user", "safety_identifier"))
-    session = first_name(fields, ("conversationid", "threadid", "sessionid"))
+    user = first_name(fields, ("userid", "enduser", "customerid")) or first_name(request, ("user", "safety_identifier"))
+    if user is None and len((name := first_name(row, ["user"]) or "").split()) == 1:  # it can also hold what was said
+        user = name
+    session = first_name(fields, ("conversationid", "threadid", "sessionid", "chatid"))
     return Ids(session, user, first_name(fields, ("traceid", "runid")))
 
 

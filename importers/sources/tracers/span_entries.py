@@ -64,7 +64,8 @@ def _read(assembler: Assembler, spans_in: _SpansIn, document: Document) -> Itera
         report.lacks.append((None, _NO_CALLS))
     for trace in sorted(by_trace, key=lambda trace: min(entry.value.start or 0 for entry in by_trace[trace])):
         block = by_trace.pop(trace)
-        yield Part(assembler, [block], {trace or block[0].key.hex()})
+        # Zeros are what an exporter writes when nothing started a trace.
+        yield Part(assembler, [block], {trace if trace.strip("0") else block[0].key.hex()})
 
 
 def _is_whole_without_calls(block: Block) -> bool:
@@ -141,6 +142,8 @@ def _claims(entry: Entry) -> Iterator[tuple[Hashable, Json]]:
         yield span.kind, next((raw for raw in history if dig(raw, "role") == "user"), span.id)
     if span.kind == "model" and span.end and (output := span.first(*payloads.OUTPUT_KEYS)):
         yield (span.id, "output"), parsed(output)
+    if span.kind == "model" and span.start and span.end and (history := payloads.asked(span).history):
+        yield (span.id, "input"), history
 
 
 def _assemble(format: str, remedy: str, blocks: list[Block], report: FileReport) -> Iterator[Assembled]:

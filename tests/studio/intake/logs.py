@@ -285,6 +285,10 @@ def rows(library, project="default"):
     return listing.rows(library.db, Filter(project))
 
 
+def said(library):
+    return sorted(" ".join(m.text for m in library.open(row.id).run.messages if m.text) for row in rows(library))
+
+
 def counts(library, project="default"):
     """Of each transcript, in no order."""
     names = ("format", "decisions", "failed_calls", "tool_calls", "input_tokens", "output_tokens", "outcome")

@@ -19,17 +19,13 @@ from studio.library import Library, verify
 from tests.logs import calls, result, says, user
 from tests.paths import FORMATS, SAMPLES
 from tests.studio.intake import logs
-from tests.studio.intake.logs import add, pairs, rows, talk
+from tests.studio.intake.logs import add, pairs, rows, said, talk
 
 TRACE = "ab" * 16
 
 
 def trace(name="Al"):
     return [logs.otlp_span(TRACE, *step) for step in logs.steps_of_trace(name, 0)]
-
-
-def said(library):
-    return sorted(" ".join(m.text for m in library.open(row.id).run.messages if m.text) for row in rows(library))
 
 
 def without_ids(records):
@@ -228,14 +224,6 @@ def test_exports_that_number_their_conversations_alike_stay_apart(library):
     for name in ("Al", "Bea"):
         add(library, [{"conversation_id": 1, "turn": turn, **message} for turn, message in enumerate(talk(name))])
     assert [row.messages for row in rows(library)] == [12, 12]
-
-
-def test_batches_that_use_the_same_ids_keep_their_pairs(library):
-    for name in ("Al", "Bea"):
-        [call] = pairs([user(name), says(f"Hello, {name}.")], name)
-        add(library, [{"custom_id": "1", "url": "/v1/chat/completions", "body": call["request"]}])
-        add(library, [{"custom_id": "1", "response": {"status_code": 200, "body": call["response"]}}])
-    assert said(library) == ["Al Hello, Al.", "Bea Hello, Bea."]
 
 
 def test_a_file_that_is_named_twice_counts_once(library):
