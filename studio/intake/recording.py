@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from importers.calls import fingerprints
 from importers.calls.exchange import Call, Exchange, Pool
+from importers.entries import Block
 from importers.report import FileReport
 from importers.sources.apis.call_logs import RECORDER, CallLog
 from importers.sources.apis.rows import ids_in
@@ -22,6 +23,15 @@ class _Recorded(NamedTuple):
     links: Links
 
 
+class _Unsaved(NamedTuple):
+    """Calls that go on from each other. Saved as one, their history is written once."""
+
+    entries: Block
+    links: list[Links]
+    position: int  # of their conversation in the recording
+    continues: _Recorded | None
+
+
 class Recording:
     """A call that goes on from a deleted transcript is left out, since it repeats that transcript's text."""
 
@@ -31,7 +41,7 @@ class Recording:
         self._pool = Pool()
         self._offered: dict[Hashable, list[_Recorded]] = defaultdict(list)
         self._links: list[Links] = []  # of each call that opened a conversation
-        self.unsaved: list[Arrival] = []
+        self._unsaved: list[_Unsaved] = []
         self.left_out = 0
 
     def add(self, exchange: Exchange) -> None:
@@ -47,10 +57,15 @@ class Recording:
             self._links.append(links)
         for name in (*fingerprints.keys_of(entry.value).offered, *fingerprints.left_on_server(entry.value)):
             self._offered[name].append(_Recorded(entry.key, links))
-        packed = replace(
-            assembling.packed_entries(RECORDER, part.blocks), file=RECORDER.name, position=len(self._links)
-        )
-        self.unsaved.append(Arrival(self._project, RECORDER.name, links, [packed], continues=earlier))
+        unsaved = next((each for each in self._unsaved if earlier and each.entries[-1].key == earlier.key), None)
+        if unsaved is None:
+            self._unsaved.append(unsaved := _Unsaved([], [], len(self._links), earlier))
+        unsaved.entries.append(entry)
+        unsaved.links.append(links)
+
+    @property
+    def unsaved(self) -> int:
+        return sum(len(each.entries) for each in self._unsaved)
 
     def _continued_by(self, call: Call) -> _Recorded | None:
         """Only on evidence that cannot be chance: a wrong answer would lose a call."""
@@ -64,8 +79,18 @@ class Recording:
 
     def save(self, library: Library) -> None:
         """Takes no longer in a long conversation. `Library.catch_up` turns the calls into transcripts."""
-        self.left_out += entries.add(library.db, self.unsaved).count(None)
-        self.unsaved = []
+        added = entries.add(library.db, list(map(self._arrival, self._unsaved)))
+        self.left_out += sum(len(each.entries) for each, kept in zip(self._unsaved, added, strict=True) if not kept)
+        self._unsaved = []
+
+    def _arrival(self, unsaved: _Unsaved) -> Arrival:
+        packed = assembling.packed_entries(RECORDER, [unsaved.entries])
+        packed = replace(packed, file=RECORDER.name, position=unsaved.position)
+        links = Links(
+            frozenset().union(*(each.kept for each in unsaved.links)),
+            frozenset().union(*(each.sought for each in unsaved.links)),
+        )
+        return Arrival(self._project, RECORDER.name, links, [packed], continues=unsaved.continues)
 
     def transcripts(self, library: Library) -> int:
         groups = {entries.group_of(library.db, links) for links in self._links}

@@ -130,7 +130,7 @@ class CallStore:
             with suppress(StudioError):
                 counts.transcripts = recording.transcripts(self._library)
             self._library.db.close()
-        return replace(counts, unsaved=counts.unsaved + len(recording.unsaved), left_out=recording.left_out)
+        return replace(counts, unsaved=counts.unsaved + recording.unsaved, left_out=recording.left_out)
 
 
 def _work(pipe: Connection, db: Path | None, project: str, warn: Callable[[str], None]) -> None:

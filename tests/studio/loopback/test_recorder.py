@@ -297,6 +297,17 @@ def test_equal_runs_at_the_same_time_are_each_a_transcript(db_path, library):
     assert [len(run.decisions) for run in stored(library)] == [6, 6, 6]
 
 
+@pytest.mark.parametrize(("metadata", "decisions"), [({"session_id": "s"}, [6]), ({}, [3, 3])])
+def test_two_recordings_join_only_by_a_session_id(db_path, library, metadata, decisions):
+    run = [{**call, "request": {**call["request"], "metadata": metadata}} for call in pairs(talk("Al"), "a")]
+    for part in (run[:3], run[3:]):
+        store = CallStore(db_path, "default", pytest.fail)
+        for call in part:
+            store.add(captured(call))
+        store.close()
+    assert [len(run.decisions) for run in stored(library)] == decisions
+
+
 @pytest.mark.parametrize("beside_another", [False, True])
 def test_a_transcript_that_is_deleted_while_it_is_recorded_stays_deleted(db_path, library, beside_another):
     warnings = []
