@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -16,6 +17,7 @@ from studio.providers import ReplayApi
 if TYPE_CHECKING:
     from studio.library import Library
     from studio.replay.edits.model import Edits
+    from studio.replay.experiments.results import Headline
     from studio.replay.playback.expectations import WantedCall
     from studio.replay.playback.live_tools import LiveTools
 
@@ -138,10 +140,16 @@ def replay(
 def list_replays(project: Project = "default", db: Db = None, as_json: AsJson = False) -> None:
     """List the saved replays and experiments, newest first."""
     from storage import replays
-    from studio.replay.rerun.reruns import headline
+    from studio.replay.experiments import experiments
+    from studio.replay.experiments.design import RERUN_KINDS
 
     library = open_library(db)
     rows = replays.experiments(library.db, project)
+    headline: Callable[..., Headline] = experiments.headline
+    if any(row.kind in RERUN_KINDS for row in rows):
+        from studio.replay.rerun import reruns  # slow to load
+
+        headline = reruns.headline
     listed = [{"id": row.id, "kind": row.kind, "label": row.label, **asdict(headline(library, row))} for row in rows]
     if as_json:
         print_json(listed)
@@ -168,15 +176,16 @@ def resume(
 ) -> None:
     """Finish a replay or a rerun that stopped, and show it. Finished samples are not sent again."""
     from studio.cli import replay_output as output
-    from studio.cli import rerun_output
     from studio.replay.experiments import experiments
-    from studio.replay.rerun.records import KINDS
+    from studio.replay.experiments.design import RERUN_KINDS
 
     library = open_library(db)
     experiment = experiments.load(library, replay_id)
     row = experiment.row
     cap = Spend(row.max_cost if max_cost is None else max_cost, row.max_tokens if max_tokens is None else max_tokens)
-    if row.kind in KINDS:
+    if row.kind in RERUN_KINDS:
+        from studio.cli import rerun_output
+
         rerun = rerun_output.resume(library, row.id, cap, concurrency or 1, retry_errors, yes)
         rerun_output.report(rerun, as_json)
         return

@@ -17,6 +17,7 @@ from studio.replay.playback.cases import Case, Planned
 from studio.replay.playback.samples import Arm, Limits, OnMiss
 
 Kind: TypeAlias = Literal["replay", "across", "shadow", "test", "rerun", "bisect"]
+RERUN_KINDS = ("rerun", "bisect")
 # Edits are stored as the file that users write.
 _StoredEdits: TypeAlias = Annotated[Edits, PlainValidator(Edits.from_json), PlainSerializer(Edits.to_json)]
 

@@ -8,7 +8,6 @@ from studio.replay.playback.samples import Sample
 from studio.replay.rerun.agent import Agent
 
 SAMPLES, SAMPLES_OF_SEVERAL = 10, 3  # for each arm of a transcript, unless the user says
-KINDS = ("rerun", "bisect")
 WHOLE_RECORDING = ""  # as the step of a case: every recorded decision is played back
 
 

@@ -16,6 +16,7 @@ from studio.jobs.calls import Caller
 from studio.jobs.runner import Runner
 from studio.library import Library
 from studio.replay.experiments import experiments
+from studio.replay.experiments.design import RERUN_KINDS
 from studio.replay.experiments.results import Experiment, Headline
 from studio.replay.playback.samples import Arm
 from studio.replay.rerun import sample
@@ -24,7 +25,7 @@ from studio.replay.rerun.branches import branch
 from studio.replay.rerun.calls import Shared
 from studio.replay.rerun.proposal import Proposal
 from studio.replay.rerun.recording import Recording
-from studio.replay.rerun.records import KINDS, RERUN_DESIGN, RERUN_SAMPLE, RerunSample
+from studio.replay.rerun.records import RERUN_DESIGN, RERUN_SAMPLE, RerunSample
 from studio.replay.rerun.relay import Relay
 from studio.replay.rerun.results import Bisect, Rerun
 
@@ -45,7 +46,7 @@ def load(library: Library, rerun_id: str) -> Rerun:
 
 def load_any(library: Library, experiment_id: str) -> Experiment:
     """An experiment of any kind, so perhaps a rerun."""
-    is_rerun = replays.experiment(library.db, experiment_id).kind in KINDS
+    is_rerun = replays.experiment(library.db, experiment_id).kind in RERUN_KINDS
     return (load if is_rerun else experiments.load)(library, experiment_id)
 
 

@@ -122,7 +122,8 @@ def _samples(rerun: Rerun) -> None:
         if isinstance(rerun, Bisect):
             name = f"From {rerun.name_of(rerun.start_of(position))}, {number + 1}"
         else:
-            name = f"{arm.capitalize()} {number + 1}" + f" of {rerun.cases[position].name}" * (len(rerun.cases) > 1)
+            name = f"{arm.capitalize()} {number + 1}"
+            name += f", transcript {rerun.cases[position].title}" * (len(rerun.cases) > 1)
         word = (
             "diverged" if sample.diverged else "error" if sample.met is None else "passed" if sample.met else "failed"
         )
