@@ -26,7 +26,8 @@ def ceilings(report: Report) -> None:
         "wall clock. When a run reaches one, have it stop and say what it has learned. "
         "A chart's last bar holds all that is beyond it."
     )
-    for column, (measure, ceiling) in zip(st.columns(4, border=True), report.ceilings.items(), strict=True):
+    columns = st.container(key="charts-ceilings").columns(4, border=True)
+    for column, (measure, ceiling) in zip(columns, report.ceilings.items(), strict=True):
         with column:
             st.metric(_TITLES[measure], _written(ceiling) if ceiling else "unknown")
             if ceiling:

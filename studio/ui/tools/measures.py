@@ -81,7 +81,7 @@ def charts(report: Report) -> None:
     def top(key: Callable[[ToolHealth], float]) -> list[ToolHealth]:
         return [tool for tool in nlargest(_CHARTED, report.health.tools.values(), key) if key(tool)]
 
-    errors, sizes, costs = st.columns(3, gap="medium")
+    errors, sizes, costs = st.container(key="charts-tools").columns(3, gap="medium")
     with errors:
         worst = top(lambda tool: (tool.totals.errors + tool.totals.invalid) / (tool.totals.calls or 1))
         error_chart({tool.name: tool.totals for tool in worst})
