@@ -40,7 +40,7 @@ _AFTER_A_STRING = tuple(",}])+ :")
 _BEFORE_A_STRING = re.compile(r"[\s,(\[{+:=%|&][brfu]{0,2}\Z")
 _QUOTED_NAME = re.compile(rf"\w{QUOTE}\]?\ ?(?::|=>?)\ ?\Z")
 _STRING_END = re.compile(rf"\n|{QUOTE}")
-_BARE = re.compile(r"""(?:(?!\]\]>)[^\s"'`\\;,<]|['`\\](?=\w)|[;,](?![\w ]{1,30}=)(?=\w)|<(?!/)){0,300}""")
+_BARE = re.compile(r"""(?:(?!\]\]>)[^\s"'`\\;,<]|['`\\](?=\w)|(?<!==)[;,](?![\w ]{1,30}=)(?=\w)|<(?!/)){0,300}""")
 _LINE_END = re.compile(rf"[ \t]*(?:$|[\r\n#]|{QUOTE}|;|&&)")
 _JUDGED_CHARS = 300  # the rest of a longer value is read only once it has proved to be a secret
 _REST = re.compile(r"""[^\s"'`\\<]*""")

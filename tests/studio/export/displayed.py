@@ -76,6 +76,7 @@ AROUND_A_KEY = [
     "//registry.test/:_authToken=@@",
     "https://api.test/v1/items?key=@@&page=2",
     "AccountName=shop;AccountKey=@@;Suffix=test",
+    "AccountKey=@@==;Endpoint",
     "client-key-data: @@",
     "api_key: >-\n  @@",
     "| api_key | @@ |",
