@@ -12,6 +12,7 @@ Status: TypeAlias = Literal["imported", "unchanged", "partial", "refused", "tool
 # What code raises when a record is not shaped as its format says.
 MALFORMED = (StudioError, TypeError, LookupError, AttributeError, ValueError, ArithmeticError, RecursionError)
 _MAX_LISTED_PROBLEMS = 20
+WAITING = "What makes no transcript by itself is kept, and joins the rest of its run when that is imported."
 
 
 @dataclass
@@ -64,9 +65,7 @@ class FileReport:
             self.problem(place, reason)
         self.lacks = []
         if self.is_waiting:
-            self.note(
-                "It makes no transcript by itself. It is kept, and joins the rest of its run when that is imported."
-            )
+            self.note(WAITING)
 
     def count(self, transcript: Transcript) -> None:
         messages = transcript.messages

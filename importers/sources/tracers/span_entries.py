@@ -12,7 +12,7 @@ from importers.credentials import masked, masked_metadata, without_keys
 from importers.document import Document, Source
 from importers.entries import Assembled, Assembler, Block, Entry, Keys, Part
 from importers.ordering import apart, in_order, merged
-from importers.report import FileReport
+from importers.report import WAITING, FileReport
 from importers.sources.tracers import payloads, results, spans, traces
 from importers.sources.tracers.spans import Span
 from importers.values import dig, parsed, without
@@ -20,7 +20,6 @@ from importers.wire import WIRES
 from storage.model import Json, JsonObject, to_json
 
 _NO_CALLS = "None of its spans is a model call. Instrument the model's client too."
-_WAITING = "Spans of traces that have no model call so far are kept, and join it when it comes."
 _UNIQUE_ID_CHARS = 16
 _STORED_FIELDS = (
     *("trace", "id", "parent", "name", "start", "end", "attributes", "events"),
@@ -157,7 +156,7 @@ def _assemble(format: str, remedy: str, blocks: list[Block], report: FileReport)
             by_id[span.id] = _updated(by_id[span.id], span) if span.id in by_id else span
         by_id = {entry.value.id: by_id[entry.value.id] for entry in entries}
         if all(span.kind != "model" for span in by_id.values()):
-            report.note(_WAITING)
+            report.note(WAITING)
             continue
         place = f"{entries[0].place}, trace {entries[0].value.trace[:64]}"
         with report.guard(place):

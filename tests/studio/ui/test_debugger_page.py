@@ -66,7 +66,7 @@ def test_a_lone_span_waits_for_its_run_and_an_uploaded_folder_is_read_like_one_o
     page.locator("input[type=file]").first.set_input_files(tmp_path / "span.json")
     page.get_by_role("button", name="Import").click()
     expect(page.get_by_text("No transcript yet")).to_be_visible()
-    expect(page.get_by_text("It makes no transcript by itself")).to_be_visible()
+    expect(page.get_by_text("What makes no transcript by itself")).to_be_visible()
 
     page.get_by_role("tab", name="A folder").click()
     page.locator("input[webkitdirectory]").set_input_files(folder)
