@@ -131,6 +131,14 @@ def holders(db: Database, groups: Iterable[int]) -> list[str]:
         return list(session.exec(query))
 
 
+def in_same_groups(db: Database, pk: int) -> list[str]:
+    """The ids of the other transcripts that hold entries of this one's groups."""
+    own = select(EntriesRow.entry_group).filter_by(transcript=pk)
+    query = select(TranscriptRow.id).distinct().join(EntriesRow).where(col(EntriesRow.entry_group).in_(own))
+    with db.read() as session:
+        return list(session.exec(query.where(TranscriptRow.pk != pk)))
+
+
 def load(db: Database, group: int) -> StoredGroup | None:
     """None if it has been deleted, or has become part of another."""
     with db.read() as session:

@@ -6,19 +6,22 @@ from importers.report import FileReport
 from importers.values import as_list, as_name, as_text, dig
 from storage import findings, transcripts
 from storage.model import JsonObject, Origin, StudioError
-from storage.prepared import Identity
+from storage.prepared import Identity, Move
 from studio.library import Library, batched
 from studio.review import bundles
 
 _BATCH = 200
 
 
-def restore(library: Library, project: str, report: FileReport) -> None:
-    """Called once the bundle's transcripts are stored. It may have been called for them before."""
+def restore(library: Library, project: str, report: FileReport, moves: list[Move]) -> None:
+    """Called once the bundle's transcripts are stored, perhaps not for the first time.
+
+    `moves` are of those that were not stored, as others hold their calls.
+    """
     if len(report.carried) != len(report.transcript_ids):
         raise StudioError("Its labels and replay links were left out, as a transcript was skipped. Export it again.")
     carried = dict(zip(report.transcript_ids, report.carried, strict=True))
-    _link_replays(library, project, report.path, carried)
+    _link_replays(library, project, report.path, carried, moves)
     for id, about in carried.items():
         for key in as_list(about.get("dismissed")):
             findings.set_dismissed(library.db, transcripts.row(library.db, id), as_text(key), True)
@@ -26,19 +29,21 @@ def restore(library: Library, project: str, report: FileReport) -> None:
         bundles.restore(library, project, labels)
 
 
-def _link_replays(library: Library, project: str, file: str, carried: dict[str, JsonObject]) -> None:
+def _link_replays(library: Library, project: str, file: str, carried: dict[str, JsonObject], moves: list[Move]) -> None:
     """Ids depend on the project, so the links are made anew."""
-    ids = {as_name(about.get("id")): id for id, about in carried.items()}
+    places = {as_name(about.get("id")): Move("", id, {}, {}, {}) for id, about in carried.items()}
+    places |= {move.old_id: move for move in moves}
     analyst = library.analyst(project)
     for batch in batched(carried.items(), _BATCH):
         prepared = []
         for id, about in batch:
             row, parent = transcripts.row(library.db, id), as_name(dig(about, "origin", "transcript_id"))
             source_id = as_name(about.get("source_id")) or row.source_id
-            origin = None
+            step, origin = as_text(dig(about, "origin", "step")), None
+            place = places[parent].of(step) if parent and parent in places else None
             # An origin is older than its replay, which rules out a cycle.
-            if parent and parent in ids and transcripts.row(library.db, ids[parent]).pk < row.pk:
-                origin = Origin(ids[parent], as_text(dig(about, "origin", "step")))
+            if place and transcripts.row(library.db, place.new_id).pk < row.pk:
+                origin = Origin(place.new_id, place.steps.get(step, step))
             if (origin and not row.origin_id) or (row.file == file and source_id != row.source_id):
                 transcript = library.stored(id)[1]
                 transcript = replace(transcript, origin=transcript.origin or origin)

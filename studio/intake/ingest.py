@@ -9,6 +9,7 @@ from importers.reading import Found
 from importers.report import FileReport
 from storage.listing import DEFAULT_PROJECT
 from storage.model import StudioError, Supplied, Transcript
+from studio.intake.earlier_states import EarlierStates
 from studio.intake.groups import Groups
 from studio.intake.whole_runs import WholeRuns
 from studio.library import Library
@@ -32,9 +33,11 @@ def import_files(
     reports: list[FileReport] = []
     writer = Writer(library.db, library.analyst(project), worker)
     whole_runs, groups = WholeRuns(library, writer, project, supplied), Groups(library, writer, project, supplied)
+    earlier_states = EarlierStates(library, project)
     for number, item in enumerate(reading.read_files(files, reports)):
         if isinstance(item, Found):
-            whole_runs.add(item)
+            if not earlier_states.take(item):
+                whole_runs.add(item)
         else:
             whole_runs.flush()  # groups come last, and may be runs that a bundle has just brought
             groups.add(item)
@@ -48,7 +51,8 @@ def import_files(
             from studio.intake import bundles  # only a bundle needs the review's code, which is slow to load
 
             with report.guard(None):
-                bundles.restore(library, project, report)
+                bundles.restore(library, project, report, earlier_states.of(report))
+        report.transcript_ids += [move.new_id for move in earlier_states.of(report)]
     return reports
 
 

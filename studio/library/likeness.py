@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from storage.identity import message_ids, message_name
-from storage.model import Decision, Transcript, indexes
+from storage.model import Decision, Part, ToolResult, Transcript, indexes
 from storage.prepared import Move
 
 
@@ -20,13 +20,27 @@ def calls_of(transcript: Transcript) -> list[Hashable]:
     return [_call(transcript, call) for call in transcript.decisions if not call.is_unanswered]
 
 
+def unmasked_calls(transcript: Transcript) -> Counter[Hashable]:
+    """Its calls, named where possible by what the masking of an export cannot change."""
+    return Counter(
+        (call.started_at, call.response_id) if call.started_at or call.response_id else _call(transcript, call)
+        for call in transcript.decisions
+        if not call.is_unanswered
+    )
+
+
 def holds_last_call(transcript: Transcript, of: Transcript) -> bool:
     last = [_exact_call(of, call) for call in of.decisions[-1:]]
     return any(_exact_call(transcript, call) in last for call in transcript.decisions)
 
 
 def _parts(transcript: Transcript) -> list[Hashable]:
-    return [repr(part) for message in transcript.messages for part in message.parts]
+    return [repr(_plain(part)) for message in transcript.messages for part in message.parts]
+
+
+def _plain(part: Part) -> Part:
+    """A tool's own span may say nothing of errors, where the request that repeats its result says there was none."""
+    return replace(part, is_error=None) if isinstance(part, ToolResult) and part.is_error is False else part
 
 
 def _is_another_run(transcript: Transcript, other: Transcript) -> bool:

@@ -1,0 +1,75 @@
+"""A bundle's transcripts whose calls the project holds in another arrangement: they have since joined or split."""
+
+from collections import Counter
+from collections.abc import Hashable
+from functools import cache
+
+from importers.reading import Found
+from importers.report import FileReport
+from importers.sources import ASSEMBLERS
+from importers.values import as_name
+from storage import entries, listing, transcripts
+from storage.documents import Damaged
+from storage.model import Transcript
+from storage.prepared import Move
+from studio.library import Library, likeness
+
+_LABELS_LEFT_OUT = (
+    "Some of its transcripts are here already, with their steps in other places, so their labels were not read again. "
+    "To add any that are new, use `studio review load`."
+)
+
+
+class EarlierStates:
+    """Those of one import. They add nothing."""
+
+    def __init__(self, library: Library, project: str) -> None:
+        self._library, self._db, self._project = library, library.db, project
+        self._was_empty = listing.is_empty(library.db, project)
+        self._calls = cache(lambda transcript_id: likeness.unmasked_calls(self._load(transcript_id)))
+        self._moves: dict[int, list[Move]] = {}  # by the address of the report
+
+    def of(self, report: FileReport) -> list[Move]:
+        """Where their steps are now, by the ids that the bundle gives them."""
+        return self._moves.get(id(report), [])
+
+    def take(self, found: Found) -> bool:
+        """Whether it is one. If so, what the bundle carries for it is dropped, as that names the old places."""
+        report, transcript = found.report, found.transcript
+        if self._was_empty or not report.carried or not (transcript.session or transcript.format in ASSEMBLERS):
+            return False
+        exported_as = as_name(report.carried[-1].get("id")) or ""
+        try:
+            move = self._move(exported_as, transcript)
+        except (Damaged, transcripts.NotFound):
+            return False
+        if not move:
+            return False
+        if report.carried.pop().get("labels"):
+            report.note(_LABELS_LEFT_OUT)
+        self._moves.setdefault(id(report), []).append(move)
+        return True
+
+    def _move(self, exported_as: str, transcript: Transcript) -> Move | None:
+        if not (holders := self._holders(exported_as, transcript)):
+            return None
+        main, *others = holders
+        parts = {name: self._load(name) for name in others}
+        return likeness.move(exported_as, transcript, main, self._load(main), parts)
+
+    def _load(self, transcript_id: str) -> Transcript:
+        return self._library.stored(transcript_id)[1]
+
+    def _holders(self, exported_as: str, transcript: Transcript) -> list[str]:
+        """The stored transcripts that hold all its calls between them, if there are such."""
+        for row in transcripts.related(self._db, self._project, ids=[exported_as]):
+            if row.id == exported_as and not row.revision:
+                return []
+            lacking: Counter[Hashable] = likeness.unmasked_calls(transcript) - self._calls(row.id)
+            holders = [row.id]
+            for name in entries.in_same_groups(self._db, row.pk) if lacking else ():
+                if lacking & self._calls(name):
+                    holders.append(name)
+                    lacking -= self._calls(name)
+            return [] if lacking else holders
+        return []
