@@ -15,7 +15,7 @@ from storage.references.following import follow
 from storage.sqlite.database import Database, insert_all
 from storage.sqlite.search import one_of
 from storage.tables.entries import AliasRow, EntriesRow, GroupLinkRow, GroupRow
-from storage.tables.transcripts import TranscriptRow
+from storage.tables.transcripts import ResponseRow, TranscriptRow
 
 _PENDING = select(GroupRow.pk, GroupRow.project).where(text("pending"))  # worded as its index is
 
@@ -137,6 +137,29 @@ def in_same_groups(db: Database, pk: int) -> list[str]:
     query = select(TranscriptRow.id).distinct().join(EntriesRow).where(col(EntriesRow.entry_group).in_(own))
     with db.read() as session:
         return list(session.exec(query.where(TranscriptRow.pk != pk)))
+
+
+def revisions_in(db: Database, project: str) -> dict[str, int]:
+    """By the id of each of a project's transcripts. An alias has -1."""
+    stored = select(TranscriptRow.id, TranscriptRow.revision).filter_by(project=project)
+    joined = select(AliasRow.id).join(TranscriptRow).filter_by(project=project)
+    with db.read() as session:
+        return dict.fromkeys(session.exec(joined), -1) | dict(session.exec(stored).all())
+
+
+def assembled_formats(db: Database, project: str) -> set[str]:
+    """Those of a project's transcripts that were assembled from entries."""
+    query = select(TranscriptRow.format).distinct().filter_by(project=project).join(EntriesRow)
+    with db.read() as session:
+        return set(session.exec(query.where(col(EntriesRow.is_source))))
+
+
+def with_responses(db: Database, keys: Sequence[object]) -> list[TranscriptRow]:
+    """The assembled transcripts that hold a response with any of these keys."""
+    holding = select(ResponseRow.transcript).where(col(ResponseRow.key).in_(keys))
+    query = select(TranscriptRow).where(col(TranscriptRow.pk).in_(holding)).join(EntriesRow)
+    with db.read() as session:
+        return list(session.exec(query.where(col(EntriesRow.is_source))))
 
 
 def load(db: Database, group: int) -> StoredGroup | None:

@@ -44,6 +44,17 @@ def test_an_old_bundle_adds_no_call_and_no_label(library, draw, before, later):
     assert (logs.contents(library), session.now.labels) == (contents, labels)
 
 
+@pytest.mark.parametrize(("part", "rest"), [CHANGES["joined"], CHANGES["grown at the front"]])
+def test_a_bundle_from_elsewhere_with_part_of_a_stored_run_adds_nothing(library, part, rest):
+    [whole] = add(library, part, rest)[0].transcript_ids
+    contents = logs.contents(library)
+
+    [report] = add(library, exported(library, add(library, part, project="away")[0].transcript_ids))
+
+    assert (report.status, set(report.transcript_ids)) == ("unchanged", {whole})
+    assert logs.contents(library) == contents
+
+
 def test_a_bundle_with_a_call_that_the_project_lacks_is_stored(library):
     helper = logs.claude_code(3, agent="helper", start=6.5)
     fuller = exported(library, ids := add(library, helper)[0].transcript_ids)
