@@ -21,9 +21,10 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Delete transcripts for good, with their replays and labels."""
-    from storage import listing, replays
+    from storage import aliases, listing, replays
 
     library = open_library(db, existing=True)
+    current = {name: aliases.current_id(library.db, name) for name in ids}
     projects = [project] if project else listing.projects(library.db)
     known = {id for name in projects for id in listing.ids(library.db, listing.Filter(name, ids=(*ids,), replays=True))}
     touched = replays.touched_by_deleting(library.db, known)
@@ -31,7 +32,7 @@ def delete(
         warn(sentence)
     # Even with nothing to remove: this finishes a deletion that was interrupted.
     removed, copies = library.delete(known)
-    unknown = [name for name in ids if name not in known]
+    unknown = [name for name in ids if current[name] not in known]
     if as_json:
         print_json({"deleted": removed, "unknown": unknown, "copies": copies, "touched": asdict(touched)})
     else:

@@ -69,7 +69,7 @@ def export(
         raise typer.BadParameter("Parquet is not text. Give --output FILE.")
     library = open_library(db)
     if ids:
-        ids = [transcripts.row(library.db, id).id for id in dict.fromkeys(ids)]
+        ids = list(dict.fromkeys(transcripts.row(library.db, id).id for id in ids))
     elif not (ids := listing.ids(library.db, listing.Filter(project, replays=format == "bundle"))):
         raise StudioError(f"The project {project} has no transcripts. Import some, or name another with --project.")
     if output and output.exists() and output.samefile(library.db.path):

@@ -120,6 +120,20 @@ def test_selections_searches_and_open_review_pages_know_a_joined_transcript_by_i
     assert labelling.open_transcript(library, assignment, blind=False).row.id == whole.row.id
 
 
+def test_commands_take_the_old_id_of_a_joined_transcript(library, command):
+    opened_from(library, logs.claude_code(1, agent="first", start=2.5))
+    old_id = opened_from(library, HELPER).row.id
+    new_id = opened_from(library, PARENT).row.id
+    assert old_id != new_id == command("show", old_id, "--json")[0]["id"]
+    assert command("attach", old_id, "--model", "gpt-4o", "--json")[0] == {"transcripts": [new_id]}
+    assert command("export", old_id, new_id, "--format", "markdown") == command(
+        "export", new_id, "--format", "markdown"
+    )
+    assert command("delete", old_id, "--project", "other", "--json", status=1)[0]["unknown"] == [old_id]
+    deleted, _ = command("delete", old_id, "--json")
+    assert (deleted["deleted"], deleted["unknown"], listing.ids(library.db, Filter())) == (1, [], [])
+
+
 def test_a_sheet_that_was_filled_in_before_a_run_grew_names_the_same_step(library, draw):
     helper = opened_from(library, HELPER)
     session, host = draw(reviewers=["Ana"]), draw("host", reviewers=["Ana"])
