@@ -3,8 +3,8 @@
 A stored run is replaced only by one that holds all its calls. In doubt both are kept.
 """
 
-import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,17 +13,15 @@ from importers.report import FileReport
 from importers.sources import ASSEMBLERS
 from importers.values import as_name, dig
 from storage import transcripts
+from storage.documents import Damaged
 from storage.identity import lineage, reply_keys
 from storage.model import Decision, Supplied, Transcript, digest
 from storage.packing import pack
 from storage.prepared import Identity
 from storage.tables.transcripts import TranscriptRow
+from studio.intake.namesakes import Namesakes, fixed_metadata, has_metadata
 from studio.library import Library, likeness
 from studio.library.writer import BATCH_CHARS, BATCH_TRANSCRIPTS, PendingWrite, Version, Writer
-
-_PROGRESS = re.compile(
-    r"(?i)updated|modified|last|end(?:ed|_)|duration|elapsed|stat[eus]|metrics|usage|total|count|cost"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +30,7 @@ class _Run:
     report: FileReport
     exported_as: str | None  # its id where its bundle was made; masking may have changed its digest
     has_own_reply: bool  # its first reply has an id, so it is known again by that anywhere
+    states: set[str] | None = None  # where many runs share its id, the digests of those worth comparing with it
 
 
 class WholeRuns:
@@ -45,6 +44,9 @@ class WholeRuns:
         self._copies: Counter[str] = Counter()
         # The lineages and first replies of the runs that are not yet written.
         self._unwritten: dict[str, set[int | None]] = {}
+        self._unwritten_digests: set[str] = set()
+        self._seen: Counter[str] = Counter()  # by lineage
+        self._namesakes: dict[str, Namesakes] = {}
 
     def add(self, found: Found) -> None:
         run = None
@@ -53,13 +55,14 @@ class WholeRuns:
         if run is None:
             return
         identity = run.version.identity
+        run = replace(run, states=self._states_among_namesakes(run))
         # Two states of one run must meet in the database, to be recognised as one.
-        replies = self._unwritten.get(identity.lineage, set())
-        if replies and (identity.first_reply is None or not replies.isdisjoint((None, identity.first_reply))):
+        if self._opens_like_unwritten(identity) if run.states is None else run.states & self._unwritten_digests:
             self.flush()
         elif len(self._batch) == BATCH_TRANSCRIPTS or self._chars > BATCH_CHARS:
             self._hand_on()
         self._unwritten.setdefault(identity.lineage, set()).add(identity.first_reply)
+        self._unwritten_digests.add(identity.digest)
         self._batch.append(run)
         self._chars += run.version.packed.chars
 
@@ -68,6 +71,27 @@ class WholeRuns:
             self._hand_on()
             self._writer.flush()
             self._unwritten.clear()
+            self._unwritten_digests.clear()
+
+    def _opens_like_unwritten(self, identity: Identity) -> bool:
+        replies = self._unwritten.get(identity.lineage, set())
+        return bool(replies) and (identity.first_reply is None or not replies.isdisjoint((None, identity.first_reply)))
+
+    def _states_among_namesakes(self, run: _Run) -> set[str] | None:
+        """None while so few runs share its id that an index of them would cost more than it saves."""
+        identity, transcript, _ = run.version
+        if not transcript.source_id or _grows_by_calls(transcript):
+            return None
+        self._seen[identity.lineage] += 1
+        if identity.lineage not in self._namesakes:
+            if self._seen[identity.lineage] < BATCH_TRANSCRIPTS and not self._opens_like_unwritten(identity):
+                return None
+            self.flush()
+            namesakes = self._namesakes[identity.lineage] = Namesakes()
+            for row in transcripts.related(self._library.db, self._project, lineages=[identity.lineage]):
+                with suppress(Damaged, transcripts.NotFound):
+                    namesakes.add(row.digest, self._library.stored(row.id)[1])
+        return self._namesakes[identity.lineage].add(identity.digest, transcript)
 
     def _named(self, found: Found) -> _Run:
         transcript, packed = found.transcript, pack(found.transcript)
@@ -98,14 +122,15 @@ class WholeRuns:
         if not batch:
             return
         identities = [run.version.identity for run in batch]
+        unindexed = [run for run in batch if run.states is None]
         rows = transcripts.related(
             self._library.db,
             self._project,
             ids=[*(identity.id for identity in identities), *filter(None, (run.exported_as for run in batch))],
-            digests=[identity.digest for identity in identities],
-            lineages=[identity.lineage for identity in identities],
+            digests=[digest for run in batch for digest in (run.version.identity.digest, *(run.states or ()))],
+            lineages=[run.version.identity.lineage for run in unindexed],
             first_replies=[
-                run.version.identity.first_reply or 0 for run in batch if run.has_own_reply or run.exported_as
+                run.version.identity.first_reply or 0 for run in unindexed if run.has_own_reply or run.exported_as
             ],
         )
         # A run that is still there as it was has not grown into another.
@@ -164,6 +189,8 @@ def _count(report: FileReport, was_written: bool) -> None:
 def _may_be_state(row: TranscriptRow, run: _Run, present: set[str]) -> bool:
     """Whether a stored transcript is worth comparing with the run."""
     identity, transcript, _ = run.version
+    if run.states is not None:
+        return row.digest in run.states
     if row.lineage == identity.lineage and transcript.session:
         return True
     if row.digest in present and not transcript.source_id:
@@ -178,24 +205,22 @@ def _grew(earlier: Transcript, *, into: Transcript, strictly: bool) -> bool:
     """Whether `into` is `earlier` and more. Unless `strictly`, the last part of a session may have been unfinished."""
     if earlier.source_id != into.source_id:
         return False
-    if earlier.session or earlier.format in ASSEMBLERS:  # from a bundle or a replay
+    if _grows_by_calls(earlier):
         return likeness.say_all([into], of=earlier) if strictly else likeness.holds_calls(into, of=earlier)
     if len(earlier.messages) >= len(into.messages):
         return False
-    if earlier.outcome or earlier.system not in (None, into.system) or _relabelled(earlier, into):
+    if earlier.outcome or earlier.system not in (None, into.system):
+        return False
+    if not has_metadata(into.metadata, fixed_metadata(earlier)):
         return False
     made, now = ([_call(call) for call in state.decisions if not call.is_unanswered] for state in (earlier, into))
     pairs = zip(earlier.messages, into.messages, strict=False)
     return made == now[: len(made)] and all(old.raw == new.raw for old, new in pairs)
 
 
-def _relabelled(earlier: Transcript, later: Transcript) -> bool:
-    """A rerun of a task can begin exactly as the first run went, and then only its metadata tells them apart."""
-    if any(call.response_id for call in earlier.decisions):
-        return False
-    return any(
-        later.metadata.get(key) != value and not _PROGRESS.search(key) for key, value in earlier.metadata.items()
-    )
+def _grows_by_calls(transcript: Transcript) -> bool:
+    """A session, trace or request log, from a bundle or a replay. Unlike a message list, it can gain calls anywhere."""
+    return bool(transcript.session) or transcript.format in ASSEMBLERS
 
 
 def _call(call: Decision) -> tuple[object, ...]:
