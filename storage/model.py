@@ -28,6 +28,7 @@ Span: TypeAlias = tuple[int, int]  # a half-open range of message indexes
 ENTRY_KEY_BYTES = 8
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
+DERIVED_ID = "derived-"  # starts a response id that the log lacks, and the importer made
 NO_REPLY = "The log holds this request but no reply."  # stored as an error, so its wording is fixed
 
 

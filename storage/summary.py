@@ -6,11 +6,11 @@ from itertools import islice
 from math import isfinite
 from typing import Any
 
-from storage.model import Costs, Decision, Json, Transcript, digest, to_json
+from storage import responses
+from storage.model import Costs, Json, Transcript
 from storage.profile import ToolProfile
 from storage.scans import Figures, pack_costs
 
-_UNIQUE_ID_CHARS = 20
 _MAX_FIELDS = 60
 _MAX_FIELD_CHARS = 160
 
@@ -36,14 +36,7 @@ def _short_values(value: Json, path: str, depth: int) -> Iterator[tuple[str, Jso
 
 def figures(project: str, transcript: Transcript, title: str, costs: Costs, profile: ToolProfile) -> Figures:
     summary = {"title": title, **_summarise(transcript, costs)}
-    return Figures(summary, pack_costs(costs), list(_responses(project, transcript, costs)), profile)
-
-
-def _responses(project: str, transcript: Transcript, costs: Costs) -> Iterator[dict[str, Any]]:
-    for decision, cost in zip(transcript.decisions, costs.decisions, strict=True):
-        if (usage := decision.usage) and (key := response_key(project, transcript, decision)):
-            tokens = {"input_tokens": usage.input or 0, "output_tokens": usage.output or 0}
-            yield {"key": key, **tokens, "cost_usd": cost.cost_usd or 0.0}
+    return Figures(summary, pack_costs(costs), list(responses.rows(project, transcript, costs)), profile)
 
 
 def _summarise(transcript: Transcript, costs: Costs) -> dict[str, Any]:
@@ -80,19 +73,3 @@ def _summarise(transcript: Transcript, costs: Costs) -> dict[str, Any]:
         "output_tokens_estimated": sum([cost.output for _, cost in answered]),
         "carried_tokens": sum([result.carried_tokens for result in costs.results]),
     }
-
-
-def response_key(project: str, transcript: Transcript, decision: Decision) -> bytes | None:
-    """Equal for one billed response in any transcript, whatever shape its source gave it.
-
-    Its id alone collides, above all on mock and local servers.
-    """
-    if not (decision.response_id and decision.usage):
-        return None
-    reply = transcript.messages[slice(*decision.reply)]
-    said = ["".join("".join([message.text for message in reply]).split()), [c.name for m in reply for c in m.calls]]
-    if len(decision.response_id) < _UNIQUE_ID_CHARS:
-        for prompt in (transcript.messages[stop - 1] for _, stop in decision.context[-1:]):
-            said.append("".join((prompt.results[-1].text if prompt.results else prompt.text)[:400].split())[:100])
-        said.append([call.id for message in reply for call in message.calls])
-    return bytes.fromhex(digest(to_json([project, decision.response_id, decision.usage.input, said])))[:8]

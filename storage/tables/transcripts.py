@@ -46,7 +46,7 @@ class TranscriptRow(SQLModel, table=True):
     decisions: int
     failed_calls: int
     tool_calls: int
-    # Reported usage and its price, without the responses that an earlier transcript holds too.
+    # Reported usage and its price, without the responses that are billed elsewhere.
     input_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
@@ -85,16 +85,22 @@ class BodyUseRow(SQLModel, table=True):
 
 
 class ResponseRow(SQLModel, table=True):
-    """A billed response, to tell when several transcripts hold the same one."""
+    """A billed response, to tell when it is held several times. One that is known by two keys has two rows."""
 
     __tablename__ = "responses"
     __table_args__ = ({"sqlite_with_rowid": False},)
 
     transcript: int = Field(primary_key=True, foreign_key="transcripts.pk", ondelete="CASCADE")
-    key: bytes = Field(primary_key=True, index=True)
+    position: int = Field(primary_key=True)  # among the transcript's calls
+    key: int = Field(primary_key=True, index=True)
+    # Hashes of what it answered and what it said, where the log has them whole.
+    prompt: int | None
+    reply: int | None
     input_tokens: int
     output_tokens: int
     cost_usd: float
+    in_total: bool  # its transcript reports a total for the whole run
+    is_copy: bool
 
 
 class SettingRow(SQLModel, table=True):

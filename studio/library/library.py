@@ -17,7 +17,6 @@ from storage.model import Analysis, Costs, Decision, Finding, StudioError, Suppl
 from storage.prepared import Identity
 from storage.scans import Results, RuleInfo, StoredResults
 from storage.sqlite.database import Database
-from storage.summary import response_key
 from storage.tables.transcripts import TranscriptRow
 from studio.analysis.costs.prices import Rates
 from studio.analysis.run import Run
@@ -133,10 +132,9 @@ class Library:
         return [finding for finding in opened.analysis.findings if finding.key not in silenced]
 
     def copied(self, opened: Opened) -> set[Decision]:
-        """The decisions that another transcript holds too, and is billed for."""
-        row, run = opened.row, opened.run
-        keys = billing.billed_elsewhere(self.db, row.pk) if row.copied_decisions else None
-        return {d for d in run.decisions if keys and response_key(row.project, run.transcript, d) in keys}
+        """The decisions that are held more than once, and billed elsewhere."""
+        positions = billing.copies(self.db, opened.row.pk) if opened.row.copied_decisions else ()
+        return {call for position, call in enumerate(opened.run.transcript.decisions) if position in positions}
 
     def attach(self, transcript_ids: Iterable[str], supplied: Supplied, *, anew: bool = False) -> list[str]:
         """Supplies what the logs lack, and returns the ids of those that still exist. `anew` drops what they had."""

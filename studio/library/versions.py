@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from importers import wire
-from storage import model, scans, summary
+from storage import model, responses, scans, summary
 from storage.model import digest, to_json
 from studio import analysis
 from studio.analysis.costs import prices
@@ -35,7 +35,7 @@ def _file_of(check: Check) -> str:
 
 @cache
 def _stored_layout() -> str:
-    return digest("".join(map(inspect.getsource, (model, scans, summary))))
+    return digest("".join(map(inspect.getsource, (model, responses, scans, summary))))
 
 
 def of_rule(rule: Rule, settings: AnalysisSettings) -> str:

@@ -34,4 +34,4 @@ def cost(row: "TranscriptRow") -> str:
 
 
 def copied(row: "TranscriptRow") -> str:
-    return f"{count(row.copied_decisions, 'decision')} billed in another transcript" if row.copied_decisions else ""
+    return f"{count(row.copied_decisions, 'decision')} billed elsewhere" if row.copied_decisions else ""

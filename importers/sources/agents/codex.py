@@ -12,7 +12,7 @@ from importers.sources.agents import sessions
 from importers.values import as_count, as_dict, as_list, as_name, as_text, as_time, dig, without
 from importers.wire.common import Reply
 from storage.gaps import Gap
-from storage.model import Api, Json, JsonObject, Span, Transcript, Usage, digest, indexes, to_json
+from storage.model import DERIVED_ID, Api, Json, JsonObject, Span, Transcript, Usage, digest, indexes, to_json
 
 _API: Api = "openai-responses"
 _INJECTED = re.compile(r"\s*(# AGENTS\.md instructions|<([a-z]+_[a-z_]+|skill|INSTRUCTIONS)[ >])")
@@ -213,7 +213,7 @@ class _Rollout:
         said = [(item.get("call_id"), item.get("content")) for item in response.items]
         name = digest(to_json([self.ancestor, self.turn, dig(response.info, "total_token_usage"), said]))
         self.running_total = dig(response.info, "total_token_usage") or self.running_total
-        reply = Reply(response.items, _usage(response.info), id=f"derived-{name}")
+        reply = Reply(response.items, _usage(response.info), id=DERIVED_ID + name)
         self.track.decide(_API, self.request, reply, started_at=response.started_at, **self._fields())
 
     def _hear(self, item: JsonObject) -> None:

@@ -7,13 +7,23 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
-from storage.migrations.format_2 import documents, entries, replays, results, reviews, search_index, selections
+from storage.migrations.format_2 import (
+    documents,
+    entries,
+    replays,
+    responses,
+    results,
+    reviews,
+    search_index,
+    selections,
+)
 
 _PARTS: list[Callable[[Connection], None]] = [
     documents.migrate,
     entries.migrate,
     search_index.migrate,
     results.migrate,
+    responses.migrate,
     replays.migrate,
     reviews.migrate,
     selections.migrate,

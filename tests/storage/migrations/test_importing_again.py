@@ -15,6 +15,7 @@ from storage.listing import Filter
 from studio.intake.ingest import import_files
 from studio.library import Library, verify
 from tests.paths import FIXTURES, FORMATS
+from tests.storage.test_billing import span
 from tests.studio.intake import logs
 
 RELEASED = FIXTURES / "databases"
@@ -41,6 +42,13 @@ def test_importing_the_files_again_changes_nothing(library):
     assert {report.path for report in reports if report.status != "unchanged"} == set()
     assert listing.ids(library.db, Filter()) == released_ids(library)
     assert logs.contents(library) == before and not list(verify.problems(library))
+
+
+def test_a_released_response_is_billed_once_when_another_source_brings_it(library):
+    before = sum(row.input_tokens or 0 for row in logs.rows(library))
+    [report] = logs.add(library, [span(GROWN[0], "[REDACTED]")])
+    assert report.status == "imported"
+    assert sum(row.input_tokens or 0 for row in logs.rows(library)) == before
 
 
 def test_a_released_transcript_grows_and_keeps_its_id(library):
