@@ -86,7 +86,7 @@ def attach(
 
     Runs whose calls mostly go to other tools are left out, unless their ids are given.
     """
-    from storage import listing
+    from storage import listing, transcripts
     from studio.library import attaching
 
     if not (tools or system or model or clear):
@@ -108,7 +108,8 @@ def attach(
             typer.confirm("Replace it?", abort=True, err=True)
     attaching.attach(library, chosen)
     if as_json:
-        print_json({"transcripts": [name for name in known if name not in left_out]})
+        remaining = transcripts.taken_ids(library.db, known) - left_out
+        print_json({"transcripts": [name for name in known if name in remaining]})
     elif known:
         say(f"Updated {figures.count(len(chosen), 'transcript')}. What a log records itself is never replaced.")
     if unknown:

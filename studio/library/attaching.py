@@ -1,11 +1,13 @@
 """Works out what attaching tools, a prompt or a model would do to each transcript, before it is done."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from storage.model import Supplied
+from storage.model import Supplied, Transcript
+from storage.tables.transcripts import TranscriptRow
 from storage.transcripts import NotFound
 from studio.analysis.lint.wording import listed
 from studio.analysis.run import Run
@@ -42,7 +44,7 @@ def targets(library: Library, ids: Iterable[str], offered: Supplied, *, anew: bo
     """The transcripts that would change. Each takes only what its log lacks. `anew` drops what was attached before."""
     found: list[tuple[Target, str, Counter[str]]] = []
     by_file, by_format = defaultdict[str, Counter[str]](Counter), defaultdict[str, Counter[str]](Counter)
-    for row, transcript in map(library.stored, ids):
+    for row, transcript in _still_stored(library, ids):
         before, run = transcript.supplied, Run(replace(transcript, supplied=offered))
         taken = _only(offered, used_parts(run))
         after = taken if anew else taken.over(before)
@@ -55,6 +57,12 @@ def targets(library: Library, ids: Iterable[str], offered: Supplied, *, anew: bo
     if not any(by_file.values()):  # nothing tells one agent from another
         return [target for target, _, _ in found]
     return [_judged(target, called, by_file[target.file] or by_format[format]) for target, format, called in found]
+
+
+def _still_stored(library: Library, ids: Iterable[str]) -> Iterator[tuple[TranscriptRow, Transcript]]:
+    for transcript_id in ids:
+        with suppress(NotFound):  # another process has deleted it
+            yield library.stored(transcript_id)
 
 
 def _judged(target: Target, called: Counter[str], around: Counter[str]) -> Target:
@@ -104,10 +112,7 @@ def undo(library: Library, chosen: Sequence[Target]) -> None:
 
 
 def _has(library: Library, transcript_id: str, supplied: Supplied) -> bool:
-    try:
-        return library.stored(transcript_id)[1].supplied == supplied
-    except NotFound:
-        return False
+    return any(transcript.supplied == supplied for _, transcript in _still_stored(library, [transcript_id]))
 
 
 def _supply(library: Library, wanted: list[tuple[str, Supplied]]) -> None:
