@@ -1,7 +1,6 @@
 // The latest bisect, under the context chart: the pass rate of reruns by the decision that they start from.
 
 import { h } from "./dom.js";
-import { visit } from "./navigation.js";
 
 const MAX_LABELLED = 36; // columns; narrower ones give their counts when pointed at
 const percent = (share) => `${Math.round(100 * share)}%`;
@@ -12,9 +11,12 @@ export function bisectChart(bisect, places, perColumn, select) {
   for (const point of bisect.points) {
     columns[point.step ? Math.floor(places.get(point.step) / perColumn) : columns.length - 1]?.push(point);
   }
-  const open = (event) => {
+  const open = async (event) => {
     event.preventDefault();
-    visit(new URL(event.currentTarget.href));
+    const url = new URL(event.currentTarget.href);
+    // Not imported above: a reviewer's page shares the chart, and that script would keep reloading it.
+    const { visit } = await import("./navigation.js");
+    visit(url);
   };
   return [
     h(columns.length > MAX_LABELLED ? ".bars.rates.crowded" : ".bars.rates", {

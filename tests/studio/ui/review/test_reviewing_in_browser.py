@@ -35,6 +35,8 @@ def test_two_reviewers_read_blind_disagree_resolve_and_export(browser, library, 
     session = draw(size=3, overlap=1)
     with shared(library.db.path) as server:
         ana = sit_down(browser, server.links["Ana"])
+        # The host's script reloads any page that is refused Streamlit's routes.
+        assert "navigation.js" not in ana.evaluate("performance.getEntriesByType('resource').map((r) => r.name).join()")
         ana.keyboard.type("f")
         ana.keyboard.type(ana.locator(".row[data-step=d2] .chip").inner_text())
         expect(ana.locator(".row").last).to_contain_text("hidden")
