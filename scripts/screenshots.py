@@ -1,6 +1,6 @@
 """Remakes the manual's screenshots by following its walk-through: `python -m scripts.screenshots [FOLDER]`.
 
-It needs Chromium on the path. The replay is answered by a scripted loopback server, not by a model.
+It needs Chromium on the path, and the small local model, which `studio local-model` gets.
 """
 
 import re
@@ -13,18 +13,13 @@ from pathlib import Path
 
 from playwright.sync_api import Page, expect
 
+from studio.providers import local_model
 from tests.browser_fixtures import chromium, free_port, new_page, serving
 from tests.paths import ROOT, SAMPLES
-from tests.strict_server import Reply, Request, StrictServer, call
 
 FOLDER = ROOT / "docs" / "images"
-DESCRIPTION = "Reschedule a delivery. Give the date as YYYY-MM-DD."
-_WIDTH, _HEIGHT, _SETTLE_MS = 1280, 800, 1200
-
-
-def scripted(request: Request) -> Reply:
-    told = "YYYY-MM-DD" in request.tools["reschedule_delivery"]["description"]
-    return call("reschedule_delivery", order_id="FH-53936", date="2026-11-09" if told else "November 9")
+DESCRIPTION = "Reschedule a delivery. Give the date as DD.MM.YYYY, such as 24.12.2026."
+_WIDTH, _HEIGHT, _SETTLE_MS, _MODEL_MS = 1280, 800, 1200, 600_000
 
 
 def save(page: Page, path: Path, height: int = _HEIGHT) -> None:
@@ -42,29 +37,42 @@ def choose(page: Page, label: str, option: str) -> None:
     page.get_by_role("option", name=option).click()
 
 
-def walk(page: Page, provider_url: str, folder: Path) -> None:
+def walk(page: Page, folder: Path) -> None:
     page.get_by_role("button", name="Load the samples").click()
     page.get_by_text("Read 60 transcripts").wait_for()
+    page.get_by_role("link", name="See the verdict").click()
+    page.get_by_text(local_model.CAVEAT).wait_for()
+    save(page, folder / "rerun.png", height=620)
+
+    page.get_by_role("link", name="Tools").click()
+    page.get_by_text("Every tool").wait_for()
+    save(page, folder / "tools.png")
+
+    page.get_by_role("link", name="Transcripts").click()
     page.get_by_role("link", name="run-01").click()
     page.get_by_text("New since decision 1").wait_for()
     save(page, folder / "debugger.png")
 
+    page.get_by_role("link", name="Transcripts").click()
+    page.get_by_role("link", name="real-run").click()
+    page.get_by_text("Error: invalid request").first.wait_for()
+    save(page, folder / "real-run.png", height=460)
+
+    page.keyboard.press("k")
     page.keyboard.press("e")
-    choose(page, "Send to", "Another server")
-    page.get_by_label("Base URL").fill(provider_url)
-    page.get_by_role("dialog").get_by_label("Name", exact=True).fill("scripted server")
-    page.get_by_role("button", name="Save endpoint").click()
-    page.get_by_text(f"1 call to claude-sonnet-4-6 at {provider_url}").wait_for()
+    page.get_by_text("Decision 1 of").wait_for()
+    choose(page, "Send to", "A small local model")
+    page.get_by_text(f"1 call to {local_model.MODEL}").wait_for()
     page.get_by_role("textbox", name="Description").fill(DESCRIPTION)
     page.keyboard.press("Control+Enter")
     page.locator(".edit-diff").wait_for()
     choose(page, "Wanted outcome", "Arguments match")
     choose(page, "Wanted tool", "reschedule_delivery")
-    page.get_by_label("The call has at least").fill('{"date": "2026-11-09"}')
+    page.get_by_label("The call has at least").fill('{"date": "09.11.2026"}')
     page.keyboard.press("Enter")
     page.get_by_text("40 calls to").wait_for()
     page.get_by_role("button", name=re.compile("Send$")).click()
-    page.get_by_text("Better.").wait_for()
+    page.get_by_role("button", name="Save as a test").wait_for(timeout=_MODEL_MS)
     save(page, folder / "replay.png")
 
     page.get_by_role("button", name="Copy the fix").click()
@@ -76,14 +84,10 @@ def walk(page: Page, provider_url: str, folder: Path) -> None:
     page.get_by_role("button", name="Save 1 case").click()
     page.get_by_text("1 call to").wait_for()
     page.get_by_role("button", name=re.compile("Send$")).click()
-    page.get_by_text("100.0%").wait_for()
+    page.get_by_text(re.compile(r"\d\.0%")).first.wait_for(timeout=_MODEL_MS)
     page.get_by_role("link", name="The saved test").click()
     page.get_by_text("studio test").wait_for()
     save(page, folder / "test.png", height=490)
-
-    page.get_by_role("link", name="Tools").click()
-    page.get_by_text("Every tool").wait_for()
-    save(page, folder / "tools.png")
 
 
 @contextmanager
@@ -100,16 +104,16 @@ def installed_studio(scratch: Path) -> Iterator[str]:
 
 
 def main(folder: Path) -> None:
+    local_model.check_ready()
     folder.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory() as scratch,
         installed_studio(Path(scratch)) as address,
-        StrictServer(scripted) as provider,
         chromium() as browser,
     ):
         page = new_page(browser, "light", _WIDTH, _HEIGHT)
         page.goto(address)
-        walk(page, provider.url("anthropic"), folder)
+        walk(page, folder)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from studio.cli.replay_output import confirm, wait_for
 from studio.jobs.background import Task
 from studio.jobs.budget import Spend
 from studio.library import Library
+from studio.providers import local_model
 from studio.replay.rerun import reruns
 from studio.replay.rerun.proposal import TOOLS_RUN, Proposal
 from studio.replay.rerun.results import Bisect, Rerun
@@ -57,6 +58,8 @@ def report(results: Rerun, as_json: bool) -> None:
         print_json(results.to_json())
     else:
         _points(results) if isinstance(results, Bisect) else _arms(results)
+        if results.by_local_model and not results.judgement:
+            say(local_model.CAVEAT)
         for difference in results.differences[:_LISTED]:
             say(f"Differs from the recording. {difference}")
         if more := results.differences[_LISTED:]:

@@ -163,8 +163,14 @@ class Experiment:
         if self.finished < self.planned:
             sentence = f"A verdict needs all {self.planned:,} samples, and {self.finished:,} are finished."
             return Judgement("not enough evidence", None, sentence)
-        judgement = judge(list(self.pairs.values()))
-        if self.design.endpoint.is_local_model:
+        return self._with_caveat(judge(list(self.pairs.values())))
+
+    @property
+    def by_local_model(self) -> bool:
+        return self.design.endpoint.is_local_model
+
+    def _with_caveat(self, judgement: Judgement) -> Judgement:
+        if self.by_local_model:
             return replace(judgement, sentence=f"{judgement.sentence} {local_model.CAVEAT}")
         return judgement
 

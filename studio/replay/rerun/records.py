@@ -28,6 +28,7 @@ class RerunSample(Sample):
     differences: dict[str, str] = field(default_factory=dict)  # from the recording up to the fork, by what differed
     notes: list[str] = field(default_factory=list)
     last_words: str = ""  # the last line of its output
+    by_local_model: bool = False  # the small one answered
 
     @property
     def in_words(self) -> str:

@@ -69,7 +69,11 @@ class Rerun(Experiment):
     def judgement(self) -> Judgement | None:
         if len(self.design.arms) < 2 or self.unsent:
             return super().judgement
-        return judge(list(self.by_task.values()), "task")
+        return self._with_caveat(judge(list(self.by_task.values()), "task"))
+
+    @property
+    def by_local_model(self) -> bool:
+        return any(sample.by_local_model for sample in self.samples.values())
 
     @property
     def pass_rate(self) -> float:

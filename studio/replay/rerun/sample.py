@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 
 from importers.calls.exchange import Exchange
 from importers.credentials import MASK, without_keys
+from importers.values import dig
 from storage.model import StudioError, digest, to_json
 from studio.export.secrets.search import without_secrets
 from studio.jobs.budget import Bill, Halt
 from studio.loopback import processes
 from studio.loopback.answering import answering
 from studio.loopback.processes import Ended
+from studio.providers import local_model
 from studio.replay.playback.samples import Arm, Score
 from studio.replay.rerun.calls import Calls, Shared
 from studio.replay.rerun.recording import Diverged, Recording
@@ -76,6 +78,7 @@ def play(
     sample.bill, sample.steps, sample.played_back = bill, len(calls.replies), calls.playback.played_back
     sample.input_tokens = sum(reply.input_tokens for _, reply in calls.replies)
     sample.output_tokens = sum(reply.output_tokens for _, reply in calls.replies)
+    sample.by_local_model = any(dig(each.response, "model") == local_model.MODEL for each in calls.exchanges)
     sample.differences = calls.playback.differences
     sample.notes = [*calls.notes, *[_NOT_EDITED] * (arm == "edited" and bool(sample.steps) and not calls.was_edited)]
     if calls.stop is None:  # or the output would only echo the studio's own refusal

@@ -4,6 +4,7 @@ import streamlit as st
 
 from storage.replays import SampleKey
 from studio.analysis.statistics import wilson
+from studio.providers import local_model
 from studio.replay.rerun import reruns
 from studio.replay.rerun.proposal import TOOLS_RUN
 from studio.replay.rerun.results import Bisect, Rerun
@@ -33,6 +34,8 @@ def results(rerun: Rerun) -> None:
         _bisect(rerun)
     else:
         _arms(rerun)
+    if rerun.by_local_model and not (rerun.state == "done" and rerun.judgement):
+        st.caption(local_model.CAVEAT)
     notes = [*(f"Differs from the recording. {each}" for each in rerun.differences), *rerun.changes]
     if notes:
         listed = st.expander(f"{len(notes)} differences from the recording") if len(notes) > _LISTED else st.container()

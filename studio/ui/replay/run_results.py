@@ -44,7 +44,7 @@ def results(experiment: Experiment) -> None:
             st.caption(experiment.deletion_note)
         _troubles(experiment)
         _verdict(experiment)
-        if experiment.design.endpoint.is_local_model and not experiment.judgement:
+        if experiment.by_local_model and not experiment.judgement:
             st.caption(local_model.CAVEAT)
         run_answers.questions(experiment)
         if experiment.count("done") and not experiment.unsent:

@@ -43,6 +43,8 @@ def page() -> None:
     db = library().db
     with st.container():  # always there, so that what follows keeps its place and its state
         importing.status()
+        if "import_job" in st.session_state and st.session_state.get("samples_in") == project():
+            _about_samples()
         if background.refresh(library(), project()):
             _refreshing()
     if listing.is_empty(db, project()):
@@ -109,8 +111,28 @@ def _welcome() -> None:
             importing.uploader()
         with st.container(horizontal=True, vertical_alignment="center"):
             if st.button("Load the samples", type="primary", icon=":material/science:"):
-                importing.start(background.sample_files(), Supplied())
-            st.caption("Synthetic runs of a support agent, some good and some going wrong.")
+                _load_samples()
+            st.caption("A real run of a small model with a proven fix, and synthetic runs that show every finding.")
+
+
+def _load_samples() -> None:
+    from studio.replay import example
+
+    example.load(library(), project())
+    st.session_state["samples_in"] = project()
+    importing.start(background.sample_files(), Supplied())
+
+
+def _about_samples() -> None:
+    from studio.replay import example
+
+    if example.is_loaded(library(), project()):
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            st.markdown(
+                "A small local model produced **real-run** and its finished rerun. The other samples are synthetic.",
+                width="stretch",
+            )
+            links.link("See the verdict", "replays", icon=":material/fact_check:", id=example.rerun_id(project()))
 
 
 def _text(name: str, label: str, **options: Any) -> None:

@@ -18,11 +18,14 @@ def rows(page):
     return page.locator(".st-key-rows a")
 
 
-def test_from_the_empty_studio_to_a_loop_and_its_cause_in_two_clicks(server, page):
+def test_from_the_empty_studio_to_a_real_verdict_and_to_a_loop_with_its_cause(server, page):
     page.goto(server.url)
     page.get_by_role("button", name="Load the samples").click()
-    expect(page.get_by_text("60 transcripts", exact=True)).to_be_visible()
-    rows(page).first.click()
+    expect(page.get_by_text("61 transcripts", exact=True)).to_be_visible()
+    page.get_by_role("link", name="See the verdict").click()
+    expect(page.get_by_text("Better. Met")).to_contain_text("nothing about your own model")
+    page.go_back()
+    page.get_by_role("link", name="run-01").click()
     expect(page.locator(".row.loop-first")).to_contain_text("loop ×")
     expect(page.locator(".detail .finding").first).to_contain_text("Fix:")
 
