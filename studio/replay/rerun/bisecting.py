@@ -143,6 +143,9 @@ class Search:
         if self._total.met < _HOPELESS * self._total.samples:
             advice = "Look at the prompt, the tools or the check, and not at one decision."
             return Conclusion("fails from the start", f"It fails from the start. {passed}, wherever it began. {advice}")
+        if self._total.met == self._total.samples:
+            why = "even with every recorded answer played back. Make sure that the command or the check can fail."
+            return Conclusion("unlucky", f"No rerun failed. {passed}, {why}")
         return Conclusion(
             "unlucky",
             f"The run was unlucky. {passed}, with no collapse at any start, even with every recorded answer "

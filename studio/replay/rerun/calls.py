@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import httpx2
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from importers.calls.exchange import Exchange
 from importers.values import as_dict, parsed
@@ -23,7 +23,7 @@ from studio.providers.errors import ProviderError
 from studio.providers.registry import provider_for
 from studio.replay.edits.model import Edits
 from studio.replay.playback.samples import Arm
-from studio.replay.rerun.recording import Diverged, Playback, Recording, response_of
+from studio.replay.rerun.recording import Diverged, Playback, Recording, error_status, response_of
 from studio.replay.rerun.relay import Relay, as_it_came, written
 from studio.replay.rerun.requests import Request
 from studio.replay.rerun.server_history import ServerHistory
@@ -94,6 +94,9 @@ class Calls:
             except Diverged as reason:
                 self.exchanges.append(Exchange(api, whole, error=f"Not sent. {reason}", started_at=time.time()))
                 raise
+            if recorded and (status := error_status(recorded.decision)):
+                logged = as_dict(recorded.decision.response)
+                return JSONResponse(logged, status) if logged else api_error(str(recorded.decision.error), status)
             if recorded:
                 response = response_of(recorded, api)
                 self._history.add(api, body, response, on_server=False)

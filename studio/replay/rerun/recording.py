@@ -1,5 +1,6 @@
 """Answers an agent's calls from the recording, up to the fork: the decision from which the model answers."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from studio.replay.rerun.requests import Request, differences, other_path
 from studio.text import figures
 
 _FIRST_REQUEST = "The first request"
+_HTTP_ERROR = re.compile(r"HTTP (\d{3})\b")
 
 
 class Diverged(Exception):
@@ -36,6 +38,13 @@ class Recording:
         return [Request(self.run, each) for each in self.run.transcript.decisions[: self._split] if each.number]
 
     @cached_property
+    def failed(self) -> list[Request]:
+        """The calls before the fork that got an HTTP error, which the agent then recovered from."""
+        decisions = self.run.transcript.decisions
+        last_answered = self.run.positions[self.run.decisions[-1]] if self.before else 0
+        return [Request(self.run, each) for each in decisions[: min(self._split, last_answered)] if error_status(each)]
+
+    @cached_property
     def after(self) -> list[Request]:
         """The fork comes first."""
         return [Request(self.run, each) for each in self.run.transcript.decisions[self._split :]]
@@ -51,6 +60,7 @@ class Playback:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._left = list(recording.before)
+        self._failed = list(recording.failed)  # an agent need not repeat these
         self._played: list[Request] = []
         self._is_past_fork = False
         self.fork: Request | None = None  # as the agent has sent it
@@ -64,7 +74,12 @@ class Playback:
         """The recorded call that answers this one, or None if it is the model's to answer."""
         if self._is_past_fork and not self._left and (self.fork or not self._recording.after):
             return None
-        if (found := self._counterpart(sent)) is None:
+        found = self._counterpart(sent)
+        if failed := self._failed_counterpart(sent, found):
+            self._failed.remove(failed)
+            self._played.append(failed)
+            return failed
+        if found is None:
             return self._unexpected(sent)
         for what, how in differences(found, sent):
             self.differences.setdefault(what, how)
@@ -106,6 +121,11 @@ class Playback:
             return usual
         return max((each for each in expected if not other_path(each, sent)), key=sent.likeness, default=None)
 
+    def _failed_counterpart(self, sent: Request, answered: Request | None) -> Request | None:
+        """Not if `answered` fits as well: a call that was merely sent again, as after a rate limit, need not fail."""
+        failed = max((each for each in self._failed if not other_path(each, sent)), key=sent.likeness, default=None)
+        return None if failed and answered and sent.likeness(answered) >= sent.likeness(failed) else failed
+
     def unfinished(self) -> str | None:
         """How far the agent came, if it has ended short of the fork."""
         fork, calls = self._recording.fork, figures.count(len(self._recording.before), "recorded call")
@@ -118,6 +138,11 @@ class Playback:
 
 def _name(decision: Decision) -> str:
     return f"decision {decision.number}" if decision.number else f"failed call {decision.step}"
+
+
+def error_status(decision: Decision) -> int | None:
+    found = _HTTP_ERROR.match(decision.error or "")
+    return int(found[1]) if found else None
 
 
 def response_of(recorded: Request, api: Api) -> JsonObject:

@@ -9,6 +9,7 @@ from studio.replay.rerun.agent import Agent
 
 SAMPLES, SAMPLES_OF_SEVERAL = 10, 3  # for each arm of a transcript, unless the user says
 WHOLE_RECORDING = ""  # as the step of a case: every recorded decision is played back
+NOT_EDITED = "The edits changed none of the requests."  # a note of a sample
 
 
 @dataclass(frozen=True, kw_only=True)

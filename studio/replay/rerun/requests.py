@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 from importers.values import as_name
@@ -18,6 +18,7 @@ _WORD = re.compile(r"[\w-]+")
 _DIGIT = re.compile(r"\d")
 _ALIKE = 0.5  # the share of words that two texts must have in common
 _QUOTED_CHARS = 60
+_RESULT = "a tool's result"
 
 
 class Step(NamedTuple):
@@ -27,6 +28,12 @@ class Step(NamedTuple):
     text: str
     message: int
     is_error: bool = False
+    nth: int = 0  # among the results of its message
+    call: int = 0  # the position of the call that a result answers
+
+    @property
+    def is_result(self) -> bool:
+        return self.kind == _RESULT
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +60,22 @@ class Request:
 
     @cached_property
     def steps(self) -> list[Step]:
-        """Without the model's text and reasoning, which clients send back in many ways."""
-        steps = []
+        """Without the model's text and reasoning, which clients send back in many ways.
+
+        Results are in the order of their calls, since tools that run side by side finish in any order.
+        """
+        steps, positions = list[Step](), dict[str, int]()
         for index, message in self.history:
             if message.role == "user":
                 steps.append(Step("a user's message", message.text, index))
-            steps += [Step(f"a call to {call.name}", call.arguments, index) for call in message.calls]
-            steps += [Step("a tool's result", each.text, index, bool(each.is_error)) for each in message.results]
-        return steps
+            for call in message.calls:
+                positions[call.id] = len(steps)
+                steps.append(Step(f"a call to {call.name}", call.arguments, index))
+            for nth, result in enumerate(message.results):
+                position = positions.get(result.call_id, len(steps))
+                steps.append(Step(_RESULT, result.text, index, bool(result.is_error), nth, position))
+        stretches = groupby(steps, key=lambda step: step.is_result)
+        return [step for _, stretch in stretches for step in sorted(stretch, key=lambda step: step.call)]
 
     @property
     def opening(self) -> str:

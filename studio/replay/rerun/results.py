@@ -11,7 +11,7 @@ from studio.replay.experiments.results import Experiment, Headline
 from studio.replay.experiments.verdicts import ArmResults, Judgement, Pair, judge
 from studio.replay.playback.samples import Arm
 from studio.replay.rerun.bisecting import Conclusion, Point, Search
-from studio.replay.rerun.records import RerunDesign, RerunSample
+from studio.replay.rerun.records import NOT_EDITED, RerunDesign, RerunSample
 from studio.text import figures, junit
 
 FEWEST_TASKS = 6  # with fewer, the paired test cannot reach p = 0.05
@@ -69,6 +69,9 @@ class Rerun(Experiment):
     def judgement(self) -> Judgement | None:
         if len(self.design.arms) < 2 or self.unsent:
             return super().judgement
+        edited = [each for (_, arm, _), each in self.samples.items() if arm == "edited" and each.state == "done"]
+        if edited and all(NOT_EDITED in each.notes for each in edited):
+            return Judgement("not enough evidence", None, f"{NOT_EDITED} So no difference between the arms is theirs.")
         return self._with_caveat(judge(list(self.by_task.values()), "task"))
 
     @property

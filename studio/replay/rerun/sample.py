@@ -19,13 +19,12 @@ from studio.providers import local_model
 from studio.replay.playback.samples import Arm, Score
 from studio.replay.rerun.calls import Calls, Shared
 from studio.replay.rerun.recording import Diverged, Recording
-from studio.replay.rerun.records import RerunDesign, RerunSample
+from studio.replay.rerun.records import NOT_EDITED, RerunDesign, RerunSample
 
 _CANNOT_RUN = (126, 127)  # a shell's statuses for a program that it cannot start
 _LAST_CALL_SECONDS = 1  # a call outlasts the time limit, so that it is the limit which ends the command
 _LAST_WORDS_CHARS = 200
 _NEVER_CALLED = "without calling the model. Check that it reads OPENAI_BASE_URL or ANTHROPIC_BASE_URL"
-_NOT_EDITED = "The edits changed none of the requests."
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def play(
     sample.output_tokens = sum(reply.output_tokens for _, reply in calls.replies)
     sample.by_local_model = any(dig(each.response, "model") == local_model.MODEL for each in calls.exchanges)
     sample.differences = calls.playback.differences
-    sample.notes = [*calls.notes, *[_NOT_EDITED] * (arm == "edited" and bool(sample.steps) and not calls.was_edited)]
+    sample.notes = [*calls.notes, *[NOT_EDITED] * (arm == "edited" and bool(sample.steps) and not calls.was_edited)]
     if calls.stop is None:  # or the output would only echo the studio's own refusal
         said = "\n".join(ended.output for ended in endings.values()).strip()
         sample.last_words = said.rpartition("\n")[2].strip()[:_LAST_WORDS_CHARS]

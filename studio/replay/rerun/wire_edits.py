@@ -12,7 +12,7 @@ from studio.providers.changes import Changes
 from studio.providers.draft import Draft, Tool, Turn
 from studio.providers.models import profile
 from studio.providers.registry import provider_for
-from studio.replay.edits.model import Edits
+from studio.replay.edits.model import Edits, ResultPlace
 from studio.replay.planning import apply, settings, tools
 from studio.replay.planning.plan import finished
 from studio.replay.rerun.requests import Request
@@ -88,16 +88,25 @@ class WireEdits:
             return general
         now = {place: index for index, place in _places(sent).items()}
         moved = {index: now.get(place) for index, place in _places(self.recorded).items()}
+        results = {
+            ResultPlace(old.message, old.nth): ResultPlace(new.message, new.nth)
+            for old, new in zip(self.recorded.steps, sent.steps, strict=False)
+            if old.is_result
+        }
+        moved |= {old.message: new.message for old, new in results.items()}
 
         def index_now(index: int) -> int:
             if (found := moved.get(index)) is None or sent.decision.api != self.recorded.decision.api:
                 raise StudioError(f"The agent does not send message {index} as it was recorded. Remove that edit.")
             return found
 
+        def place_now(place: ResultPlace) -> ResultPlace:
+            return results.get(place, place._replace(message=index_now(place.message)))
+
         return replace(
             general,
             messages={index_now(index): text for index, text in edits.messages.items()},
-            results={place._replace(message=index_now(place.message)): edit for place, edit in edits.results.items()},
+            results={place_now(place): edit for place, edit in edits.results.items()},
         )
 
 

@@ -15,12 +15,12 @@ SCHEMA = {"type": "object", "properties": {"value": {"type": "string"}}}
 PROMPT = f"You book visits. The time is {time.time_ns()}."
 
 
-def post(path, body):
+def post(path, body, may_fail=False):
     connection = http.client.HTTPConnection(os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://"))
     headers = {"authorization": "Bearer dummy-key-12345", "anthropic-version": "2023-06-01"}
     connection.request("POST", path, json.dumps(body), headers)
     answer = json.load(connection.getresponse())
-    return sys.exit(f"The API refused: {answer['error']}") if answer.get("error") else answer
+    return sys.exit(f"The API refused: {answer['error']}") if answer.get("error") and not may_fail else answer
 
 
 def chat(history, _):
@@ -29,7 +29,11 @@ def chat(history, _):
         for name, text in TOOLS.items()
     ]
     messages = [{"role": "system", "content": PROMPT}, *history]
-    answer = post("/v1/chat/completions", {"model": "gpt-4o", "messages": messages, "tools": tools})
+    body = {"model": "gpt-4o", "messages": messages, "tools": tools}
+    if "overflows" in quirks and len(history) == 3:
+        too_long = body | {"messages": [*messages, {"role": "user", "content": "All my notes."}]}
+        assert post("/v1/chat/completions", too_long, may_fail=True)["error"]["code"] == "context_length_exceeded"
+    answer = post("/v1/chat/completions", body)
     history.append(message := answer["choices"][0]["message"])
     for call in message.get("tool_calls", []):
         result = run(call["function"]["name"], json.loads(call["function"]["arguments"]))

@@ -185,3 +185,25 @@ def test_bisect_names_the_decision_whose_answer_lost_the_run(library, upstream, 
     assert result["decision"] == 2
     rates = {point["from"]: point["met"] / point["samples"] for point in result["points"]}
     assert rates == {1: 1, 2: 1, 3: 0, 4: 0}
+
+
+def test_a_failed_call_that_the_agent_recovered_from_fails_again(library, upstream, rerun):
+    model, too_long = (
+        upstream.script,
+        Fault(400, {"error": {"message": "Too long.", "code": "context_length_exceeded"}}),
+    )
+    upstream.script = lambda request: too_long if "All my notes" in json.dumps(request.body) else model(request)
+    program = agent("openai-chat", "overflows")
+    result = rerun(record(library, upstream, program), "--from", 3, "--samples", 1, program=program)
+    assert counts(result["arms"]["control"]) == [1, 0, 0, 0]
+    assert (result["runs"][0]["played_back"], len(rerun.requests)) == (3, 1)
+
+
+def test_an_edit_that_changes_no_request_is_never_better(library, upstream, rerun, tmp_path):
+    """The check passes only the edited arm, as luck or leftover state can."""
+    count = tmp_path / "count"
+    check = f"echo >> {count}; test $(($(wc -l < {count}) % 4)) -ge 2"
+    edits = {"tools": {"book": {"description": "Books a date."}}}
+    result = rerun(record(library, upstream, agent()), "--from", 3, "--samples", 4, "--check", check, edits=edits)
+    assert [arm["met"] for arm in result["arms"].values()] == [0, 4]
+    assert (result["verdict"], result["p"]) == ("not enough evidence", None)

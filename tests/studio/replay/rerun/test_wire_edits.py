@@ -1,5 +1,9 @@
+import json
+
+import pytest
+
 from studio.replay.edits.model import Edits
-from studio.replay.rerun.requests import Request
+from studio.replay.rerun.requests import Request, differences, other_path
 from studio.replay.rerun.wire_edits import WireEdits
 
 
@@ -34,3 +38,29 @@ def test_only_the_thinking_whose_signature_the_edit_breaks_is_left_out():
         ["thinking", "tool_use"],
     ]
     assert applied({}, at_fork, later) is later
+
+
+def parallel(api, order):
+    """Tools a and b were called at once, and finished in `order`."""
+    if api == "anthropic":
+        calls = {"content": [{"type": "tool_use", "id": id, "name": id, "input": {}} for id in "ab"]}
+        blocks = [
+            {"type": "tool_result", "tool_use_id": id, "content": f"From {id}.", "is_error": id == "a"} for id in order
+        ]
+        results = [{"role": "user", "content": blocks}]
+    else:
+        calls = {
+            "tool_calls": [{"id": id, "type": "function", "function": {"name": id, "arguments": "{}"}} for id in "ab"]
+        }
+        results = [{"role": "tool", "tool_call_id": id, "content": f"From {id}."} for id in order]
+    messages = [{"role": "user", "content": "Go."}, {"role": "assistant", **calls}, *results]
+    return {"model": "any", "max_tokens": 9, "messages": messages}
+
+
+@pytest.mark.parametrize("api", ["anthropic", "openai-chat"])
+def test_parallel_results_in_another_order_are_the_same_path_and_keep_their_edits(api):
+    recorded, sent = (Request.sent(api, parallel(api, order)) for order in ("ab", "ba"))
+    assert other_path(recorded, sent) is None and not any(differences(recorded, sent))
+    wire_edits = WireEdits(Edits.from_json({"results": {"2": "New."}}), recorded, sent)
+    edited = wire_edits.applied(sent, parallel(api, "ba")).request
+    assert json.dumps(edited["messages"]) == json.dumps(parallel(api, "ba")["messages"]).replace("From a.", "New.")
