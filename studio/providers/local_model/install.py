@@ -61,11 +61,11 @@ def _download(folder: Path, report: Report) -> Path:
 
     bars: list[Any] = []
 
-    class Bar(tqdm):  # type: ignore[misc]
+    class Bar(tqdm):  # type: ignore[misc, unused-ignore]
         """Counts, and draws nothing. A file can have two, for the bytes received and for those written."""
 
         def __init__(self, *_: object, **options: Any) -> None:
-            super().__init__(disable=True)
+            super().__init__(disable=True)  # type: ignore[no-untyped-call, unused-ignore]
             self.n = options.get("initial", 0)
             bars.append(self)
 
