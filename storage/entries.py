@@ -53,10 +53,10 @@ def stored_names(db: Database, names: Iterable[int]) -> set[int]:
         return _stored_names(session, names)
 
 
-def _keys_by_row(session: Session, groups: Iterable[int]) -> list[tuple[str | None, set[bytes]]]:
+def _keys_by_row(session: Session, groups: Iterable[int]) -> list[tuple[str | None, list[bytes]]]:
     query = select(TranscriptRow.id, EntriesRow.entry_keys).select_from(EntriesRow).outerjoin(TranscriptRow)
     rows = session.exec(query.where(col(EntriesRow.entry_group).in_(one_of(groups))).order_by(col(EntriesRow.pk)))
-    return [(transcript_id, set(PackedEntries.split_keys(keys))) for transcript_id, keys in rows]
+    return [(transcript_id, list(PackedEntries.split_keys(keys))) for transcript_id, keys in rows]
 
 
 def add(db: Database, arrivals: Sequence[Arrival]) -> list[Added | None]:
@@ -81,9 +81,10 @@ def _add(session: Session, arrival: Arrival) -> Added:
     group = _one_group(session, arrival)
     stored = _keys_by_row(session, [group.pk])
     known = set[bytes]().union(*(keys for _, keys in stored))
-    arriving = set(PackedEntries.split_keys(b"".join(packed.keys for packed in arrival.entries)))
-    # Known entries are stored again if they lay in several rows: together, they may show that those belong together.
-    if not any(arriving <= keys for _, keys in stored):
+    in_order = b"".join(packed.keys for packed in arrival.entries)
+    arriving = set(PackedEntries.split_keys(in_order))
+    # Known entries are stored again unless they lay just so: side by side, they may show what belongs where.
+    if not any(in_order in b"".join(keys) for _, keys in stored):
         insert_all(session, EntriesRow, [_row(group.pk, None, packed) for packed in arrival.entries])
         group.pending = True
     insert_all(session, GroupLinkRow, [{"name": name, "entry_group": group.pk} for name in arrival.links.kept])

@@ -127,10 +127,13 @@ def _read(document: Document) -> Iterator[Part]:
                 if not (session and record.value.get("parent_tool_use_id")):
                     session = as_name(record.value.get("session_id")) or session
                 line = {key: value for key, value in record.value.items() if key in _NEEDED} | {"session_id": session}
-                by_session[session].append(Entry(keys.next(to_json(line)), line, record.place))
+                block, text = by_session[session], to_json(line)
+                # A resumed session can repeat its `init` line word for word, which must not pass for an overlap.
+                if block and line.get("subtype") == "init":
+                    text += block[-1].key.hex()
+                block.append(Entry(keys.next(text), line, record.place))
     for session, block in by_session.items():
-        # A resumed session can repeat its `init` line word for word, which must not pass for an overlap.
-        opening = 1 if block[0].value.get("subtype") == "init" else 0
+        opening = 1 if block[0].value.get("subtype") == "init" else 0  # no line before it tells it apart
         blocks = [piece for piece in (block[:opening], block[opening:]) if piece]
         yield Part(_ASSEMBLER, blocks, {session or blocks[-1][0].key.hex()})
 
@@ -140,7 +143,7 @@ def _rank(block: Block) -> tuple[float, int, int]:
     lines = [entry.value for entry in block]
     replies = [line for line in lines if line["type"] == "assistant"]
     if not replies:
-        return (math.inf, _input(lines[-1].get("usage")), 0) if lines[-1]["type"] == "result" else (-1, 0, 0)
+        return (_input(lines[-1].get("usage")) or math.inf, 1, 0) if lines[-1]["type"] == "result" else (-1, 0, 0)
     first = next((line for line in replies if not line.get("parent_tool_use_id")), replies[0])
     size, kind = _input(dig(first, "message", "usage")), dig(first, "message", "content", 0, "type")
     # Of two blocks that share a response, the one that goes on past it is the later.
@@ -163,7 +166,8 @@ def _assemble(blocks: list[Block], report: FileReport) -> Iterator[Assembled]:
     several = sum(any(entry.value["type"] != "system" for entry in block) for block in blocks) > 1
     entries = in_order(blocks, _rank, _calls_made, _calls_answered)
     if (transcript := _transcript(entries, [_ORDER_INFERRED] * several, report)).messages:
-        yield Assembled(transcript, blocks)
+        position = {entry.key: at for at, entry in enumerate(entries)}
+        yield Assembled(transcript, sorted(blocks, key=lambda block: position[block[0].key]))
 
 
 def _recognises(value: Json) -> bool:

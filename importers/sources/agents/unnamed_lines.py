@@ -12,6 +12,7 @@ PLACED_BY_TIME = "Some lines name no session. They were placed here as this was 
 
 _HOUR = 3600
 _MOST_HOURS = 200
+_SLACK_SECONDS = 0.1  # a message that is written again keeps its time, which is just before that of the line above
 
 TimeOf = Callable[[Entry], float | None]
 
@@ -89,8 +90,8 @@ def _continues(session: Session, block: Block, may_follow: Callable[[Block, Bloc
     """Whether the session wrote something in the hour before the block, and nothing in the course of it."""
     start, end = _span(block, session.time_of)
     spans = [_span(own, session.time_of) for own in session.blocks]
-    if any(own_start < end and start < own_end for own_start, own_end in spans):
+    if any(own_start + _SLACK_SECONDS < end and start + _SLACK_SECONDS < own_end for own_start, own_end in spans):
         return False
-    if not any(0 <= start - own_end <= _HOUR for _, own_end in spans):
+    if not any(-_SLACK_SECONDS <= start - own_end <= _HOUR for _, own_end in spans):
         return False
     return may_follow([entry for entry in session.entries if (session.time_of(entry) or 0) <= start], block)

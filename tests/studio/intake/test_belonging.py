@@ -8,6 +8,7 @@ from importers.files import from_bytes
 from importers.sources.apis.batches import IMPORTED_APART
 from studio.intake.ingest import import_files
 from tests.logs import says, user
+from tests.paths import FORMATS
 from tests.studio.intake import logs
 from tests.studio.intake.logs import add, pairs, rows, said, talk
 
@@ -105,3 +106,18 @@ def test_spans_with_the_same_ids_and_other_words_are_another_run(library):
     add(library, json.loads(text))
     add(library, json.loads(text.replace("I am Al.", "I am Bea.")))
     assert ["I am Bea." in words for words in said(library)] == [False, True]
+
+
+def test_a_repeated_init_line_is_no_overlap(library):
+    lines = [line for number in (1, 2, 3) for line in logs.stream_json_turn(number)]
+    for part in (lines[3:7], lines[:4], lines[7:]):
+        add(library, part)
+    assert said(library) == ["Answer 1. Answer 2. Answer 3."]
+
+
+def test_a_part_with_no_new_line_can_still_settle_the_order(library):
+    lines = (FORMATS / "claude-stream-json.jsonl").read_text("utf-8").splitlines(keepends=True)
+    add(library, "".join(lines), project="whole")
+    for start, stop in ((5, 7), (0, 3), (3, 5), (2, 4), (4, 6)):
+        add(library, "".join(lines[start:stop]))
+    assert logs.contents(library, "default") == logs.contents(library, "whole")
