@@ -12,8 +12,8 @@ from storage.documents import Damaged
 from storage.identity import reply_keys
 from storage.model import Transcript
 from storage.prepared import Move
+from studio.analysis.analyst import Analyst
 from studio.library import Library, likeness
-from studio.library.analyst import Analyst
 
 _LABELS_LEFT_OUT = (
     "Some of its transcripts are here already, with their steps in other places, so their labels were not read again. "

@@ -40,6 +40,7 @@ def _start() -> None:
 
 
 def _warm_up() -> None:
+    from studio.analysis import analyst  # noqa: F401
     from studio.analysis.costs import prices, tokens
 
     tokens.encoding()

@@ -18,10 +18,10 @@ from storage.prepared import Identity
 from storage.scans import Results, RuleInfo, StoredResults
 from storage.sqlite.database import Database
 from storage.tables.transcripts import TranscriptRow
+from studio.analysis.analyst import Analyst
 from studio.analysis.costs.prices import Rates
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
-from studio.library.analyst import Analyst
 from studio.library.assembling import assemble_stored
 from studio.library.writer import Writer
 

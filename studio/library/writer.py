@@ -13,7 +13,7 @@ from storage.packing import Packed
 from storage.prepared import GroupWrite, Identity, Move, Prepared, StoredText, Write, stored_text
 from storage.scans import Results
 from storage.sqlite.database import Database
-from studio.library.analyst import Analyst
+from studio.analysis.analyst import Analyst
 
 BATCH_TRANSCRIPTS = 40
 BATCH_CHARS = 2**20

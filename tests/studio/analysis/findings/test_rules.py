@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storage.model import StudioError, Usage
+from studio.analysis import versions
 from studio.analysis.evidence.provenance import trace
 from studio.analysis.explain import suspects
 from studio.analysis.findings import catalogue
@@ -14,7 +15,6 @@ from studio.analysis.findings.registry import REGISTERED, rule
 from studio.analysis.findings.running import analyse
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
-from studio.library import versions
 from tests.studio.analysis.findings.runs import (
     analysed,
     call,

@@ -10,13 +10,13 @@ from storage.model import Analysis, Costs, Finding, Transcript, digest, to_json
 from storage.packing import Packed, pack, unpack
 from storage.prepared import Identity, Prepared, stored_text
 from storage.scans import Results, ResultSet, RuleInfo, ScannerResult, StoredResults
+from studio.analysis import versions
 from studio.analysis.costs.attribution import costs
 from studio.analysis.findings.catalogue import rules
 from studio.analysis.findings.running import priced_in_order, run_rules
 from studio.analysis.health.tool_profile import tool_profile
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
-from studio.library import versions
 
 _NOT_RUN = "This rule is not registered here, and has not read the transcript as it now is."
 

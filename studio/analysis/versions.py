@@ -8,12 +8,11 @@ from pathlib import Path
 from importers import wire
 from storage import model, responses, scans, summary
 from storage.model import digest, to_json
-from studio import analysis
 from studio.analysis.costs import prices
 from studio.analysis.findings.registry import Check, Rule
 from studio.analysis.settings import AnalysisSettings
 
-_ANALYSIS = Path(analysis.__file__).parent
+_ANALYSIS = Path(__file__).parent
 
 
 def _hash(*values: object) -> str:
