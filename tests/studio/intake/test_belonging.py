@@ -121,3 +121,11 @@ def test_a_part_with_no_new_line_can_still_settle_the_order(library):
     for start, stop in ((5, 7), (0, 3), (3, 5), (2, 4), (4, 6)):
         add(library, "".join(lines[start:stop]))
     assert logs.contents(library, "default") == logs.contents(library, "whole")
+
+
+def test_a_gemini_part_that_opens_with_a_rewritten_message_joins_its_session(library, corpus):
+    with (corpus / "gemini-cli" / "rewind.jsonl").open(encoding="utf-8") as file:
+        lines = list(file)
+    for part in (lines[:21], lines[21:26], lines[26:]):
+        add(library, "".join(part))
+    assert [(row.decisions, row.input_tokens) for row in rows(library)] == [(7, 85_372)]
