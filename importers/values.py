@@ -75,8 +75,8 @@ def without(value: JsonObject, *keys: str) -> JsonObject:
 
 
 def too_deep(value: Json, text: str | None = None) -> bool:
-    """Whether `value` nests past the limit. The JSON `text` that it came from makes most answers quick."""
-    if text is not None and text.count("{") + text.count("[") <= MAX_DEPTH:
+    """Whether `value` nests past the limit. The JSON `text` that it came from may be too short for that."""
+    if text is not None and len(text) <= 2 * MAX_DEPTH:
         return False
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH):

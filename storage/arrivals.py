@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Mapping
 from sqlalchemy import ColumnElement, Float, bindparam, insert
 from sqlmodel import Session, col, delete, or_, select
 
-from storage.model import Transcript
 from storage.sqlite.database import Database
 from storage.sqlite.search import one_of
 from storage.tables.entries import EntriesRow
@@ -26,16 +25,6 @@ _GOING = select(ArrivalRow.transcript, ArrivalRow.arrived_at).where(
 _GROWING = select(GroupArrivalRow.entry_group, GroupArrivalRow.arrived_at).where(
     col(GroupArrivalRow.arrived_at) > _QUIET_SINCE
 )
-
-
-def awaits_tool(transcript: Transcript) -> bool:
-    """Whether a call of its last reply has no result yet, and nobody has spoken since."""
-    if not transcript.decisions:
-        return False
-    start, end = transcript.decisions[-1].reply
-    if any(message.role == "user" and not (message.results or message.origin) for message in transcript.messages[end:]):
-        return False
-    return sum(len(message.calls) - len(message.results) for message in transcript.messages[start:]) > 0
 
 
 def is_going(transcript: int) -> ColumnElement[bool]:

@@ -266,19 +266,37 @@ def _decisions(logged: JsonObject, read: JsonObject, bodies: list[Json]) -> Iter
         return {key: bodies[at] for key, at in stored.items()} if isinstance(stored, dict) else bodies[stored]
 
     context: tuple[Span, ...] = ()
-    for position, call in enumerate(logged["calls"]):
+    stored_request: Json = None
+    body: JsonObject = {}
+    columns = {"headers": [{}] * len(logged["calls"]), **read["calls"]}  # format 1 kept no headers
+    settings = zip(*[columns[name] for name in _READ_OF_CALL], strict=True)
+    for call, of_call, gaps, usage in zip(logged["calls"], settings, read["gaps"], read["usages"], strict=True):
         kept, added, reply, request, response, resent, model, response_id, started_at = call
+        step, api, thread, recorded, stop_reason, error, seconds, inherited, request_digest, headers = of_call
         context = context[:kept] + _spans(added)
+        # Calls with the same settings share them, as when they were read. Their order is part of the request.
+        if request != stored_request or list(request) != list(body):
+            stored_request, body = request, by_key(request)
+        # By position, since this many keywords take three times as long.
         yield Decision(
-            request=by_key(request),
-            context=context,
-            reply=(reply[0], reply[1]),
-            response=by_key(response),
-            resent={index: bodies[at] for index, at in resent},
-            model=model,
-            response_id=response_id,
-            started_at=started_at,
-            gaps=tuple([Gap[name] for name in read["gaps"][position]]),
-            usage=_usage(read["usages"][position]),
-            **{name: values[position] for name, values in read["calls"].items()},
+            step,
+            api,
+            body,
+            context,
+            (reply[0], reply[1]),
+            thread,
+            recorded,
+            tuple([Gap[name] for name in gaps]) if gaps else (),
+            model,
+            _usage(usage),
+            by_key(response),
+            response_id,
+            stop_reason,
+            error,
+            started_at,
+            seconds,
+            inherited,
+            {index: bodies[at] for index, at in resent} if resent else {},
+            request_digest,
+            headers,
         )

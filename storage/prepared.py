@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from storage.arrivals import awaits_tool
 from storage.model import ENTRY_KEY_BYTES, Transcript
 from storage.packing import Packed, compress
 from storage.scans import Results
@@ -52,6 +51,16 @@ class Prepared:
     identity: Identity
     text: StoredText
     results: Results  # with figures
+
+
+def awaits_tool(transcript: Transcript) -> bool:
+    """Whether a call of its last reply has no result yet, and nobody has spoken since."""
+    if not transcript.decisions:
+        return False
+    start, end = transcript.decisions[-1].reply
+    if any(message.role == "user" and not (message.results or message.origin) for message in transcript.messages[end:]):
+        return False
+    return sum(len(message.calls) - len(message.results) for message in transcript.messages[start:]) > 0
 
 
 def stored_text(transcript: Transcript, packed: Packed, *, is_indexed: bool = False) -> StoredText:

@@ -98,7 +98,7 @@ def role_of(name: Json) -> Role:
 
 
 def known_role(name: Json) -> Role | None:
-    return _ROLES.get(as_text(name).strip().lower())
+    return _ROLES.get(name.strip().lower()) if isinstance(name, str) else None
 
 
 def spoken_by(name: Json, parts: Iterable[Part]) -> Decoded:
@@ -126,10 +126,12 @@ def joined_text(parts: Iterable[Part]) -> str:
     return "\n".join([part.text for part in parts if isinstance(part, Text)])
 
 
-def tool_result(call_id: Json, name: Json, parts: list[Part], is_error: Json = None) -> ToolResult:
-    attachments = tuple([part for part in parts if isinstance(part, Media | Unknown)])
+def tool_result(call_id: Json, name: Json, content: str | list[Part], is_error: Json = None) -> ToolResult:
     flag = is_error if isinstance(is_error, bool) else None
-    return ToolResult(as_text(call_id), as_text(name), joined_text(parts), flag, attachments)
+    if isinstance(content, str):
+        return ToolResult(as_text(call_id), as_text(name), content, flag)
+    attachments = tuple([part for part in content if isinstance(part, Media | Unknown)])
+    return ToolResult(as_text(call_id), as_text(name), joined_text(content), flag, attachments)
 
 
 def function_spec(fields: JsonObject, parameters: Json, raw: Json) -> ToolSpec:

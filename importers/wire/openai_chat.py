@@ -21,7 +21,7 @@ from importers.wire.common import (
     tool_result,
     unknown,
 )
-from storage.model import Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolSpec, Usage
+from storage.model import Json, JsonObject, Media, Part, Reasoning, Text, ToolCall, ToolResult, ToolSpec, Usage
 
 TITLE = "OpenAI Chat Completions"
 HISTORY = "messages"
@@ -42,22 +42,27 @@ def decode(raw: Json) -> Decoded:
     if not isinstance(raw, dict):
         return "user", (unknown(raw),)
     role = known_role(raw.get("role")) or ("assistant" if raw.get("tool_calls") else "user")
-    parts = content_parts(raw.get("content"))
     if role == "tool":
-        if any(map(_is_data, as_list(raw.get("content")))):
-            parts = [Text(as_text(raw["content"]))]
-        return role, (
-            tool_result(raw.get("tool_call_id"), raw.get("name") or raw.get("tool_name"), parts, raw.get("is_error")),
-        )
+        return role, (_result(raw),)
+    parts = content_parts(raw.get("content"))
     if role == "assistant":
         if reasoning := raw.get("reasoning_content") or raw.get("reasoning") or raw.get("thinking"):
             parts.insert(0, Reasoning(as_text(reasoning)))
         if refusal := raw.get("refusal"):
             parts.append(Text(as_text(refusal)))
-        parts += [_call(as_dict(call)) for call in as_list(raw.get("tool_calls"))]
+        if calls := raw.get("tool_calls"):
+            parts += [_call(as_dict(call)) for call in as_list(calls)]
         if legacy := raw.get("function_call"):
             parts.append(_call({"function": legacy}))
     return role, tuple(parts)
+
+
+def _result(raw: JsonObject) -> ToolResult:
+    content = raw.get("content")
+    has_blocks = isinstance(content, list) and not any(map(_is_data, content))
+    name = raw.get("name") or raw.get("tool_name")
+    said = content_parts(content) if has_blocks else as_text(content)
+    return tool_result(raw.get("tool_call_id"), name, said, raw.get("is_error"))
 
 
 def _is_data(item: Json) -> bool:
@@ -66,6 +71,8 @@ def _is_data(item: Json) -> bool:
 
 
 def content_parts(content: Json) -> list[Part]:
+    if isinstance(content, str):
+        return [Text(content)] if content else []
     if isinstance(content, list):
         return [_block(block) for block in content]
     return [Text(text)] if (text := as_text(content)) else []

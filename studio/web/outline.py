@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from weakref import WeakKeyDictionary
 
 from importers.misreads.wording import misreads
-from storage.arrivals import QUIET_SECONDS, TOOL_SECONDS, awaits_tool
+from storage.arrivals import QUIET_SECONDS, TOOL_SECONDS
 from storage.model import (
     SEVERITIES,
     Decision,
@@ -23,6 +23,7 @@ from storage.model import (
     indexes,
     to_json,
 )
+from storage.prepared import awaits_tool
 from storage.scans import RuleInfo
 from studio.analysis.evidence.effects import failed
 from studio.analysis.run import Run

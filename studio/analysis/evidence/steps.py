@@ -2,9 +2,11 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, TypeAlias
+from weakref import WeakKeyDictionary
 
 from storage.model import Decision, Json, Message, ToolSpec
 from studio.analysis.evidence.effects import Effect, call_effect, exit_code, failed, is_shell
@@ -101,7 +103,19 @@ def from_person(message: Message) -> bool:
     return message.role == "user" and message.origin in _REQUESTERS
 
 
+# The rules and the writes both ask for a run's steps.
+_latest: WeakKeyDictionary[Run, tuple[Mapping[str, bool], list[Step]]] = WeakKeyDictionary()
+
+
 def steps_of(run: Run, settings: AnalysisSettings) -> list[Step]:
+    """Callers share the list, so never change it."""
+    known = _latest.get(run)
+    if not known or known[0] != settings.writes:
+        known = _latest[run] = settings.writes, _steps(run, settings)
+    return known[1]
+
+
+def _steps(run: Run, settings: AnalysisSettings) -> list[Step]:
     """Calls that are only in a request's history count when they precede every decision; later ones are copies."""
     steps, messages, read_up_to = [], run.messages, 0
     turns: dict[int, int] = {}
