@@ -9,6 +9,7 @@ from storage import entries
 from storage.model import Supplied
 from studio.intake import catching_up
 from studio.intake.ingest import import_files
+from studio.intake.worker import helper_for
 from studio.jobs import background
 from studio.library import Library
 from studio.marks.arriving import Marking
@@ -36,7 +37,8 @@ class Import:
             self.reports = reports
 
         def work() -> None:
-            note(import_files(library, files, project, supplied, on_progress=note))
+            with helper_for(sum(file.size for file in files), in_server=True) as helper:
+                note(import_files(library, files, project, supplied, note, helper))
             self.remarks = marking.apply(library, [id for report in self.reports for id in report.transcript_ids])
 
         self.task = background.start("The import", work)

@@ -10,9 +10,12 @@ from contextlib import closing
 
 import pytest
 
+from importers.files import from_paths
 from storage import listing
 from storage.listing import Filter
-from storage.model import StudioError
+from storage.model import StudioError, Supplied
+from studio.intake import worker
+from studio.intake.ingest import import_files
 from studio.library import verify
 from tests.logs import conversation, lines, says, user
 
@@ -149,7 +152,12 @@ def test_a_damaged_analysis_is_worked_out_again(studio, load, db_path):
     assert len(studio("show", opened.row.id, "--json").json["tool_results"]) == 1
 
 
-def test_the_helper_process_stores_what_a_single_process_does(library, log):
+def test_the_helper_process_loads_no_sql_library():
+    script = "import sys\nfrom studio.intake import worker\nworker._warm_up()\nassert 'sqlalchemy' not in sys.modules"
+    assert python(script).returncode == 0
+
+
+def test_the_helper_process_stores_what_a_single_process_does(library, log, monkeypatch, tmp_path):
     script = "from studio import cli\nfrom studio.intake import worker\nworker._WORTH_IT_FROM_BYTES = 0\ncli.main()"
     assert python(script, "import", log, "--model", "gpt-4o", "--project", "two").returncode == 0
     assert python("from studio import cli\ncli.main()", "import", log, "--model", "gpt-4o").returncode == 0
@@ -159,3 +167,11 @@ def test_the_helper_process_stores_what_a_single_process_does(library, log):
         return [(o.row.digest, o.row.cost_usd, o.analysis) for o in opened]
 
     assert stored("two") == stored("default")
+
+    monkeypatch.setattr(worker, "_WORTH_IT_FROM_BYTES", 0)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "argparse.py").write_text("raise SystemExit('a module of the user')")
+    with worker.helper_for(0, in_server=True) as helper:
+        assert helper is None or helper.submit(os.getpid).result() != os.getpid()
+        import_files(library, from_paths([log]), "upload", Supplied(model="gpt-4o"), worker=helper)
+    assert stored("upload") == stored("default")
