@@ -6,7 +6,7 @@ A scanner is anything that reads one transcript and reports on it, such as a rul
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -63,6 +63,12 @@ class ResultSet:
     def parse(cls, text: str) -> "ResultSet":
         figures_version, scanners = json.loads(text)
         return cls(figures_version, {name: ScannerResult(*values) for name, values in scanners.items()})
+
+
+@lru_cache(maxsize=256)
+def shared_set(figures_version: str, scanners: tuple[tuple[str, ScannerResult], ...]) -> ResultSet:
+    """One object for equal sets, so that its text and key are worked out, and sent between processes, once."""
+    return ResultSet(figures_version, dict(scanners))
 
 
 @dataclass(frozen=True, slots=True)

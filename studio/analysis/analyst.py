@@ -9,7 +9,7 @@ from storage import summary
 from storage.model import Analysis, Costs, Finding, Transcript, digest, to_json
 from storage.packing import Packed, pack, unpack
 from storage.prepared import Identity, Prepared, stored_text
-from storage.scans import Results, ResultSet, RuleInfo, ScannerResult, StoredResults
+from storage.scans import Results, ResultSet, RuleInfo, ScannerResult, StoredResults, shared_set
 from studio.analysis import versions
 from studio.analysis.about import about
 from studio.analysis.costs.attribution import costs
@@ -76,7 +76,7 @@ class Analyst:
             findings += result.findings
         added = [rule.info for rule in due.values() if not rule.is_built_in]
         ordered = priced_in_order(findings, run, run_costs)
-        return Results(ResultSet(self.figures_version, scanners), ordered, added, figures), run_costs
+        return Results(shared_set(self.figures_version, tuple(scanners.items())), ordered, added, figures), run_costs
 
     def analysis(self, done: ResultSet, findings: tuple[Finding, ...], run_costs: Costs) -> Analysis:
         unchecked = {}

@@ -14,11 +14,13 @@ from storage.prepared import GroupWrite, Identity, Move, Prepared, StoredText, W
 from storage.scans import Results
 from storage.sqlite.database import Database
 from studio.analysis.analyst import Analyst
+from studio.analysis.costs import tokens
 
 BATCH_TRANSCRIPTS = 40
 BATCH_CHARS = 2**20
 _BATCHES_PER_WRITE = 5
-_WORKER_BATCHES = 12  # only when it is this far behind is it worth loading the vocabulary and the rules here too
+_WORKER_BATCHES = 12  # it may be this far behind
+_BATCHES_PER_START = 8  # the worker is through with these before this process has loaded the vocabulary and helped
 
 
 class Version(NamedTuple):
@@ -93,12 +95,18 @@ class Writer:
             self._write()
 
     def flush(self) -> None:
-        # This process has nothing else to do, so it takes back from the far end what the worker has not begun.
-        for batch in reversed(self._waiting):
-            if batch.analysed.cancel():
-                batch.analysed = _done(self._analyst.derive_packed(batch.work))
         while self._waiting:
-            self._write()
+            if self._waiting[0].analysed.done() or not self._take_one_back():
+                self._write()
+
+    def _take_one_back(self) -> bool:
+        """With nothing else to do, this process analyses the last batch that the worker has not begun."""
+        unfinished = [batch for batch in self._waiting if not batch.analysed.done()]
+        is_worth_it = tokens.is_loaded() or len(unfinished) > _BATCHES_PER_START
+        if not (is_worth_it and unfinished and unfinished[-1].analysed.cancel()):
+            return False
+        unfinished[-1].analysed = _done(self._analyst.derive_packed(unfinished[-1].work))
+        return True
 
     def _write(self) -> None:
         """Waits for the oldest batch, and writes it with those after it that are ready."""

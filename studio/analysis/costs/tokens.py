@@ -41,6 +41,10 @@ def encoding() -> "Encoding":
     return loaded
 
 
+def is_loaded() -> bool:
+    return bool(encoding.cache_info().currsize)
+
+
 @lru_cache(maxsize=2048)
 def _count_slice(text: str) -> int:
     return len(encoding().encode_ordinary(text))

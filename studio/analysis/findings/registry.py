@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from uuid import uuid4
 
 from storage.model import SEVERITIES, Finding, Json, Severity, StudioError
@@ -23,7 +24,7 @@ class Rule:
     # A notebook's rule can read any variable, so each registration is a new version. None: its file decides.
     registration: str | None
 
-    @property
+    @cached_property
     def is_built_in(self) -> bool:
         return _is_built_in(self.check)
 
