@@ -78,11 +78,7 @@ class Calls:
             return api_error(NOT_PASSED_ON, 403)
         body = as_dict(parsed(unpacked(asked.body))) if asked.method == "POST" else {}
         if (api := api_of_call(str(url), body, None)) is None:
-            self.notes[_UNPRICED] = None
-            try:
-                return as_it_came(relay.send(url, asked, None, self.deadline))
-            except ProviderError as error:
-                return api_error(str(error), 502)
+            return self._pass_on(url, asked)
         if api not in REPLAY_APIS or not isinstance(body.get("model"), str):
             raise StudioError("A rerun takes calls that name a model, to Chat Completions, Responses or Messages.")
         if self.is_checking:
@@ -104,6 +100,17 @@ class Calls:
                 return written(api, response, body)
             edited = self._edited(sent, body, whole)
         return self._ask_model(url, asked, api, body, edited)
+
+    def _pass_on(self, url: httpx2.URL, asked: AgentRequest) -> Response:
+        """A request that is not a model call, such as for embeddings."""
+        self.notes[_UNPRICED] = None
+        try:
+            response = as_it_came(self._shared.relay.send(url, asked, None, self.deadline))
+        except ProviderError as error:
+            response = api_error(str(error), 502)
+        with self._lock:
+            self.unanswered.passed_on(url.path, response.status_code, time.monotonic())
+        return response
 
     def _edited(self, sent: Request, body: JsonObject, whole: JsonObject) -> Edited:
         edited = Edited(whole)
@@ -152,6 +159,7 @@ class Calls:
         with self._lock:
             if self.unanswered:
                 self.unanswered.tried(Request.sent(api, request), sent_at)
+            self.unanswered.model_answered(sent_at)
             self._history.add(api, body, response, on_server=request is body or "conversation" not in body)
         return as_it_came(answers[0]) if response == reply.response else written(api, response, body)
 

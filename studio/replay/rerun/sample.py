@@ -70,6 +70,8 @@ def play(
             endings = {"The command": run(upstream.command(address, agent.command))}
             sample = _without_outcome(calls, endings["The command"], design)
             refused = calls.unanswered.bad_request
+            for outage in () if sample else calls.unanswered.other_outages():
+                calls.notes[f"The provider failed a request to {outage}, and the agent went on without it."] = None
             if sample is None and agent.check_command:
                 calls.is_checking, calls.unanswered = True, Unanswered()
                 endings["The check"] = run(agent.check_command)
@@ -104,6 +106,8 @@ def _without_outcome(calls: Calls, ended: Ended, design: RerunDesign) -> RerunSa
         return RerunSample("failed", ending=ending)
     if error := calls.unanswered.outage or (calls.is_checking and calls.unanswered.bad_request):
         return RerunSample("failed", ending=f"{who} made a model call that got no answer. {error}")
+    if ended.status and (outages := calls.unanswered.other_outages(at_the_end=True)):
+        return RerunSample("failed", ending=f"{who} {_how(ended)} after the provider failed a request to {outages[0]}.")
     if calls.is_checking:
         return RerunSample("failed", ending="The check could not be run.") if ended.status in _CANNOT_RUN else None
     if not (calls.exchanges or calls.playback.played_back):

@@ -75,6 +75,8 @@ def anthropic(history, _):
 def run(name, arguments):
     if "delegates" in quirks:
         post("/v1/chat/completions", {"model": "gpt-4o", "messages": [{"role": "user", "content": "Help."}]}, True)
+    if name == "book" and ("embeds" in quirks or "may embed" in quirks):
+        post("/v1/embeddings", {"model": "small", "input": "A booking."}, may_fail="may embed" in quirks)
     print(f"ran {name} {arguments['value']}", flush=True)
     if "guards" in quirks:
         post("/v1/chat/completions", {"model": "gpt-4o", "messages": [{"role": "user", "content": f"Is {name} safe?"}]})

@@ -240,6 +240,22 @@ def test_an_outage_is_an_error_until_that_same_conversation_gets_an_answer(libra
     assert counts(result["arms"]["control"]) == [1, 0, 0, 0]
 
 
+@pytest.mark.parametrize(
+    ("quirk", "status", "control", "said"),
+    [
+        ("embeds", 503, [0, 0, 1, 0], "after the provider failed a request to /v1/embeddings (HTTP 503)"),
+        ("embeds", 400, [1, 0, 0, 0], "exited with status 1."),
+        ("may embed", 503, [1, 0, 0, 0], "the agent went on without it"),
+    ],
+)
+def test_an_embeddings_outage_that_ends_the_agent_is_an_error(library, upstream, rerun, quirk, status, control, said):
+    id, answer = record(library, upstream, agent()), upstream.answer
+    upstream.answer = lambda path, *rest: Fault(status) if "embeddings" in path else answer(path, *rest)
+    result = rerun(id, "--samples", 1, program=agent("openai-chat", quirk), status=control[2])
+    assert counts(result["arms"]["control"]) == control
+    assert said in json.dumps(result)
+
+
 @pytest.mark.parametrize("last_write", ["store", "set_branch"])
 def test_a_kill_while_a_sample_is_saved_leaves_it_one_branch(library, upstream, rerun, monkeypatch, last_write):
     id = record(library, upstream, agent())
