@@ -190,8 +190,10 @@ def resume(
         rerun = rerun_output.resume(library, row.id, cap, concurrency or 1, retry_errors, yes)
         rerun_output.report(rerun, as_json)
         return
-    if left := experiment.planned - (experiment.count("done") if retry_errors else experiment.finished):
-        warn(f"{left:,} of {experiment.planned:,} samples are left, for {row.destination}. Spent: {experiment.bill}.")
+    kept = experiment.count("done") if retry_errors else experiment.finished
+    if kept < experiment.planned:
+        most, up_to = experiment.most_samples, "Up to " * experiment.design.stops_early
+        warn(f"{up_to}{most - kept:,} of {most:,} samples are left, for {row.destination}. Spent: {experiment.bill}.")
         if not retry_errors:
             output.say_if_interrupted(experiment)
         output.confirm(yes)

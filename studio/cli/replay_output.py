@@ -121,7 +121,7 @@ def _wait(library: Library, id: str, load: _Load) -> None:
     while locks.is_claimed(library.db.path, id):
         if sys.stderr.isatty():
             now = load(library, id)
-            print(f"{now.finished:,} of {now.planned:,} samples, {now.bill}\033[K\r", end="", file=sys.stderr)
+            print(f"{now.progress}, {now.bill}\033[K\r", end="", file=sys.stderr)
         time.sleep(_POLL_SECONDS)
     if sys.stderr.isatty():
         print("\033[K", end="", file=sys.stderr, flush=True)

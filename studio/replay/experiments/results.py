@@ -116,6 +116,19 @@ class Experiment:
     def planned(self) -> int:
         return len(self.cases) * len(self.design.arms) * self.per_arm
 
+    @property
+    def most_samples(self) -> int:
+        """More than `planned` while a sequential test may go on, or if it has stopped early."""
+        return 2 * self.design.samples if self.design.stops_early else self.planned
+
+    @property
+    def stopped_early(self) -> bool:
+        return self.finished == self.planned < self.most_samples
+
+    @property
+    def progress(self) -> str:
+        return f"{self.finished:,} of {'up to ' * self.design.stops_early}{figures.count(self.most_samples, 'sample')}"
+
     def count(self, *states: str) -> int:
         return sum(sample.state in states for sample in self.samples.values())
 
@@ -183,16 +196,19 @@ class Experiment:
             needed = "at least" if self.design.stops_early else "all"
             sentence = f"A verdict needs {needed} {self.planned:,} samples, and {self.finished:,} are finished."
             return Judgement("not enough evidence", None, sentence)
-        return self._with_caveat(judge(self._compared, sequential=self.design.stops_early))
+        return self._with_caveats(judge(self._compared, sequential=self.design.stops_early))
 
     @property
     def by_local_model(self) -> bool:
         return self.design.endpoint.is_local_model
 
-    def _with_caveat(self, judgement: Judgement) -> Judgement:
+    def _with_caveats(self, judgement: Judgement) -> Judgement:
+        sentences = [judgement.sentence]
+        if self.stopped_early and judgement.verdict == "not enough evidence":
+            sentences.append(f"It stopped after {self.progress}, since more were unlikely to give a verdict.")
         if self.by_local_model:
-            return replace(judgement, sentence=f"{judgement.sentence} {local_model.CAVEAT}")
-        return judgement
+            sentences.append(local_model.CAVEAT)
+        return replace(judgement, sentence=" ".join(sentences))
 
     @property
     def token_change(self) -> float | None:
@@ -225,6 +241,7 @@ class Experiment:
             "p": judgement and judgement.p,
             "evidence": judgement and judgement.evidence,
             "explanation": judgement and judgement.sentence,
+            "stopped_early": self.stopped_early,
         }
 
     def _job_json(self) -> JsonObject:

@@ -3,7 +3,8 @@
 from studio.replay.experiments.verdicts import Pair, judge
 
 LOOKS = (4, 6, 8, 10, 13, 16, 20)  # samples of each arm
-_FEWEST_TO_GIVE_UP = 10
+# From this many answers in each arm, it gives up if the arms are at most this many answers apart.
+_HOPELESS = {8: 0, 10: 1, 13: 2, 16: 3}
 
 
 def is_settled(pair: Pair) -> bool:
@@ -13,5 +14,10 @@ def is_settled(pair: Pair) -> bool:
     verdict = judge([pair], sequential=True).verdict
     if verdict in ("better", "worse") or (verdict == "unproven" and not pair.edited.met):
         return True
-    are_alike = all(abs(counts.after - counts.before) <= 1 for counts in (pair.met(), pair.not_missed()))
-    return are_alike and min(pair.control.samples, pair.edited.samples) >= _FEWEST_TO_GIVE_UP
+    arms = pair.control, pair.edited
+    if all(arm.observations == 1 and arm.samples >= LOOKS[0] for arm in arms):
+        return True  # at temperature 0, each arm repeats one answer
+    # By rates, since errors can leave the arms with different numbers of answers.
+    apart = max(abs(pair.met().change), abs(pair.not_missed().change)) * min(arm.observations for arm in arms)
+    answers = min(arm.samples for arm in arms)
+    return any(answers >= fewest and round(apart) <= gap for fewest, gap in _HOPELESS.items())

@@ -76,7 +76,7 @@ class Rerun(Experiment):
         edited = [each for (_, arm, _), each in self.samples.items() if arm == "edited" and each.state == "done"]
         if edited and all(NOT_EDITED in each.notes for each in edited):
             return Judgement("not enough evidence", None, f"{NOT_EDITED} So no difference between the arms is theirs.")
-        return self._with_caveat(judge(self._compared, "task", sequential=self.design.stops_early))
+        return self._with_caveats(judge(self._compared, "task", sequential=self.design.stops_early))
 
     @property
     def by_local_model(self) -> bool:

@@ -63,8 +63,8 @@ def progress(experiment_id: str, load: Callable[[Library, str], Experiment] = ex
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
         stopping = " · stopping once the calls in flight are saved" if now.row.stop_requested else ""
-        text = f"{now.finished:,} of {figures.count(now.planned, 'sample')} · {now.bill}{stopping}"
-        st.progress(now.finished / now.planned, literal(text))
+        text = f"{now.progress} · {now.bill}{stopping}"
+        st.progress(now.finished / now.most_samples, literal(text))
         st.button("Cancel", on_click=experiments.cancel, args=(library(), experiment_id), disabled=bool(stopping))
 
 
@@ -73,7 +73,7 @@ def _troubles(experiment: Experiment) -> None:
     for error, number in experiment.errors.most_common(_LISTED_ERRORS):
         st.error(literal(f"{figures.count(number, 'sample')} got no answer. {error}"), icon=":material/cloud_off:")
     if experiment.unsent or row.halted:
-        kept = f"{experiment.finished:,} of {figures.count(experiment.planned, 'sample')} finished, and are kept."
+        kept = f"{experiment.progress} finished, and are kept."
         if experiment.interrupted:
             in_flight = figures.count(experiment.interrupted, "call")
             kept += f" Resume leaves out the {in_flight} then in flight, which may have been billed."

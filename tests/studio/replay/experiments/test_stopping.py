@@ -63,13 +63,22 @@ def test_an_unproven_sample_does_not_end_a_test_that_the_edit_may_yet_win():
     assert is_settled(Pair(arm(0, 4), edited(0, 4)))
 
 
+def test_giving_up_goes_by_rates_when_errors_leave_the_arms_unequal():
+    assert not is_settled(Pair(arm(9, 10), arm(9, 16)))
+    assert is_settled(Pair(arm(10, 10), arm(13, 13)))
+
+
+def test_arms_that_each_repeat_one_answer_at_temperature_0_end_at_the_first_look():
+    assert is_settled(Pair(arm(0, 4, repeat_key="wrong"), arm(4, 4, repeat_key="right")))
+
+
 def until_clear(library, opened, server, **options):
     sequential = {"samples": LOOKS[-1], "stops_early": True}
     return proposal_for(library, opened, server, edits=CLEARER, expect=GET_ORDER, **sequential, **options)
 
 
 @pytest.mark.parametrize(
-    ("slips", "verdict", "calls"), [(0, "better", 8), (1, "better", 12), (99, "not enough evidence", 20)]
+    ("slips", "verdict", "calls"), [(0, "better", 8), (1, "better", 12), (99, "not enough evidence", 16)]
 )
 def test_a_replay_stops_at_the_first_look_that_settles_it(library, load, slips, verdict, calls):
     left = iter(range(slips))
@@ -82,6 +91,8 @@ def test_a_replay_stops_at_the_first_look_that_settles_it(library, load, slips, 
         done = run(library, until_clear(library, load(cancellation())[0], server))
         assert (done.state, done.judgement.verdict, len(server.requests)) == ("done", verdict, calls)
         assert finish(library, done.row.id).finished == len(server.requests) == calls
+    assert done.to_json()["stopped_early"] and done.progress == f"{calls} of up to 40 samples"
+    assert ("more were unlikely" in done.judgement.sentence) == (verdict != "better")
 
 
 def test_a_cap_or_an_outage_gives_no_verdict_and_it_goes_on_from_there(library, load):
