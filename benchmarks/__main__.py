@@ -54,6 +54,9 @@ class Bench:
         self.db = self.load(self.runs, f"{self.options.runs:,} runs", 3)
         report("importing them again", run_watched("import", self.runs, "--db", self.db)[0])
 
+    def part_upload(self):
+        pages.upload(self.runs, self.tools, f"{self.options.runs:,} runs")
+
     def part_commands(self):
         db = ("--db", self.db)
         for arguments in (

@@ -1,5 +1,6 @@
 """The page, timed inside Chromium from the action to the first frame that shows its result."""
 
+import re
 import statistics
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from tests.browser_fixtures import chromium, free_port, serving
 _PANE = "[...document.querySelectorAll('[data-testid=stBidiComponentIsolated]')].map(e => e.shadowRoot?.querySelector('.detail[data-step]')).find(Boolean)"  # noqa: E501
 _LISTED = "document.querySelector('.st-key-rows a')"
 _SETTLED = "document.querySelector('[data-testid=stApp]')?.dataset.testScriptState === 'notRunning'"
+_IMPORT = "document.querySelector('.st-key-import0 button')"
 _PRESS = "document.dispatchEvent(new KeyboardEvent('keydown', {key: '%s'}))"
 PAGES = ("Transcripts", "Failures", "Tools", "Replays", "Review", "Settings")
 
@@ -98,6 +100,36 @@ def cold_start(db, folder):
                     seconds.append(time.perf_counter() - start)
                 page.context.close()
             report(name, statistics.median(seconds))
+
+
+def upload(file, tools, label):
+    """From the click on Import to the report. The browser has sent the file by then, which is timed apart."""
+    sending, importing = [], []
+    with chromium() as browser:
+        for _ in range(3):
+            (db := file.with_suffix(".upload.db")).unlink(missing_ok=True)
+            with serving(db) as server:
+                page = _new_page(browser)
+                page.goto(server.url)
+                page.get_by_text("Tools, system prompt or model").click()
+                page.get_by_label("Tool definitions").locator("input[type=file]").set_input_files(tools)
+                page.get_by_text(re.compile(r"Found \d+ tool")).wait_for()
+                page.get_by_placeholder("gpt-4o").fill("gpt-4o")
+                page.keyboard.press("Enter")
+                page.wait_for_timeout(4000)  # as long as it takes to choose a file
+                start = time.perf_counter()
+                page.locator("input[type=file]").first.set_input_files(file)
+                _timed(page, "", f"!{_IMPORT}.disabled && {_SETTLED}")
+                sending.append(time.perf_counter() - start)
+                read = (
+                    "/Read [\\d,]+ transcripts/.test(document.querySelector('[data-testid=stExpander]')?.textContent)"
+                )
+                importing.append(_timed(page, f"{_IMPORT}.click()", read))
+                page.context.close()
+            for leftover in db.parent.glob(f"{db.name}-*"):
+                leftover.unlink()
+    report(f"{label}: send to the page", statistics.median(sending))
+    report(f"{label}: import by upload", statistics.median(importing))
 
 
 def browsing(db, label, queries):
