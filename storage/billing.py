@@ -5,13 +5,13 @@ same id. That shows when logs of one format disagree on what was said, and then 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import text as sql
 from sqlmodel import Session, col, select
 
-from storage.model import to_json
+from storage.model import Costs, to_json
 from storage.sqlite.database import Database
 from storage.sqlite.search import one_of
 from storage.tables.transcripts import ResponseRow
@@ -47,13 +47,15 @@ _IN_ORDER_OF_PAYING = sql(f"""
     ORDER BY in_total DESC, responses.output_tokens DESC, responses.cost_usd = 0,
              ifnull(started_at + ifnull(seconds, 0), 0), digest, pk, position
 """)
+_PRICED = sql(f"SELECT transcript, position, cost_usd, is_copy FROM responses WHERE transcript IN {_PKS}")
+_REPRICE = "UPDATE responses SET cost_usd = ? WHERE transcript = ? AND position = ?"
 _MARK = sql("UPDATE responses SET is_copy = :is_copy WHERE transcript = :pk AND position = :position")
 _SUBTRACT_COPIES = sql(f"""
     UPDATE transcripts SET (copied_decisions, input_tokens, output_tokens, cost_usd) = (
         SELECT count(*),
                gross_input_tokens - ifnull(sum(copy.input_tokens), 0),
                gross_output_tokens - ifnull(sum(copy.output_tokens), 0),
-               round(gross_cost_usd - total(copy.cost_usd), 12)
+               CASE WHEN count(*) THEN round(gross_cost_usd - total(copy.cost_usd), 12) ELSE gross_cost_usd END
         FROM (SELECT * FROM responses WHERE transcript = transcripts.pk AND is_copy GROUP BY position) AS copy)
     WHERE pk IN {_PKS}
 """)
@@ -83,6 +85,19 @@ def rebill(session: Session, pks: set[int]) -> None:
     if changes:
         connection.execute(_MARK, changes)
         connection.execute(_SUBTRACT_COPIES, {"pks": to_json(list({change["pk"] for change in changes}))})
+
+
+def reprice(session: Session, costs: Mapping[int, Costs]) -> None:
+    """For transcripts whose `cost_usd` has just been set to their whole new price, copies included."""
+    connection = session.connection()
+    held = connection.execute(_PRICED, {"pks": to_json(list(costs))}).all()
+    prices = [(costs[pk].decisions[position].cost_usd or 0.0, pk, position) for pk, position, _, _ in held]
+    if prices:
+        connection.exec_driver_sql(_REPRICE, prices)
+    connection.execute(_SUBTRACT_COPIES, {"pks": to_json(list({pk for pk, _, _, is_copy in held if is_copy}))})
+    # Who pays depends on whether a response has a price, and not on how much that is.
+    pairs = zip(held, prices, strict=True)
+    rebill(session, sharing_with(session, {pk for (pk, _, old, _), (new, _, _) in pairs if bool(old) != bool(new)}))
 
 
 def _payers(responses: list[_Response]) -> dict[int, dict[int, _Response]]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
+from storage.model import Costs
+
 Kind: TypeAlias = Literal["tool", "prompt", "list", "path", "writes", "opening"]
 
 
@@ -29,6 +31,17 @@ class Use:
     carried_tokens: int = 0
     carried_usd: float | None = 0.0  # None without a price
     sizes: list[int] = field(default_factory=list)
+    results: list[int] = field(default_factory=list)  # their positions in `Costs.results`
 
 
 ToolProfile: TypeAlias = Mapping[Subject, Use]
+
+
+def carried_usd(costs: Costs, results: list[int]) -> float | None:
+    """What later calls paid to read these results. None without a price."""
+    total = 0.0
+    for position in results:
+        if (usd := costs.results[position].cost_usd) is None:
+            return None
+        total += usd
+    return total

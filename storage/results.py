@@ -5,20 +5,21 @@ Results belong to one revision of a transcript. Once it has been rewritten they 
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import and_, bindparam, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Select, and_, bindparam, delete, exists, func, insert, select, update
 from sqlmodel import Session, col
 from zstandard import ZstdError
 
 from storage import billing, marks, tool_use
 from storage.model import Costs, Finding, JsonObject, storable, to_json
-from storage.scans import Results, ResultSet, RuleInfo, StoredResults, unpack_costs
+from storage.scans import Results, ResultSet, RuleInfo, StoredResults
 from storage.sqlite.database import Database, insert_all
 from storage.sqlite.search import one_of, one_of_parameter
+from storage.stored_costs import StoredCosts
 from storage.tables.results import AddedRuleRow, CostsRow, FindingRow, ResultSetRow, ScanRow
 from storage.tables.transcripts import ResponseRow, TranscriptRow
 
@@ -42,7 +43,7 @@ _FINDINGS = (
     select(FindingRow).where(col(FindingRow.transcript).in_(one_of_parameter("pks"))).order_by(col(FindingRow.position))
 )
 
-_CARRIED_AT_ONCE = 500  # so that other writers get a turn
+_SLICE = 500
 _parse_set = lru_cache(maxsize=256)(ResultSet.parse)
 
 
@@ -77,18 +78,23 @@ def load_many(db: Database, rows: Iterable[TranscriptRow]) -> dict[tuple[str, in
     with db.read() as session:
         connection = session.connection()
         scans = connection.execute(_SCANS_IN_FULL, {"ids": [row.id for row in rows]}).all()
-        findings = defaultdict(list)
-        for finding in connection.execute(_FINDINGS, {"pks": [scan.transcript for scan in scans]}):
-            findings[finding.transcript].append(_finding(finding))
+        findings = findings_of(session, [scan.transcript for scan in scans])
     return {
         (id, revision): StoredResults(_parse_set(result_set), tuple(findings[pk]), _costs(costs))
         for id, revision, pk, result_set, costs in scans
     }
 
 
+def findings_of(session: Session, pks: list[int]) -> Mapping[int, list[Finding]]:
+    findings = defaultdict(list)
+    for finding in session.connection().execute(_FINDINGS, {"pks": pks}):
+        findings[finding.transcript].append(_finding(finding))
+    return findings
+
+
 def _costs(content: bytes | None) -> Costs | None:
     try:
-        return unpack_costs(content) if content else None
+        return StoredCosts(content).costs() if content else None
     except (ZstdError, TypeError, ValueError):  # damaged, or laid out by another version: they are worked out again
         return None
 
@@ -208,23 +214,35 @@ def carry_over(
 ) -> None:
     """Moves from `old` to `new` each transcript in which `rule` found nothing, and whose costs pass `stays_clean`."""
     has_finding = exists().where(col(FindingRow.transcript) == ScanRow.transcript, col(FindingRow.rule) == rule)
-    clean = (
-        select(col(ScanRow.transcript))
-        .join(TranscriptRow, IS_CURRENT)
-        .where(func.likely(col(TranscriptRow.project) == project), col(ScanRow.result_set) + 0 == old.key, ~has_finding)
-    )
+    clean = holders(project, old).where(~has_finding)
     with_costs = clean.add_columns(col(CostsRow.content)).join(CostsRow, col(CostsRow.transcript) == ScanRow.transcript)
-    with db.read() as session:
-        pks = list(session.connection().scalars(clean))
-    for start in range(0, len(pks), _CARRIED_AT_ONCE):
-        in_slice = col(ScanRow.transcript).in_(one_of(pks[start : start + _CARRIED_AT_ONCE]))
+    for in_slice in slices(db, clean):
         with db.write() as session:  # read again under the lock, since another process may have rewritten some
             stored = session.connection().execute(with_costs.where(in_slice))
-            if moved := [pk for pk, content in stored if (costs := _costs(content)) and stays_clean(costs)]:
-                _store_sets(session, [new])
-                session.exec(
-                    update(ScanRow).where(col(ScanRow.transcript).in_(one_of(moved))).values(result_set=new.key)
-                )
+            move(session, [pk for pk, content in stored if (costs := _costs(content)) and stays_clean(costs)], new)
+
+
+def holders(project: str, result_set: ResultSet) -> Select[int]:
+    """The `pk` of each transcript of a project that has this result set now."""
+    return (
+        select(col(ScanRow.transcript))
+        .join(TranscriptRow, IS_CURRENT)
+        .where(func.likely(col(TranscriptRow.project) == project), col(ScanRow.result_set) + 0 == result_set.key)
+    )
+
+
+def slices(db: Database, query: Select[int]) -> Iterator[ColumnElement[bool]]:
+    """Conditions that cut a query of `holders` into parts, so that other writers get a turn between them."""
+    with db.read() as session:
+        pks = list(session.connection().scalars(query))
+    for start in range(0, len(pks), _SLICE):
+        yield col(ScanRow.transcript).in_(one_of(pks[start : start + _SLICE]))
+
+
+def move(session: Session, pks: list[int], new: ResultSet) -> None:
+    if pks:
+        _store_sets(session, [new])
+        session.exec(update(ScanRow).where(col(ScanRow.transcript).in_(one_of(pks))).values(result_set=new.key))
 
 
 def added_rules(db: Database, project: str) -> dict[str, RuleInfo]:

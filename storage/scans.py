@@ -5,20 +5,15 @@ A scanner is anything that reads one transcript and reports on it, such as a rul
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from storage.model import Costs, DecisionCost, Finding, ResultCost, Severity, digest, to_json
-from storage.packing import compress, decompress
+from storage.model import Costs, Finding, Severity, digest
 from storage.profile import ToolProfile
 
 # "unchecked": the log lacks something that the scanner needs. "failed": the scanner raised, and is tried again.
 Status: TypeAlias = Literal["checked", "unchecked", "failed"]
-
-_decision_values = attrgetter(*(field.name for field in fields(DecisionCost)))
-_result_values = attrgetter(*(field.name for field in fields(ResultCost)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,18 +93,3 @@ class StoredResults:
     result_set: ResultSet
     findings: tuple[Finding, ...]
     costs: Costs | None  # None if they are missing or damaged
-
-
-def pack_costs(costs: Costs) -> bytes:
-    decisions, results = map(_decision_values, costs.decisions), map(_result_values, costs.results)
-    return compress(to_json([costs.messages, list(decisions), list(results), costs.total_usd, costs.is_estimate]))
-
-
-def unpack_costs(content: bytes) -> Costs:
-    messages, decisions, results, *total = json.loads(decompress(content))
-    return Costs(
-        tuple(messages),
-        tuple([DecisionCost(*values) for values in decisions]),
-        tuple([ResultCost(*values) for values in results]),
-        *total,
-    )

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from storage import responses
+from storage import responses, stored_costs
+from storage.meter import Meter
 from storage.model import Costs, JsonObject, Transcript
 from storage.profile import ToolProfile
-from storage.scans import Figures, pack_costs
+from storage.scans import Figures
 
 
 def _total(values: Iterable[int | None]) -> int | None:
@@ -15,10 +16,13 @@ def _total(values: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
-def figures(project: str, transcript: Transcript, about: JsonObject, costs: Costs, profile: ToolProfile) -> Figures:
+def figures(
+    project: str, transcript: Transcript, about: JsonObject, costs: Costs, meter: Meter, profile: ToolProfile
+) -> Figures:
     """`about` holds the columns that describe the run: its title, outcome, task, fields, time and number of calls."""
     summary = about | summarise(transcript, costs)
-    return Figures(summary, pack_costs(costs), list(responses.rows(project, transcript, costs)), profile)
+    packed = stored_costs.pack(costs, meter, profile)
+    return Figures(summary, packed, list(responses.rows(project, transcript, costs)), profile)
 
 
 def summarise(transcript: Transcript, costs: Costs) -> dict[str, Any]:
@@ -38,14 +42,17 @@ def summarise(transcript: Transcript, costs: Costs) -> dict[str, Any]:
         "failed_calls": len(transcript.decisions) - len(answered),
         "input_tokens": input_tokens,
         "output_tokens": output_tokens,
-        "cost_usd": costs.total_usd,
-        "cost_is_estimate": costs.is_estimate,
+        **prices(costs),
         "copied_decisions": 0,
         "gross_input_tokens": input_tokens,
         "gross_output_tokens": output_tokens,
-        "gross_cost_usd": costs.total_usd,
         "usage_complete": bool(usages) and reported == (1 if transcript.usage else len(answered)),
         "input_tokens_estimated": sum([cost.estimate for _, cost in answered]),
         "output_tokens_estimated": sum([cost.output for _, cost in answered]),
         "carried_tokens": sum([result.carried_tokens for result in costs.results]),
     }
+
+
+def prices(costs: Costs) -> dict[str, Any]:
+    """The columns that a price changes. `billing` then takes copies out of `cost_usd`."""
+    return {"cost_usd": costs.total_usd, "gross_cost_usd": costs.total_usd, "cost_is_estimate": costs.is_estimate}

@@ -1,17 +1,24 @@
 """How each transcript used its tools, kept so that measures across transcripts need no bodies."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select
 
 from storage.model import storable
 from storage.profile import Subject, ToolProfile, Use
-from storage.sqlite.database import Database, insert_all
-from storage.sqlite.search import one_of
+from storage.sqlite.database import Database, insert_all, update_all
+from storage.sqlite.search import one_of, one_of_parameter
 from storage.tables.tool_use import SubjectRow, ToolUseRow
 from storage.tables.transcripts import TranscriptRow
 
+_WITH_RESULTS = (
+    select(ToolUseRow.transcript, ToolUseRow.subject)
+    .join(SubjectRow)
+    .where(col(ToolUseRow.transcript).in_(one_of_parameter("pks")), col(ToolUseRow.sizes).is_not(None))
+    .order_by(col(ToolUseRow.transcript), SubjectRow.kind, SubjectRow.version, SubjectRow.name)
+)
 _INSERT_USE = "INSERT INTO tool_uses VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 
@@ -30,6 +37,19 @@ def replace(session: Session, profiles: Sequence[tuple[int, ToolProfile]]) -> No
         rows = {(keys[subject], pk): _columns(use) for pk, profile in inside for subject, use in profile.items()}
         if rows:
             session.connection().exec_driver_sql(_INSERT_USE, [key + columns for key, columns in rows.items()])
+
+
+def reprice(session: Session, carried_usd: Mapping[int, Sequence[float | None]]) -> None:
+    """For each transcript, those of its subjects that have results, in order of kind, version and name."""
+    subjects = defaultdict(list)
+    for pk, subject in session.connection().execute(_WITH_RESULTS, {"pks": list(carried_usd)}).all():
+        subjects[pk].append(subject)
+    rows = [
+        {"transcript": pk, "subject": subject, "carried_usd": usd}
+        for pk, prices in carried_usd.items()
+        for subject, usd in zip(subjects[pk], prices, strict=True)
+    ]
+    update_all(session, ToolUseRow, rows)
 
 
 def _columns(use: Use) -> tuple[object, ...]:

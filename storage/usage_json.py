@@ -1,21 +1,23 @@
 """The stored form of a `Usage`: its counts, and then whatever its billing has that is not plain."""
 
 from dataclasses import fields, replace
+from operator import attrgetter
 
 from storage.model import PLAIN, Billing, Json, JsonObject, SideCall, Usage
 
 _COUNTS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning")
+_counts_of = attrgetter(*_COUNTS)
 _TERMS = [field.name for field in fields(Billing)]
 
 
 def to_list(usage: Usage) -> list[Json]:
-    counts: list[Json] = [getattr(usage, name) for name in _COUNTS]
-    return counts if usage.billing == PLAIN else [*counts, _terms(usage.billing)]
+    counts: list[Json] = list(_counts_of(usage))
+    return counts if usage.billing is PLAIN or usage.billing == PLAIN else [*counts, _terms(usage.billing)]
 
 
 def from_list(values: list[Json]) -> Usage:
-    billing = _billing(values[-1]) if len(values) > len(_COUNTS) else PLAIN
-    return Usage(**dict(zip(_COUNTS, values, strict=False)), billing=billing)
+    arguments = [*values[:-1], _billing(values[-1])] if len(values) > len(_COUNTS) else values
+    return Usage(*arguments)
 
 
 def _terms(billing: Billing) -> JsonObject:

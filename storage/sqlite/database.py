@@ -53,6 +53,16 @@ def _insert_new(table: type[SQLModel]) -> Insert:
     return insert(table).prefix_with("OR IGNORE")
 
 
+def update_all(session: Session, table: type[SQLModel], rows: Sequence[Mapping[str, Any]]) -> None:
+    """Each row holds its primary key, and the same other columns. Values go to SQLite as they are."""
+    if rows:
+        stored = SQLModel.metadata.tables[str(table.__tablename__)]
+        keys = stored.primary_key.columns.keys()
+        changes = ", ".join(f"{name} = :{name}" for name in rows[0] if name not in keys)
+        same_key = " AND ".join(f"{name} = :{name}" for name in keys)
+        session.connection().exec_driver_sql(f"UPDATE {stored.name} SET {changes} WHERE {same_key}", rows)
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     connection.executescript("PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON; PRAGMA synchronous=FULL")

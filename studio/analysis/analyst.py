@@ -12,7 +12,8 @@ from storage.prepared import Identity, Prepared, stored_text
 from storage.scans import Results, ResultSet, RuleInfo, ScannerResult, StoredResults, shared_set
 from studio.analysis import versions
 from studio.analysis.about import about
-from studio.analysis.costs.attribution import costs
+from studio.analysis.costs.attribution import measured
+from studio.analysis.costs.charges import priced
 from studio.analysis.explain import writes
 from studio.analysis.findings.catalogue import rules
 from studio.analysis.findings.running import priced_in_order, run_rules
@@ -64,9 +65,10 @@ class Analyst:
         if stored and stored.costs and done.figures_version == self.figures_version:
             run_costs, figures = stored.costs, None
         else:
-            run_costs = costs(run, self.settings.prices)
+            sizes, meter = measured(run)
+            run_costs = priced(sizes, meter, self.settings.prices)
             profile = {**tool_profile(run, run_costs), **writes.profile(run, self.settings)}
-            figures = summary.figures(self.project, run.transcript, about(run), run_costs, profile)
+            figures = summary.figures(self.project, run.transcript, about(run), run_costs, meter, profile)
         registered = rules()
         due = {id: registered[id] for id in self.due(done, retry=True) if id in registered}
         scanners = dict(done.scanners)

@@ -1,12 +1,13 @@
 """Versions of rules and figures. They are hashes of code and settings, so nobody has to remember to raise one."""
 
 import inspect
+import json
 from dataclasses import astuple
 from functools import cache
 from pathlib import Path
 
 from importers import wire, written
-from storage import model, responses, scans, summary
+from storage import meter, model, profile, responses, scans, stored_costs, summary
 from storage.model import digest, to_json
 from studio.analysis.costs import prices
 from studio.analysis.findings.registry import Check, Rule
@@ -37,7 +38,7 @@ def _file_of(check: Check) -> str:
 
 @cache
 def _stored_layout() -> str:
-    return digest("".join(map(inspect.getsource, (model, responses, scans, summary))))
+    return digest("".join(map(inspect.getsource, (meter, model, profile, responses, scans, stored_costs, summary))))
 
 
 def of_rule(rule: Rule, settings: AnalysisSettings) -> str:
@@ -53,6 +54,16 @@ def differ_only_in_own_settings(one: str, other: str) -> bool:
 
 
 def of_figures(settings: AnalysisSettings) -> str:
-    own_prices = sorted((name, astuple(rates)) for name, rates in settings.prices.items())
+    """It ends with the user's prices, written out."""
+    own_prices = {name: list(map(float, astuple(rates))) for name, rates in sorted(settings.prices.items())}
     code = _code_in("costs", "evidence", "explain", "health")
-    return _hash(code, _stored_layout(), prices.list_version(), own_prices, sorted(settings.writes.items()))
+    others = _hash(code, _stored_layout(), prices.list_version(), sorted(settings.writes.items()))
+    return f"{others}.{to_json(own_prices)}"
+
+
+def repriced_models(one: str, other: str) -> set[str]:
+    """For two versions of the figures, the models whose prices differ. Empty if anything else differs too."""
+    if one.partition(".")[0] != other.partition(".")[0]:
+        return set()
+    before, after = (json.loads(version.partition(".")[2]) for version in (one, other))
+    return {model for model in {*before, *after} if before.get(model) != after.get(model)}

@@ -24,7 +24,7 @@ from studio.analysis.costs.prices import Rates
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 from studio.jobs import locks
-from studio.library import budgets
+from studio.library import budgets, repricing
 from studio.library.assembling import assemble_many
 from studio.library.deleted import names_of_deleted
 from studio.library.writer import Writer
@@ -229,6 +229,7 @@ class Library:
         analyst = self.analyst(project)
         is_complete = partial(analyst.is_complete, retry=True)
         if results.lacking(self.db, project, is_complete):
+            repricing.reprice(self.db, analyst)
             budgets.pass_over_unaffected(self.db, analyst)
             self._refresh_all(analyst, [id for id, _ in results.lacking(self.db, project, is_complete)])
 

@@ -83,7 +83,8 @@ def _named(term: tuple[str, str]) -> str:
 def _by_rates(model: str, usage: Usage, when: float | None, own: Mapping[str, Rates]) -> Price | None:
     billing = usage.billing
     terms = _terms(model, billing)
-    listed = prices.listing(model, billing.longest_input or usage.input or 0, when, terms)
+    needs_list = model not in own or billing.tool_uses  # the user's prices have no fees
+    listed = prices.listing(model, billing.longest_input or usage.input or 0, when, terms) if needs_list else None
     if model in own:
         found = Price(own[model].cost(usage), own[model])
         found.doubts += [f"your price is used as it is for {_named(term)}" for term in terms]

@@ -70,9 +70,10 @@ def priced_in_order(findings: Iterable[Finding], run: Run, run_costs: Costs) -> 
         return tuple(ordered)
     pairs = zip(run.transcript.decisions, run_costs.decisions, strict=True)
     price_of = {decision.number: cost.cost_usd for decision, cost in pairs}
+    return tuple(with_waste_priced(finding, price_of) if finding.wasted_decisions else finding for finding in ordered)
 
-    def priced(finding: Finding) -> Finding:
-        prices = [price_of.get(number) for number in finding.wasted_decisions]
-        return replace(finding, wasted_usd=None if None in prices else sum(filter(None, prices), 0.0))
 
-    return tuple(priced(finding) if finding.wasted_decisions else finding for finding in ordered)
+def with_waste_priced(finding: Finding, price_of: Mapping[int | None, float | None]) -> Finding:
+    """`price_of` is by decision number."""
+    prices = [price_of.get(number) for number in finding.wasted_decisions]
+    return replace(finding, wasted_usd=None if None in prices else sum(filter(None, prices), 0.0))

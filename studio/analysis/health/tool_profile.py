@@ -5,7 +5,7 @@ from collections import defaultdict
 from functools import lru_cache
 
 from storage.model import Costs, Decision, ToolSpec, digest, storable, to_json
-from storage.profile import Subject, ToolProfile, Use
+from storage.profile import Subject, ToolProfile, Use, carried_usd
 from studio.analysis.costs.attribution import estimator_for
 from studio.analysis.costs.estimates import Estimator
 from studio.analysis.evidence.effects import failed
@@ -20,7 +20,7 @@ _MAX_PATH_STEPS = 30
 def tool_profile(run: Run, run_costs: Costs) -> ToolProfile:
     uses: dict[Subject, Use] = defaultdict(Use)
     settings = _count_decisions(run, uses)
-    costs = {(cost.message_index, cost.part): cost for cost in run_costs.results}
+    positions = {answer: position for position, answer in enumerate(run.answers)}
     for action in run.actions:
         if not action.decision:
             continue
@@ -34,11 +34,12 @@ def tool_profile(run: Run, run_costs: Costs) -> ToolProfile:
             use.checked += valid is not None
             use.invalid += valid is False
             if answer:
-                cost = costs[answer.message, answer.part]
+                cost = run_costs.results[positions[answer]]
+                use.results.append(positions[answer])
                 use.sizes.append(cost.tokens)
                 use.carried_tokens += cost.carried_tokens
-                priced = use.carried_usd is not None and cost.cost_usd is not None
-                use.carried_usd = (use.carried_usd or 0) + (cost.cost_usd or 0) if priced else None
+    for use in uses.values():
+        use.carried_usd = carried_usd(run_costs, use.results)
     if run.decisions:
         uses[_path(tuple(path(run)))] = Use()
     return uses
