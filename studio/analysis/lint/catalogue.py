@@ -1,4 +1,4 @@
-"""Every lint rule, with why it matters. docs/lint.md says what each looks for and how to fix it."""
+"""Every lint rule, with why it matters. docs/lint.md says what each looks for."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
