@@ -7,7 +7,7 @@ from functools import partial
 import streamlit as st
 
 from storage import replays
-from storage.model import Decision, StudioError, digest
+from storage.model import Decision, StudioError
 from studio.jobs.budget import MAX_SAMPLES, Spend
 from studio.library import Opened
 from studio.providers import local_model
@@ -119,9 +119,12 @@ def _start(proposed: Proposal) -> str | None:
     earlier = reruns.latest(library(), proposed)
     running = bool(earlier and earlier.running)
     action = "Run" if not earlier or running else "Run the rest" if earlier.unsent else "Run again"
-    # A button of its own for each set of terms, so that a click agrees only to what was on the screen.
-    terms = digest(f"{proposed.fingerprint} {proposed.sentence} {earlier and earlier.row.id}")
-    if not st.button(action, terms, type="primary", icon=":material/play_arrow:", disabled=running):
+    kind, terms = proposed.design.kind, (proposed.fingerprint, proposed.sentence, earlier and earlier.row.id)
+    is_altered = run_form.changed_since_shown(f"{kind}_shown", terms)
+    if not st.button(action, f"{kind}_run", type="primary", icon=":material/play_arrow:", disabled=running):
+        return None
+    if is_altered:
+        st.warning(f"Nothing was run, because the above has just changed. Check it, and press {action}.")
         return None
     rerun_id = reruns.submit(library(), proposed)
     reruns.start(library(), rerun_id, proposed.cap)

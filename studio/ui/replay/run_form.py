@@ -97,6 +97,13 @@ def cannot_send(endpoint: Endpoint, error: StudioError) -> None:
         st.button("Use a local or other server", icon=":material/dns:", on_click=endpoints.add)
 
 
+def changed_since_shown(key: str, terms: object) -> bool:
+    """A click agrees only to what was on the screen. Call it on every draw."""
+    seen = st.session_state.get(key)
+    st.session_state[key] = terms
+    return bool(seen != terms)
+
+
 def send(
     proposal: Proposal, label: str, changes_elsewhere: int = 0, on_click: Callable[[], None] | None = None
 ) -> str | None:
@@ -135,14 +142,14 @@ def send(
     # A field takes effect only as the click leaves it. That may finish an edit, but not change what was agreed to.
     size = (replace(proposal.design, edits=Edits()), len(proposal.cases), proposal.cap)
     terms = (size, proposal.destination, changes, proposal.warnings)
-    seen, st.session_state[f"{key}_shown"] = st.session_state.get(f"{key}_shown"), terms
-    seen_elsewhere, st.session_state[f"{key}_elsewhere"] = st.session_state.get(f"{key}_elsewhere"), changes_elsewhere
+    is_altered = changed_since_shown(f"{key}_shown", terms)
+    is_altered_elsewhere = changed_since_shown(f"{key}_elsewhere", changes_elsewhere)
     if not pressed:
         return None
-    if seen_elsewhere != changes_elsewhere:
+    if is_altered_elsewhere:
         st.warning(f"Nothing was sent, because another tab changed this draft. Check it, and press {action}.")
         return None
-    if seen != terms:
+    if is_altered:
         st.warning(f"Nothing was sent, because your last change altered the above. Check it, and press {action}.")
         return None
     experiment_id = experiments.submit(library(), project(), proposal, label, clicked=True)

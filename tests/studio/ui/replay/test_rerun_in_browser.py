@@ -5,19 +5,22 @@ from playwright.sync_api import expect
 
 from studio.replay.edits import edit_sets
 from studio.replay.edits.model import Edits
+from tests.slow_connection import SlowConnection
 from tests.studio.replay.rerun.booking import ISO, HoldingServer, Model, agent, record
 from tests.studio.ui.replay.browsing import settled
 
 
 def test_a_saved_command_reruns_from_the_editor_and_bisects_onto_the_timeline(library, server, page):
+    connection = SlowConnection(page)
+
     def start(form, label):
         page.get_by_role("button", name=form).click()
-        # Each set of terms has a button of its own, and a click on the earlier one does nothing.
-        run = page.get_by_test_id("stElementContainer").filter(has=page.get_by_role("button", name="Run", exact=True))
-        earlier = re.search(r"st-key-\w+", run.get_attribute("class"))[0]
-        page.get_by_label(label).fill("1")
-        page.get_by_label(label).press("Enter")
-        expect(run).not_to_have_class(re.compile(earlier))
+        expect(page.get_by_role("button", name="Run", exact=True)).to_be_visible()
+        settled(page)
+        with connection.only_the_last_arrives():
+            page.get_by_label(label).fill("1")
+            page.get_by_role("button", name="Run", exact=True).click()
+        expect(page.get_by_text("Nothing was run, because")).to_be_visible()
 
     with HoldingServer(Model()) as upstream:
         id = record(library, upstream, agent())
