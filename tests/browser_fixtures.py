@@ -51,6 +51,7 @@ def serving(db_path, command=None, port=None, **environment):
             assert process.poll() is None and time.monotonic() < deadline, log_path.read_text()
             time.sleep(0.05)
         yield process
+        assert b"created with a default value" not in log_path.read_bytes(), log_path.read_text()
     finally:
         process.kill()
         process.wait()

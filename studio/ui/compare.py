@@ -26,8 +26,8 @@ def side_by_side(left: Opened, right: Opened, labels: tuple[str, str]) -> None:
     start = max(0, (diverges_at or 0) - _LEAD_IN)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(_summary(alignment), width="stretch")
-        earlier = links.mirror("earlier", "earlier" in st.query_params, resets="from")
-        if start and st.toggle(f"Show the {count(start, 'earlier step')}", **earlier):
+        offer = f"Show the {count(start, 'earlier step')}"
+        if start and st.toggle(offer, **links.mirror("earlier", "earlier" in st.query_params, resets="from")):
             start = 0
         if len(pairs) - start > _PAGE_ROWS:
             pages = {

@@ -10,6 +10,8 @@ Transcripts: those of `list_filter.PARAMS`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from secrets import token_hex
 from typing import Any, Literal, NoReturn, TypeAlias
 from urllib.parse import urlencode
 
@@ -60,6 +62,17 @@ def link(label: str, name: PageName, *, icon: str = "", **params: object) -> Non
     st.page_link(page(name), label=label, icon=icon, query_params=query(**params))
 
 
+@dataclass(frozen=True)
+class _Drawn:
+    """A widget that mirrors a parameter, as it was last drawn."""
+
+    key: str
+    value: object
+    in_address: str | None
+    resets: str = ""
+    as_text: Callable[[Any], object] = str
+
+
 def mirror(
     name: str, value: object, *, resets: str = "", as_text: Callable[[Any], object] = lambda value: value
 ) -> dict[str, Any]:
@@ -70,12 +83,24 @@ def mirror(
     key = f"address_{name}"
     if key not in st.session_state or st.session_state[key] != value:  # or what is being typed would be thrown away
         st.session_state[key] = value
+    return _writing_to_address(name, _Drawn(key, value, st.query_params.get(name), resets, as_text))
 
-    def write() -> None:
-        kept = {other: text for other, text in st.query_params.items() if other not in (name, resets, "scroll")}
-        st.query_params.from_dict(kept | query(**{name: as_text(st.session_state[key])}))
 
-    return {"key": key, "on_change": write}
+def _writing_to_address(name: str, widget: _Drawn) -> dict[str, Any]:
+    st.session_state.setdefault("mirrored", {})[name] = widget
+    return {"key": widget.key, "on_change": _write_address}
+
+
+def _write_address() -> None:
+    """From every widget on the page: after two quick changes the browser sends an address that lacks the first."""
+    state = st.session_state
+    widgets: dict[str, _Drawn] = {name: widget for name, widget in state["mirrored"].items() if widget.key in state}
+    address: dict[str, object] = {**st.query_params, "scroll": None}
+    address |= {name: widget.in_address for name, widget in widgets.items()}
+    for name, widget in widgets.items():
+        if state[widget.key] != widget.value:
+            address |= {widget.resets: None, name: widget.as_text(state[widget.key])}
+    st.query_params.from_dict(query(**address))
 
 
 def choice(name: str, options: Sequence[str], default: str | None = None) -> dict[str, Any]:
@@ -93,7 +118,10 @@ def pagination(name: str, pages: int) -> int:
     asked = st.query_params.get(name, "")[:9]
     number = max(min(int(asked), pages), 1) if asked.isdecimal() else 1
     if pages > 1:
-        st.pagination(pages, **mirror(name, number))
+        # It always has a default, so Streamlit objects to setting its value. A new key moves it instead.
+        drawn = st.session_state.get("mirrored", {}).get(name)
+        key = drawn.key if drawn and st.session_state.get(drawn.key) == number else f"address_{name}_{token_hex(4)}"
+        st.pagination(pages, default=number, **_writing_to_address(name, _Drawn(key, number, asked)))
     return number
 
 

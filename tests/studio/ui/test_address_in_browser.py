@@ -13,7 +13,9 @@ from studio.library import Library
 from tests.browser_fixtures import serving
 from tests.firefox import firefox
 from tests.logs import calls, conversation, result, says, user
+from tests.slow_connection import SlowConnection
 from tests.studio.intake import logs
+from tests.studio.ui.replay.browsing import choose
 
 FLIGHTS = [
     {"flight": f"HAT{number}", "seats": {"rows": list(range(70)), "gate": f"G{number}x"}} for number in range(220, 232)
@@ -135,6 +137,19 @@ def test_back_undoes_one_action_and_restores_the_project_and_the_scroll_position
     figures = page.locator(".st-key-grid-tools button p")
     expect(figures.first).to_be_visible()
     assert max(figures.evaluate_all("all => all.map(one => one.offsetHeight)")) < 26  # each on one line
+
+
+def test_two_quick_changes_are_both_kept(site, page):
+    connection = SlowConnection(page)
+    for delay in (connection.answers_are_late, connection.only_the_last_arrives):
+        page.goto(f"{site.url}/?page=2")
+        expect(page.get_by_text("50 transcripts")).to_be_visible()
+        with delay():
+            page.get_by_placeholder("Search words").fill("Fly me")
+            page.keyboard.press("Enter")
+            choose(page, "Outcome", "passed")
+        expect(page).to_have_url(f"{site.url}/?search=Fly+me&outcome=passed")
+        expect(rows(page)).to_contain_text(["two", "three"])
 
 
 def test_blind_mode_holds_on_every_path(site, page):
