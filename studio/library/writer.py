@@ -2,10 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from storage import entries
 from storage.model import Transcript
@@ -15,11 +15,11 @@ from storage.scans import Results
 from storage.sqlite.database import Database
 from studio.analysis.analyst import Analyst
 from studio.analysis.costs import tokens
+from studio.jobs.sharing import SharedTasks
 
 BATCH_TRANSCRIPTS = 40
 BATCH_CHARS = 2**20
 _BATCHES_PER_WRITE = 5
-_WORKER_BATCHES = 12  # it may be this far behind
 _BATCHES_PER_START = 8  # the worker is through with these before this process has loaded the vocabulary and helped
 
 
@@ -42,23 +42,12 @@ class PendingWrite:
     group: GroupWrite | None = None
 
 
-@dataclass(slots=True)
-class _Batch:
-    writes: list[
-        tuple[PendingWrite, list[tuple[Identity, StoredText]]]
-    ]  # without their versions, which take much memory
-    work: list[Packed]
-    analysed: Future[list[Results]]
-
-
-def _done(analysed: list[Results]) -> Future[list[Results]]:
-    future: Future[list[Results]] = Future()
-    future.set_result(analysed)
-    return future
+# Writes without their versions, which take much memory, and with the text of each version.
+_Batch: TypeAlias = list[tuple[PendingWrite, list[tuple[Identity, StoredText]]]]
 
 
 class Writer:
-    """`worker` is another process. It analyses batches while it keeps up, and this one analyses the rest.
+    """`worker` is another process, which shares the analysis.
 
     `arrived_at` is for steps that come as they happen: it marks their runs as still going.
     """
@@ -67,7 +56,8 @@ class Writer:
         self, db: Database, analyst: Analyst, worker: Executor | None = None, arrived_at: float | None = None
     ) -> None:
         self.arrived_at = arrived_at
-        self._db, self._analyst, self._worker = db, analyst, worker
+        self._db, self._analyst = db, analyst
+        self._analyses = SharedTasks[list[Results]](worker)  # one for each batch that waits
         self._waiting: deque[_Batch] = deque()
 
     def add(self, writes: Sequence[PendingWrite]) -> None:
@@ -75,11 +65,11 @@ class Writer:
         work = [version.packed for version in versions]
         # Sending a huge transcript would double its memory, and so would keeping it waiting.
         huge = sum(packed.chars for packed in work) > 2 * BATCH_CHARS
-        behind = sum(not batch.analysed.done() for batch in self._waiting)
-        if self._worker and work and not huge and behind < _WORKER_BATCHES:
-            analysed = self._worker.submit(self._analyst.derive_packed, work)
-        else:
-            analysed = _done([self._analyst.derive(version.transcript) for version in versions])
+        self._analyses.add(
+            partial(self._analyst.derive_packed, work),
+            here=lambda: [self._analyst.derive(version.transcript) for version in versions],
+            may_send=bool(work) and not huge,
+        )
         texts = [
             (
                 PendingWrite((), write.expected, write.on_done, write.moves, write.group),
@@ -87,37 +77,23 @@ class Writer:
             )
             for write in writes
         ]
-        self._waiting.append(_Batch(texts, work, analysed))
-        ready = sum(1 for _ in takewhile(lambda batch: batch.analysed.done(), self._waiting))
+        self._waiting.append(texts)
         if huge:
             self.flush()
-        elif ready >= _BATCHES_PER_WRITE or len(self._waiting) > 2 * _WORKER_BATCHES:
+        elif self._analyses.ready >= _BATCHES_PER_WRITE or self._analyses.is_full:
             self._write()
 
     def flush(self) -> None:
-        while self._waiting:
-            if self._waiting[0].analysed.done() or not self._take_one_back():
+        while self._analyses:
+            is_worth_helping = tokens.is_loaded() or self._analyses.unfinished > _BATCHES_PER_START
+            if self._analyses.ready or not (is_worth_helping and self._analyses.take_one_back()):
                 self._write()
-
-    def _take_one_back(self) -> bool:
-        """With nothing else to do, this process analyses the last batch that the worker has not begun."""
-        unfinished = [batch for batch in self._waiting if not batch.analysed.done()]
-        is_worth_it = tokens.is_loaded() or len(unfinished) > _BATCHES_PER_START
-        if not (is_worth_it and unfinished and unfinished[-1].analysed.cancel()):
-            return False
-        unfinished[-1].analysed = _done(self._analyst.derive_packed(unfinished[-1].work))
-        return True
 
     def _write(self) -> None:
         """Waits for the oldest batch, and writes it with those after it that are ready."""
-        batches = [self._waiting.popleft()]
-        batches[0].analysed.result()
-        while self._waiting and self._waiting[0].analysed.done():
-            batches.append(self._waiting.popleft())
         writes, analysed = [], []
-        for batch in batches:
-            results = iter(batch.analysed.result())
-            for write, texts in batch.writes:
+        for results in map(iter, self._analyses.take()):
+            for write, texts in self._waiting.popleft():
                 prepared = [Prepared(identity, text, next(results)) for identity, text in texts]
                 writes.append(write)
                 analysed.append(Write(prepared, write.expected, write.moves, write.group))
