@@ -110,17 +110,22 @@ def importing(base, folder, runs, pythons, repeat):
         f"{len(few):,} runs as spans": (span for n, run in enumerate(few) for span in spans(n, run)),
         f"{len(few):,} runs as session lines": (line for n, run in enumerate(few) for line in session(n, run)),
     }.items():
-        path, results, names = workloads.write(folder / "log.jsonl", records), {name: [] for name in pythons}, count()
-        for name in list(pythons) * repeat:
-            db, before, began = folder / f"{kind}{next(names)}.db", os.times(), time.perf_counter()
-            command = [pythons[name], "-P", "-m", "studio", "import", path, "--model", "gpt-4o", "--db", db]
-            subprocess.run(command, capture_output=True, check=True)
-            used = sum(os.times()[2:4]) - sum(before[2:4])
-            results[name].append((time.perf_counter() - began, used, db.stat().st_size / 1e6))
-        for name, measured in results.items():
-            wall, processor, disk = map(statistics.median, zip(*measured, strict=True))
-            label = f"{kind} ({path.stat().st_size / 1e6:,.0f} MB), {name}"
-            print(f"{label:<56}{wall:6.1f} s {processor:6.1f} CPU s {disk:6.1f} MB", flush=True)
+        time_import(kind, workloads.write(folder / "log.jsonl", records), pythons, repeat)
+
+
+def time_import(kind, path, pythons, repeat):
+    """By command, with each interpreter in turn. CPU seconds include the second process."""
+    results, names = {name: [] for name in pythons}, count()
+    for name in list(pythons) * repeat:
+        db, before, began = path.with_name(f"{kind}{next(names)}.db"), os.times(), time.perf_counter()
+        command = [pythons[name], "-P", "-m", "studio", "import", path, "--model", "gpt-4o", "--db", db]
+        subprocess.run(command, capture_output=True, check=True)
+        used = sum(os.times()[2:4]) - sum(before[2:4])
+        results[name].append((time.perf_counter() - began, used, db.stat().st_size / 1e6))
+    for name, measured in results.items():
+        wall, processor, disk = map(statistics.median, zip(*measured, strict=True))
+        label = f"{kind} ({path.stat().st_size / 1e6:,.0f} MB), {name}"
+        print(f"{label:<56}{wall:6.1f} s {processor:6.1f} CPU s {disk:6.1f} MB", flush=True)
 
 
 def main():
