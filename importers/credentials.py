@@ -75,6 +75,8 @@ def masked_metadata(metadata: Json) -> Json:
             return MASK
         return mask_text(value, MASK)[0]
 
+    if not metadata:
+        return metadata
     # Most metadata has nothing like a key in it, and one look at its text is quicker than the walk.
     text = to_json(metadata)
     if not any(map(text.lower().__contains__, _SECRET_WORDS)) and not mask_text(text, MASK)[1]:

@@ -5,7 +5,6 @@ cut into files, in whatever order they came, and however often.
 """
 
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -74,9 +73,9 @@ class Keys:
     """Gives the entries of one file their keys. Two equal ones in a file are two entries."""
 
     def __init__(self) -> None:
-        self._copies: Counter[bytes] = Counter()
+        self._copies: dict[bytes, int] = {}
 
     def next(self, text: str) -> bytes:
         key = key_of(text)
-        self._copies[key] += 1
-        return key if self._copies[key] == 1 else key_of(f"{key.hex()} {self._copies[key]}")
+        self._copies[key] = copies = self._copies.get(key, 0) + 1
+        return key if copies == 1 else key_of(f"{key.hex()} {copies}")

@@ -49,7 +49,10 @@ def as_time(value: Json) -> float | None:
         epoch = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
-    return next((epoch / unit for unit in (1, 1e3, 1e6, 1e9) if 0 < epoch / unit < _YEAR_5000), None)
+    for unit in (1.0, 1e3, 1e6, 1e9):
+        if 0 < epoch / unit < _YEAR_5000:
+            return epoch / unit
+    return None
 
 
 @lru_cache(maxsize=1024)

@@ -76,7 +76,7 @@ def records(body: bytes, signal: Signal, *, is_json: bool) -> Iterator[Record]:
 def span_of(record: Record, signal: Signal) -> Span:
     """Raises the reason why it is of no use."""
     if signal == "traces":
-        span = otel.span_of(record.fields, record.resource, counts_dropped=True) or Span("", "")
+        span = otel.span_of(record.fields, record.resource) or Span("", "")
     else:
         span = otel.log_record_of(record.fields)
     if signal == "logs" and not as_text(span.events[0].get("event.name")).startswith("gen_ai."):

@@ -1,7 +1,8 @@
 """Spans as they are stored. They repeat most of each other's attributes, so each distinct one is written once."""
 
 import json
-from collections.abc import Iterator
+from itertools import compress
+from operator import attrgetter
 from typing import Any
 
 from importers.sources.tracers.memo import Memo
@@ -12,34 +13,30 @@ _FIELDS = (
     *("trace", "id", "parent", "name", "start", "end", "events"),
     *("error", "dropped", "about_trace", "was_masked", "logged_at"),
 )
+_values_of = attrgetter(*_FIELDS)
 _NESTED = frozenset((list, dict))
 
 
 def without_attributes(span: Span) -> JsonObject:
-    return {name: value for name in _FIELDS if (value := getattr(span, name))}
-
-
-class _Positions(dict[tuple[str, Json, type], int]):
-    def __missing__(self, attribute: tuple[str, Json, type]) -> int:
-        self[attribute] = len(self)
-        return self[attribute]
-
-
-def _hashable(attributes: JsonObject) -> Iterator[tuple[str, Json, type]]:
-    """With the type of each value, since to Python 1 equals true."""
-    values, types = list(attributes.values()), list(map(type, attributes.values()))
-    if not _NESTED.isdisjoint(types):
-        values = [to_json(value) if type(value) in _NESTED else value for value in values]
-    return zip(attributes, values, types, strict=True)
+    """The fields that are set. An entry's key is made of these, so their order never changes."""
+    values = _values_of(span)
+    return dict(compress(zip(_FIELDS, values, strict=True), values))
 
 
 def write(spans: list[Span]) -> str:
-    positions = _Positions()
-    written = [
-        without_attributes(span) | {"attributes": list(map(positions.__getitem__, _hashable(span.attributes)))}
-        for span in spans
-    ]
-    attributes = [(key, json.loads(value) if kind in _NESTED else value) for key, value, kind in positions]
+    positions: dict[tuple[str, Json, type], int] = {}  # with the type of each value, since to Python 1 equals true
+    attributes: list[tuple[str, Json]] = []
+    written = []
+    for span in spans:
+        own = []
+        for attribute in span.attributes.items():
+            key, value = attribute
+            kind = type(value)
+            position = positions.setdefault((key, to_json(value) if kind in _NESTED else value, kind), len(attributes))
+            if position == len(attributes):
+                attributes.append(attribute)
+            own.append(position)
+        written.append(without_attributes(span) | {"attributes": own})
     return to_json({"attributes": attributes, "spans": written})
 
 
