@@ -94,7 +94,8 @@ class Builder:
 
     def take_as_clean(self, *values: Json) -> None:
         """For those that have been masked already."""
-        self._cleaned.update((id(value), (value, value)) for value in values)
+        for value in values:
+            self._cleaned[id(value)] = (value, value)
 
     def finish(self, format: str, *, notes: Iterable[str] = (), **fields: Any) -> Transcript:
         """`fields` are those of `Transcript`."""
@@ -151,12 +152,19 @@ class Track:
         `request` has no history. Without a reply the call has failed, and `error` says how.
         `fields` are those of `Decision`.
         """
+        said = [wire.decode(api, raw, self.thread) for raw in reply.messages] if reply else []
+        return self.decide_decoded(api, request, reply, said, **fields)
+
+    def decide_decoded(
+        self, api: Api, request: JsonObject, reply: Reply | None, said: list[Message], **fields: Any
+    ) -> Decision:
+        """As `decide`, for a caller that has the reply's messages already."""
         if reply is None:
             fields["error"] = fields.get("error") or NO_REPLY
             return self._record(api, request, [], fields)
         fields = {"usage": reply.usage, "response_id": reply.id, "stop_reason": reply.stop_reason, **fields}
         fields["model"] = reply.model or fields.get("model")
-        return self._record(api, request, [wire.decode(api, raw, self.thread) for raw in reply.messages], fields)
+        return self._record(api, request, said, fields)
 
     def history(self, api: Api, request: JsonObject, raws: Iterable[Json], **fields: Any) -> None:
         """Appends a message list in which every assistant turn is a decision."""
@@ -175,12 +183,13 @@ class Track:
         builder = self.builder
         start = len(builder.messages)
         step = builder.next_step(failed=fields.get("error") is not None)
+        fields = dict(fields)
         if fields.get("response"):
-            fields = {**fields, "response": builder.clean(fields["response"])}
+            fields["response"] = builder.clean(fields["response"])
         if fields.get("usage"):
-            fields = {**fields, "usage": _counted(fields["usage"])}
+            fields["usage"] = _counted(fields["usage"])
         if headers := kept_headers(wire.WIRES[api], fields.get("headers"), request):  # before its options are masked
-            fields = {**fields, "headers": headers}
+            fields["headers"] = headers
         span = (start, start + len(reply))
         decision = Decision(step, api, builder.clean(request), tuple(self.context), span, self.thread, **fields)
         builder.decisions.append(decision)

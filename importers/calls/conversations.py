@@ -10,11 +10,12 @@ from importers.builder import Builder, Track, extended, first_of, spans
 from importers.calls.exchange import Call, Pool, Turn, shared_opening
 from importers.calls.fingerprints import held_on_server, left_on_server
 from importers.calls.joining import join
+from importers.copies import changed
 from importers.credentials import MASKED_NOTE
 from importers.values import as_name, dig
 from importers.wire.common import with_cache
 from storage.gaps import Gap
-from storage.model import Decision, Event, Json, Span
+from storage.model import Decision, Event, Json, Message, Span
 
 CACHE_ADDED = "The log reports more cached tokens than input tokens, so they were counted on top of the input."
 SEVERAL_CHOICES = (
@@ -56,10 +57,11 @@ class Conversation:
         if call.was_masked:
             notes[MASKED_NOTE] = None
         track.builder.take_as_clean(request, exchange.response)
-        self._latest = track.decide(
+        self._latest = track.decide_decoded(
             exchange.api,
             request,
             reply,
+            [self._in_thread(turn) for turn in call.said],
             recorded=exchange.recorded,
             gaps=exchange.gaps + held_gaps + _stored_elsewhere(call),
             model=model,
@@ -75,6 +77,9 @@ class Conversation:
         self._as_sent.update(zip(range(*self._latest.reply), call.said, strict=True))
         for name in left_on_server(call):
             self._on_server[name] = (list(track.context), held_gaps)
+
+    def _in_thread(self, turn: Turn) -> Message:
+        return changed(turn.message, thread=self.track.thread) if self.track.thread else turn.message
 
     def _held(self, call: Call) -> tuple[list[Span], tuple[Gap, ...]]:
         """The messages that the provider's server held, and what is missing of them."""
@@ -108,8 +113,7 @@ class Conversation:
         context, resent = [], {}
         for place, turn in zip(places, history, strict=True):
             if place is None:
-                message = replace(turn.message, thread=track.thread) if track.thread else turn.message
-                index = track.append(message, seen=False)
+                index = track.append(self._in_thread(turn), seen=False)
             else:
                 index = earlier[place]
                 if not _is_same(before[place], turn):
@@ -180,6 +184,8 @@ def _places(before: Sequence[Turn], now: Sequence[Turn]) -> list[int | None]:
     while cursor < shortest and _is_same(before[cursor], now[cursor]):
         cursor += 1
     places: list[int | None] = list(range(cursor))
+    if cursor == len(before):
+        return places + [None] * (len(now) - cursor)
     by_key: dict[Hashable, deque[int]] = defaultdict(deque)
     for place, turn in enumerate(before[cursor:], cursor):
         by_key[turn.identity, turn.call_ids].append(place)

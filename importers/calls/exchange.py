@@ -3,19 +3,34 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from importers import wire
+from importers.copies import changed
 from importers.credentials import masked, masked_metadata, without_keys
 from importers.values import as_dict, as_name, as_text, dig, parsed, without
 from importers.wire.client_options import kept_headers
 from importers.wire.common import Reply
 from storage.gaps import Gap
-from storage.model import Api, Json, JsonObject, Media, Message, Reasoning, ToolResult, Unknown, digest, record, to_json
+from storage.model import (
+    Api,
+    Json,
+    JsonObject,
+    Media,
+    Message,
+    Reasoning,
+    ToolCall,
+    ToolResult,
+    Unknown,
+    digest,
+    record,
+    to_json,
+)
 
 _REWRITTEN_AT_END = 10  # a cache marker moves among the last few messages
+_with_sorted_keys = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 _SIGNATURE = re.compile(r'ignature":"([^"]{40})')
 
 
@@ -88,10 +103,25 @@ class Turn:
         return digest(to_json(_identity(self.message)))
 
 
+def _turn(message: Message, text: str) -> Turn:
+    call_ids, only_reasoning = [], bool(message.parts)
+    for part in message.parts:
+        if type(part) is ToolCall and part.id:
+            call_ids.append(part.id)
+        only_reasoning &= type(part) is Reasoning
+    signed = _SIGNATURE.search(text) if message.role == "assistant" else None
+    signature = re.sub(r"\W|_", "", signed[1]) if signed else None
+    identity, ids = hash(_identity(message)), tuple(call_ids)
+    is_reference = as_dict(message.raw).get("type") == "item_reference"
+    exact = 0 if only_reasoning else hash((identity, ids))
+    loose = 0 if only_reasoning or message.role == "system" else identity
+    return Turn(message, text, identity, ids, only_reasoning, is_reference, exact, loose, signature)
+
+
 def _identity(message: Message) -> Hashable:
     """Leaves out what clients change when they send a reply back: reasoning, ids, spacing, cache markers."""
     if calls := message.calls:
-        return tuple((call.name, json.dumps(parsed(call.arguments) or {}, sort_keys=True)) for call in calls)
+        return tuple((call.name, _with_sorted_keys(parsed(call.arguments) or {})) for call in calls)
     content: list[Hashable] = [message.role, "".join(message.text.split())]
     for part in message.parts:
         if isinstance(part, ToolResult):
@@ -126,14 +156,15 @@ class Pool:
         self._turns: dict[Api, dict[str | int, Turn]] = defaultdict(dict)  # by text, and by the address of its JSON
         self._values: dict[str | int, Json] = {}  # likewise
         self._texts: dict[int, str] = {}  # the JSON of those values, by address
+        self._held: list[Json] = []  # copies that are known by their address too
 
     def call(self, exchange: Exchange, ids: Ids = _NO_IDS) -> Call:
-        found = (exchange.request, exchange.response, exchange.metadata)
-        request, response, metadata = safe = self._masked(found[0]), masked(found[1]), masked_metadata(found[2])
+        request, response = self._masked(exchange.request), masked(exchange.response)
+        metadata = masked_metadata(exchange.metadata)
         settings, history = wire.split_request(exchange.api, request)
         reply = _reply(exchange, response)
         error = None if reply else _error(exchange)
-        kept = replace(
+        kept = changed(
             exchange,
             request=self.shared(settings),
             response=self._sharing_echoes(response, settings),
@@ -144,11 +175,11 @@ class Pool:
             user=ids.user,
             trace=ids.trace,
         )
-        was_masked = any(before is not after for before, after in zip(found, safe, strict=True))
+        is_exact = request is exchange.request and response is exchange.response and metadata is exchange.metadata
         known = self._turns[exchange.api]
         turns = [known.get(id(raw)) or self.turn(exchange.api, raw) for raw in history]
         return Call(
-            kept, turns, reply, self._said(kept, reply), digest(self._as_json(request, history, turns)), was_masked
+            kept, turns, reply, self._said(kept, reply), digest(self._as_json(request, history, turns)), not is_exact
         )
 
     def _masked(self, request: JsonObject) -> Json:
@@ -175,17 +206,17 @@ class Pool:
     def turn(self, api: Api, raw: Json) -> Turn:
         turns = self._turns[api]
         if (turn := turns.get(id(raw)) or turns.get(text := to_json(raw))) is None:
-            message = wire.decode(api, raw)
-            call_ids = tuple(call.id for call in message.calls if call.id)
-            only_reasoning = bool(message.parts) and all(isinstance(part, Reasoning) for part in message.parts)
-            signed = _SIGNATURE.search(text) if message.role == "assistant" else None
-            signature = re.sub(r"\W|_", "", signed[1]) if signed else None
-            identity = hash(_identity(message))
-            is_reference = dig(raw, "type") == "item_reference"
-            exact = 0 if only_reasoning else hash((identity, call_ids))
-            loose = 0 if only_reasoning or message.role == "system" else identity
-            turn = Turn(message, text, identity, call_ids, only_reasoning, is_reference, exact, loose, signature)
-            turns[text] = turns[id(raw)] = turn
+            turn = turns[text] = turns[id(raw)] = _turn(wire.decode(api, raw), text)
+        return turn
+
+    def turns(self, api: Api, raws: Iterable[Json]) -> list[Turn]:
+        """For messages that will be asked about again, as the very same objects."""
+        known = self._turns[api]
+        return [known.get(id(raw)) or self._remembered(api, raw) for raw in raws]
+
+    def _remembered(self, api: Api, raw: Json) -> Turn:
+        self._turns[api][id(raw)] = turn = self.turn(api, raw)
+        self._held.append(raw)
         return turn
 
     def turn_written(self, api: Api, text: str) -> Turn:
@@ -194,7 +225,8 @@ class Pool:
     def shared(self, body: Json) -> Json:
         if not isinstance(body, dict):
             return body
-        return {key: self._one_copy(value) for key, value in body.items()}
+        known = self._values
+        return {key: value if id(value) in known else self._one_copy(value) for key, value in body.items()}
 
     def _one_copy(self, value: Json) -> Json:
         if id(value) not in self._values:
@@ -205,7 +237,7 @@ class Pool:
 
     def _as_json(self, request: JsonObject, history: list[Json], turns: list[Turn]) -> str:
         """As `to_json(request)`, without writing each message and setting a second time."""
-        if not all(type(key) is str for key in request):
+        if not {str}.issuperset(map(type, request)):
             return to_json(request)
         messages = f"[{','.join([turn.text for turn in turns])}]"
         fields = [
@@ -217,8 +249,10 @@ class Pool:
 
 def shared_opening(first: list[Turn], second: list[Turn]) -> int:
     """How many turns two histories open with in common, or a few fewer. Comparing lists is quick; a loop is not."""
-    lengths = (len(first), len(first) - _REWRITTEN_AT_END)
-    return next((length for length in lengths if length > 0 and first[:length] == second[:length]), 0)
+    for length in (len(first), len(first) - _REWRITTEN_AT_END):
+        if length > 0 and first[:length] == second[:length]:
+            return length
+    return 0
 
 
 def _reply(exchange: Exchange, response: Json) -> Reply | None:

@@ -56,10 +56,9 @@ def converted(raw: Json) -> list[JsonObject] | None:
         chat = langchain_messages.to_chat({"content": None, **name, **without(message, "role"), "type": kind})
         return [chat] if chat else None
     parts, content = as_list(message.get("parts")), as_list(message.get("content"))
-    own_blocks = any(dig(block, "type") in _FRAMEWORK_BLOCKS or dig(block, "partial_json") for block in content)
-    if own_blocks or any(dig(part, "type") for part in parts):
+    if any(map(_has_type, parts)) or any(map(_is_frameworks_block, content)):
         read = list(map(_part, parts or content))
-        listed = () if any(isinstance(part, ToolCall) for part in read) else _listed_calls(message)
+        listed = () if ToolCall in map(type, read) else _listed_calls(message)
         return from_parts(role, [*read, *listed])
     if "event.name" in message or holds_own_calls(message):
         return from_flattened(message, role or "user")
@@ -68,6 +67,14 @@ def converted(raw: Json) -> list[JsonObject] | None:
     if role in ROLES and role != as_text(message.get("role")):
         return [{**message, "role": role}]
     return None
+
+
+def _has_type(part: Json) -> bool:
+    return bool(as_dict(part).get("type"))
+
+
+def _is_frameworks_block(block: Json) -> bool:
+    return dig(block, "type") in _FRAMEWORK_BLOCKS or bool(dig(block, "partial_json"))
 
 
 def holds_own_calls(raw: Json) -> bool:
@@ -82,9 +89,10 @@ def holds_own_calls(raw: Json) -> bool:
 
 
 def _listed_calls(message: JsonObject) -> list[ToolCall]:
-    written = message.get("tool_calls") or message.get("function_call")
+    if not (written := message.get("tool_calls") or message.get("function_call")):
+        return []
     written = structure(written) if isinstance(written, str) else written
-    calls = (as_dict(dig(call, "tool_call") or parsed(call)) for call in as_list(written) or [written])
+    calls = [as_dict(dig(call, "tool_call") or parsed(call)) for call in as_list(written) or [written]]
     return [call_part(call) for call in calls if call]
 
 
@@ -114,14 +122,15 @@ def is_any_message(raw: Json) -> bool:
 
 def from_parts(role: str, parts: Iterable[Part]) -> list[JsonObject]:
     logged = list(parts)
-    outputs = {part.text for part in logged if isinstance(part, ToolResult)}
-    has_calls = any(isinstance(part, ToolCall) for part in logged)
+    outputs = {part.text for part in logged if isinstance(part, ToolResult)} if role == "tool" else ()
     read: list[Part] = []
     for part in logged:
         if not isinstance(part, Text):
             read.append(part)
-        elif role != "tool":  # a call that is spelled out as well as logged is a copy
-            read += [inner for inner in _spelled_out(part) if not (has_calls and isinstance(inner, ToolCall))]
+        elif role != "tool":
+            for inner in _spelled_out(part):  # a call that is spelled out as well as logged is a copy
+                if not (isinstance(inner, ToolCall) and ToolCall in map(type, logged)):
+                    read.append(inner)
         elif part.text not in outputs:
             read.append(part)
 
@@ -146,7 +155,8 @@ def from_parts(role: str, parts: Iterable[Part]) -> list[JsonObject]:
 
 def _spelled_out(text: Text) -> list[Part]:
     """What an emitter has no place for, it writes as text: a provider's blocks, in JSON or as Python prints them."""
-    value = structure(text.text)
+    if isinstance(value := structure(text.text), str):
+        return [text]
     parts: list[Part] = []
     for item in as_list(value) or [value]:
         match item:
@@ -175,7 +185,10 @@ def _block(part: Text | Media | Unknown) -> Json:
 
 
 def _pick(fields: JsonObject, *keys: str) -> Json:
-    return next((fields[key] for key in keys if fields.get(key) is not None), None)
+    for key in keys:
+        if (value := fields.get(key)) is not None:
+            return value
+    return None
 
 
 def _arguments(value: Json) -> str:

@@ -6,7 +6,7 @@ from importers import neutral
 from importers.sources.dialects import ROLES
 from importers.sources.tracers.memo import Memo
 from importers.values import as_list, as_text, dig
-from storage.model import JsonObject
+from storage.model import Json, JsonObject
 
 
 def with_results_restored(history: list[JsonObject]) -> list[JsonObject]:
@@ -50,13 +50,23 @@ def _has_item_ids(raw: JsonObject) -> bool:
 def with_replies_joined(history: list[JsonObject]) -> list[JsonObject]:
     """Emitters write each item of a Responses reply as a message. In the neutral shape a reply is one."""
     joined: list[JsonObject] = []
+    earlier: JsonObject = {}
     for raw in history:
-        earlier = joined[-1] if joined and isinstance(joined[-1], dict) else {}
-        only_thought = earlier.get("reasoning_content") and not (earlier.get("content") or earlier.get("tool_calls"))
-        if earlier.get("role") == "assistant" and dig(raw, "tool_calls") and not raw.get("content"):
-            joined[-1] = {**earlier, "tool_calls": as_list(earlier.get("tool_calls")) + as_list(raw["tool_calls"])}
-        elif only_thought and dig(raw, "role") == "assistant":
-            joined[-1] = {**raw, "reasoning_content": earlier["reasoning_content"]}
+        may_join = earlier.get("role") == "assistant" or "reasoning_content" in earlier
+        if may_join and (both := _as_one(earlier, raw)):
+            joined[-1] = earlier = both
         else:
             joined.append(raw)
+            earlier = raw if isinstance(raw, dict) else {}
     return joined
+
+
+def _as_one(earlier: JsonObject, raw: Json) -> JsonObject | None:
+    if not isinstance(raw, dict):
+        return None
+    if earlier.get("role") == "assistant" and raw.get("tool_calls") and not raw.get("content"):
+        return {**earlier, "tool_calls": as_list(earlier.get("tool_calls")) + as_list(raw["tool_calls"])}
+    only_thought = earlier.get("reasoning_content") and not (earlier.get("content") or earlier.get("tool_calls"))
+    if only_thought and raw.get("role") == "assistant":
+        return {**raw, "reasoning_content": earlier["reasoning_content"]}
+    return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from importers.calls.exchange import Ids
+from importers.calls.exchange import Ids, Pool
 from importers.document import Document, Source
 from importers.entries import Part
 from importers.sources.apis import call_logs
@@ -52,11 +52,11 @@ def _read(document: Document) -> Iterator[Part]:
             if not any(kind in as_text(row["call_type"] or "completion").lower() for kind in _REPLYING_CALLS):
                 document.report.note("Calls that ask for no reply, such as embeddings, were left out.")
                 continue
-            call = model_call(_span(row), Memo())
+            call = model_call(_span(row), Memo(), Pool())
             if call.reply:
                 usage = billing.with_logged_cost(call.reply.usage, row.get("response_cost") or row.get("spend"))
                 is_hit = row.get("cache_hit") in (True, "True")  # spend logs have it as text
-                call.reply = replace(call.reply, usage=billing.billed(usage, from_cache=is_hit))
+                call.answer_with(replace(call.reply, usage=billing.billed(usage, from_cache=is_hit)))
             if not call.history:
                 raise StudioError(_NO_CONTENT)
             about = {key: row[key] for key in ("model_group", "end_user", "request_tags", "session_id") if row.get(key)}

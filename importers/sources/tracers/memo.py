@@ -21,15 +21,20 @@ class Memo:
 
     def each(self, work: Callable[..., _T], values: Iterable[Json], *options: Hashable) -> list[_T]:
         """`work(value, *options)` for each value."""
-        known = self._results[work, options]
-        return [known[at] if (at := id(value)) in known else self.one(work, value, *options) for value in values]
+        known, results = self._results[work, options], []
+        for value in values:
+            if (at := id(value)) not in known:
+                known[at] = work(value, *options)
+                self._held.append(value)
+            results.append(known[at])
+        return results
 
     def one(self, work: Callable[..., _T], value: Json, *options: Hashable) -> _T:
         known: dict[int, _T] = self._results[work, options]
-        if id(value) not in known:
-            known[id(value)] = work(value, *options)
+        if (at := id(value)) not in known:
+            known[at] = work(value, *options)
             self._held.append(value)
-        return known[id(value)]
+        return known[at]
 
     def shared(self, items: list[Json]) -> list[Json]:
         """The same list for the same items, so that it too can be known by its address."""

@@ -10,7 +10,7 @@ from importers import neutral
 from importers.sources import dialects, langchain_messages
 from importers.sources.tool_definitions import SCHEMA_KEYS
 from importers.sources.tracers.memo import Memo
-from importers.sources.tracers.spans import INPUT, OUTPUT, SETTINGS, TOOLS, Span, usage_of
+from importers.sources.tracers.spans import INPUT, OUTPUT, SETTINGS, TOOLS, Span, attributes_under, usage_of
 from importers.values import as_dict, as_list, as_name, as_text, dig, parsed, without
 from importers.wire import WIRES, streams
 from importers.wire.common import Reply
@@ -141,8 +141,7 @@ def system(span: Span) -> str | None:
 
 
 def settings(span: Span) -> JsonObject:
-    prefix = "gen_ai.request."
-    found = {key.removeprefix(prefix): value for key, value in span.singles.items() if key.startswith(prefix)}
+    found = attributes_under(span, "gen_ai.request.")
     for value in _values(span, *reversed(_SETTINGS_KEYS)):
         found |= as_dict(value)
     if found.keys() >= _LANGFUSE_DEFAULTS.keys() and any(span.attributes.get(key) for key in _LANGFUSE_SETTINGS_KEYS):

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import takewhile
 
 from importers import neutral
 from importers.sources import dialects
@@ -13,7 +12,7 @@ from importers.sources.tracers.spans import Span, owner
 from importers.values import parsed
 from importers.wire.common import Reply
 from storage.gaps import Gap
-from storage.model import Json, ToolCall
+from storage.model import Json, Message, ToolCall, ToolResult
 
 NEARBY = 20
 
@@ -28,7 +27,7 @@ def calls_from_tool_spans(calls: list[Call], in_order: list[Span], by_id: Mappin
         elif span.kind == "tool" and (caller := latest.get(owner(span, by_id))) and (found := results.call_of(span)):
             made[caller].append(found)
     for call, tool_calls in made.items():
-        call.reply = replace(call.reply or Reply([]), messages=[*dialects.from_parts("assistant", tool_calls)])
+        call.answer_with(replace(call.reply or Reply([]), messages=[*dialects.from_parts("assistant", tool_calls)]))
 
 
 def echo(call: Call, later: Call) -> list[Json]:
@@ -36,7 +35,10 @@ def echo(call: Call, later: Call) -> list[Json]:
     size = len(call.history)
     if not size or later.api != call.api or later.history[:size] != call.history:
         return []
-    return list(takewhile(lambda raw: call.decoded([raw])[0].role == "assistant", later.history[size:]))
+    end = size
+    while end < len(later.history) and call.pool.turn(call.api, later.history[end]).message.role == "assistant":
+        end += 1
+    return later.history[size:end]
 
 
 def recover_replies(calls: list[Call]) -> None:
@@ -48,13 +50,13 @@ def recover_replies(calls: list[Call]) -> None:
         echoed = next(filter(None, echoes), [])
         sent_back = [made for message in call.decoded(echoed) for made in message.calls]
         if echoed and not call.said:
-            call.reply = replace(call.reply or Reply([]), messages=echoed)
+            call.answer_with(replace(call.reply or Reply([]), messages=echoed))
         elif call.reply and not call.said:
             call.gaps += (Gap.NO_REPLY_TEXT,)
         elif call.reply and _lost_calls(call, sent_back):
             words = [part for message in call.said for part in message.parts if not isinstance(part, ToolCall)]
             whole = dialects.from_parts("assistant", [*words, *sent_back]) if call.api == neutral.API else echoed
-            call.reply = replace(call.reply, messages=[*whole])
+            call.answer_with(replace(call.reply, messages=[*whole]))
 
 
 def _lost_calls(call: Call, sent_back: list[ToolCall]) -> bool:
@@ -83,20 +85,31 @@ def rebuild_histories(
         starts_late = next((message.role for message in messages if message.role != "system"), "tool") == "tool"
         new = [m.raw for m in messages if m.role != "system"] if starts_late else []
         if before and before.reply and before.api == call.api and before.made:
-            outputs = [raw for _, raw in sorted(recorded_results.get(before, {}).items())]
+            recorded = recorded_results.get(before, {})
             added = messages[len(logged_before) :]
             only_text = (
-                logged[: len(logged_before)] == logged_before
-                and all(message.role == "assistant" and not message.calls for message in added)
-                and bool(added or outputs or Gap.ONLY_NEW_INPUT in before.gaps)
+                all(message.role == "assistant" and not message.calls for message in added)
+                and logged[: len(logged_before)] == logged_before
+                and bool(added or recorded or Gap.ONLY_NEW_INPUT in before.gaps)
                 and not any(message.calls for message in messages)
             )
             if starts_late or only_text:
+                outputs = [raw for _, raw in sorted(recorded.items())]
                 call.history = [*before.history, *before.reply.messages, *(new or outputs)]
                 call.settings = before.settings | call.settings
                 call.gaps += (Gap.ONLY_NEW_INPUT, *[Gap.NO_REQUEST] * (Gap.NO_REQUEST in before.gaps))
                 continue
         if starts_late and (new or not logged):
             call.gaps += (Gap.INPUT_STARTS_LATE if new else Gap.NO_REQUEST,)
-        elif any(message.results for message in messages) and not any(message.calls for message in messages):
+        elif _has_results_without_calls(messages):
             call.gaps += (Gap.CALLS_LOST,)
+
+
+def _has_results_without_calls(messages: list[Message]) -> bool:
+    has_results = False
+    for message in messages:
+        for part in message.parts:
+            if type(part) is ToolCall:
+                return False
+            has_results |= type(part) is ToolResult
+    return has_results

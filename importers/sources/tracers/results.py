@@ -81,13 +81,17 @@ def by_call(calls: list[Call], tool_spans: Iterable[Span]) -> dict[Call, dict[in
         candidates = waiting[_name(span)]
         if not candidates or (output is None and span.error is None):
             continue
-        call_id, written = span.first(*_ID_KEYS), span.first(*_ARGUMENT_KEYS)
-        written = dig(written, "input") if as_dict(written).keys() == {"input"} else written
-        arguments = structure(written) if isinstance(written, str) else written
-        ranked = [
-            (made.id == call_id, parsed(made.arguments) == arguments, call.span.start or 0, -position, -back)
-            for back, (call, position, made) in enumerate(reversed(candidates[-_RECENT:]), 1)
-        ]
-        call, position, made = candidates.pop(max(ranked)[-1])
+        call, position, made = candidates.pop(_likeliest(candidates, span) if len(candidates) > 1 else 0)
         found[call][position] = _as_result(call.api, made, span.error if output is None else output, bool(span.error))
     return found
+
+
+def _likeliest(candidates: list[tuple[Call, int, ToolCall]], span: Span) -> int:
+    call_id, written = span.first(*_ID_KEYS), span.first(*_ARGUMENT_KEYS)
+    written = dig(written, "input") if as_dict(written).keys() == {"input"} else written
+    arguments = structure(written) if isinstance(written, str) else written
+    ranked = [
+        (made.id == call_id, parsed(made.arguments) == arguments, call.span.start or 0, -position, -back)
+        for back, (call, position, made) in enumerate(reversed(candidates[-_RECENT:]), 1)
+    ]
+    return max(ranked)[-1]

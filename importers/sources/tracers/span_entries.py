@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple, TypeAlias
 
+from importers.copies import changed
 from importers.credentials import masked, masked_metadata, without_keys
 from importers.document import Document, Source
 from importers.entries import Assembled, Assembler, Block, Entry, Keys, Part
@@ -15,7 +16,7 @@ from importers.report import WAITING, FileReport
 from importers.sources.tracers import payloads, rekeyed, results, sessions, span_codec, spans, tags, traces
 from importers.sources.tracers.memo import Memo
 from importers.sources.tracers.spans import Span
-from importers.values import as_text, dig, parsed, without
+from importers.values import as_dict, as_text, dig, parsed, without
 from importers.wire import WIRES
 from storage.model import Json, JsonObject, digest, to_json
 
@@ -23,6 +24,7 @@ NO_CALLS = "None of its spans is a model call. Instrument the model's client too
 _UNIQUE_ID_CHARS = 16
 _REMEMBERED_ATTRIBUTES = 10_000
 _REMEMBERED_CHARS = 50_000
+_REMEMBERED_TYPES = frozenset((str, int))  # not bool or float, since to Python 1 equals true and 1.0
 _STRUCTURE_KEYS = frozenset(
     (*spans.KIND_KEYS, *traces.AGENT_KEYS, *traces.ABOUT_KEYS, *sessions.SESSION_KEYS, "langgraph_node")
 )
@@ -62,9 +64,10 @@ class SpanEntries:
         self.by_trace: dict[str, Block] = defaultdict(list)
         self._keys = Keys()
         self._attributes = _Attributes()
+        self._tags = _Tags()
 
     def add(self, span: Span, place: str = "") -> None:
-        needed, attributes_digest = _needed_of(span, self._attributes)
+        needed, attributes_digest = _needed_of(span, self._attributes, self._tags)
         key = self._keys.next(to_json(span_codec.without_attributes(needed)) + attributes_digest)
         self.by_trace[span.trace].append(Entry(key, needed, place))
 
@@ -83,24 +86,38 @@ class _Attribute(NamedTuple):
     was_masked: bool
 
 
-class _Attributes(dict[tuple[str, str], _Attribute]):
+class _Attributes(dict[tuple[str, str | int], _Attribute]):
     """Spans repeat most of each other's texts, and each is searched and hashed only once."""
 
     def __init__(self) -> None:
-        self._texts: dict[str, str] = {}  # a reply comes back under another name
+        self._values: dict[str | int, str | int] = {}  # a reply comes back under another name
 
-    def __missing__(self, pair: tuple[str, str]) -> _Attribute:
+    def __missing__(self, pair: tuple[str, str | int]) -> _Attribute:
         if len(self) > _REMEMBERED_ATTRIBUTES:
             self.clear()
-            self._texts.clear()
-        key, text = pair
-        self[pair] = attribute = _attribute(key, self._texts.setdefault(text, text))
+            self._values.clear()
+        key, value = pair
+        self[pair] = attribute = _attribute(key, self._values.setdefault(value, value))
         return attribute
 
 
 def _attribute(key: str, value: Json, *, exact: bool = False) -> _Attribute:
     safe = value if exact else _masked(key, value)
     return _Attribute(safe, digest(f"{key}\0{safe}" if type(safe) is str else to_json([key, safe])), safe is not value)
+
+
+class _Tags:
+    """Masks what spans say about their trace. Those that follow each other mostly say the same."""
+
+    def __init__(self) -> None:
+        self._clean: JsonObject = {}
+
+    def masked(self, given: JsonObject) -> JsonObject:
+        if given == self._clean:
+            return given
+        if (safe := masked_metadata(given)) is given:
+            self._clean = given
+        return as_dict(safe)
 
 
 def _is_whole_without_calls(block: Block) -> bool:
@@ -111,40 +128,40 @@ def _is_whole_without_calls(block: Block) -> bool:
     return is_whole and all(span.kind != "model" for span in found) and (len(found) > 1 or found[0].kind == "tool")
 
 
-def _needed_of(span: Span, known: _Attributes) -> tuple[Span, str]:
+def _needed_of(span: Span, known: _Attributes, known_tags: _Tags) -> tuple[Span, str]:
     """The span without credentials or the inputs and outputs of steps around the calls, and a digest of the rest."""
     kind, attributes = span.kind, span.attributes
-    events = [event for event in span.events if event.get("event.name") != "exception"]
+    events = span.events and [event for event in span.events if event.get("event.name") != "exception"]
     # A span that does not say what it is may be an update to a model call.
-    if kind == "other" and span.name and (span.first(*spans.KIND_KEYS) or spans.INPUT not in attributes):
+    if kind == "other" and span.name and (spans.INPUT not in attributes or span.first(*spans.KIND_KEYS)):
         kept = {key: value for key, value in attributes.items() if key in _STRUCTURE_KEYS}
-        events = [event for event in events if as_text(event.get("event.name")).startswith("gen_ai.")]
+        events = events and [event for event in events if as_text(event.get("event.name")).startswith("gen_ai.")]
     else:
-        unused = _PAYLOAD_KEYS if kind == "agent" else ()
         kept = dict(attributes)
-        for key in span.singles:
-            if key in unused or key.startswith(_NEVER_READ):
-                del kept[key]
-    if node := dig(parsed(attributes.get("metadata")), "langgraph_node"):
+        for key in _unused(span.single_names, kind):
+            del kept[key]
+    if "metadata" in attributes and (node := dig(parsed(attributes["metadata"]), "langgraph_node")):
         kept = {"langgraph_node": node, **kept}
-    exact = results.RECORDED_KEYS if kind == "tool" else ()
-    kept.pop("metadata", None)
-    safe = [
-        known[key, value] if type(value) is str and key not in exact else _attribute(key, value, exact=key in exact)
-        for key, value in kept.items()
-    ]
-    values, digests, masks = zip(*safe, strict=True) if safe else ((), (), ())
-    given = tags.of(span) | span.about_trace
-    about = masked_metadata(given) if given else given
-    needed = replace(
-        span,
-        attributes=dict(zip(kept, values, strict=True)),
-        events=events,
-        error=span.error and without_keys(span.error, [parsed(value) for value in attributes.values()] + [attributes]),
-        about_trace=about,
-        was_masked=about is not given or any(masks),
-    )
+
+    given = own | span.about_trace if (own := tags.of(span)) else span.about_trace
+    about = known_tags.masked(given)
+    exact, digests, was_masked = results.RECORDED_KEYS if kind == "tool" else (), [], about is not given
+    for key, value in kept.items():
+        if type(value) in _REMEMBERED_TYPES and key not in exact:
+            kept[key], own_digest, is_masked = known[key, value]
+        else:
+            kept[key], own_digest, is_masked = _attribute(key, value, exact=key in exact)
+        digests.append(own_digest)
+        was_masked |= is_masked
+    error = span.error and without_keys(span.error, [parsed(value) for value in attributes.values()] + [attributes])
+    needed = changed(span, attributes=kept, events=events, error=error, about_trace=about, was_masked=was_masked)
     return needed, "".join(digests)
+
+
+@lru_cache(maxsize=1024)
+def _unused(names: tuple[str, ...], kind: spans.Kind) -> list[str]:
+    unused = {"metadata", *(_PAYLOAD_KEYS if kind == "agent" else ())}
+    return [name for name in names if name in unused or name.startswith(_NEVER_READ)]
 
 
 def _masked(key: str, value: Json) -> Json:
@@ -152,6 +169,8 @@ def _masked(key: str, value: Json) -> Json:
         return value
     if not isinstance(value, str) or not value.startswith(("{", "[")):
         return _masked_payload(value) if key in _PAYLOAD_KEYS else _masked_settings({key: value})[key]
+    if key in _PAYLOAD_KEYS and value.startswith("["):  # messages, with no settings around them
+        return value
     is_repeated = key not in _PAYLOAD_KEYS and len(value) < _REMEMBERED_CHARS
     return (_masked_json_again if is_repeated else _masked_json)(key, value) or value
 
@@ -227,6 +246,8 @@ def _assemble(format: str, remedy: str, blocks: list[Block], report: FileReport)
 
 def _runs(blocks: list[Block]) -> list[list[Block]]:
     """Claims are slow to read, and only those of a span that is described twice, or of a short id, can conflict."""
+    if len(blocks) == 1:
+        return [blocks]
     accounts = Counter({entry.key: entry.value.id for block in blocks for entry in block if entry.value.start}.values())
     is_short = len(blocks[0][0].value.trace) < _UNIQUE_ID_CHARS
     return apart(blocks, lambda entry: _claims(entry) if is_short or accounts[entry.value.id] > 1 else ())
@@ -242,7 +263,7 @@ def _trace(blocks: list[Block], namesakes: int, memo: Memo) -> sessions.Trace:
     entries = [entry for entry in in_order(blocks, rank) if entry.key not in repeated]
     # What a span says when it ends counts over what it said when it started.
     for entry in sorted(entries, key=lambda entry: (entry.value.end is not None, entry.value.logged_at)):
-        span = entry.value if entry.value.memo is memo else replace(entry.value, memo=memo)
+        span = entry.value if entry.value.memo is memo else changed(entry.value, memo=memo)
         span.place = entry.place
         by_id[span.id] = _updated(by_id[span.id], span, of_merged) if span.id in by_id else span
     return sessions.Trace(blocks, {entry.value.id: by_id[entry.value.id] for entry in entries}, namesakes)

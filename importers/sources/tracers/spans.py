@@ -42,7 +42,23 @@ _NAMESPACE = re.compile(
     r"|gen_ai(\.(input|output|request|response|usage.*|tool|tool\.call|operation|agent|conversation))?"
 )
 _IN_LIST = re.compile(r"(.+?)\.(\d{1,9})(?:\.(.+))?")
+_DERIVED_USAGE_KEYS = (USAGE, "mlflow.chat.tokenUsage", "langfuse.observation.usage_details")
+_TIER_KEYS = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
+_COST_KEYS = (COST, "llm.cost.total", "gen_ai.usage.cost", "operation.cost")
+_BILLING_KEYS = frozenset((*_TIER_KEYS, *_COST_KEYS, "mlflow.llm.cost"))
+# What the name of each count holds, without case or separators.
+_COUNTS = {
+    "input": "^(input|prompt)(tokens)?$",
+    "output": "^(output|completion)(tokens)?$",
+    "total": "^total(tokens)?$",
+    "cache_read": "cacheread|cached",
+    "cache_write": "cachewrite|cachecreation",
+    "hour": "1h",
+    "minutes": "5m",
+    "reasoning": "reasoning|thoughts",
+}
 _MAX_ANCESTORS = 200
+_NOT_FLAT = frozenset((dict, NoneType))
 _VALUE_KEYS = ("content", "json_schema", "arguments", "parameters", "input_schema", "text")
 
 
@@ -68,20 +84,24 @@ class Span:
     call: tuple[Any, ...] = field(default=(), init=False)  # the fields of its `Call`, once they have been read
     _kind: Kind | None = field(default=None, init=False)
     _lists: dict[str, dict[int, list[Json]]] | None = field(default=None, init=False)
-    _singles: JsonObject | None = field(default=None, init=False)
+    _single_names: tuple[str, ...] | None = field(default=None, init=False)
 
     def first(self, *keys: str) -> Json:
-        for value in map(self.attributes.get, keys):
-            if value is not None and value != "":
+        attributes = self.attributes
+        for key in keys:
+            if key in attributes and (value := attributes[key]) is not None and value != "":
                 return value
         return None
 
     @property
-    def singles(self) -> JsonObject:
-        """Its attributes, without the flattened messages and tools that most of a model call's are."""
-        if self._singles is None:
-            self._singles = {key: self.attributes[key] for key in filterfalse(_is_of_a_request, self.attributes)}
-        return self._singles
+    def single_names(self) -> tuple[str, ...]:
+        """Those of its attributes, without the flattened messages and tools that most of a model call's are.
+
+        An export has only a few sets of them, so what they mean is worked out once for each set.
+        """
+        if self._single_names is None:
+            self._single_names = tuple(filterfalse(_is_of_a_request, self.attributes))
+        return self._single_names
 
     @property
     def kind(self) -> Kind:
@@ -105,9 +125,9 @@ class Span:
         if self._lists is None:
             self._lists = _flattened_lists(self.attributes)
         if not (entries := self._lists.get(prefix)):
-            return as_list(_expanded(parsed(self.attributes.get(prefix))))
+            return as_list(_expanded(parsed(self.attributes[prefix]))) if prefix in self.attributes else []
         fields = map(self.memo.shared, map(entries.__getitem__, sorted(entries)))
-        return [*self.memo.each(_entry, fields), *[None] * (max(entries) >= len(entries))]
+        return self.memo.each(_entry, fields) + [None] * (max(entries) >= len(entries))
 
 
 @lru_cache(maxsize=256)
@@ -151,7 +171,10 @@ def ancestors(span: Span, by_id: Mapping[str, Span]) -> Iterator[Span]:
 
 def owner(span: Span, by_id: Mapping[str, Span]) -> Span | None:
     """The agent or the tool that a span runs in."""
-    return next((above for above in ancestors(span, by_id) if above.kind in ("agent", "tool")), None)
+    for above in ancestors(span, by_id):
+        if above.kind in ("agent", "tool"):
+            return above
+    return None
 
 
 def _expanded(value: Json) -> Json:
@@ -179,38 +202,45 @@ def _expanded(value: Json) -> Json:
 
 def flattened(attributes: JsonObject) -> JsonObject:
     """Some stores nest the dotted names of attributes."""
-
-    def items(prefix: str, fields: JsonObject) -> Iterator[tuple[str, Json]]:
-        for key, value in fields.items():
-            if isinstance(value, dict) and _NAMESPACE.fullmatch(prefix + key):
-                yield from items(f"{prefix}{key}.", value)
-            elif value is not None:
-                yield prefix + key, value
-
-    is_flat = {dict, NoneType}.isdisjoint(map(type, attributes.values()))
-    return attributes if is_flat else dict(items("", attributes))
+    return attributes if _NOT_FLAT.isdisjoint(map(type, attributes.values())) else dict(_flat_items("", attributes))
 
 
-_USAGE_PREFIX = re.compile(r"(?:gen_ai\.usage|llm\.token_count|llm\.usage|ai\.usage)\.(.*)")
+def _flat_items(prefix: str, fields: JsonObject) -> Iterator[tuple[str, Json]]:
+    for key, value in fields.items():
+        if isinstance(value, dict) and _NAMESPACE.fullmatch(prefix + key):
+            yield from _flat_items(f"{prefix}{key}.", value)
+        elif value is not None:
+            yield prefix + key, value
+
+
+@lru_cache(maxsize=1024)
+def _under(prefixes: tuple[str, ...], names: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(name.removeprefix(prefix), name) for name in names for prefix in prefixes if name.startswith(prefix)]
+
+
+def attributes_under(span: Span, *prefixes: str) -> JsonObject:
+    """By the rest of their names."""
+    return {rest: span.attributes[name] for rest, name in _under(prefixes, span.single_names)}
 
 
 def usage(span: Span) -> Usage | None:
     """The emitter's own attributes come first: a tracer's figures are derived from them, not always rightly."""
-    emitted = {found[1]: span.singles[found[0]] for found in filter(None, map(_USAGE_PREFIX.fullmatch, span.singles))}
-    derived = span.first(USAGE, "mlflow.chat.tokenUsage", "langfuse.observation.usage_details")
-    return usage_of(emitted) or usage_of(parsed(derived))
+    emitted = attributes_under(span, "gen_ai.usage.", "llm.token_count.", "llm.usage.", "ai.usage.")
+    return usage_of(emitted) or usage_of(parsed(span.first(*_DERIVED_USAGE_KEYS)))
 
 
 def with_billing(span: Span, counts: Usage | None) -> Usage | None:
-    tier = billing.tier(span.first("openai.response.service_tier", "gen_ai.openai.response.service_tier"))
-    cost = span.first(COST, "llm.cost.total", "gen_ai.usage.cost", "operation.cost")
-    cost = cost or dig(parsed(span.first("mlflow.llm.cost")), "total_cost")
+    if _BILLING_KEYS.isdisjoint(span.single_names):
+        return counts
+    tier = billing.tier(span.first(*_TIER_KEYS))
+    cost = span.first(*_COST_KEYS) or dig(parsed(span.first("mlflow.llm.cost")), "total_cost")
     return billing.with_logged_cost(billing.billed(counts, tier=tier), cost)
 
 
 @lru_cache(maxsize=1024)
-def _matching(pattern: str, names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if re.search(pattern, name)]
+def _meanings(names: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Each key of `_COUNTS` with each name that stands for it."""
+    return [(meaning, name) for meaning, pattern in _COUNTS.items() for name in names if re.search(pattern, name)]
 
 
 def usage_of(fields: Json) -> Usage | None:
@@ -221,20 +251,17 @@ def usage_of(fields: Json) -> Usage | None:
         for inner, item in (value.items() if isinstance(value, dict) else [("", value)])
         if (count := as_count(item)) is not None
     }
+    largest = dict.fromkeys(_COUNTS, 0)
+    for meaning, name in _meanings(tuple(counts)):
+        largest[meaning] = max(largest[meaning], counts[name])
 
-    names = tuple(counts)
-
-    def largest(pattern: str) -> int:
-        return max(map(counts.__getitem__, found)) if (found := _matching(pattern, names)) else 0
-
-    read, written = largest("^(input|prompt)(tokens)?$"), largest("^(output|completion)(tokens)?$")
-    cache_read, reasoning = largest("cacheread|cached"), largest("reasoning|thoughts")
-    hour = largest("1h")
-    cache_write = max(largest("cachewrite|cachecreation"), hour + largest("5m"))
+    read, written = largest["input"], largest["output"]
+    cache_read, reasoning, hour = largest["cache_read"], largest["reasoning"], largest["hour"]
+    cache_write = max(largest["cache_write"], hour + largest["minutes"])
     cache = cache_read + cache_write
     if not read + written + cache:
         return None
-    spare = largest("^total(tokens)?$") - read - written
+    spare = largest["total"] - read - written
     apart = "input" in counts and "total" not in counts  # as Langfuse's SDK sends them
     if apart or cache > read or spare in (cache, cache + reasoning):
         read, spare = read + cache, spare - cache

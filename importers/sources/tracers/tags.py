@@ -1,6 +1,7 @@
 """What a span says about its whole run: the user, the version, the task, a team's own attributes, and scores."""
 
 import re
+from functools import lru_cache
 
 from importers.sources.tracers.spans import Span
 from importers.values import as_dict, as_name, parsed
@@ -21,6 +22,8 @@ _STANDARD = re.compile(
     r"k8s|thread|code|exception|error|http|url|db|net|network|server|client|rpc|user_agent|operation|resource|graph|"
     r"sampler|service\.instance)(\.|$)|metadata$|(request|response)_data$|final_result$|all_messages|model_request_"
 )
+_METADATA_KEYS = ("metadata", "langfuse.trace.metadata")
+_SCORE_NAME = "gen_ai.evaluation.name"
 _BOOKKEEPING = re.compile(r"ls_|langsmith_|langchain_|langgraph_|checkpoint_", re.IGNORECASE)
 _WORD = re.compile(r"[A-Za-z0-9]{16,}")
 _OPAQUE = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z]).*")
@@ -45,17 +48,30 @@ def without_bookkeeping(metadata: JsonObject) -> JsonObject:
     return {key: value for key, value in metadata.items() if not _BOOKKEEPING.match(key)}
 
 
+@lru_cache(maxsize=1024)
+def _may_hold_tags(names: tuple[str, ...], is_root: bool) -> bool:
+    return any(
+        name in (*_METADATA_KEYS, _SCORE_NAME)
+        or _ON_ANY_SPAN.fullmatch(name)
+        or _PREFIX.match(name)
+        or (is_root and not _STANDARD.match(name))
+        for name in names
+    )
+
+
 def of(span: Span) -> JsonObject:
-    attributes = {key: value for key, value in span.singles.items() if not key.startswith("llm.")}
+    if not (span.events or _may_hold_tags(span.single_names, span.parent is None)):
+        return {}
+    attributes = {key: span.attributes[key] for key in span.single_names if not key.startswith("llm.")}
     is_run = span.parent is None and span.kind not in ("model", "tool")
     tags = own_attributes(attributes) if span.parent is None else {}
     tags |= {key: value for key, value in attributes.items() if _ON_ANY_SPAN.fullmatch(key)}
     tags = {key: value for key, value in tags.items() if not _PREFIX.match(key)}
     tags |= {key[found.end() :]: value for key, value in attributes.items() if (found := _PREFIX.match(key))}
-    for key in ("metadata", "langfuse.trace.metadata"):
+    for key in _METADATA_KEYS:
         tags |= as_dict(parsed(attributes.get(key)))
     tags = {key: value for key, value in without_bookkeeping(tags).items() if is_run or key not in _VERDICTS}
     for fields in (attributes, *span.events):
-        if name := as_name(fields.get("gen_ai.evaluation.name")):
+        if name := as_name(fields.get(_SCORE_NAME)):
             tags[name] = fields.get("gen_ai.evaluation.score.value", fields.get("gen_ai.evaluation.score.label"))
     return {key: value for key, value in tags.items() if _is_tag(key, value)}

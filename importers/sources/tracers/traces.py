@@ -30,10 +30,11 @@ def transcript(
 ) -> Transcript | None:
     # Spans that start together are ordered by what they say, since their place depends on how the log was cut.
     in_order = sorted(by_id.values(), key=lambda span: (span.start, span.id) if span.start else (0, ""))
-    calls, memo = [], Memo()
+    calls, memo, pool = [], Memo(), Pool()
     for span in in_order:
-        with report.guard(f"{span.place}, span {span.id[:64]}"):
-            calls += [model_call(span, memo)] if span.kind == "model" else []
+        if span.kind == "model":
+            with report.guard(f"{span.place}, span {span.id[:64]}"):
+                calls.append(model_call(span, memo, pool))
     if not calls:
         return None
     calls = twins.distinct(calls, by_id)
@@ -75,7 +76,7 @@ def _transcript(format: str, calls: list[Call], in_order: list[Span], by_id: Map
         if uses_tools and not (call.verbatim or logs_tools or call.has_system):
             call.gaps += (Gap.NO_SYSTEM,)
 
-    pool = Pool()
+    pool = calls[0].pool
     exchanges = [pool.call(call.exchange(recorded=call.verbatim or logs_tools)) for call in calls]
 
     def build(unread: Mapping[Call, list[Json]]) -> Builder:
@@ -111,7 +112,10 @@ def _transcript(format: str, calls: list[Call], in_order: list[Span], by_id: Map
     root, last_root = (_root(call.span.trace, in_order, by_id) for call in (calls[0], calls[-1]))
     about: JsonObject = {"name": root.name} if root.name else {}
     for span in [*reversed(in_order), root, last_root]:
-        about |= span.about_trace | {key: span.attributes[key] for key in ABOUT_KEYS if key in span.attributes}
+        about |= span.about_trace
+        for key in ABOUT_KEYS:
+            if key in span.attributes:
+                about[key] = span.attributes[key]
     fields = row_fields(about) | {"source_id": root.trace or None, "session": root.trace or None}
     if len(turns := list(dict.fromkeys(call.span.trace for call in calls))) > 1:
         about["traces"] = turns

@@ -38,7 +38,7 @@ def _merged(inner: Call, outer: Call) -> Call:
         best.settings = WIRES[best.api].with_tools(best.settings, tools)
     if best.reply:
         usages = [call.reply.usage for call in (inner, outer) if call.reply and call.reply.usage]
-        best.reply = replace(best.reply, usage=max(usages, key=lambda usage: bool(usage.input), default=None))
+        best.answer_with(replace(best.reply, usage=max(usages, key=lambda usage: bool(usage.input), default=None)))
     best.model = best.model or other.model
     return best
 
@@ -52,15 +52,19 @@ def distinct(calls: list[Call], by_id: Mapping[str, Span]) -> list[Call]:
     """`calls` are in the order in which they started, and so is the result."""
     by_span = {call.span: call for call in calls}
     inside: dict[Call, list[Call]] = defaultdict(list)
-    depth = {}
     for call in calls:
-        above = list(ancestors(call.span, by_id))
-        depth[call] = len(above)
         # A call under a tool or an agent is a sub-agent's, whatever encloses that.
-        boundary = next((span for span in above if span.kind != "other"), None)
+        boundary = next((span for span in ancestors(call.span, by_id) if span.kind != "other"), None)
         if boundary in by_span:
             inside[by_span[boundary]].append(call)
 
+    outermost = _without_nested(calls, inside, by_id) if inside else calls
+    in_turn = all((a.span.end or inf) <= (b.span.start or 0) for a, b in pairwise(outermost))
+    return outermost if in_turn else _without_twins(outermost)
+
+
+def _without_nested(calls: list[Call], inside: dict[Call, list[Call]], by_id: Mapping[str, Span]) -> list[Call]:
+    depth = {call: len(list(ancestors(call.span, by_id))) for call in calls}
     resolved: dict[Call, list[Call]] = {}
     nested: set[Call] = set()
     for call in sorted(calls, key=lambda call: -depth[call]):
@@ -79,9 +83,7 @@ def distinct(calls: list[Call], by_id: Mapping[str, Span]) -> list[Call]:
         resolved[call] = [_merged(found, call) if answered == [found] else found for found in inner]
 
     outermost = [found for call in calls if call not in nested for found in resolved[call]]
-    outermost.sort(key=lambda call: call.span.start or 0)
-    in_turn = all((a.span.end or inf) <= (b.span.start or 0) for a, b in pairwise(outermost))
-    return outermost if in_turn else _without_twins(outermost)
+    return sorted(outermost, key=lambda call: call.span.start or 0)
 
 
 def _without_twins(calls: list[Call]) -> list[Call]:
