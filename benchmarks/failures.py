@@ -9,11 +9,9 @@ import csv
 import io
 import json
 import os
-import sqlite3
 import sys
 import tempfile
 import time
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -21,18 +19,18 @@ from unittest.mock import patch
 import psutil
 
 from benchmarks import measure, pages, workloads
+from benchmarks.copies import enlarged, imported
 from importers import reading
 from importers.files import from_paths
 from importers.values import dig
 from storage import listing
 from storage.listing import DEFAULT_PROJECT, Filter
-from storage.model import Supplied, to_json
+from storage.model import to_json
 from studio.analysis.evidence.steps import steps_of
 from studio.analysis.explain import expected, writes
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
-from studio.intake.ingest import import_files
-from studio.library import Library, expected_actions, failure_report, failures
+from studio.library import expected_actions, failure_report, failures
 from tests.browser_fixtures import chromium, serving
 
 _LOOK_UPS = ("get_", "search_", "find_", "list_", "calculate", "think")
@@ -56,13 +54,7 @@ def library_of(folder, transcripts, *, keep_expected):
         for each in transcripts
     ]
     (log := folder / "runs.jsonl").write_text("\n".join(map(json.dumps, rows)), "utf-8")
-    return imported(folder, log)
-
-
-def imported(folder, path):
-    library = Library(tempfile.mktemp(".db", dir=folder))
-    import_files(library, list(from_paths([Path(path)])), DEFAULT_PROJECT, Supplied())
-    return library
+    return imported(tempfile.mktemp(".db", dir=folder), log)
 
 
 def sheet_of(transcripts):
@@ -113,38 +105,16 @@ def score(*paths):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             is_labelled = "labels" in transcripts[0].metadata
-            logged = library_of(folder, transcripts, keep_expected=True) if is_labelled else imported(folder, path)
+            logged = (
+                library_of(folder, transcripts, keep_expected=True)
+                if is_labelled
+                else imported(folder / "studio.db", path)
+            )
             by_log = _line("from the log", logged)
             bare = library_of(folder, transcripts, keep_expected=False)
             _line("from a sheet", bare, expected_actions.read("expected.csv", sheet_of(transcripts)))
             by_twin = _line("from a passing run", bare)
             print(f"  {'':<26}{sum(by_log.get(run) == at for run, at in by_twin.items())} with the log's kind and tool")
-
-
-def enlarge(db, runs, *, distinct, also=()):
-    """Copies the rows that the page reads, and `also` these tables. With `distinct`, no two runs write the same."""
-    with closing(sqlite3.connect(db)) as sql, sql:
-        [(size,)] = sql.execute("SELECT count(*) FROM transcripts")
-        [(subjects,)] = sql.execute("SELECT max(pk) FROM tool_subjects")
-        sql.execute("CREATE TEMP TABLE copies (n)")
-        sql.executemany("INSERT INTO copies VALUES (?)", [(n,) for n in range(1, runs // size)])
-
-        def copy(table, where="1", **changed):
-            columns = [name for _, name, *_ in sql.execute(f"PRAGMA table_info({table})")]
-            values = ", ".join(changed.get(name, f'"{name}"') for name in columns)
-            sql.execute(f"INSERT INTO {table} SELECT {values} FROM copies CROSS JOIN {table} WHERE {where}")
-
-        moved, of_writes = f'"transcript" + n * {size}', "(SELECT pk FROM tool_subjects WHERE kind = 'writes')"
-        copy("transcripts", pk=f"pk + n * {size}", id="id || n", task="task || n" if distinct else "task")
-        for table in ("scans", "findings", "tool_uses", *also):
-            copy(table, transcript=moved)
-        if distinct:
-            own = f"subject IN {of_writes} AND transcript > {size}"
-            sql.execute(
-                f"INSERT INTO tool_subjects SELECT {subjects} + transcript, project, replay, kind, name,"
-                f" version || transcript, detail FROM tool_uses JOIN tool_subjects ON pk = subject WHERE {own}"
-            )
-            sql.execute(f"UPDATE tool_uses SET subject = {subjects} + transcript WHERE {own}")
 
 
 def _cpu(name, action):
@@ -184,15 +154,14 @@ def import_cost(path):
     with tempfile.TemporaryDirectory() as name, patch.object(writes, "profile", timed):
         log = workloads.write(Path(name, "runs.jsonl"), workloads.copies(json.loads(Path(path).read_bytes()), 2000))
         start = time.process_time()
-        imported(Path(name), log)
+        imported(Path(name, "studio.db"), log)
         measure.report("the writes' share of an import's CPU", 100 * sum(spent) / (time.process_time() - start), "%")
 
 
 def speed(path, runs="100000"):
-    for label, distinct in (("copies", False), ("all different", True)):
+    for label, variants in (("copies", 1), ("all different", int(runs))):
         with tempfile.TemporaryDirectory() as name:
-            library = imported(Path(name), path)
-            enlarge(library.db.path, int(runs), distinct=distinct)
+            library = enlarged(Path(name, "studio.db"), path, int(runs), variants=variants)
             for when in ("first", "again"):
                 _cpu(f"{label}: compare, {when}", lambda: failures.current(library, DEFAULT_PROJECT).whole)  # noqa: B023
             measure.report(f"{label}: studio why", measure.run_watched("why", "--json", "--db", library.db.path)[0])

@@ -4,15 +4,14 @@ python -m benchmarks.trends FILE [RUNS]   # a tau-bench file, whose rows are cop
 """
 
 import os
-import sqlite3
 import sys
 import tempfile
 import time
-from contextlib import closing
 from pathlib import Path
 
 from benchmarks import measure, pages
-from benchmarks.failures import _cpu, enlarge, imported
+from benchmarks.copies import enlarged
+from benchmarks.failures import _cpu
 from storage import listing, marks
 from storage.listing import Filter
 from studio.marks.values import as_marks
@@ -20,16 +19,6 @@ from studio.trends import comparison, groups, tasks
 from tests.browser_fixtures import chromium, serving
 
 _TABLE = "document.querySelector('.dense .beside')"
-
-
-def spread(db):
-    """Over 90 days, 4 versions and 5,000 tasks."""
-    with closing(sqlite3.connect(db)) as sql, sql:
-        sql.execute(
-            "UPDATE transcripts SET started_at = 1.78e9 + pk * 7776000.0 / (SELECT max(pk) FROM transcripts),"
-            " seconds = decisions * 2.5, task = task || (pk / 200 % 100),"
-            " fields = json_set(fields, '$.version', 'v' || json_extract(fields, '$.trial'))"
-        )
 
 
 def queries(db):
@@ -60,9 +49,7 @@ def tab(path):
 
 def main(path, runs="100000"):
     with tempfile.TemporaryDirectory() as name:
-        db = imported(Path(name), path).db
-        enlarge(db.path, int(runs), distinct=False)
-        spread(db.path)
+        db = enlarged(Path(name, "studio.db"), path, int(runs)).db
         queries(db)
         measure.report("studio trend", measure.run_watched("trend", "--json", "--db", db.path)[0])
         tab(db.path)
