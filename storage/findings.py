@@ -5,13 +5,16 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import ColumnElement
 from sqlalchemy.orm import aliased
-from sqlmodel import and_, col, delete, exists, func, or_, select
+from sqlmodel import Session, and_, col, delete, exists, func, or_, select
 
-from storage import arrivals
+from storage import arrivals, slices
 from storage.model import Finding, storable
+from storage.slices import Slice
 from storage.sqlite.database import Database, insert_all
 from storage.sqlite.search import one_of
+from storage.tables.live import ArrivalRow
 from storage.tables.results import DismissalRow, FindingRow, MuteRow, ScanRow
+from storage.tables.slices import SLICE_RUNS
 from storage.tables.transcripts import TranscriptRow
 
 
@@ -52,16 +55,36 @@ def active(db: Database, project: str, pks: Iterable[int]) -> dict[int, list[Fin
     return found
 
 
+def slices_of(session: Session, project: str) -> list[Slice]:
+    """With versions that also differ when findings come to stand, or cease to: at a mute, and when a run ends."""
+    muted = session.exec(select(MuteRow.rule, MuteRow.tool).filter_by(project=project)).all()
+    going = defaultdict(set)
+    for pk in session.exec(select(ArrivalRow.transcript).where(arrivals.is_going(ArrivalRow.transcript))):
+        going[pk // SLICE_RUNS].add(pk)
+    return [
+        part._replace(version=hash((part.version, *map(tuple, muted), frozenset(going[part.number]))))
+        for part in slices.of(session, project)
+    ]
+
+
 def transcripts_per_rule(db: Database, project: str) -> Counter[str]:
     """Of the findings that stand."""
+    row = TranscriptRow
+    is_counted = exists().where(
+        col(row.pk) == FindingRow.transcript, col(row.project) == project, col(row.origin_id).is_(None)
+    )
+    rule = col(FindingRow.rule).concat("")  # or SQLite would walk the index of rules for each slice
     query = (
-        select(FindingRow.rule, func.count(col(FindingRow.transcript).distinct()))
-        .join(TranscriptRow)
-        .where(TranscriptRow.project == project, col(TranscriptRow.origin_id).is_(None), is_active(project))
-        .group_by(FindingRow.rule)
+        select(rule, func.count(col(FindingRow.transcript).distinct()))
+        .where(slices.holds(FindingRow.transcript), is_counted, is_active(project))
+        .group_by(rule)
     )
     with db.read() as session:
-        return Counter(dict(session.exec(query).all()))
+
+        def count(part: Slice) -> Counter[str]:
+            return Counter(dict(session.connection().execute(query, part.bounds).all()))
+
+        return sum(slices.each(session, ("rules", project), slices_of(session, project), count), Counter[str]())
 
 
 def silenced(db: Database, row: TranscriptRow, findings: Sequence[Finding]) -> dict[str, str]:

@@ -1,19 +1,21 @@
 """Lists of transcripts: filtered, sorted and paged in SQL."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, and_, case, col, func, or_, select
 
-from storage import aliases, answer_states, fields, findings, periods, questions, tool_use
+from storage import aliases, answer_states, fields, findings, periods, questions, searches, slices, tool_use
 from storage.model import storable
+from storage.slices import BySlice, Slice
 from storage.sqlite import search
 from storage.sqlite.database import Database
 from storage.tables.results import FindingRow
+from storage.tables.slices import SliceRow
 from storage.tables.transcripts import SettingRow, TranscriptRow
 
 DEFAULT_PROJECT = "default"
@@ -22,6 +24,13 @@ UNKNOWN_OUTCOME = "unknown"
 SORTS = ("imported", "findings", "cost", "tokens", "carried", "decisions", "seconds", "started", "title")
 _TAG_SAMPLE = 2000
 _MAX_TAG_VALUES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Picked:
+    """Runs that may be too many to name by their ids."""
+
+    pks: BySlice
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,8 @@ class Filter:
     until: str | None = None  # inclusive
     min_seconds: float = 0.0
     max_seconds: float | None = None
+    among: Picked | None = None
+    so_far: bool = False  # takes what the search has found, and does not wait for the rest
 
     @property
     def narrows(self) -> bool:
@@ -52,20 +63,40 @@ class Filter:
 
 def conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
     """The filter as conditions on `TranscriptRow`."""
+    found = other_conditions(session, wanted)
+    if (pks := picked(session, wanted)) is not None:
+        found.append(col(TranscriptRow.pk).in_(search.one_of(chain(*pks.values()))))
+    return found
+
+
+def picked(session: Session, wanted: Filter, end: int | None = None) -> BySlice | None:
+    """The runs that the search finds and that were picked, if the filter asks for either. `end` is as in the search."""
+    chosen = wanted.among.pks if wanted.among else None
+    if not wanted.search.strip():
+        return chosen
+    asked = session, wanted.project, wanted.search
+    found = searches.so_far(*asked) if wanted.so_far else searches.matching(*asked, end)
+    if chosen is None:
+        return found
+    return {number: sorted(set(pks).intersection(chosen.get(number, ()))) for number, pks in found.items()}
+
+
+def other_conditions(session: Session, wanted: Filter, *, in_slice: bool = False) -> list[ColumnElement[bool]]:
+    """All but `picked`. With `in_slice`, the query is to be run with a slice's bounds."""
     row = TranscriptRow
     in_project = col(row.project) == wanted.project
     # With ids given, `likely` makes SQLite look them up and not walk the project.
     found: list[ColumnElement[bool]] = [in_project if wanted.ids is None else func.likely(in_project)]
+    if in_slice:
+        found.append(slices.holds(row.pk))
     if not wanted.replays:
         found.append(col(row.origin_id).is_(None))
-    if wanted.search.strip():
-        found.append(col(row.pk).in_(search.one_of(search.matching(session, wanted.project, wanted.search))))
     if wanted.outcome:
         found.append(func.ifnull(row.outcome, UNKNOWN_OUTCOME) == wanted.outcome)
     if wanted.rule:
-        found.append(has_finding(wanted.project, wanted.rule))
+        found.append(has_finding(wanted.project, wanted.rule, in_slice=in_slice))
     if wanted.tool:
-        found.append(tool_use.calls_tool(wanted.tool))
+        found.append(tool_use.calls_tool(wanted.project, wanted.tool, in_slice=in_slice))
     if wanted.model:
         found.append(col(row.model) == wanted.model)
     if wanted.task:
@@ -74,7 +105,7 @@ def conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
     if wanted.file:
         found.append(or_(col(row.file) == wanted.file, col(row.file).endswith(f"/{wanted.file}", autoescape=True)))
     if wanted.metadata.strip():
-        in_log = col(row.pk).in_(search.one_of(search.in_metadata(session, wanted.project, wanted.metadata)))
+        in_log = col(row.pk).in_(search.one_of(searches.in_metadata(session, wanted.project, wanted.metadata)))
         found.append(or_(in_log, fields.mention(wanted.metadata.strip())))
     asked = questions.read(session, wanted.project) if wanted.where else {}
     for key, value in wanted.where:
@@ -96,43 +127,41 @@ def conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
     return found
 
 
-def has_finding(project: str, rule: str) -> ColumnElement[bool]:
+def has_finding(project: str, rule: str, *, in_slice: bool = False) -> ColumnElement[bool]:
     kind = FindingRow.severity != "note" if rule == ANY_FINDING else FindingRow.rule == rule
-    return col(TranscriptRow.pk).in_(select(FindingRow.transcript).where(kind, findings.is_active(project)))
+    having = select(FindingRow.transcript).where(kind, findings.is_active(project))
+    return col(TranscriptRow.pk).in_(having.where(slices.holds(FindingRow.transcript)) if in_slice else having)
 
 
-def _order(sort: str, project: str) -> Any:
+def sort_key(sort: str, project: str) -> tuple[Any, bool]:
+    """What to sort by, and whether the largest comes first."""
     row = TranscriptRow
     weight = case((col(FindingRow.severity) == "error", 100), (col(FindingRow.severity) == "warning", 10), else_=1)
     weighed = select(func.total(weight)).where(FindingRow.transcript == row.pk, findings.is_active(project))
-    return {
+    keys = {
         "imported": col(row.pk),
-        "findings": weighed.scalar_subquery().desc(),
-        "cost": col(row.cost_usd).desc(),
-        "tokens": case((col(row.usage_complete), row.input_tokens), else_=row.input_tokens_estimated).desc(),
-        "carried": col(row.carried_tokens).desc(),
-        "decisions": col(row.decisions).desc(),
-        "seconds": col(row.seconds).desc(),
-        "started": col(row.started_at).desc(),
+        "findings": weighed.scalar_subquery(),
+        "cost": col(row.cost_usd),
+        "tokens": case((col(row.usage_complete), row.input_tokens), else_=row.input_tokens_estimated),
+        "carried": col(row.carried_tokens),
+        "decisions": col(row.decisions),
+        "seconds": col(row.seconds),
+        "started": col(row.started_at),
         "title": col(row.title).collate("nocase"),
-    }[sort]
+    }
+    return keys[sort], sort not in ("imported", "title")
+
+
+def order(sort: str, project: str, *, backwards: bool = False) -> list[Any]:
+    (key, descends), pk = sort_key(sort, project), col(TranscriptRow.pk)
+    return [key.desc() if descends != backwards else key, pk.desc() if backwards else pk]
 
 
 def ids(db: Database, wanted: Filter, sort: str = "imported") -> list[str]:
+    """All of them. A page takes a few from `storage.paging`."""
     with db.read() as session:
         query = select(TranscriptRow.id).where(*conditions(session, wanted))
-        return list(session.connection().scalars(query.order_by(_order(sort, wanted.project), col(TranscriptRow.pk))))
-
-
-def first_ids(db: Database, wanted: Filter, sort: str, limit: int) -> list[str]:
-    """Some of `ids`, to show while a slow search goes on. They need not be the first in the end."""
-    if wanted.ids is not None:
-        return []
-    with db.read() as session:
-        if not (found := search.first_matching(session, wanted.project, wanted.search, limit)):
-            return []
-        some = session.exec(select(TranscriptRow.id).where(col(TranscriptRow.pk).in_(search.one_of(found)))).all()
-    return ids(db, replace(wanted, search="", ids=tuple(some)), sort)[:limit]
+        return list(session.connection().scalars(query.order_by(*order(sort, wanted.project))))
 
 
 def source_ids(db: Database, wanted: Filter) -> dict[str, str]:
@@ -142,16 +171,10 @@ def source_ids(db: Database, wanted: Filter) -> dict[str, str]:
         return dict(session.connection().execute(query).all())
 
 
-def pks(db: Database, wanted: Filter) -> set[int]:
-    with db.read() as session:
-        listed = select(func.json_group_array(TranscriptRow.pk)).where(*conditions(session, wanted))
-        return set(json.loads(session.exec(listed).one()))
-
-
 def rows(db: Database, wanted: Filter, sort: str = "imported") -> list[TranscriptRow]:
     with db.read() as session:
         query = select(TranscriptRow).where(*conditions(session, wanted))
-        return list(session.exec(query.order_by(_order(sort, wanted.project), col(TranscriptRow.pk))))
+        return list(session.exec(query.order_by(*order(sort, wanted.project))))
 
 
 def count(db: Database, wanted: Filter) -> int:
@@ -172,20 +195,16 @@ def left_out(db: Database, wanted: Filter) -> str:
     return f"Left out: {runs:,} run{'s' * (runs > 1)} with no {' or no '.join(names)}." if runs else ""
 
 
-def total_cost(db: Database, wanted: Filter) -> tuple[float | None, int, bool]:
-    """Dollars, how many transcripts have no price, and whether any price is an estimate."""
-    row = TranscriptRow
-    priced = col(row.cost_usd).is_not(None)
-    totals = select(func.sum(row.cost_usd), func.total(~priced), func.total(priced & col(row.cost_is_estimate)))
+def state(db: Database, project: str) -> int:
+    """Differs after any change to the project's runs or to their findings."""
     with db.read() as session:
-        dollars, unpriced, estimated = session.exec(totals.where(*conditions(session, wanted))).one()
-    return dollars, int(unpriced), bool(estimated)
+        return hash(tuple(findings.slices_of(session, project)))
 
 
 def projects(db: Database) -> list[str]:
     with db.read() as session:
         named = select(SettingRow.project).where(SettingRow.project != "")
-        return sorted({*session.exec(select(TranscriptRow.project).distinct()), *session.exec(named)})
+        return sorted({*session.exec(select(SliceRow.project).distinct()), *session.exec(named)})
 
 
 def first_project(db: Database) -> str:
@@ -195,14 +214,26 @@ def first_project(db: Database) -> str:
 
 
 def models(db: Database, project: str) -> list[str]:
-    with db.read() as session:
-        return sorted(filter(None, session.exec(select(TranscriptRow.model).distinct().filter_by(project=project))))
+    return _distinct(db, project, "model")
 
 
 def files(db: Database, project: str) -> list[str]:
-    query = select(TranscriptRow.file).distinct().filter_by(project=project, origin_id=None)
+    return _distinct(db, project, "file")
+
+
+def _distinct(db: Database, project: str, column: str) -> list[str]:
+    row = TranscriptRow
+    values = select(getattr(row, column)).distinct().filter_by(project=project)
+    query = values.where(col(row.origin_id).is_(None), slices.holds(row.pk))
     with db.read() as session:
-        return sorted(session.exec(query))
+
+        def read(part: Slice) -> Sequence[str | None]:
+            return session.connection().scalars(query, part.bounds).all()
+
+        found = set(chain(*slices.each(session, (column, project), slices.of(session, project), read)))
+        if column == "model":  # a replay may use another
+            found.update(session.exec(values.where(col(row.origin_id) > "")))
+    return sorted(filter(None, found))
 
 
 def _latest_fields(db: Database, project: str) -> Sequence[Mapping[str, Any]]:
@@ -252,11 +283,13 @@ def is_empty(db: Database, project: str) -> bool:
 def comparable(db: Database, row: TranscriptRow, limit: int = 50) -> list[TranscriptRow]:
     """A transcript's origin, then other runs of its task with the passing ones first, then its replays."""
     other = TranscriptRow
-    same_task = and_(col(other.task) == (row.task or ""), col(other.origin_id).is_(None))
+    # Written so that no index serves them, or SQLite would walk the whole project and not only the task.
+    is_run, in_project = func.ifnull(other.origin_id, "") == "", col(other.project).concat("") == row.project
+    same_task = and_(col(other.task) == (row.task or ""), is_run)
     query = (
         select(other)
         .where(or_(col(other.id) == (row.origin_id or ""), col(other.origin_id) == row.id, same_task))
-        .where(func.likely(other.project == row.project), other.id != row.id)
+        .where(in_project, other.id != row.id)
         .order_by(col(other.id) != (row.origin_id or ""), col(other.outcome).is_distinct_from("passed"), col(other.pk))
     )
     with db.read() as session:

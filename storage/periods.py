@@ -25,6 +25,10 @@ def span(text: str) -> tuple[float, float]:
     return start, start + length
 
 
+def is_age(text: str) -> bool:
+    return bool(_AGO.fullmatch(text.strip()))
+
+
 def before_now(age: str) -> float:
     """The epoch seconds of an age such as 30d."""
     if not (ago := _AGO.fullmatch(age.strip())) or not int(ago[1]):

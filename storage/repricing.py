@@ -31,7 +31,7 @@ def reprice(
 ) -> None:
     """Moves a project's transcripts from `old` to `new`. `work_out` gives None for one whose prices still hold."""
     query = results.holders(project, old).join(CostsRow, col(CostsRow.transcript) == ScanRow.transcript)
-    for in_slice in results.slices(db, query):
+    for in_slice in results.turns(db, query):
         with db.write() as session:  # read under the lock, so that none is rewritten meanwhile
             rows = session.connection().execute(query.add_columns(col(CostsRow.content)).where(in_slice))
             stored = {}

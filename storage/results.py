@@ -8,13 +8,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
+from itertools import chain, compress
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, and_, bindparam, delete, exists, func, insert, select, update
 from sqlmodel import Session, col
 from zstandard import ZstdError
 
-from storage import billing, marks, tool_use
+from storage import billing, marks, slices, tool_use
 from storage.model import Costs, Finding, JsonObject, storable, to_json
 from storage.scans import Results, ResultSet, RuleInfo, StoredResults
 from storage.sqlite.database import Database, insert_all
@@ -200,8 +202,14 @@ def lacking(db: Database, project: str, is_complete: Callable[[ResultSet], bool]
         complete = [set_key for set_key, each in _result_sets(session).items() if is_complete(each)]
         # Adding 0 keeps SQLite from searching by the result set, of which there are few.
         done = select(1).where(IS_CURRENT, (col(ScanRow.result_set) + 0).in_(one_of(complete)))
-        query = select(col(row.id), col(row.revision)).where(col(row.project) == project, ~done.exists())
-        return [(id, revision) for id, revision in session.connection().execute(query.order_by(col(row.pk)))]
+        query = select(col(row.pk), col(row.id), col(row.revision)).where(col(row.project) == project, ~done.exists())
+        # Apart, so that an index covers each.
+        runs = query.where(col(row.origin_id).is_(None), slices.holds(row.pk))
+        replays = query.where(col(row.origin_id) > "")
+        run, parts = session.connection().execute, slices.of(session, project)
+        lacks = slices.each(session, ("lacking", project, *complete), parts, lambda at: run(runs, at.bounds).first())
+        found = chain(run(replays), *(run(runs, part.bounds).all() for part in compress(parts, lacks)))
+        return [(id, revision) for _, id, revision in sorted(found, key=itemgetter(0))]
 
 
 def result_sets(db: Database) -> list[ResultSet]:
@@ -216,7 +224,7 @@ def carry_over(
     has_finding = exists().where(col(FindingRow.transcript) == ScanRow.transcript, col(FindingRow.rule) == rule)
     clean = holders(project, old).where(~has_finding)
     with_costs = clean.add_columns(col(CostsRow.content)).join(CostsRow, col(CostsRow.transcript) == ScanRow.transcript)
-    for in_slice in slices(db, clean):
+    for in_slice in turns(db, clean):
         with db.write() as session:  # read again under the lock, since another process may have rewritten some
             stored = session.connection().execute(with_costs.where(in_slice))
             move(session, [pk for pk, content in stored if (costs := _costs(content)) and stays_clean(costs)], new)
@@ -231,7 +239,7 @@ def holders(project: str, result_set: ResultSet) -> Select[int]:
     )
 
 
-def slices(db: Database, query: Select[int]) -> Iterator[ColumnElement[bool]]:
+def turns(db: Database, query: Select[int]) -> Iterator[ColumnElement[bool]]:
     """Conditions that cut a query of `holders` into parts, so that other writers get a turn between them."""
     with db.read() as session:
         pks = list(session.connection().scalars(query))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select
 
+from storage import slices
 from storage.model import storable
 from storage.profile import Subject, ToolProfile, Use
 from storage.sqlite.database import Database, insert_all, update_all
@@ -69,10 +70,12 @@ def _subject_keys(session: Session, project: str, replay: bool, subjects: set[Su
     return {subject: stored[subject.kind, subject.version, storable(subject.name)] for subject in subjects}
 
 
-def calls_tool(tool: str) -> ColumnElement[bool]:
+def calls_tool(project: str, tool: str, *, in_slice: bool = False) -> ColumnElement[bool]:
     """A condition on `TranscriptRow`."""
-    versions = select(SubjectRow.pk).filter_by(kind="tool", name=tool)
-    return col(TranscriptRow.pk).in_(select(ToolUseRow.transcript).where(col(ToolUseRow.subject).in_(versions)))
+    versions = select(SubjectRow.pk).filter_by(project=project, kind="tool", name=tool)
+    versions = versions.where(col(SubjectRow.replay).in_((False, True)))  # so that the index serves
+    uses = select(ToolUseRow.transcript).where(col(ToolUseRow.subject).in_(versions))
+    return col(TranscriptRow.pk).in_(uses.where(slices.holds(ToolUseRow.transcript)) if in_slice else uses)
 
 
 def opens_like(pk: int) -> ColumnElement[bool]:

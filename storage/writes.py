@@ -1,41 +1,45 @@
-"""What each run of a project wrote, beside its outcome and task, read a column at a time."""
+"""What each run of a project wrote, beside its outcome and task. Runs that share all three share a number."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any, TypeAlias
 
 from sqlalchemy import Text, cast, func, select
-from sqlmodel import col
+from sqlmodel import Session, col
 
+from storage import slices
 from storage.model import Json
+from storage.slices import Slice
 from storage.sqlite.database import Database
 from storage.sqlite.search import one_of
 from storage.tables.tool_use import SubjectRow, ToolUseRow
 from storage.tables.transcripts import SettingRow, TranscriptRow
 
 EXPECTED_ACTIONS = "expected actions"  # the setting that holds the user's file
+_SLICES_AT_ONCE = 16  # each reading looks up every record of writes
+
+Kind: TypeAlias = tuple[str | None, str | None, str | None]  # the digest of the writes, the outcome and the task
+
+
+@dataclass(frozen=True)
+class Part:
+    pks: Sequence[int]  # in order
+    kinds: Sequence[int]  # the number of each one's kind
+    lacks_tasks: bool  # a run with an outcome has none
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Left as the text that SQLite gave, since two are usually read only to see that they are equal."""
+    """One is equal to the earlier one that it was made from, unless something in it has changed."""
 
-    pks: str
-    outcomes: str
-    tasks: str
-    digests: str  # of each distinct record of writes
-    holders: str  # the runs that have each
+    parts: list[Part]
     openings: str  # the digest of each opening message that runs with no task share, and those runs
     expected_actions: str | None
-
-    def runs(self) -> Iterator[tuple[int, str | None, str | None]]:
-        """Each one's `pk`, outcome and task."""
-        return zip(*map(json.loads, (self.pks, self.outcomes, self.tasks)), strict=True)
-
-    def writes_by_run(self) -> dict[int, str]:
-        holders = json.loads(f"[[{self.holders}]]") if self.holders else []
-        return {pk: digest for digest, pks in zip(json.loads(self.digests), holders, strict=True) for pk in pks}
+    kinds: dict[Kind, int] = field(compare=False)  # in the order of their numbers. Some may have no run any more
+    read_at: list[tuple[Slice, ...]] = field(compare=False)  # the slices of each part
 
     def opening_by_run(self) -> dict[int, str]:
         return {pk: digest for digest, pks in json.loads(self.openings).items() for pk in pks}
@@ -62,20 +66,44 @@ def _shared_openings(project: str) -> Any:
     return select(func.json_group_object(shared.c.version, func.json(shared.c.runs)))
 
 
-def snapshot(db: Database, project: str) -> Snapshot:
-    """Replays are left out."""
-    row = TranscriptRow
-    runs = select(*map(func.json_group_array, (row.pk, row.outcome, row.task)))
-    holders = select(func.group_concat(ToolUseRow.transcript)).where(col(ToolUseRow.subject) == SubjectRow.pk)
-    joined = func.group_concat(func.ifnull(holders.scalar_subquery(), ""), "],[")
-    records = _records(project, func.json_group_array(SubjectRow.version), joined)
+def snapshot(db: Database, project: str, earlier: Snapshot | None = None) -> Snapshot:
+    """Replays are left out. Only what has changed since `earlier` is read."""
+    known = dict(zip(earlier.read_at, earlier.parts, strict=True)) if earlier else {}
     supplied = select(cast(SettingRow.value, Text)).filter_by(project=project, key=EXPECTED_ACTIONS)
     with db.read() as session:
         run = session.connection().execute
-        pks, outcomes, tasks = run(runs.where(col(row.project) == project, col(row.origin_id).is_(None))).one()
-        digests, held_by = run(records).one()
-        openings = run(_shared_openings(project)).scalar_one() if "null" in tasks else "{}"
-        return Snapshot(pks, outcomes, tasks, digests, held_by or "", openings, run(supplied).scalar())
+        together = groupby(slices.of(session, project), lambda part: part.number // _SLICES_AT_ONCE)
+        read_at, expected = [tuple(some) for _, some in together], run(supplied).scalar()
+        if earlier and read_at == earlier.read_at:
+            return replace(earlier, expected_actions=expected)
+        kinds = dict(earlier.kinds) if earlier else {}
+        parts = [known.get(some) or _part(session, project, some, kinds) for some in read_at]
+        openings = run(_shared_openings(project)).scalar_one() if any(part.lacks_tasks for part in parts) else "{}"
+        return Snapshot(parts, openings, expected, kinds, read_at)
+
+
+def _part(session: Session, project: str, some: Sequence[Slice], kinds: dict[Kind, int]) -> Part:
+    """Adds to `kinds`. A column at a time is several times quicker than a row."""
+    row, bounds = TranscriptRow, some[0].bounds | {"last_pk": some[-1].last}
+    in_order = (
+        select(col(row.pk), col(row.outcome), col(row.task))
+        .where(col(row.project) == project, col(row.origin_id).is_(None), slices.holds(row.pk))
+        .order_by(col(row.pk))
+        .subquery()
+    )
+    runs = select(*map(func.json_group_array, in_order.c))
+    holders = select(func.json_group_array(ToolUseRow.transcript))
+    holders = holders.where(col(ToolUseRow.subject) == SubjectRow.pk, slices.holds(ToolUseRow.transcript))
+    run = session.connection().execute
+    held = run(_records(project, col(SubjectRow.version), holders.scalar_subquery()), bounds)
+    digests: dict[int, str] = {}
+    for digest, holding in held:
+        digests |= dict.fromkeys(json.loads(holding), digest)
+    pks, outcomes, tasks = map(json.loads, run(runs, bounds).one())
+    own = zip(map(digests.get, pks), outcomes, tasks, strict=True)
+    numbers = array("I", [kinds.setdefault(kind, len(kinds)) for kind in own])
+    lacks_tasks = None in tasks and any(outcome and task is None for outcome, task in zip(outcomes, tasks, strict=True))
+    return Part(array("q", pks), numbers, lacks_tasks)
 
 
 def texts(db: Database, project: str, digests: set[str]) -> dict[str, str]:
@@ -92,3 +120,10 @@ def names(db: Database, project: str) -> list[tuple[int, str, str]]:
     query = select(col(row.pk), col(row.id), col(row.source_id)).filter_by(project=project, origin_id=None)
     with db.read() as session:
         return [(pk, id, source_id) for pk, id, source_id in session.connection().execute(query)]
+
+
+def ids(db: Database, pks: Iterable[int]) -> dict[int, str]:
+    """Of those that still exist."""
+    query = select(col(TranscriptRow.pk), col(TranscriptRow.id)).where(col(TranscriptRow.pk).in_(one_of(pks)))
+    with db.read() as session:
+        return dict(session.connection().execute(query).all())

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sqlalchemy import Connection
 
 from storage.migrations import format_2
-from storage.migrations.format_2 import estimates, live, marks, questions
+from storage.migrations.format_2 import estimates, live, marks, questions, slices
 
 # STEPS[n] takes version n + 1 to version n + 2, inside the caller's transaction. Append only.
 STEPS: list[Callable[[Connection], None]] = [format_2.migrate]
@@ -18,6 +18,7 @@ ADDITIONS: dict[str, Callable[[Connection], None]] = {
     "marks": marks.migrate,
     "questions": questions.add,
     "transcripts_costs": estimates.add,
+    "slices": slices.add,
 }
 
 

@@ -1,6 +1,18 @@
 """The schema. Whatever holds a transcript's text points at it with a cascading key, so deleting is complete."""
 
-from storage.tables import edit_sets, entries, live, marks, questions, replays, results, review, tool_use, transcripts
+from storage.tables import (
+    edit_sets,
+    entries,
+    live,
+    marks,
+    questions,
+    replays,
+    results,
+    review,
+    slices,
+    tool_use,
+    transcripts,
+)
 
 __all__ = [
     "edit_sets",
@@ -11,6 +23,7 @@ __all__ = [
     "replays",
     "results",
     "review",
+    "slices",
     "tool_use",
     "transcripts",
 ]

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,6 +26,7 @@ McpVariables = Annotated[
 ]
 McpToken = Annotated[str | None, typer.Option(metavar="NAME", help="The variable with the MCP token.")]
 
+_ROWS_THAT_SET_WIDTHS = 4000
 # Printed raw, these would let a transcript drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -78,8 +80,20 @@ def print_json(value: Json) -> None:
     print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
 
 
+def print_json_list(values: Iterable[Json]) -> None:
+    """As `print_json` of a list, without holding it."""
+    indent, newline = (2, "\n") if sys.stdout.isatty() else (None, "")
+    before = "["
+    for value in values:
+        print(before, json.dumps([value], indent=indent)[1:-1].rstrip(), sep="", end="")
+        before = "," if indent else ", "
+    print("[]" if before == "[" else f"{newline}]")
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """The last column is not padded, so it suits long text."""
-    lines = [list(header), *([printable(" ".join(str(cell).split())) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)][:-1]
-    print("\n".join("  ".join([*map(str.ljust, line, widths), line[-1]]) for line in lines))
+    """The last column is not padded, so it suits long text. In a very long table, the first rows set the widths."""
+    lines = ([printable(" ".join(str(cell).split())) for cell in row] for row in rows)
+    first = [list(header), *islice(lines, _ROWS_THAT_SET_WIDTHS)]
+    widths = [max(map(len, column)) for column in zip(*first, strict=True)][:-1]
+    for line in chain(first, lines):
+        print("  ".join([*map(str.ljust, line, widths), line[-1]]))

@@ -1,7 +1,9 @@
 """Import, list and show."""
 
 import sys
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +11,18 @@ import typer
 
 from storage.model import Finding, JsonObject, StudioError
 from studio.cli import filters
-from studio.cli.common import AsJson, Db, Project, ToolsFile, open_library, print_json, print_table, say, warn
+from studio.cli.common import (
+    AsJson,
+    Db,
+    Project,
+    ToolsFile,
+    open_library,
+    print_json,
+    print_json_list,
+    print_table,
+    say,
+    warn,
+)
 from studio.cli.marks import OutcomeFrom, Tags, marking_of
 from studio.intake.supplying import read_supplied
 from studio.text import figures
@@ -162,22 +175,28 @@ def _listed(row: "TranscriptRow", marked: "Marked | None") -> JsonObject:
 @filters.options
 def list_(
     wanted: "Filter",
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="List only the first N.")] = None,
     project: Project = "default",
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
     """List a project's transcripts in import order."""
-    from storage import answers, listing, marks
+    from storage import answers, listing, marks, paging
+
+    def answered() -> "Iterator[tuple[TranscriptRow, JsonObject, Marked | None]]":
+        for rows in paging.rows(library.db, wanted, limit and limit + 1):
+            ids = [row.id for row in rows]
+            asked, marked = answers.columns(library.db, project, ids), marks.of(library.db, ids) if as_json else {}
+            yield from ((row, {name: asked[name][row.id] for name in asked}, marked.get(row.id)) for row in rows)
 
     library = open_library(db)
     filters.prepare(library, wanted, refresh=True)
-    rows = listing.rows(library.db, wanted)
-    asked = answers.columns(library.db, project, [row.id for row in rows])
+    every = answered()
+    listed = islice(every, limit)
     if as_json:
-        marked = marks.of(library.db, [row.id for row in rows])
-        answered = {row.id: {"answers": {name: asked[name][row.id] for name in asked}} for row in rows}
-        print_json([_listed(row, marked.get(row.id)) | answered[row.id] for row in rows])
-    elif rows:
+        print_json_list(_listed(row, marked) | {"answers": said} for row, said, marked in listed)
+    elif first := next(listed, None):
+        asked = list(first[1])
         print_table(
             ("id", "source id", "outcome", "started, UTC", "took", "decisions", "input", "cost", *asked, "title"),
             (
@@ -190,16 +209,18 @@ def list_(
                     r.decisions,
                     figures.input_tokens(r),
                     figures.cost(r),
-                    *(column[r.id] for column in asked.values()),
+                    *(said.get(name, "unasked") for name in asked),
                     r.title[:70],
                 )
-                for r in rows
+                for r, said, _ in chain([first], listed)
             ),
         )
     else:
         others = ", ".join(name for name in listing.projects(library.db) if name != project)
         hint = f" Other projects: {others}." if others else ""
         warn(f"No transcripts{' match' if wanted.narrows else ''} in the project {project}.{hint}")
+    if next(every, None):
+        warn(f"These are the first {limit:,}. There are more.")
 
 
 def finding_json(finding: Finding) -> JsonObject:

@@ -1,12 +1,11 @@
 """`studio why`: what went wrong in the failed runs."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from storage.model import JsonObject, StudioError
+from storage.model import StudioError
 from studio.cli import filters
 from studio.cli.common import AsJson, Db, Project, open_library, print_json, print_table, say, warn
 from studio.text.figures import count
@@ -14,6 +13,7 @@ from studio.text.figures import count
 if TYPE_CHECKING:
     from storage.listing import Filter
     from studio.library.expected_actions import Expected
+    from studio.library.failures import Comparison
 
 app = typer.Typer()
 _TO_COMPARE = (
@@ -44,13 +44,16 @@ def why(
     filters.prepare(library, wanted)
     if keep or forget:
         expected_actions.keep(library.db, project, given)
-    report = failure_report.why(library, wanted, given)
-    for note in report["notes"]:
-        warn(note)
     if as_json:
+        report = failure_report.why(library, wanted, given)
+        for note in report["notes"]:
+            warn(note)
         print_json(report)
     else:
-        _print(report, wanted)
+        comparison = failure_report.compare(library, project, given)
+        for note in failure_report.notes(comparison):
+            warn(note)
+        _print(comparison, wanted)
 
 
 def _read(path: Path) -> "Expected":
@@ -63,29 +66,37 @@ def _read(path: Path) -> "Expected":
         raise StudioError(f"{path} cannot be read ({error.strerror}). Check its name.") from None
 
 
-def _print(report: JsonObject, wanted: "Filter") -> None:
-    from studio.analysis.explain.wording import CAVEAT, SOURCES
+def _print(comparison: "Comparison", wanted: "Filter") -> None:
+    from storage import writes
+    from studio.analysis.explain.wording import CAVEAT, SOURCES, title
+    from studio.library import failure_report
 
-    if not report["failed"]:
+    summary = comparison.summary(wanted)
+    if not summary.failed:
         say("No failed run matches the filters." if wanted.narrows else "No run is marked as failed.")
-        if unknown := report["no_outcome"]:
+        if unknown := summary.no_outcome:
             say(f"{count(unknown, 'run')} with no outcome: see `studio mark`, or `studio import --outcome-from`.")
         return
-    placed, failed = report["failed"] - len(report["unexplained"]), count(report["failed"], "failed run")
-    if not report["compared_with"]:
+    failed = count(summary.failed, "failed run")
+    if not summary.sources:
         say(f"Nothing says yet what the {failed} should have done. {_TO_COMPARE}")
         return
-    say(f"A write is missing, extra or different in {placed:,} of {failed}. {CAVEAT}\n")
-    rows: list[Sequence[object]]
-    rows = [(len(g["transcripts"]), len(g["passed"]), g["transcripts"][0], g["title"]) for g in report["groups"]]
-    rows += [(len(r["transcripts"]), "–", r["transcripts"][0], r["title"]) for r in report["reasons"]]
-    print_table(("failed", "passed", "example", "what went wrong"), rows)
+    say(f"A write is missing, extra or different in {summary.placed:,} of {failed}. {CAVEAT}\n")
+    examples = [(group, group.failed.first()) for group in summary.every if group.failed]
+    ids = writes.ids(comparison.db, (pk for _, pk in examples))
+    print_table(
+        ("failed", "passed", "example", "what went wrong"),
+        (
+            (len(g.failed), "–" if isinstance(g.place, str) else len(g.passed), ids.get(pk, "–"), title(g.place))
+            for g, pk in examples
+        ),
+    )
     say()
-    for source, runs in report["compared_with"].items():
+    for source, runs in summary.sources.items():
         say(f"Compared with {SOURCES[source]}: {count(runs, 'failed run')}.")
-    if compared := report["passed_compared"]:
-        say(f"Compared in the same way, {len(report['passed_flagged']):,} of {count(compared, 'passed run')} differ.")
-    if compared_tools := [tool["tool"] for tool in report["tools"] if tool["compared"]]:
+    if compared := summary.passed_compared:
+        say(f"Compared in the same way, {summary.passed_flagged:,} of {count(compared, 'passed run')} differ.")
+    if compared_tools := [role.tool for role in failure_report.roles(comparison) if role.compared]:
         say(f"Counted as writes: {', '.join(compared_tools)}. Correct that in Settings.")
-    if any(reason["reason"] == "uncompared" for reason in report["reasons"]):
+    if any(group.place == "uncompared" for group, _ in examples):
         say(_TO_COMPARE)

@@ -1,5 +1,6 @@
 """The groups of failed runs as JSON, and what a reader needs in order to judge them."""
 
+from functools import cache
 from typing import NamedTuple
 
 from storage import tool_use, writes
@@ -11,6 +12,7 @@ from studio.analysis.explain.differences import Fault
 from studio.analysis.lint.wording import listed
 from studio.library import Library, failures
 from studio.library.expected_actions import Expected
+from studio.library.failure_runs import Members
 from studio.library.failures import Comparison
 from studio.text.figures import count
 
@@ -21,14 +23,20 @@ class ToolRole(NamedTuple):
     because: str
 
 
-def why(library: Library, wanted: Filter, expected: Expected | None = None) -> JsonObject:
-    """What `studio why` prints. `expected` takes the place of any file that the project keeps."""
-    library.refresh(project := wanted.project)
-    comparison = failures.with_file(library, project, expected) if expected else failures.current(library, project)
-    summary = comparison.summary(wanted)
-    names = {pk: id for pk, id, _ in writes.names(library.db, project)}
+def compare(library: Library, project: str, expected: Expected | None = None) -> Comparison:
+    """`expected` takes the place of any file that the project keeps."""
+    library.refresh(project)
+    return failures.with_file(library, project, expected) if expected else failures.current(library, project)
 
-    def ids(pks: list[int]) -> list[str]:
+
+def why(library: Library, wanted: Filter, expected: Expected | None = None) -> JsonObject:
+    """What `studio why --json` prints."""
+    comparison = compare(library, wanted.project, expected)
+    summary = comparison.summary(wanted)
+
+    @cache
+    def ids(members: Members) -> list[str]:
+        names = writes.ids(library.db, pks := members.listed() if members else [])
         return [names[pk] for pk in pks if pk in names]
 
     groups = [
@@ -45,15 +53,19 @@ def why(library: Library, wanted: Filter, expected: Expected | None = None) -> J
     return {
         "failed": sum(len(ids(group.failed)) for group in summary.every),
         "groups": groups,
-        "unexplained": ids([pk for group in summary.unexplained.values() for pk in group.failed]),
+        "unexplained": [id for group in summary.unexplained.values() for id in ids(group.failed)],
         "reasons": reasons,
         "compared_with": dict(summary.sources),
         "passed_compared": summary.passed_compared,
-        "passed_flagged": ids([pk for group in summary.groups for pk in group.passed]),
+        "passed_flagged": [id for group in summary.groups for id in ids(group.passed)],
         "no_outcome": summary.no_outcome,
         "tools": [role._asdict() for role in roles(comparison)],
-        "notes": [*set_aside(comparison), *about_file(comparison)],
+        "notes": notes(comparison),
     }
+
+
+def notes(comparison: Comparison) -> list[str]:
+    return [*set_aside(comparison), *about_file(comparison)]
 
 
 def roles(comparison: Comparison) -> list[ToolRole]:

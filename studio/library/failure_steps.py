@@ -41,7 +41,7 @@ class Explanation:
 
 def explain(comparison: Comparison, pk: int, run: Run, chars: int = 300) -> Explanation | None:
     """None if it was not compared, or has changed since. Values are cut to `chars`."""
-    alike = comparison.alike_by_run.get(pk)
+    alike = comparison.runs.alike(pk)
     if alike not in comparison.questions:
         return None
     comparer, asked = comparison.comparer({comparison.questions[alike]})
@@ -65,11 +65,10 @@ def explain(comparison: Comparison, pk: int, run: Run, chars: int = 300) -> Expl
         message = _last_reply(run)
         sentence = f"The task expects the model to say {listed(own.unsaid)}. No reply does."
         marks.append(Mark(None, message, run.decision_near(f"m{message}"), sentence, _LAST_REPLY))
-    twins = comparison.runs.items() if answer.twin else ()
     wanted = alike._replace(writes=answer.twin, passed=True, supplied=None)
-    twin = next(
-        (other for each, pks in twins if each._replace(supplied=None) == wanted for other in pks if other != pk), None
-    )
+    others = comparison.runs.with_outcome() if answer.twin else ()
+    twins = [number for number, each, _ in others if each._replace(supplied=None) == wanted]
+    twin = next((other for other in comparison.runs.having(twins) if other != pk), None) if twins else None
     return Explanation(answer.source, next(iter(tool_measures.ids(comparison.db, [twin] if twin else [])), None), marks)
 
 

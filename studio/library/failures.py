@@ -1,14 +1,15 @@
 """The failed runs of a project, grouped by what went wrong. It reads no transcript's body, and sends nothing."""
 
 import threading
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from weakref import WeakKeyDictionary
 
-from storage import listing, tool_measures, writes
-from storage.listing import Filter
+from storage import paging, slices, writes
+from storage.listing import Filter, Picked
 from storage.model import digest, to_json
 from storage.writes import Snapshot
 from studio.analysis.explain import groups
@@ -17,6 +18,7 @@ from studio.analysis.explain.groups import Alike, Answer, Comparer, Noise, Quest
 from studio.analysis.explain.writes import Writes
 from studio.library import Library, expected_actions
 from studio.library.expected_actions import Expected, Matches
+from studio.library.failure_runs import Members, Runs
 
 PLACED, COMPARED = "placed", "compared"
 _PARSED_RECORDS = 4096
@@ -26,11 +28,11 @@ _latest: WeakKeyDictionary[Library, dict[str, "Comparison"]] = WeakKeyDictionary
 
 @dataclass
 class Group:
-    """Runs are named by `pk`, the failed ones with the fewest other faults first."""
+    """The runs with the fewest other faults come first."""
 
     place: Fault | Reason
-    failed: list[int] = field(default_factory=list)
-    passed: list[int] = field(default_factory=list)  # those that the same comparison puts here
+    failed: Members
+    passed: Members  # those that the same comparison puts here
     tasks: set[str] = field(default_factory=set)  # of the failed runs
     sources: Counter[Source] = field(default_factory=Counter)  # likewise
 
@@ -87,8 +89,9 @@ class Comparison:
         self.db, self.project = library.db, project
         self.snapshot, self.overrides, self.expected = snapshot, overrides, expected
         self.matches = self._match()
-        self.runs, self.no_outcome = self._alike()
-        self.questions = groups.questions({alike: len(pks) for alike, pks in self.runs.items()})
+        self.runs = Runs.of(snapshot, self.matches)
+        self.questions = groups.questions({alike: size for _, alike, size in self.runs.with_outcome()})
+        self._picked: tuple[str, Picked] | None = None
         holds = earlier and (earlier.overrides, earlier.expected) == (overrides, expected)
         self.answers: dict[Question, Answer] = self._answer(earlier.answers if earlier and holds else {})
         distinct = set(self.answers.values())
@@ -101,18 +104,9 @@ class Comparison:
             return Matches({}, {}, [], [])
         keys = self.expected.actions
         runs = [] if all(key.startswith("task:") for key in keys) else writes.names(self.db, self.project)
-        return expected_actions.matches(keys, (task for _, _, task in self.snapshot.runs() if task), runs)
-
-    def _alike(self) -> tuple[dict[Alike, list[int]], set[int]]:
-        digests, by_run, by_task = self.snapshot.writes_by_run(), self.matches.by_run, self.matches.by_task
-        runs, no_outcome, openings = defaultdict(list), set(), self.snapshot.opening_by_run()
-        for pk, outcome, task in self.snapshot.runs():
-            if outcome in ("passed", "failed"):
-                supplied = by_run.get(pk) or by_task.get(task)
-                runs[digests.get(pk), outcome == "passed", task, openings.get(pk), supplied].append(pk)
-            else:
-                no_outcome.add(pk)
-        return {Alike(*key): pks for key, pks in runs.items()}, no_outcome
+        in_use = {number for part in self.snapshot.parts for number in part.kinds}
+        tasks = (task for (_, _, task), number in self.snapshot.kinds.items() if task and number in in_use)
+        return expected_actions.matches(keys, tasks, runs)
 
     def comparer(self, questions: set[Question]) -> tuple[Comparer, list[Question]]:
         """With the questions that it can answer: a run may have been changed or deleted since the snapshot."""
@@ -137,54 +131,65 @@ class Comparison:
 
     def _noise(self) -> dict[Fault | str, Noise]:
         passes = Counter[Answer]()
-        for alike, pks in self.runs.items():
+        for _, alike, size in self.runs.with_outcome():
             if alike.passed and (answer := self.answer(alike)):
-                passes[answer] += len(pks)
+                passes[answer] += size
         return groups.noise_in(passes, self.unsure_tools)
-
-    @cached_property
-    def alike_by_run(self) -> dict[int, Alike]:
-        return {pk: alike for alike, pks in self.runs.items() for pk in pks}
 
     def summary(self, wanted: Filter) -> Summary:
         if not wanted.narrows:
             return self.whole
-        return self._summary(set(listing.pks(self.db, replace(wanted, replays=False))))
+        return self._summary(self.runs.among(paging.pks(self.db, replace(wanted, replays=False))))
 
     @cached_property
     def whole(self) -> Summary:
-        return self._summary(None)
+        return self._summary(self.runs)
 
-    def _summary(self, among: set[int] | None) -> Summary:
+    def _summary(self, runs: Runs) -> Summary:
         by_answer = defaultdict(list)
-        for alike, pks in self.runs.items():
-            if chosen := pks if among is None else [pk for pk in pks if pk in among]:
-                by_answer[self.answer(alike)].append((alike, chosen))
+        for number, alike, size in runs.with_outcome():
+            by_answer[self.answer(alike)].append((number, alike, size))
         found: dict[Fault | Reason, Group] = {}
         for answer in sorted(by_answer, key=lambda answer: len(answer.faults) if answer else 0):
             place = groups.place(answer, self.noise)
-            group = found.setdefault(place, Group(place))
-            for alike, chosen in by_answer[answer]:
-                (group.passed if alike.passed else group.failed).extend(chosen)
+            group = found.setdefault(place, Group(place, Members(runs), Members(runs)))
+            for number, alike, size in by_answer[answer]:
+                (group.passed if alike.passed else group.failed).add(number)
                 if not alike.passed and alike.task:
                     group.tasks.add(alike.task)
                 if not alike.passed and answer and answer.source:
-                    group.sources[answer.source] += len(chosen)
+                    group.sources[answer.source] += size
         ranked = sorted(found.values(), key=lambda group: (-len(group.failed), to_json(group.place)))
         return Summary(
             [group for group in ranked if isinstance(group.place, Fault)],
             {group.place: group for group in ranked if isinstance(group.place, str)},
-            len(self.no_outcome if among is None else self.no_outcome & among),
+            sum(size for number, size in runs.sizes.items() if not runs.alikes[number]),
         )
+
+    def members(self, key: str) -> Picked:
+        """The failed and passed runs in a group, in any with a fault, or compared with a source or at all."""
+        if (last := self._picked) and last[0] == key:
+            return last[1]
+        chosen = self.whole.groups if key == PLACED else [group for group in self.whole.every if group.key == key]
+        numbers = [number for group in chosen for number in (*group.failed.numbers, *group.passed.numbers)]
+        for number, alike, _ in () if chosen else self.runs.with_outcome():
+            if (answer := self.answer(alike)) and answer.source and key in (answer.source, COMPARED):
+                numbers.append(number)
+        picked = Picked(slices.split(array("q", self.runs.having(numbers))))
+        self._picked = key, picked
+        return picked
 
 
 def current(library: Library, project: str) -> Comparison:
     """The same one, until a run, an outcome, a task or a setting changes. Then only what changed is compared."""
     overrides = library.analyst(project).settings.writes
     with _comparing:
-        snapshot, kept = writes.snapshot(library.db, project), _latest.setdefault(library, {})
+        kept = _latest.setdefault(library, {})
         last = kept.get(project)
-        if not last or (last.snapshot, last.overrides) != (snapshot, overrides):
+        snapshot = writes.snapshot(library.db, project, last.snapshot if last else None)
+        if last and (last.snapshot, last.overrides) == (snapshot, overrides):
+            last.snapshot = snapshot  # the same, and known to hold for later versions
+        else:
             supplied = Expected.stored(snapshot.supplied())
             kept[project] = Comparison(library, project, snapshot, overrides, supplied, last)
         return kept[project]
@@ -204,15 +209,3 @@ def prepare(library: Library, project: str) -> None:
 def latest(library: Library, project: str) -> Comparison | None:
     """What `current` last gave, without waiting."""
     return _latest.get(library, {}).get(project)
-
-
-def members(library: Library, project: str, key: str) -> list[str]:
-    """The ids of the failed and passed runs in a group, in any with a fault, or compared with a source or at all."""
-    comparison = current(library, project)
-    whole = comparison.whole
-    chosen = whole.groups if key == PLACED else [group for group in whole.every if group.key == key]
-    pks = [pk for group in chosen for pk in (*group.failed, *group.passed)]
-    for alike, runs in () if chosen else comparison.runs.items():
-        if (answer := comparison.answer(alike)) and answer.source and key in (answer.source, COMPARED):
-            pks += runs
-    return tool_measures.ids(library.db, pks)

@@ -1,5 +1,6 @@
 """The export menu. Nothing is built until its button is pressed."""
 
+from collections.abc import Callable
 from typing import get_args
 
 import streamlit as st
@@ -13,15 +14,15 @@ from studio.ui import session
 _READABLE_AT_MOST = 100
 
 
-def menu(transcript_ids: list[str], key: str = "export") -> None:
-    library, size = session.library(), len(transcript_ids)
-    stem = f"transcript-{transcript_ids[0]}" if size == 1 else f"{size}-transcripts"
+def menu(size: int, ids: Callable[[], list[str]], key: str = "export") -> None:
+    library = session.library()
+    stem = f"transcript-{ids()[0]}" if size == 1 else f"{size}-transcripts"
 
     def button(label: str, format: Format, table: Table | None = None) -> None:
         too_many = format in ("html", "markdown") and size > _READABLE_AT_MOST
         st.download_button(
             f"{label} (at most {_READABLE_AT_MOST})" if too_many else label,
-            lambda: b"".join(export(library, transcript_ids, format, Masker(), table=table or "transcripts")),
+            lambda: b"".join(export(library, ids(), format, Masker(), table=table or "transcripts")),
             file_name=f"{stem}{f'-{table}' if table else ''}{SUFFIXES[format]}",
             mime="application/octet-stream",
             key=f"{key}-{format}-{table}",

@@ -1,12 +1,11 @@
-"""The list's filter and order, to and from the address. The debugger's next and previous follow them too."""
+"""The list's filter and order, to and from the address."""
 
 from collections.abc import Mapping, Sequence
 from urllib.parse import parse_qsl, urlencode
 
 import streamlit as st
 
-from storage import listing
-from storage.listing import SORTS, Filter
+from storage.listing import SORTS, Filter, Picked
 from studio.ui import links
 from studio.ui.session import library, project
 from studio.ui.text import plain
@@ -15,7 +14,7 @@ PARAMS = (
     *("search", "outcome", "rule", "tool", "model", "file", "task", "field", "min_decisions", "min_cost"),
     *("where", "since", "until", "min_seconds", "max_seconds"),
     *("set", "about", "sort"),  # `links.selection` makes the first two
-    "failure",  # a group of the Failures page, by a key of `failures.members`
+    "failure",  # a group of the Failures page, by a key of `Comparison.members`
 )
 
 
@@ -42,14 +41,10 @@ def about(params: Mapping[str, str]) -> str:
     return params.get("about", "")[:200] or "a saved selection"
 
 
-def _chosen(params: Mapping[str, str]) -> tuple[str, ...] | None:
-    selected = links.selected(params["set"]) if params.get("set") else None
-    if not params.get("failure"):
-        return selected
+def _failure_group(key: str) -> Picked:
     from studio.library import failures
 
-    members = failures.members(library(), project(), params["failure"])
-    return tuple(members if selected is None else set(members).intersection(selected))
+    return failures.current(library(), project()).members(key)
 
 
 def from_params(params: Mapping[str, str]) -> tuple[Filter, str]:
@@ -71,7 +66,8 @@ def from_params(params: Mapping[str, str]) -> tuple[Filter, str]:
         max_seconds=_number(params["max_seconds"]) if params.get("max_seconds") else None,
         min_decisions=int(_number(params.get("min_decisions", ""))),
         min_cost=_number(params.get("min_cost", "")),
-        ids=_chosen(params),
+        ids=links.selected(params["set"]) if params.get("set") else None,
+        among=_failure_group(params["failure"]) if params.get("failure") else None,
         replays=bool(params.get("set")),
     )
     return wanted, params["sort"] if params.get("sort") in SORTS else SORTS[0]
@@ -85,15 +81,3 @@ def to_params(wanted: Filter) -> dict[str, object]:
         "where": urlencode([(plain(key), plain(value)) for key, value in wanted.where]),
         "model": wanted.model,
     }
-
-
-def remember(params: Mapping[str, str], ids: list[str]) -> None:
-    st.session_state["listed"] = (project(), dict(params)), ids
-
-
-def ids_around(params: Mapping[str, str], transcript_id: str) -> list[str]:
-    """The list that `params` describe, without asking the database again at every step through it."""
-    key, ids = st.session_state.get("listed", (None, []))
-    if key != (project(), params) or transcript_id not in ids:
-        remember(params, ids := listing.ids(library().db, *from_params(params)))
-    return list(ids)

@@ -68,7 +68,7 @@ def state_of(opened: "Opened", besides: JsonObject) -> str:
 
 def state_of_list(project: str) -> str:
     """Differs whenever the list of transcripts would."""
-    from storage import listing, tool_measures, unused_spans
+    from storage import listing, unused_spans
     from studio.intake import background as intake
     from studio.intake.watching import folders
 
@@ -77,4 +77,4 @@ def state_of_list(project: str) -> str:
     db = library().db
     waiting = listing.is_empty(db, project) and unused_spans.count(db, project)
     received = [waiting, unused_spans.traces_without_messages(db, project), otlp.RECEIVER.last_loss]
-    return digest(ascii([tool_measures.state(db, project), watched, received]))[:16]
+    return digest(ascii([listing.state(db, project), watched, received]))[:16]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _WARMING = threading.Lock()
 _FIRST_PAGE_SECONDS = 4  # what the first page does not need waits this long
+_MOST_RUNS_FOR_TOOLS = 200_000  # that page holds sets of runs, so a larger project pays only if it is opened
 
 
 @cache
@@ -59,8 +60,9 @@ def _warm_up(first: Sequence[str], later: Sequence[str]) -> None:
 
     with suppress(StudioError):
         project = listing.first_project(library().db)
-        tool_health.prepare(library(), project)
         failures.prepare(library(), project)
+        if listing.count(library().db, listing.Filter(project)) <= _MOST_RUNS_FOR_TOOLS:
+            tool_health.prepare(library(), project)
 
 
 def _open_ahead(transcript_id: str) -> None:

@@ -2,10 +2,9 @@ import random
 
 import pytest
 
-from storage import listing
+from storage import listing, searches
 from storage.listing import Filter
 from storage.model import Supplied
-from storage.sqlite import search
 from studio.web import matches
 from tests.logs import TOOLS, calls, conversation, result, says, user
 
@@ -19,7 +18,7 @@ def test_search_finds_any_piece_of_text_in_every_run_that_holds_it_and_the_timel
     library, load, monkeypatch, limits
 ):
     for name, value in limits.items():
-        monkeypatch.setattr(search, name, value)
+        monkeypatch.setattr(searches, name, value)
     chance = random.Random(len(str(limits)))
     words = ["HAT229", "229", "2290", "gift_card_229", "café", "cafe", "Élodie", "οδός", "退款", "No.", "x-ray", "ray"]
     texts = [" ".join(chance.choices(words, k=4)) for _ in range(12)]
@@ -46,18 +45,6 @@ def test_a_search_for_a_tool_finds_the_runs_that_called_it_and_the_metadata_filt
         "2",
     )
     assert (listed(library, search="li_3668"), listed(library, search="vip")) == ("2", "2")
-
-
-def test_first_matches_are_true_ones_and_leave_the_whole_search_whole(library, load, monkeypatch):
-    texts = ["red car", "car red", "a bored cart", "Red  carpet", "red car again"]
-    ids = [one.row.id for one in load([{"messages": [user(text), says("?")]} for text in texts])]
-    wanted = Filter(search="red car")
-    assert listing.first_ids(library.db, wanted, "imported", 2) == []  # a small project needs none
-    monkeypatch.setattr(search, "_QUICK_TO_SEARCH", 0)
-    assert listing.first_ids(library.db, wanted, "imported", 2) == [ids[0], ids[3]]
-    assert listing.first_ids(library.db, Filter(search="red car", outcome="passed"), "imported", 2) == []
-    assert listing.ids(library.db, wanted) == [ids[0], *ids[2:]]
-    assert listing.first_ids(library.db, wanted, "imported", 2) == []  # nor does a search that has ended
 
 
 def test_a_search_sees_words_that_came_after_an_earlier_search(library, load):

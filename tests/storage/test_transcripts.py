@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from importers.builder import Builder
 from importers.files import from_bytes
 from importers.sources.grafting import Graft, with_subagents
-from storage import listing, migrations
+from storage import listing, migrations, paging
 from storage import settings as stored_settings
 from storage.gaps import Gap
 from storage.listing import Filter
@@ -306,9 +306,11 @@ def test_a_repeated_search_sees_what_has_changed_since(library, load):
 
 def test_the_total_cost_says_what_it_leaves_out(library, load):
     load({"model": "mystery", "messages": conversation("A1")})
-    assert listing.total_cost(library.db, listing.Filter()) == (None, 1, False)
+    assert paging.totals(library.db, listing.Filter()) == (1, 0, 0)
+    assert not paging.has_estimate(library.db, listing.Filter())
     [priced] = load({"model": "gpt-4o", "messages": conversation("A2")})
-    assert listing.total_cost(library.db, listing.Filter()) == (priced.row.cost_usd, 1, True)
+    assert paging.totals(library.db, listing.Filter()) == (2, priced.row.cost_usd, 1)
+    assert paging.has_estimate(library.db, listing.Filter())
 
 
 def test_filters_and_order(library, load):

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from storage import listing, transcripts
+from storage import listing, paging, transcripts
 from storage.tables.transcripts import TranscriptRow
 from studio.library import Opened
 from studio.text.figures import count
@@ -21,7 +21,8 @@ def comparison(opened: Opened) -> None:
     for other in listing.with_same_opening(db, row):
         related.setdefault(other.id, (other, "the same opening message"))
     others = {} if search.strip() else dict(related)
-    found = [id for id in listing.ids(db, listing.Filter(row.project, search=search)) if id != row.id]
+    first = paging.ids(db, listing.Filter(row.project, search=search), "imported", 0, _OFFERED + 1)
+    found = [id for id in first if id != row.id]
     for other in listing.rows(db, listing.Filter(row.project, ids=tuple(found[:_OFFERED]))):
         others.setdefault(other.id, related.get(other.id, (other, _relation(row, other))))
     if (asked := st.query_params.get("with")) and asked not in others:

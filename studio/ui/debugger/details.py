@@ -21,7 +21,7 @@ _SHORT_CHARS = 600
 def details(opened: Opened) -> None:
     row, run, transcript = opened.row, opened.run, opened.run.transcript
     with st.container(horizontal=True):
-        actions([row.id])
+        actions(1, lambda: [row.id])
     left, right = st.columns(2, gap="large")
     supplied = transcript.supplied
     given = {

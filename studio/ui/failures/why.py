@@ -159,7 +159,7 @@ def _row(comparison: Comparison, failed: int, group: Group) -> list[object]:
     about = f"“{title}”"
     among = _among("failed", group.key, about)
     heading, actions = [markup.text(title, "name")], []
-    if example := _example(comparison, group.failed[0]):
+    if example := _example(comparison, group.failed.first()):
         transcript_id, mark = example
         place = {"t": transcript_id, "list": urlencode(among)}
         tool = group.place.tool if isinstance(group.place, Fault) else None

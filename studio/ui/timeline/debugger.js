@@ -216,7 +216,7 @@ class Debugger {
   #drawHead() {
     const { outline, blind, findings } = this.viewer;
     if (!outline || this.node.dataset.missing) return;
-    const { neighbours, first, total } = this.data;
+    const { neighbours, first, total, soFar } = this.data;
     const at = neighbours.indexOf(outline.id);
     const arrow = (symbol, direction, label) =>
       button(symbol, () => this.#neighbour(direction), { "aria-label": label, title: label, "data-focus": label, disabled: (at < 0 || !neighbours[at + direction]) && "" });
@@ -233,7 +233,7 @@ class Debugger {
         !blind && liveMarks(outline),
         !blind && mark("passed", "Pass", "p"),
         !blind && mark("failed", "Fail", "f"),
-        at >= 0 && h("span.quiet", null, `${number(first + at + 1)} of ${number(total)}`),
+        at >= 0 && h("span.quiet", null, `${number(first + at + 1)} of ${number(total)}${soFar ? " so far" : ""}`),
         arrow("‹", -1, "Previous transcript"),
         arrow("›", 1, "Next transcript"),
       ),

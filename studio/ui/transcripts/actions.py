@@ -1,5 +1,7 @@
 """What can be done to one transcript or many: mark, attach, export, delete."""
 
+from collections.abc import Callable
+
 import streamlit as st
 
 from storage import listing, replays, review
@@ -10,14 +12,15 @@ from studio.ui.text import literal
 from studio.ui.transcripts import attach, marking
 
 
-def actions(transcript_ids: list[str]) -> None:
+def actions(size: int, ids: Callable[[], list[str]]) -> None:
+    """`ids` is called only after a click, since there may be a million."""
     if st.button("Mark", icon=":material/sell:", help="Give them an outcome or tags"):
-        marking.dialog(transcript_ids)
+        marking.dialog(ids())
     if st.button("Attach", icon=":material/attach_file:", help="Supply the tools, prompt or model that a log lacks"):
-        attach.dialog(transcript_ids)
-    exports.menu(transcript_ids)
+        attach.dialog(ids())
+    exports.menu(size, ids)
     if st.button("Delete", icon=":material/delete:"):
-        _delete(transcript_ids)
+        _delete(ids())
 
 
 @st.dialog("Delete for good?")

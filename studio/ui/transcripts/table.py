@@ -1,6 +1,7 @@
 """The list's rows. Each is one link, laid out as a table by shell.css, so it opens by key or in a new tab."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import PurePath
 from urllib.parse import urlencode
 
@@ -13,7 +14,7 @@ from storage.tables.results import FindingRow
 from storage.tables.transcripts import TranscriptRow
 from studio.questions.summaries import WORDS
 from studio.text import figures
-from studio.ui import links, list_filter
+from studio.ui import links, list_filter, list_window
 from studio.ui.parts import badge
 from studio.ui.session import library, project
 from studio.ui.text import literal
@@ -51,11 +52,11 @@ def _question_columns(ids: list[str], params: Mapping[str, str]) -> dict[str, di
     return {name: columns[name] for name in names}
 
 
-def table(ids: list[str], selecting: bool, params: Mapping[str, str]) -> list[str]:
+def table(wanted: listing.Filter, sort: str, total: int, selecting: bool, params: Mapping[str, str]) -> list[str]:
     """Draws a page of the list, and returns the ids that are ticked on any page."""
     db, body, debugger = library().db, st.container(key="rows", gap=None), links.page("debugger")
-    number = links.pagination("page", -(-len(ids) // PAGE_ROWS))
-    shown = ids[(number - 1) * PAGE_ROWS : number * PAGE_ROWS]
+    start = (links.pagination("page", -(-total // PAGE_ROWS)) - 1) * PAGE_ROWS
+    shown = list_window.read(params, wanted, sort, start, total).stretch(start, PAGE_ROWS)
     rows = {row.id: row for row in listing.rows(db, listing.Filter(project(), ids=tuple(shown), replays=True))}
     found = findings.active(db, project(), [row.pk for row in rows.values()])
     ticked: set[str] = st.session_state.setdefault("ticked", set())
@@ -75,4 +76,5 @@ def table(ids: list[str], selecting: bool, params: Mapping[str, str]) -> list[st
             ticked.add(row.id)
         else:
             ticked.discard(row.id)
-    return [name for name in ids if name in ticked] if ticked else []
+    chosen = ticked if wanted.ids is None else ticked.intersection(listing.ids(db, wanted))
+    return listing.ids(db, replace(wanted, ids=tuple(chosen)), sort) if chosen else []

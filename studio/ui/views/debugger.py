@@ -4,17 +4,16 @@ from urllib.parse import parse_qsl
 
 import streamlit as st
 
-from storage import findings, listing, marks, results, transcripts
+from storage import findings, listing, marks, paging, results, transcripts
 from storage.model import JsonObject, StudioError
 from studio.marks import values
-from studio.ui import links, list_filter, notices
+from studio.ui import links, list_window, notices
 from studio.ui.session import library, project, use_project
 from studio.ui.text import literal
 from studio.ui.timeline import timeline
 
 _KEY = "timeline"
 _VIEWS = ("costs", "compare", "details", "edit")  # those that Python draws
-_NEIGHBOURS_EACH_SIDE = 50
 
 
 def page() -> None:
@@ -60,7 +59,7 @@ def _resume() -> bool:
     last = st.session_state.get("last_opened") or {}
     kept = listing.Filter(project(), ids=(last.get("t", ""),), replays=True)
     if not listing.ids(library().db, kept):
-        last = {"t": next(iter(listing.ids(library().db, listing.Filter(project()))), None)}
+        last = {"t": next(iter(paging.ids(library().db, listing.Filter(project()), "imported", 0, 1)), None)}
     if last["t"]:
         st.query_params.update(last)
     return bool(last["t"])
@@ -69,12 +68,15 @@ def _resume() -> bool:
 def _neighbours(transcript_id: str) -> JsonObject:
     """The transcripts around this one, in the list that the address names."""
     try:
-        ids = list_filter.ids_around(dict(parse_qsl(st.query_params.get("list", ""))), transcript_id)
-        at = ids.index(transcript_id)
-    except (ValueError, StudioError):  # it is not in that list
+        window = list_window.around(dict(parse_qsl(st.query_params.get("list", ""))), transcript_id)
+    except StudioError:
+        window = None
+    if not window or transcript_id not in window.ids:
         return {"neighbours": [], "first": 0, "total": 0}
-    first = max(0, at - _NEIGHBOURS_EACH_SIDE)
-    return {"neighbours": ids[first : at + _NEIGHBOURS_EACH_SIDE], "first": first, "total": len(ids)}
+    at = window.ids.index(transcript_id)
+    first = max(0, at - list_window.NEIGHBOURS)
+    ids = window.ids[first : at + list_window.NEIGHBOURS]
+    return {"neighbours": ids, "first": window.start + first, "total": window.total, "soFar": window.so_far}
 
 
 @notices.refusals()

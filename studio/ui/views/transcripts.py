@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import streamlit as st
 
-from storage import listing
+from storage import listing, paging
 from storage.model import Supplied
 from studio.intake import background
 from studio.text import figures
-from studio.ui import filter_bar, links, list_filter, otlp
+from studio.ui import filter_bar, links, list_filter, otlp, searching
 from studio.ui.parts import welcome
 from studio.ui.session import library, project
 from studio.ui.text import literal
@@ -20,6 +20,7 @@ from studio.ui.transcripts.table import PAGE_ROWS, table
 
 def page() -> None:
     db = library().db
+    searching.pause()
     with st.container():  # always there, so that what follows keeps its place and its state
         following.keep_up_to_date()
         if _samples_are_loaded():
@@ -36,32 +37,29 @@ def page() -> None:
     params = list_filter.params()
     wanted, sort = list_filter.from_params(params)
     filter_bar.draw(sort=True)
-    _first_matches(wanted, sort, params)
-    ids = listing.ids(db, wanted, sort)
-    list_filter.remember(params, ids)
+    wanted = searching.without_waiting(wanted)
+    totals = paging.totals(db, wanted)
     bar = st.container(key="list_bar", horizontal=True, vertical_alignment="center")
     selecting = "select" in st.query_params
-    chosen = table(ids, selecting, params) if ids else []
-    if not ids:
-        st.info("No transcript matches. Clear a filter, or search for fewer words.")
-        if wanted.search and "field" not in params:
-            in_metadata = params | {"search": "", "field": wanted.search}
-            links.link(
-                "Look through all of the metadata instead", "transcripts", icon=":material/search:", **in_metadata
-            )
+    chosen = table(wanted, sort, totals.runs, selecting, params) if totals.runs else []
+    if not totals.runs:
+        _no_match(wanted, params)
     with bar:
-        among = f" in {literal(list_filter.about(params))}" if wanted.ids is not None else ""
-        picked = f"{len(chosen):,} selected of " if selecting else ""
-        st.markdown(f"**{picked}{figures.count(len(ids), 'transcript')}**{among}", width="content")
-        if not selecting and (spent := _spent(wanted)):
-            st.caption(literal(spent), width="content")
+        if wanted.so_far:
+            _still_searching(wanted, totals.runs)
+        else:
+            among = f" in {literal(list_filter.about(params))}" if wanted.ids is not None or wanted.among else ""
+            picked = f"{len(chosen):,} selected of " if selecting else ""
+            st.markdown(f"**{picked}{figures.count(totals.runs, 'transcript')}**{among}", width="content")
+            if not selecting and totals.priced:
+                st.caption(literal(_spent(totals, paging.has_estimate(db, wanted))), width="content")
         filter_bar.summary(wanted, "transcripts")
         links.link("What to fix first", "tools", icon=":material/handyman:")
         watching.summary()
         st.space("stretch")
         st.toggle("Select", **links.mirror("select", selecting))
-        if targets := chosen if selecting else ids:
-            actions(targets)
+        if chosen or (totals.runs and not selecting and not wanted.so_far):
+            actions(len(chosen) or totals.runs, lambda: chosen or listing.ids(db, wanted, sort))
             if st.button("Review", icon=":material/groups:", help="Start a review session from these"):
                 links.go("review", new=1, **(links.selection(chosen, "your selection") if chosen else params))
         if st.button("Import", type="primary", icon=":material/upload:"):
@@ -69,29 +67,30 @@ def page() -> None:
     preload()
 
 
-def _first_matches(wanted: listing.Filter, sort: str, params: Mapping[str, str]) -> None:
-    """Shows them until a slow search has ended, and then draws the page again."""
-    searched, db = (wanted.project, wanted.search), library().db
-    is_new = st.session_state.get("searched") != searched  # so runs that keep arriving cannot keep it from ending
-    st.session_state["searched"] = searched
-    if not (is_new and wanted.search) or "select" in st.query_params or "page" in st.query_params:
+def _no_match(wanted: listing.Filter, params: Mapping[str, str]) -> None:
+    if wanted.so_far:
+        st.info("No match so far. The search goes on, and looks inside words too.")
         return
-    if ids := listing.first_ids(db, wanted, sort, PAGE_ROWS):
-        with st.container(key="list_bar", horizontal=True, vertical_alignment="center"):
-            st.markdown(f"**{figures.count(len(ids), 'transcript')} so far**", width="content")
-            st.caption("Still searching, so the count and the order are not final.", width="content")
-        table(ids, False, params)
-        listing.count(db, wanted)  # the search keeps its result
+    st.info("No transcript matches. Clear a filter, or search for fewer words.")
+    if wanted.search and "field" not in params:
+        in_metadata = {**params, "search": "", "field": wanted.search}
+        links.link("Look through all of the metadata instead", "transcripts", icon=":material/search:", **in_metadata)
+
+
+@st.fragment(run_every=0.5)
+def _still_searching(wanted: listing.Filter, drawn: int) -> None:
+    """The page is drawn again when it has room for new matches, and when the search ends."""
+    found = paging.totals(library().db, wanted).runs
+    if not searching.is_slow(wanted) or drawn < min(found, PAGE_ROWS):
         st.rerun()
+    words = ":gray[Still searching, so the count and the order are not final.]"
+    st.markdown(f"**{figures.count(found, 'transcript')} so far** {words}", width="content")
+    searching.go_on(wanted)
 
 
-def _spent(wanted: listing.Filter) -> str:
-    dollars, unpriced, estimated = listing.total_cost(library().db, wanted)
-    if dollars is None:
-        return ""
-    return f"{figures.dollars(dollars, estimated=estimated)} in all" + f", and {unpriced:,} with no price" * bool(
-        unpriced
-    )
+def _spent(totals: paging.Totals, estimated: bool) -> str:
+    spent, unpriced = figures.dollars(totals.dollars, estimated=estimated), totals.runs - totals.priced
+    return f"{spent} in all, and {unpriced:,} with no price" if unpriced else f"{spent} in all"
 
 
 @st.fragment(run_every=1)

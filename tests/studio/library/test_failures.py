@@ -255,8 +255,8 @@ def test_the_command_keeps_a_file_only_when_told_to(load, command, tmp_path):
 
 def test_a_reviewer_is_sent_no_expected_action_even_after_answering(library, load, draw, monkeypatch):
     [opened] = load([run("one", expects=[act("create_secret")])])
-    members = failures.members(library, "default", failures.PLACED)
-    session = draw(reviewers=["Ana"], source=Filter(outcome="failed", ids=tuple(members)))
+    members = failures.current(library, "default").members(failures.PLACED)
+    session = draw(reviewers=["Ana"], source=Filter(outcome="failed", among=members))
     monkeypatch.setattr(review_routes, "library", lambda: library)
     client, ana = TestClient(Starlette(routes=[review_routes.REVIEWER_ROUTES])), session.reviewer("Ana")
     assert "failed" not in client.get(f"/read/{ana}/state").text
