@@ -29,8 +29,10 @@ _BODIES = (
 
 
 class Damaged(StudioError):
-    def __init__(self, what: str) -> None:
-        super().__init__(f"{what} is damaged. Restore a backup, or delete it and import it again.")
+    """Raised with the name of what is damaged."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is damaged. Restore a backup, or delete it and import it again."
 
 
 def compress_new_bodies(db: Database, prepared: Sequence[Prepared]) -> dict[bytes, bytes]:

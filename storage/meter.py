@@ -2,8 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from storage.model import Span, Usage, record
+
+
+class Counts(NamedTuple):
+    """The tokens of each message and each tool result, before reported usage has corrected them."""
+
+    messages: list[int]
+    results: list[int]
 
 
 @record()

@@ -170,6 +170,13 @@ def pack(transcript: Transcript) -> Packed:
     return Packed(text, bodies.shared, document_digest(logged, lines), transcript.supplied.text)
 
 
+def repack(text: str, shared: Mapping[str, str], digest: str, supplied: Supplied) -> Packed:
+    """A stored document, with something else supplied."""
+    logged = text.rpartition("\n")[0]
+    names = [line[1:] for line in logged.split("\n") if line[0] == "@"]
+    return Packed(logged, {name: shared[name] for name in names}, digest, supplied.text)
+
+
 def _logged(transcript: Transcript, bodies: _Bodies) -> JsonObject:
     messages = [bodies.add(message.raw) for message in transcript.messages]
     calls: list[Json] = []

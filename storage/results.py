@@ -6,6 +6,7 @@ Results belong to one revision of a transcript. Once it has been rewritten they 
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from itertools import chain, compress
@@ -17,6 +18,7 @@ from sqlmodel import Session, col
 from zstandard import ZstdError
 
 from storage import billing, marks, slices, tool_use
+from storage.meter import Counts
 from storage.model import Costs, Finding, JsonObject, storable, to_json
 from storage.scans import Results, ResultSet, RuleInfo, StoredResults
 from storage.sqlite.database import Database, insert_all
@@ -85,6 +87,18 @@ def load_many(db: Database, rows: Iterable[TranscriptRow]) -> dict[tuple[str, in
         (id, revision): StoredResults(_parse_set(result_set), tuple(findings[pk]), _costs(costs))
         for id, revision, pk, result_set, costs in scans
     }
+
+
+def counts(db: Database, rows: Iterable[TranscriptRow], figures_version: str) -> dict[tuple[str, int], Counts]:
+    """By id and revision, for those of these transcripts whose figures are whole and of this version."""
+    with db.read() as session:
+        scans = session.connection().execute(_SCANS_IN_FULL, {"ids": [row.id for row in rows]}).all()
+    found = {}
+    for id, revision, _, result_set, content in scans:
+        if content and _parse_set(result_set).figures_version == figures_version:
+            with suppress(ZstdError):
+                found[id, revision] = StoredCosts(content).counts()
+    return found
 
 
 def findings_of(session: Session, pks: list[int]) -> Mapping[int, list[Finding]]:

@@ -1,6 +1,7 @@
 """The stored form of a transcript's costs: lines of JSON, compressed together.
 
-The first has the costs. Only a new price reads the others: the models, the meter, and the results of each tool use.
+The first has the costs. A new price reads the next three: the models, the meter, and the results of each tool use.
+Attaching reads the last: the counts, where they differ from the sizes in the costs.
 """
 
 import json
@@ -8,7 +9,7 @@ from dataclasses import fields
 from operator import attrgetter
 
 from storage import usage_json
-from storage.meter import Meter, MeteredCall
+from storage.meter import Counts, Meter, MeteredCall
 from storage.model import Costs, DecisionCost, Json, ResultCost, Usage, storable, to_json
 from storage.packing import compress, decompress
 from storage.profile import ToolProfile
@@ -17,11 +18,16 @@ _decision_values = attrgetter(*(field.name for field in fields(DecisionCost)))
 _result_values = attrgetter(*(field.name for field in fields(ResultCost)))
 
 
-def pack(costs: Costs, meter: Meter, profile: ToolProfile) -> bytes:
+def pack(costs: Costs, counts: Counts, meter: Meter, profile: ToolProfile) -> bytes:
     used = {(kind, version, storable(name)): use.results for (kind, version, name, _), use in profile.items()}
     carried = [results for _, results in sorted(used.items()) if results]
-    lines = [_costs_to_list(costs), sorted(meter.models), _meter_to_list(meter, costs), carried]
+    own_counts = None if counts == _sizes(costs) else counts
+    lines = [_costs_to_list(costs), sorted(meter.models), _meter_to_list(meter, costs), carried, own_counts]
     return compress("\n".join(map(to_json, lines)))
+
+
+def _sizes(costs: Costs) -> Counts:
+    return Counts(list(costs.messages), [result.tokens for result in costs.results])
 
 
 def _costs_to_list(costs: Costs) -> list[Json]:
@@ -73,6 +79,10 @@ class StoredCosts:
         """The `Use.results` of each subject that has any, in order of kind, version and name."""
         results: list[list[int]] = json.loads(self._lines[3])
         return results
+
+    def counts(self) -> Counts:
+        own = json.loads(self._lines[4])
+        return Counts(*own) if own else _sizes(self.costs())
 
     def packed_with(self, costs: Costs) -> bytes:
         return compress("\n".join([to_json(_costs_to_list(costs)), *self._lines[1:]]))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from storage import responses, stored_costs
-from storage.meter import Meter
+from storage.meter import Counts, Meter
 from storage.model import Costs, JsonObject, Transcript
 from storage.profile import ToolProfile
 from storage.scans import Figures
@@ -17,11 +17,17 @@ def _total(values: Iterable[int | None]) -> int | None:
 
 
 def figures(
-    project: str, transcript: Transcript, about: JsonObject, costs: Costs, meter: Meter, profile: ToolProfile
+    project: str,
+    transcript: Transcript,
+    about: JsonObject,
+    costs: Costs,
+    counts: Counts,
+    meter: Meter,
+    profile: ToolProfile,
 ) -> Figures:
     """`about` holds the columns that describe the run: its title, outcome, task, fields, time and number of calls."""
     summary = about | summarise(transcript, costs)
-    packed = stored_costs.pack(costs, meter, profile)
+    packed = stored_costs.pack(costs, counts, meter, profile)
     return Figures(summary, packed, list(responses.rows(project, transcript, costs)), profile)
 
 

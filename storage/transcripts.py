@@ -9,8 +9,8 @@ from sqlmodel import Session, col, delete, exists, func, or_, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
 from storage import aliases, billing, documents, replay_borrowing, results
-from storage.model import StudioError, Transcript, storable
-from storage.packing import Decode, compress, decompress, logged_text
+from storage.model import StudioError, Supplied, Transcript, storable
+from storage.packing import Decode, Packed, compress, decompress, logged_text, repack
 from storage.prepared import Identity, Prepared
 from storage.sqlite import search
 from storage.sqlite.database import Database, insert_all
@@ -56,6 +56,13 @@ def revisions(session: Session, transcript_ids: Iterable[str]) -> dict[str, int]
     """Of those that exist. An alias has -1, so that its id is not free."""
     ids, connection = {"ids": list(transcript_ids)}, session.connection()
     return dict.fromkeys(connection.scalars(_ALIASES, ids), -1) | dict(connection.execute(_REVISIONS, ids).all())
+
+
+def message_counts(db: Database, transcript_ids: Iterable[str]) -> dict[str, int]:
+    """Of those that exist."""
+    query = select(TranscriptRow.id, TranscriptRow.messages).where(col(TranscriptRow.id).in_(one_of(transcript_ids)))
+    with db.read() as session:
+        return dict(session.connection().execute(query).all())
 
 
 def taken_ids(db: Database, transcript_ids: Iterable[str]) -> set[str]:
@@ -155,6 +162,10 @@ class Batch:
         if not (row := self.rows.get(transcript_id)):
             raise _not_found(transcript_id)
         return row, documents.unpacked(row.id, self._texts[row.pk], decode)
+
+    def packed(self, row: TranscriptRow, supplied: Supplied) -> Packed:
+        """One that has been loaded, as it is stored but for what is supplied."""
+        return repack(*self._texts[row.pk].text(), row.digest, supplied)
 
 
 def related(

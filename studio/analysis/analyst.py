@@ -6,13 +6,14 @@ from functools import cached_property
 
 from importers import wire
 from storage import summary
+from storage.meter import Counts
 from storage.model import Analysis, Costs, Finding, Transcript, digest, to_json
 from storage.packing import Packed, pack, unpack
 from storage.prepared import Identity, Prepared, stored_text
 from storage.scans import Results, ResultSet, RuleInfo, ScannerResult, StoredResults, shared_set
 from studio.analysis import versions
 from studio.analysis.about import about
-from studio.analysis.costs.attribution import measured
+from studio.analysis.costs.attribution import counted, measured
 from studio.analysis.costs.charges import priced
 from studio.analysis.explain import writes
 from studio.analysis.findings.catalogue import rules
@@ -59,16 +60,17 @@ class Analyst:
     def is_complete(self, done: ResultSet, *, retry: bool) -> bool:
         return done.figures_version == self.figures_version and not self.due(done, retry=retry)
 
-    def complete(self, run: Run, stored: StoredResults | None) -> tuple[Results, Costs]:
-        """The stored results, with whatever is missing, out of date or failed worked out."""
+    def complete(self, run: Run, stored: StoredResults | None, counts: Counts | None = None) -> tuple[Results, Costs]:
+        """The stored results, with whatever is missing, out of date or failed worked out. `counts` are the run's."""
         done = stored.result_set if stored else ResultSet("", {})
         if stored and stored.costs and done.figures_version == self.figures_version:
             run_costs, figures = stored.costs, None
         else:
-            sizes, meter = measured(run)
+            counts = counts or counted(run)
+            sizes, meter = measured(run, counts)
             run_costs = priced(sizes, meter, self.settings.prices)
             profile = {**tool_profile(run, run_costs), **writes.profile(run, self.settings)}
-            figures = summary.figures(self.project, run.transcript, about(run), run_costs, meter, profile)
+            figures = summary.figures(self.project, run.transcript, about(run), run_costs, counts, meter, profile)
         registered = rules()
         due = {id: registered[id] for id in self.due(done, retry=True) if id in registered}
         scanners = dict(done.scanners)
@@ -97,6 +99,5 @@ class Analyst:
         """For another process, to which packed text travels far more cheaply than records."""
         return [self.derive(unpack(packed.text, packed.shared, wire.decode)) for packed in work]
 
-    def prepared(self, identity: Identity, transcript: Transcript, *, is_indexed: bool = False) -> Prepared:
-        text = stored_text(transcript, pack(transcript), is_indexed=is_indexed)
-        return Prepared(identity, text, self.derive(transcript))
+    def prepared(self, identity: Identity, transcript: Transcript) -> Prepared:
+        return Prepared(identity, stored_text(transcript, pack(transcript)), self.derive(transcript))

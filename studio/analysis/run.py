@@ -93,7 +93,8 @@ class Run:
         self._setups: dict[tuple[object, ...], Setup] = {}
         self._setup_of: dict[Decision, Setup] = {}
         self._pair()
-        if any(action.call.namespace for action in self.actions):
+        self.has_namespaces = any(action.call.namespace for action in self.actions)
+        if self.has_namespaces:
             self._name_calls_as_offered()
 
     @cached_property

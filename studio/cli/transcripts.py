@@ -113,6 +113,7 @@ def attach(
     Runs whose calls mostly go to other tools are left out, unless their ids are given.
     """
     from storage import listing, transcripts
+    from studio.intake.worker import helper_for_stored
     from studio.library import attaching
 
     if not (tools or system or model or clear):
@@ -121,18 +122,19 @@ def attach(
     if not (wanted := ids or listing.ids(library.db, listing.Filter(project))):
         raise StudioError(f"The project {project} has no transcripts. Check its name.")
     known, unknown = _sort_out(library, ids) if ids else (wanted, [])
-    chosen = attaching.targets(library, known, read_supplied(tools, system, model), anew=clear)
-    if foreign := [target for target in chosen if not target.fits]:
-        warn(f"The tools do not fit {attaching.misfit(foreign)}.")
-    left_out = set() if ids else {target.id for target in foreign}
-    if left_out:
-        warn("Those were left out. To attach the tools to them all the same, give their ids.")
-    chosen = [target for target in chosen if target.id not in left_out]
-    if replaced := [target for target in chosen if target.replaces]:
-        warn(f"This replaces {attaching.replacement(replaced)}.")
-        if not yes and sys.stdin.isatty():
-            typer.confirm("Replace it?", abort=True, err=True)
-    attaching.attach(library, chosen)
+    with helper_for_stored(library, known) as helper:
+        chosen = attaching.targets(library, known, read_supplied(tools, system, model), anew=clear, worker=helper)
+        if foreign := [target for target in chosen if not target.fits]:
+            warn(f"The tools do not fit {attaching.misfit(foreign)}.")
+        left_out = set() if ids else {target.id for target in foreign}
+        if left_out:
+            warn("Those were left out. To attach the tools to them all the same, give their ids.")
+        chosen = [target for target in chosen if target.id not in left_out]
+        if replaced := [target for target in chosen if target.replaces]:
+            warn(f"This replaces {attaching.replacement(replaced)}.")
+            if not yes and sys.stdin.isatty():
+                typer.confirm("Replace it?", abort=True, err=True)
+        attaching.attach(library, chosen, helper)
     if as_json:
         remaining = transcripts.taken_ids(library.db, known) - left_out
         print_json({"transcripts": [name for name in known if name in remaining]})

@@ -2,12 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import PurePath
+from typing import NamedTuple
 
 from storage.model import Supplied
 from studio.analysis.lint.wording import listed
 from studio.analysis.run import Run
+from studio.jobs.sharing import in_order
 from studio.library import Library
 from studio.text import figures
 
@@ -37,20 +41,36 @@ def _only(supplied: Supplied, parts: set[str]) -> Supplied:
     )
 
 
-def targets(library: Library, ids: Iterable[str], offered: Supplied, *, anew: bool = False) -> list[Target]:
-    """The transcripts that would change. Each takes only what its log lacks. `anew` drops what was attached before."""
-    found: list[tuple[Target, str, Counter[str]]] = []
-    by_file, by_format = defaultdict[str, Counter[str]](Counter), defaultdict[str, Counter[str]](Counter)
+class _Seen(NamedTuple):
+    target: Target  # even if nothing changes for it
+    format: str
+    called: Counter[str]
+
+
+def _look_at(library: Library, ids: list[str], offered: Supplied, anew: bool) -> list[_Seen]:
+    seen = []
+    distinct: dict[tuple[str, frozenset[str]], Supplied] = {}  # each is written as text once, and not for each run
     for row, transcript in library.each_stored(ids, missing_ok=True):
         before, run = transcript.supplied, Run(replace(transcript, supplied=offered))
-        taken = _only(offered, used_parts(run))
-        after = taken if anew else taken.over(before)
+        taken = _only(offered, parts := used_parts(run))
+        after = distinct.setdefault((before.text, frozenset(parts)), taken if anew else taken.over(before))
+        replaces = not anew and before.over(after) != after
         called = Counter(action.call.name for action in run.actions)
-        by_file[row.file] += called
-        by_format[row.format] += called
-        if after != before:
-            replaces = not anew and before.over(after) != after
-            found.append((Target(row.id, row.file, before, after, replaces), row.format, called))
+        seen.append(_Seen(Target(row.id, row.file, before, after, replaces), row.format, called))
+    return seen
+
+
+def targets(
+    library: Library, ids: Iterable[str], offered: Supplied, *, anew: bool = False, worker: Executor | None = None
+) -> list[Target]:
+    """The transcripts that would change. Each takes only what its log lacks. `anew` drops what was attached before."""
+    tasks = (partial(_look_at, library, batch, offered, anew) for batch in library.batches(ids))
+    seen = [each for batch in in_order(worker, tasks) for each in batch]
+    by_file, by_format = defaultdict[str, Counter[str]](Counter), defaultdict[str, Counter[str]](Counter)
+    for target, format, called in seen:
+        by_file[target.file].update(called)
+        by_format[format].update(called)
+    found = [each for each in seen if each.target.after != each.target.before]
     if not any(by_file.values()):  # nothing tells one agent from another
         return [target for target, _, _ in found]
     return [_judged(target, called, by_file[target.file] or by_format[format]) for target, format, called in found]
@@ -93,8 +113,8 @@ def replacement(replaced: Sequence[Target]) -> str:
     return f"{listed(list(lost), _NAMED)} attached to {figures.count(len(replaced), 'transcript')} ({files(replaced)})"
 
 
-def attach(library: Library, chosen: Sequence[Target]) -> None:
-    _supply(library, [(target.id, target.after) for target in chosen])
+def attach(library: Library, chosen: Sequence[Target], worker: Executor | None = None) -> None:
+    _supply(library, [(target.id, target.after) for target in chosen], worker)
 
 
 def undo(library: Library, chosen: Sequence[Target]) -> None:
@@ -108,9 +128,9 @@ def _has(library: Library, transcript_id: str, supplied: Supplied) -> bool:
     )
 
 
-def _supply(library: Library, wanted: list[tuple[str, Supplied]]) -> None:
+def _supply(library: Library, wanted: list[tuple[str, Supplied]], worker: Executor | None = None) -> None:
     alike: dict[str, tuple[Supplied, list[str]]] = {}
     for transcript_id, supplied in wanted:
         alike.setdefault(supplied.text, (supplied, []))[1].append(transcript_id)
     for supplied, ids in alike.values():
-        library.attach(ids, supplied, anew=True)
+        library.attach(ids, supplied, anew=True, worker=worker)

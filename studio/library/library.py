@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
@@ -15,7 +16,6 @@ from importers import wire
 from storage import arrivals, billing, entries, findings, results, settings, transcripts, watching
 from storage.documents import Damaged
 from storage.model import Analysis, Costs, Decision, Finding, Outcome, StudioError, Supplied, Transcript, to_json
-from storage.prepared import Identity
 from storage.scans import Results, RuleInfo, StoredResults
 from storage.sqlite.database import Database
 from storage.tables.transcripts import TranscriptRow
@@ -24,7 +24,8 @@ from studio.analysis.costs.prices import Rates
 from studio.analysis.run import Run
 from studio.analysis.settings import AnalysisSettings
 from studio.jobs import locks
-from studio.library import budgets, repricing
+from studio.jobs.sharing import in_order
+from studio.library import budgets, repricing, supplying
 from studio.library.assembling import assemble_many
 from studio.library.deleted import names_of_deleted
 from studio.library.writer import Writer
@@ -32,6 +33,8 @@ from studio.library.writer import Writer
 _T = TypeVar("_T")
 _CACHED_TRANSCRIPTS = 12
 _BATCH = 50
+_BATCH_MESSAGES = 2000
+_MESSAGES_PER_RUN = 5  # a run is as much work as this many, besides its own
 _BATCH_LOCKS = 16
 _LONGEST_BATCH_SECONDS = 10
 _ATTEMPTS = 3  # a transcript that is being recorded may never stand still
@@ -74,6 +77,10 @@ class Library:
         self._given_up: set[tuple[str, int, str]] = set()
         self._assembling = threading.Lock()
         self._damaged_groups: set[int] = set()
+
+    def __reduce__(self) -> tuple[Callable[[Path], "Library"], tuple[Path]]:
+        """A second process that is sent a library opens the database for itself."""
+        return _library_at, (self.db.path,)
 
     def analyst(self, project: str) -> Analyst:
         stored = settings.get(self.db, "analysis", project) or {}
@@ -193,21 +200,36 @@ class Library:
         positions = billing.copies(self.db, opened.row.pk) if opened.row.copied_decisions else ()
         return {call for position, call in enumerate(opened.run.transcript.decisions) if position in positions}
 
-    def attach(self, transcript_ids: Iterable[str], supplied: Supplied, *, anew: bool = False) -> list[str]:
+    def batches(self, transcript_ids: Iterable[str]) -> list[list[str]]:
+        """Parts of about equal work, each small enough to be held in memory."""
+        ids = list(transcript_ids)
+        sizes = transcripts.message_counts(self.db, ids)
+        batches: list[list[str]] = []
+        room = 0
+        for id in ids:
+            if room <= 0:
+                batches.append([])
+                room = _BATCH_MESSAGES
+            batches[-1].append(id)
+            room -= _MESSAGES_PER_RUN + sizes.get(id, 0)
+        return batches
+
+    def attach(
+        self, transcript_ids: Iterable[str], supplied: Supplied, *, anew: bool = False, worker: Executor | None = None
+    ) -> list[str]:
         """Supplies what the logs lack, and returns the ids of those that still exist. `anew` drops what they had."""
-        analyst_of = cache(self.analyst)
-        attached = []
-        for batch in batched(dict.fromkeys(transcript_ids), _BATCH):
-            while batch:  # again for any that another process rewrote meanwhile
-                prepared = []
-                for row, old in self.each_stored(batch, missing_ok=True):
-                    new = replace(old, supplied=supplied if anew else supplied.over(old.supplied))
-                    is_indexed = new.supplied.system == old.supplied.system  # tools and the model are not searched
-                    prepared.append(analyst_of(row.project).prepared(Identity.after(row), new, is_indexed=is_indexed))
-                written = transcripts.save(self.db, prepared)
-                attached += [each.identity.id for each in prepared if each.identity.id in written]
-                batch = [each.identity.id for each in prepared if each.identity.id not in written]
+        tasks = (partial(self._attach, batch, supplied, anew) for batch in self.batches(dict.fromkeys(transcript_ids)))
+        attached = [id for ids in in_order(worker, tasks) for id in ids]
         self.forget()
+        return attached
+
+    def _attach(self, batch: list[str], supplied: Supplied, anew: bool) -> list[str]:
+        analyst_of, attached = cache(self.analyst), []
+        while batch:  # again for any that another process rewrote meanwhile
+            prepared = supplying.prepare(self.db, analyst_of, batch, supplied, anew=anew)
+            written = transcripts.save(self.db, prepared)
+            attached += [each.identity.id for each in prepared if each.identity.id in written]
+            batch = [each.identity.id for each in prepared if each.identity.id not in written]
         return attached
 
     def stale(self, project: str) -> list[str]:
@@ -289,6 +311,11 @@ class Library:
     def forget(self) -> None:
         with self._lock:
             self._cache.clear()
+
+
+@cache
+def _library_at(path: Path) -> Library:
+    return Library(path)
 
 
 def as_marked(row: TranscriptRow, transcript: Transcript) -> Transcript:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from importers.wire import WIRES, billing
 from importers.wire.common import with_cache
-from storage.meter import Meter, MeteredCall
+from storage.meter import Counts, Meter, MeteredCall
 from storage.model import PLAIN, Costs, Decision, DecisionCost, Reasoning, ResultCost, Usage, summed
 from studio.analysis.costs import calibration
 from studio.analysis.costs.calls import Price, price
@@ -33,14 +33,19 @@ def estimator_for(run: Run) -> Estimator:
 
 
 def costs(run: Run, own_prices: Mapping[str, Rates]) -> Costs:
-    return priced(*measured(run), own_prices)
+    return priced(*measured(run, counted(run)), own_prices)
 
 
-def measured(run: Run) -> tuple[Costs, Meter]:
+def counted(run: Run) -> Counts:
+    counter = estimator_for(run)
+    results = {id(result): counter.result(result) for message in run.messages for result in message.results}
+    messages = [counter.message(message, results) for message in run.messages]
+    return Counts(messages, [results[id(answer.result)] for answer in run.answers])
+
+
+def measured(run: Run, counts: Counts) -> tuple[Costs, Meter]:
     """Its sizes, with no prices or rereads yet, and what `priced` needs besides."""
-    counter, transcript = estimator_for(run), run.transcript
-    counted = {id(result): counter.result(result) for message in run.messages for result in message.results}
-    estimated = [counter.message(message, counted) for message in run.messages]
+    counter, transcript, estimated = estimator_for(run), run.transcript, counts.messages
     estimated_ends = [0, *accumulate(estimated)]
     fixed, thinking = _fixed_parts(run, counter), _thinking_read_back(run)
     factor = calibration.factor(run, estimated_ends, fixed, counter.own_tokenizer)
@@ -75,9 +80,9 @@ def measured(run: Run) -> tuple[Costs, Meter]:
     _borrow_unlogged(run, sizes, usages)
     meter = _meter(run, usages, _guess_cache_writes(run, usages))
     result_sizes = []
-    for answer in run.answers:
+    for answer, count in zip(run.answers, counts.results, strict=True):
         number = answer.action.decision.number if answer.action and answer.action.decision else None
-        tokens = round(counted[id(answer.result)] * factor)
+        tokens = round(count * factor)
         result_sizes.append(ResultCost(answer.tool, number, answer.message, answer.part, tokens, 0, None))
     decisions = tuple([DecisionCost(*size, None) for size in sizes])
     return Costs(tuple(calibrated), decisions, tuple(result_sizes), None), meter

@@ -8,6 +8,7 @@ from importers.files import from_bytes
 from importers.reading import read_tools
 from storage.model import StudioError, Supplied
 from studio.analysis.lint.wording import listed
+from studio.intake.worker import helper_for_stored
 from studio.library import attaching
 from studio.text import figures
 from studio.ui import notices
@@ -15,6 +16,7 @@ from studio.ui.session import library
 from studio.ui.text import literal
 
 _NAMED = 4
+_SHOWN, _CONFIRMED = "attach_shown", "attach_confirmed"
 
 
 def supplied_fields(key: str) -> Supplied:
@@ -51,8 +53,7 @@ def _button(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> Non
     if supplied == Supplied() and not anew:
         st.button("Attach", type="primary", disabled=True)
         return
-    with st.spinner("Looking at the transcripts…"):
-        targets = attaching.targets(library(), transcript_ids, supplied, anew=anew)
+    targets = _targets(transcript_ids, supplied, anew=anew)
     if unchanged := len(transcript_ids) - len(targets):
         st.caption(f"Nothing changes for {_count(unchanged)}: the log has its own, or this is attached already.")
     left_out = set[str]()
@@ -66,11 +67,23 @@ def _button(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> Non
     if chosen:
         st.write(f"This changes {_count(len(chosen))} from {literal(attaching.files(chosen))}.")
     label = f"Attach to {_count(len(chosen))}" if supplied != Supplied() else f"Take it off {_count(len(chosen))}"
-    if st.button(label, type="primary", disabled=not chosen):
-        with st.spinner("Analysing again…"):
-            attaching.attach(library(), chosen)
+    if st.button(label, key=_CONFIRMED, type="primary", disabled=not chosen):
+        ids = [target.id for target in chosen]
+        with st.spinner("Analysing again…"), helper_for_stored(library(), ids, in_server=True) as helper:
+            attaching.attach(library(), chosen, helper)
         notices.tell(f"Changed what is attached to {_count(len(chosen))}.", partial(attaching.undo, library(), chosen))
         st.rerun()
+
+
+def _targets(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> list[attaching.Target]:
+    """A press of the button confirms those that the user saw, so they are not worked out again."""
+    asked = (transcript_ids, supplied, anew)
+    shown_for, targets = st.session_state.get(_SHOWN, (None, list[attaching.Target]()))
+    if not (st.session_state.get(_CONFIRMED) and shown_for == asked):
+        with st.spinner("Looking at the transcripts…"):
+            targets = attaching.targets(library(), transcript_ids, supplied, anew=anew)
+        st.session_state[_SHOWN] = (asked, targets)
+    return list(targets)
 
 
 def _count(transcripts: int) -> str:

@@ -10,8 +10,9 @@ import pytest
 
 from importers.files import from_bytes, from_paths
 from storage import listing, transcripts
-from storage.model import Supplied
+from storage.model import Supplied, ToolSpec
 from storage.packing import decompress
+from studio.analysis import analyst
 from studio.analysis.costs.prices import Rates
 from studio.analysis.settings import AnalysisSettings
 from studio.intake.ingest import import_files
@@ -124,3 +125,20 @@ def test_a_price_leaves_other_projects_alone_and_mends_damaged_costs(library, lo
     library.refresh("a")
     assert transcripts.row(library.db, mine.row.id).cost_usd > 0
     assert (transcripts.row(library.db, other.row.id).cost_usd, library.stale("b")) == (None, [])
+
+
+def test_attaching_gives_the_rows_of_a_fresh_import_and_counts_no_message_again(tmp_path, monkeypatch):
+    library = imported(tmp_path / "changed.db")
+    at_first, ids = rows(library), listing.ids(library.db, listing.Filter())
+    tools = Supplied((ToolSpec("get_order", "Finds an order. " * 200, {"type": "object", "required": ["id"]}),))
+    everything = Supplied(tools.tools, "Be brief.", "claude-sonnet-4-5")
+    recounted, count = [], analyst.counted
+    with monkeypatch.context() as patched:
+        patched.setattr(analyst, "counted", lambda run: recounted.append(run) or count(run))
+        assert library.attach(ids, tools) == ids
+    assert all(run.has_namespaces for run in recounted)
+    assert rows(library) == rows(imported(tmp_path / "tools.db", supplied=tools)) != at_first
+    library.attach(ids, everything)
+    assert rows(library) == rows(imported(tmp_path / "everything.db", supplied=everything))
+    library.attach(ids, Supplied(), anew=True)
+    assert rows(library) == at_first
