@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict, fields, replace
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from importers import wire
 from importers.builder import Builder
@@ -35,7 +35,7 @@ def to_record(transcript: Transcript) -> JsonObject:
         return by_address[id(value)]
 
     decisions = [
-        {field.name: getattr(decision, field.name) for field in fields(Decision)}
+        _by_name(decision)
         | {
             "request": {key: position(value) for key, value in decision.request.items()},
             "gaps": [gap.name for gap in decision.gaps],
@@ -44,15 +44,25 @@ def to_record(transcript: Transcript) -> JsonObject:
         }
         for decision in transcript.decisions
     ]
-    return asdict(replace(transcript, messages=(), decisions=(), origin=None)) | {
+    return _by_name(transcript) | {
+        "threads": list(map(_by_name, transcript.threads)),
+        "events": list(map(_by_name, transcript.events)),
+        "usage": transcript.usage and asdict(transcript.usage),
+        "supplied": _by_name(transcript.supplied) | {"tools": list(map(_by_name, transcript.supplied.tools))},
+        "origin": None,
         "messages": [{"api": m.api, "thread": m.thread, "origin": m.origin, "raw": m.raw} for m in transcript.messages],
         "decisions": decisions,
         "bodies": bodies,
     }
 
 
+def _by_name(record: Any) -> JsonObject:
+    """Unlike `asdict`, it copies no value, which for tools and metadata took a third of an export."""
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
 def _usage_record(usage: Usage) -> JsonObject:
-    return without(asdict(usage), "billing") if usage.billing == PLAIN else asdict(usage)
+    return without(_by_name(usage), "billing") if usage.billing == PLAIN else asdict(usage)
 
 
 @cache

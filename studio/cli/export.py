@@ -1,6 +1,7 @@
 """Exports, and the request body of one decision."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -67,6 +68,7 @@ def export(
     from storage import listing, transcripts
     from studio.export import formats
     from studio.export.masking import Masker
+    from studio.intake.worker import helper_for_stored
 
     named = (
         name for name, suffix in SUFFIXES.items() if output and output.suffix.lower() == suffix and name != "requests"
@@ -87,15 +89,20 @@ def export(
     if output and output.is_file() and output.stat().st_size and not force:
         raise StudioError(f"{output} exists. Name another file, or replace it with --force.")
     masker = None if keep_keys else Masker()
-    chunks = formats.export(library, ids, format, masker, table=table, failed_calls=failed_calls)
-    if output:
-        try:
-            with output.open("wb") as file:
-                file.writelines(chunks)
-        except OSError as error:
-            raise StudioError(f"{output}: {error.strerror}. Check the path.") from None
-        warn(f"Wrote {figures.count(len(ids), 'transcript')} to {output} as {format}.")
-    else:
-        sys.stdout.buffer.writelines(chunks)
+    with helper_for_stored(library, ids if format in formats.SHARED else []) as helper:
+        chunks = formats.export(library, ids, format, masker, table=table, failed_calls=failed_calls, worker=helper)
+        if output:
+            _write(chunks, output)
+            warn(f"Wrote {figures.count(len(ids), 'transcript')} to {output} as {format}.")
+        else:
+            sys.stdout.buffer.writelines(chunks)
     if masker and masker.notice:
         warn(masker.notice)
+
+
+def _write(chunks: Iterable[bytes], output: Path) -> None:
+    try:
+        with output.open("wb") as file:
+            file.writelines(chunks)
+    except OSError as error:
+        raise StudioError(f"{output}: {error.strerror}. Check the path.") from None

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from studio.export import Table
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from studio.export.masking import Masker
     from studio.library import Library
 
@@ -19,6 +21,7 @@ SUFFIXES: dict[Format, str] = {
     "parquet": ".parquet",
     "requests": ".jsonl",
 }
+SHARED = ("bundle", "html", "markdown")
 
 
 def export(
@@ -29,8 +32,9 @@ def export(
     *,
     table: Table = "transcripts",
     failed_calls: bool = False,
+    worker: "Executor | None" = None,
 ) -> Iterator[bytes]:
-    """`requests` is exact, so it ignores `masker`."""
+    """`requests` is exact, so it ignores `masker`. `worker`, another process, helps with the `SHARED` formats."""
     if format == "requests":
         from studio.export import requests
 
@@ -38,11 +42,11 @@ def export(
     if format == "bundle":
         from studio.export import bundle
 
-        return bundle.lines(library, ids, masker)
+        return bundle.lines(library, ids, masker, worker)
     if format in ("html", "markdown"):
-        from studio.export import readable
+        from studio.export import rendering
 
-        return readable.render(f"transcript{SUFFIXES[format]}", library, ids, masker)
+        return rendering.render(f"transcript{SUFFIXES[format]}", library, ids, masker, worker)
     from studio.export import tables
 
     write = tables.as_csv if format == "csv" else tables.as_parquet

@@ -1,20 +1,15 @@
 """A transcript laid out for reading, from which the HTML and the Markdown exports are both written."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.resources import files
 
-import jinja2
 from markupsafe import Markup
 
 from importers.values import as_dict, parsed
 from storage.model import Decision, Finding, Media, Message, Reasoning, ResultCost, Text, ToolCall, Unknown, to_json
 from studio.analysis.evidence.effects import failed
 from studio.analysis.run import Setup
-from studio.export.masking import Masker
 from studio.library import Library, Opened
 from studio.reading import order, shapes, summaries
 from studio.reading.blocks import Folding
@@ -181,54 +176,3 @@ def _attachment(part: Media | Unknown) -> Block:
     if isinstance(part, Unknown):
         return Block("other", to_json(part.raw), part.kind)
     return Block("other", part.url or "(not shown)", part.mime)
-
-
-def _fence(text: str, shortest: int) -> str:
-    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def code_span(text: str) -> str:
-    """Markdown shows a code span, like a fenced block, as it is."""
-    flat = " ".join(text.split())
-    fence = _fence(flat, 1)
-    return "" if not flat else f"`{flat}`" if fence == "`" else f"{fence} {flat} {fence}"
-
-
-def code_block(text: str) -> str:
-    return f"{_fence(text, 3)}\n{text}\n{_fence(text, 3)}"
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("studio.export"),
-        autoescape=jinja2.select_autoescape(["html"]),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"span": code_span, "fenced": code_block, "dollars": figures.dollars, "n": "{:,}".format}
-    return templates
-
-
-def render(template: str, library: Library, ids: Iterable[str], masker: Masker | None) -> Iterator[bytes]:
-    """Templates pass all of a transcript's text through `shown`, or give `mask` to what draws it."""
-
-    own = masker  # the masker of the page that is being written
-
-    def pages() -> Iterator[Page]:
-        nonlocal own
-        for opened in library.each(ids):
-            own = masker and masker.within(opened.run.transcript)
-            yield Page(library, opened)
-
-    def mask(text: str) -> str:
-        return own.text(text) if own else text
-
-    def shown(text: str) -> str:
-        return visible(mask(text).replace("\r\n", "\n"))
-
-    style = Markup((files("studio") / "ui" / "timeline" / "reading_text.css").read_text("utf-8"))
-    values = {"shown": shown, "mask": mask, "masker": masker, "style": style, "symbols": SYMBOLS}
-    written = _templates().get_template(template).generate(pages=pages(), folding=Folding(in_file=True), **values)
-    return map(str.encode, written)
