@@ -60,29 +60,29 @@ def masked(value: Json) -> Json:
 
 def masked_metadata(metadata: Json) -> Json:
     """No model read it, so here a key is also known by its shape, wherever it is."""
-
-    def by_shape(value: Json, name: str) -> Json:
-        if type(value) is dict:  # a header may be {"name": ..., "value": ...}
-            named = {"value": str(value["name"])[:100]} if "name" in value else {}
-            return {key: by_shape(item, named.get(key) or str(key)) for key, item in value.items()}
-        if type(value) is list:  # or a pair, and an option comes before its value
-            names = [item if type(item) is str and _is_secret(item[:100], True) else name for item in value]
-            return [by_shape(item, before) for item, before in zip(value, [name, *names], strict=False)]
-        if type(value) is not str or len(value) < _MIN_SECRET_CHARS:
-            return value
-        doubtful = _MAYBE_SECRET.search(name) and " " not in value and _RANDOM.search(value)
-        if doubtful or is_key(name, value) or (_is_secret(name, True) and _is_credential(name, value)):
-            return MASK
-        return mask_text(value, MASK)[0]
-
     if not metadata:
         return metadata
     # Most metadata has nothing like a key in it, and one look at its text is quicker than the walk.
     text = to_json(metadata)
     if not any(map(text.lower().__contains__, _SECRET_WORDS)) and not mask_text(text, MASK)[1]:
         return metadata
-    safe = by_shape(masked(metadata), "")
+    safe = _by_shape(masked(metadata), "")
     return metadata if safe == metadata else safe
+
+
+def _by_shape(value: Json, name: str) -> Json:
+    if type(value) is dict:  # a header may be {"name": ..., "value": ...}
+        named = {"value": str(value["name"])[:100]} if "name" in value else {}
+        return {key: _by_shape(item, named.get(key) or str(key)) for key, item in value.items()}
+    if type(value) is list:  # or a pair, and an option comes before its value
+        names = [item if type(item) is str and _is_secret(item[:100], True) else name for item in value]
+        return [_by_shape(item, before) for item, before in zip(value, [name, *names], strict=False)]
+    if type(value) is not str or len(value) < _MIN_SECRET_CHARS:
+        return value
+    doubtful = _MAYBE_SECRET.search(name) and " " not in value and _RANDOM.search(value)
+    if doubtful or is_key(name, value) or (_is_secret(name, True) and _is_credential(name, value)):
+        return MASK
+    return mask_text(value, MASK)[0]
 
 
 def without_keys(error: str, sent: Json) -> str:

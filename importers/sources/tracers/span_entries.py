@@ -194,15 +194,14 @@ def _masked_payload(payload: Json) -> Json:
 
 
 def _masked_settings(settings: JsonObject) -> Json:
-    def with_headers(before: Json, after: Json) -> Json:
-        """Those that change a request's meaning are read from the span later."""
-        if before is after or not (isinstance(before, dict) and isinstance(after, dict)):
-            return after
-        return {
-            key: old if str(key).lower() in _HEADERS else with_headers(old, after[key]) for key, old in before.items()
-        }
+    return _with_headers(settings, masked(settings))
 
-    return with_headers(settings, masked(settings))
+
+def _with_headers(before: Json, after: Json) -> Json:
+    """Those that change a request's meaning are read from the span later."""
+    if before is after or not (isinstance(before, dict) and isinstance(after, dict)):
+        return after
+    return {key: old if str(key).lower() in _HEADERS else _with_headers(old, after[key]) for key, old in before.items()}
 
 
 def _claims(entry: Entry) -> Iterator[tuple[Hashable, Json]]:
