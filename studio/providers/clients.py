@@ -19,6 +19,7 @@ from studio.providers.endpoints import DUMMY_KEY, Endpoint, is_loopback
 from studio.providers.errors import ProviderError, error_in, refusal, requested_wait
 from studio.providers.local_model import server as local_server
 from studio.providers.registry import provider_for
+from studio.text import figures
 
 _CONNECT_SECONDS = 10.0
 _MAX_REPLY_BYTES = 64 * 2**20
@@ -112,7 +113,9 @@ def unanswered(endpoint: Endpoint, cause: BaseException | None) -> ProviderError
             retryable=True,
         )
     if isinstance(cause, httpx2.TimeoutException):
-        what = f"gave no reply within {endpoint.timeout:g} seconds. Try again, or raise the endpoint's time limit"
+        what = (
+            f"gave no reply within {figures.seconds(endpoint.timeout)}. Try again, or raise the endpoint's time limit"
+        )
     else:
         what = "broke off before its reply was complete. Try again"
     return ProviderError(f"{endpoint.host} {what}; the call may have been billed.", retryable=True, maybe_billed=True)

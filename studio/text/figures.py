@@ -11,6 +11,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def seconds(number: float) -> str:
+    return f"{number:,g} second{'' if number == 1 else 's'}"
+
+
 def tokens(number: float) -> str:
     if number >= 999_500:
         return f"{number / 1e6:,.1f}M"

@@ -29,6 +29,7 @@ from studio.analysis.evidence.effects import NO_OVERRIDES
 from studio.jobs import background
 from studio.jobs.records import Codec
 from studio.providers.endpoints import check_url, check_variable, secret
+from studio.text import figures
 
 Kind: TypeAlias = Literal["mcp-url", "mcp-command", "python"]
 SECONDS = 60.0
@@ -257,7 +258,9 @@ def _called(name: str, function: Callable[..., Any], seconds: float, arguments: 
     try:
         return outcome.result(seconds)
     except TimeoutError:
-        raise StudioError(f"{name} gave no result within {seconds:g} seconds. It may still be running.") from None
+        raise StudioError(
+            f"{name} gave no result within {figures.seconds(seconds)}. It may still be running."
+        ) from None
 
 
 def saved(db: Database, project: str) -> list[Source]:

@@ -18,6 +18,7 @@ from studio.replay.playback.live_tools import LiveTools
 from studio.replay.playback.recorded_results import Playback, call_key
 from studio.replay.playback.samples import Arm, Limits, Question, Sample, Score
 from studio.replay.playback.steps import Call, Step, read_step
+from studio.text import figures
 
 CORRECTIONS, LOOP_REPEATS = 2, 3
 _LINE_CHARS = 300
@@ -115,7 +116,7 @@ class Replay:
         limits = self._shared.limits
         if len(self._steps) >= limits.steps:
             return f"It reached the ceiling of {limits.steps} steps." if limits.steps > 1 else ""
-        return f"It reached the ceiling of {limits.seconds:g} seconds." if seconds >= limits.seconds else None
+        return f"It reached the ceiling of {figures.seconds(limits.seconds)}." if seconds >= limits.seconds else None
 
     def _why_it_ends(self) -> str:
         off_path = "The model answered. It has left the recorded path, so no recorded user turn follows."

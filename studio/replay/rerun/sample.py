@@ -22,6 +22,7 @@ from studio.replay.rerun.calls import Calls, Shared
 from studio.replay.rerun.recording import Diverged, Recording
 from studio.replay.rerun.records import NOT_EDITED, RerunDesign, RerunSample
 from studio.replay.rerun.unanswered import Unanswered
+from studio.text import figures
 
 _CANNOT_RUN = (126, 127)  # a shell's statuses for a program that it cannot start
 _LAST_CALL_SECONDS = 1  # a call outlasts the time limit, so that it is the limit which ends the command
@@ -102,7 +103,7 @@ def _without_outcome(calls: Calls, ended: Ended, design: RerunDesign) -> RerunSa
         raise Halt("It was cancelled.")
     if ended.how == "timed out":
         why = " The model had not answered." if calls.is_waiting or calls.unanswered.outage else ""
-        ending = f"{who} was ended after {design.max_seconds:g} seconds, its time limit.{why}"
+        ending = f"{who} was ended after {figures.seconds(design.max_seconds)}, its time limit.{why}"
         return RerunSample("failed", ending=ending)
     if error := calls.unanswered.outage or (calls.is_checking and calls.unanswered.bad_request):
         return RerunSample("failed", ending=f"{who} made a model call that got no answer. {error}")

@@ -22,6 +22,7 @@ from studio.providers import REPLAY_APIS
 from studio.providers.endpoints import DUMMY_KEY
 from studio.providers.registry import provider_for
 from studio.replay.rerun.agent import variables_for
+from studio.text import figures
 
 SECONDS = 120.0
 _SHOWN_OUTPUT_CHARS = 2000
@@ -67,7 +68,7 @@ def _api_of(request: AgentRequest) -> Api | None:
 
 
 def _no_request(command: Sequence[str], ended: processes.Ended, seconds: float) -> str:
-    how = f"was stopped after {seconds:g} seconds" if ended.how == "timed out" else f"exited with {ended.status}"
+    how = f"was stopped after {figures.seconds(seconds)}" if ended.how == "timed out" else f"exited with {ended.status}"
     output = without_secrets(ended.output, MASK)[0].strip()[-_SHOWN_OUTPUT_CHARS:]
     return (
         f"{shlex.join(command)} {how}, and had not called a model. Nothing was tested. It must start with no input, "
