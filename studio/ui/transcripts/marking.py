@@ -1,6 +1,6 @@
 """Gives transcripts an outcome or tags: by hand, or from a field, a sheet or a review."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import streamlit as st
 
@@ -53,17 +53,26 @@ def _done(marked: list[str], remarks: list[str], undo: Callable[[], object] | No
     st.rerun()
 
 
-def _undoing(transcript_ids: list[str], keys: list[str]) -> Callable[[], object]:
-    """Call it before the change. What it returns puts back the marks of these keys."""
+def _undoing(before: Mapping[str, marks.Marked], keys: list[str]) -> Callable[[], None]:
+    """Call it after the change. What it returns puts back the marks of these keys, unless they have changed again."""
     db = library().db
-    before = marks.of(db, transcript_ids)
+    after = marks.of(db, before)
+
+    def of_keys(marked: marks.Marked) -> dict[tuple[str, str], marks.Mark]:
+        return {slot: mark for slot, mark in marked.marks.items() if mark.key in keys}
 
     def restore(name: str, marked: marks.Marked) -> bool:
+        if of_keys(marked) != of_keys(after[name]):
+            return False
         others = {slot: mark for slot, mark in marked.marks.items() if mark.key not in keys}
-        marked.marks = others | {slot: mark for slot, mark in before[name].marks.items() if mark.key in keys}
+        marked.marks = others | of_keys(before[name])
         return True
 
-    return lambda: marks.change(db, before, restore)
+    def undo() -> None:
+        if left := len(after) - len(marks.change(db, after, restore)):
+            raise StudioError(f"Undone, except for {figures.count(left, 'transcript')} changed since then.")
+
+    return undo
 
 
 def _by_hand(ids: list[str]) -> None:
@@ -72,8 +81,9 @@ def _by_hand(ids: list[str]) -> None:
     if st.button(f"Mark {figures.count(len(ids), 'transcript')}", type="primary"):
         if not tags:
             raise StudioError("Choose an outcome, or write a tag.")
-        undo = _undoing(ids, list(tags))
-        _done(marks.put(library().db, dict.fromkeys(ids, values.as_marks(tags, "page"))), [], undo)
+        before = marks.of(library().db, ids)
+        marked = marks.put(library().db, dict.fromkeys(ids, values.as_marks(tags, "page")))
+        _done(marked, [], _undoing(before, list(tags)))
 
 
 def _from_field(ids: list[str]) -> None:
@@ -81,8 +91,9 @@ def _from_field(ids: list[str]) -> None:
     field = st.selectbox("Field", keys, None, placeholder="Choose, or type score>=0.7", accept_new_options=True)
     st.caption(_FIELD_HELP)
     if st.button(f"Judge {figures.count(len(ids), 'transcript')}", type="primary", disabled=not field) and field:
-        undo = _undoing(ids, [marks.OUTCOME])
-        _done(*from_field.mark(library(), ids, from_field.Rule.parse(field)), undo)
+        before = marks.of(library().db, ids)
+        marked, remarks = from_field.mark(library(), ids, from_field.Rule.parse(field))
+        _done(marked, remarks, _undoing(before, [marks.OUTCOME]))
 
 
 def _from_sheet(ids: list[str]) -> None:
@@ -111,6 +122,7 @@ def _clear(ids: list[str]) -> None:
     keys = st.pills("Take off", marked, selection_mode="multi", format_func=literal)
     st.caption("What the log says will show again.")
     if st.button("Clear", type="primary", disabled=not keys):
-        undo = _undoing(ids, keys)
-        notices.tell(f"Cleared {figures.count(len(marks.clear(library().db, ids, keys)), 'transcript')}.", undo)
+        before = marks.of(library().db, ids)
+        cleared = marks.clear(library().db, ids, keys)
+        notices.tell(f"Cleared {figures.count(len(cleared), 'transcript')}.", _undoing(before, keys))
         st.rerun()
