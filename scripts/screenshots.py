@@ -64,7 +64,6 @@ def walk(page: Page, folder: Path) -> None:
     page.keyboard.press("Control+Enter")
     page.locator(".edit-diff").wait_for()
     choose(page, "Wanted outcome", "Arguments match")
-    choose(page, "Wanted tool", "move_delivery")
     page.get_by_label("The call has at least").fill('{"date": "09.11.2026"}')
     page.keyboard.press("Enter")
     page.get_by_text("40 calls to").wait_for()

@@ -7,7 +7,7 @@ import streamlit as st
 
 from storage import questions
 from storage.listing import Filter
-from storage.model import StudioError, digest
+from storage.model import StudioError
 from storage.tables.questions import QuestionRow
 from studio.questions import job
 from studio.questions.judge import MIN_WINDOW_TOKENS, WINDOW_TOKENS
@@ -86,13 +86,17 @@ def _consent(question: QuestionRow, wanted: Filter, limit: int | None) -> None:
     except StudioError as error:
         run_form.cannot_send(endpoint, error)
         return
-    # A button of its own for each set of terms, so that a click agrees only to what was on the screen.
-    terms = digest(f"{question.wording} {question.attempt} {proposal.sentence} {proposal.notes} {proposal.unsent}")
-    if proposal.unsent and row.button("Send", terms, type="primary", icon=":material/play_arrow:"):
-        with notices.refusals():
-            job.start(library(), proposal)
-        _close()
-        st.rerun()
+    terms = (question.wording, question.attempt, proposal.sentence, proposal.notes, proposal.unsent)
+    is_altered = run_form.changed_since_shown("ask_shown", terms)
+    if not (proposal.unsent and row.button("Send", "ask_send", type="primary", icon=":material/play_arrow:")):
+        return
+    if is_altered:
+        st.warning("Nothing was sent, because the above has just changed. Check it, and press Send.")
+        return
+    with notices.refusals():
+        job.start(library(), proposal)
+    _close()
+    st.rerun()
 
 
 @st.fragment(run_every=1)

@@ -32,7 +32,8 @@ def editor(opened: Opened, decision: Decision, focus_tool: str | None = None) ->
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
             _stepper(state)
             st.space("stretch")
-            editor_sets.menus(state)
+            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", width="content"):
+                editor_sets.menus(state)
         show_findings(state.found[:_SHOWN_FINDINGS], "decision")
         _summary(state, proposal)
         draw: dict[str, Callable[[], None]] = {

@@ -49,7 +49,7 @@ def _call_fields(row: DeltaGenerator, fields: Fields, tools: Sequence[str], kind
         values["calls"] = row.number_input("How many", 2, _MAX_CALLS, width=90, **fields.kept("calls", 2, _CALLS))
     for at in range(values.get("calls", 1)):
         row, number = (_row(), f" {at + 1}") if kind == "calls" else (row, "")
-        kept = fields.kept(f"tool{at}", None, tools)
+        kept = fields.kept(f"tool{at}", tools[0] if len(tools) == 1 else None, tools)
         values[f"tool{at}"] = row.selectbox(f"Wanted tool{number}", tools, None, plain, **kept)
         if kind != "tool":
             label = f"Call{number} has at least these, if any" if number else "The call has at least these arguments"
@@ -72,7 +72,9 @@ def stated(values: Mapping[str, Json]) -> Expectation | None:
             return Expectation(rubric=text("rubric"))
         return Expectation(no_call=True) if kind == "none" else None
     if kind == "arguments" and text("tool0") and not text("arguments0"):
-        raise StudioError('The wanted outcome needs arguments, such as {"order_id": "A100"}.')
+        raise StudioError(
+            'The wanted outcome needs arguments, such as {"order_id": "A100"}. Type them, and press Enter.'
+        )
     calls = []
     for at in range(1 if kind != "calls" else values["calls"] if values.get("calls") in _CALLS else 2):
         typed = "" if kind == "tool" else text(f"arguments{at}")

@@ -47,8 +47,10 @@ def how(
 ) -> tuple[Design, Spend]:
     """One row that asks where to send and how much. `provider_tools_in` names a transcript that has such tools."""
     key = usual.kind
-    with st.container(horizontal=True, wrap=False, vertical_alignment="bottom", gap="xsmall"):
+    row = st.container(horizontal=True, gap="xsmall")
+    with row.container(key="destination", horizontal=True, wrap=False, gap="xsmall"):
         endpoint = endpoints.picker(recorded_model)
+    with row.container(horizontal=True, wrap=False, vertical_alignment="bottom", gap="xsmall", width="content"):
         design = replace(_sampled(fields, usual), endpoint=endpoint, endpoint_name=endpoints.chosen_name())
         if key != "test":
             kept = fields.kept("steps", usual.max_steps, range(1, MAX_STEPS + 1))

@@ -75,7 +75,8 @@ def answers(state: EditorState) -> None:
         shown = st.selectbox("Replay", ids, ids.index(first), name, f"shown_{first}", label_visibility="collapsed")
         links.link("Full page", "replays", icon=":material/open_in_full:", id=shown)
     experiment = reruns.load_any(library(), shown)
-    if (sent := experiment.design.edits) != state.edits:
+    # The editor marks which tools were offered, and an edits file need not.
+    if (sent := experiment.design.edits).as_rewrites() != state.edits.as_rewrites():
         _other_edits(state, sent)
     if isinstance(experiment, Rerun):
         rerun_results.results(experiment)

@@ -8,6 +8,7 @@ from streamlit.testing.v1 import AppTest
 
 from storage import replays
 from studio.providers import endpoints
+from studio.replay import example
 from studio.replay.edits import edit_sets
 from studio.replay.edits.model import Edits, ResultEdit, ToolEdit
 from studio.replay.experiments import experiments
@@ -66,6 +67,16 @@ def no_links(monkeypatch):
 @pytest.fixture
 def edit(load):
     return lambda log, **state: Editor(load(log)[0], **state)
+
+
+def test_a_rerun_from_an_edits_file_is_known_for_the_same_edit_typed_in(library):
+    example.load(library, "default")
+    editor = Editor(library.open(example.recorded_run(library, "default")))
+    assert "other edits" in editor.text
+    editor.enter("Description", "Reschedule a delivery. Give the date as DD.MM.YYYY, such as 24.12.2026.")
+    assert "other edits" not in editor.text
+    editor.enter("Wanted outcome", "tool")
+    assert editor.widget("Wanted tool").value == "move_delivery"  # the only one
 
 
 def test_the_called_tool_comes_first_and_its_draft_survives_a_step(edit):

@@ -204,7 +204,7 @@ def test_a_review_cause_is_not_saved_as_a_test_until_it_is_labelled(load, provid
     [bad] = load(looping())
     app = opened_at(make="suite", decisions=f"{bad.row.id}:d2", label="Wrong tool")
     assert "no wanted outcome yet" in text_of(app) and app.text_input[0].value == "Wrong tool"
-    assert [(button.label, button.disabled) for button in app.button] == [("Save 0 cases", True)]
+    assert (app.button[-1].label, app.button[-1].disabled) == ("Save 0 cases", True)
 
 
 def test_a_saved_test_goes_to_the_api_it_was_recorded_on(library, load, provider):
