@@ -1,12 +1,13 @@
 """Dense tables whose links the keyboard reaches. Plain strings are escaped, and only these functions make markup."""
 
+import html
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from html import escape
 from pathlib import Path
 
 import streamlit as st
 
+from studio.reading.nodes import visible
 from studio.ui import links
 from studio.ui.text import plain
 from studio.web import palette
@@ -24,8 +25,12 @@ class Markup(str):
     pass
 
 
+def _escape(text: str) -> str:
+    return html.escape(visible(text))
+
+
 def _markup(cell: object) -> str:
-    return cell if isinstance(cell, Markup) else escape(str(cell))
+    return cell if isinstance(cell, Markup) else _escape(str(cell))
 
 
 def stack(*cells: object, style: str = "") -> Markup:
@@ -38,26 +43,26 @@ def text(value: str, style: str = "") -> Markup:
     """Long text folds. The styles "good" and "bad" add their symbol."""
     value = _MARKS.get(style, "") + value
     if len(value) <= _PREVIEW_CHARS:
-        return Markup(f'<div class="{style}">{escape(value)}</div>' if value else "")
+        return Markup(f'<div class="{style}">{_escape(value)}</div>' if value else "")
     rest = f"… and {len(value) - _OPENED_CHARS:,} more characters" * (len(value) > _OPENED_CHARS)
-    preview, whole = escape(value[:_PREVIEW_CHARS]), escape(value[:_OPENED_CHARS])
+    preview, whole = _escape(value[:_PREVIEW_CHARS]), _escape(value[:_OPENED_CHARS])
     return Markup(f'<details class="{style}"><summary><span>{preview}…</span></summary>{whole}{rest}</details>')
 
 
 def link(label: object, page: links.PageName, /, **params: object) -> Markup:
-    return Markup(f'<a href="{escape(links.url(page, **params))}" target="_self">{_markup(label)}</a>')
+    return Markup(f'<a href="{_escape(links.url(page, **params))}" target="_self">{_markup(label)}</a>')
 
 
 def explained(label: str, meaning: str) -> Markup:
     return Markup(
-        f'<abbr title="{escape(meaning)}">{escape(label)}</abbr>' if meaning else f"<span>{escape(label)}</span>"
+        f'<abbr title="{_escape(meaning)}">{_escape(label)}</abbr>' if meaning else f"<span>{_escape(label)}</span>"
     )
 
 
 def share(name: str, number: int, of: int) -> Markup:
     return Markup(
         f'<div class="share" style="--to:{number / of:.0%}">'
-        f'<span class="code">{escape(name)}</span><b>{number:,}</b></div>'
+        f'<span class="code">{_escape(name)}</span><b>{number:,}</b></div>'
     )
 
 

@@ -5,6 +5,7 @@ import streamlit as st
 from storage import listing, paging, transcripts
 from storage.tables.transcripts import TranscriptRow
 from studio.library import Opened
+from studio.reading.nodes import visible
 from studio.text.figures import count
 from studio.ui import links
 from studio.ui.compare import side_by_side
@@ -38,7 +39,7 @@ def comparison(opened: Opened) -> None:
         "Compare with",
         list(others),
         None,
-        lambda id: plain(f"{name(id)} · {others[id][0].title[:60]}"),
+        lambda id: plain(f"{name(id)} · {visible(others[id][0].title[:60])}"),
         placeholder="Choose a run",
         width=640,
         label_visibility="collapsed",

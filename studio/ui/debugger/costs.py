@@ -11,7 +11,7 @@ from studio.text import figures
 from studio.ui import links
 from studio.ui.charts import bars
 from studio.ui.session import library
-from studio.ui.text import literal, plain
+from studio.ui.text import literal, plain, with_code
 from studio.web import palette
 from studio.web.outline import preview
 
@@ -29,7 +29,7 @@ def costs(opened: Opened) -> None:
     if copied := figures.copied(opened.row):
         st.caption(literal(f"This includes {copied}. Totals count only the other {figures.cost(opened.row)}."))
     for note in opened.run.transcript.notes:
-        st.caption(f"About this log: {literal(note)}")
+        st.caption(f"About this log: {with_code(note)}")
     left, right = st.columns(2, gap="large")
     with left:
         names = palette.CONTEXT_NAMES
@@ -89,7 +89,7 @@ def _table(opened: Opened, results: pd.DataFrame) -> None:
         column_config={
             "tool": column.ButtonColumn("Tool (click to open)", type="tertiary", alignment="left", key="opened_result"),
             "decision": column.NumberColumn("Decision"),
-            "call": column.TextColumn("Arguments", width="large"),
+            "call": column.TextColumn("Arguments", width=260),
             "message": None,
             "tokens": column.NumberColumn("Tokens", format="%,d"),
             "rereads": column.NumberColumn("Rereads"),

@@ -12,7 +12,7 @@ from studio.marks import wording
 from studio.text import figures
 from studio.ui import markup
 from studio.ui.session import library
-from studio.ui.text import literal, plain
+from studio.ui.text import literal, plain, with_code
 from studio.ui.transcripts.actions import actions
 
 _SHORT_CHARS = 600
@@ -44,7 +44,7 @@ def details(opened: Opened) -> None:
     }
     left.table({name: literal(value) for name, value in facts.items() if value}, border="horizontal")
     if missing := list(dict.fromkeys([*transcript.notes, *(gap for d in transcript.decisions for gap in run.gaps(d))])):
-        left.markdown("**About this log**\n" + "".join(f"\n- {literal(note)}" for note in missing))
+        left.markdown("**About this log**\n" + "".join(f"\n- {with_code(note)}" for note in missing))
     with right:
         _marks(row.id)
     if transcript.metadata:

@@ -39,20 +39,28 @@ def dialog(transcript_ids: list[str]) -> None:
         st.error(literal(str(error)))
         return
     anew = st.checkbox("Take off what was attached before")
-    _button(transcript_ids, supplied, anew=anew)
+    if _button(transcript_ids, supplied, anew=anew):
+        st.rerun()
 
 
 @st.dialog("Attach these tools?")
-def offer_tools(transcript_ids: list[str], tools: Supplied) -> None:
+def offer_tools(transcript_ids: list[str], tools: Supplied, *, ends_report: bool) -> None:
+    """With `ends_report`, the import's report has nothing more to say once they are attached."""
     st.write(literal(listed([tool.name for tool in tools.tools], _NAMED)))
-    _button(transcript_ids, tools, anew=False)
+    if _button(transcript_ids, tools, anew=False):
+        if ends_report:
+            st.session_state.pop("import_job", None)
+        st.rerun()
 
 
-def _button(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> None:
-    """Says whom it will touch. Replacing anything, or giving an agent another's tools, takes a tick."""
+def _button(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> bool:
+    """Says whom it will touch, and returns whether it has.
+
+    Replacing anything, or giving an agent another's tools, takes a tick.
+    """
     if supplied == Supplied() and not anew:
         st.button("Attach", type="primary", disabled=True)
-        return
+        return False
     targets = _targets(transcript_ids, supplied, anew=anew)
     if unchanged := len(transcript_ids) - len(targets):
         st.caption(f"Nothing changes for {_count(unchanged)}: the log has its own, or this is attached already.")
@@ -67,12 +75,12 @@ def _button(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> Non
     if chosen:
         st.write(f"This changes {_count(len(chosen))} from {literal(attaching.files(chosen))}.")
     label = f"Attach to {_count(len(chosen))}" if supplied != Supplied() else f"Take it off {_count(len(chosen))}"
-    if st.button(label, key=_CONFIRMED, type="primary", disabled=not chosen):
+    if pressed := st.button(label, key=_CONFIRMED, type="primary", disabled=not chosen):
         ids = [target.id for target in chosen]
         with st.spinner("Analysing again…"), helper_for_stored(library(), ids, in_server=True) as helper:
             attaching.attach(library(), chosen, helper)
         notices.tell(f"Changed what is attached to {_count(len(chosen))}.", partial(attaching.undo, library(), chosen))
-        st.rerun()
+    return pressed
 
 
 def _targets(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> list[attaching.Target]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from importers.files import InputFile, from_bytes, from_folder, from_paths, with_databases_whole
 from importers.report import FileReport
@@ -14,11 +15,12 @@ from studio.intake import background
 from studio.marks.arriving import Marking
 from studio.text import figures
 from studio.ui.session import library, project
-from studio.ui.text import literal
+from studio.ui.text import literal, with_code
 from studio.ui.transcripts import marking
 from studio.ui.transcripts.attach import offer_tools, supplied_fields
 
 _SHOWN_FILES = 40
+_PROGRESS_SECONDS = 0.5
 _BADGES = {"imported": "green", "unchanged": "gray", "partial": "orange", "refused": "red", "tools": "blue"}
 
 
@@ -70,13 +72,16 @@ def status() -> None:
     if job.task.failure:
         st.error(literal(job.task.failure))
     for remark in job.remarks:
-        st.warning(literal(remark))
+        st.warning(with_code(remark))
     if job.reports:
         _report(job.reports)
 
 
-@st.fragment(run_every=0.5)
+@st.fragment(run_every=0.1)
 def _progress(job: background.Import) -> None:
+    # Waiting for the import shows its end at once. A run of the whole page must not wait, as it has more to draw.
+    if (run := get_script_run_ctx()) and run.fragment_ids_this_run:
+        job.task.join(_PROGRESS_SECONDS)
     if not job.task.is_alive():
         st.rerun()
     done = figures.count(sum(len(report.transcript_ids) for report in job.reports), "transcript")
@@ -105,7 +110,7 @@ def _report(reports: list[FileReport]) -> None:
         for report in sorted(reports, key=lambda report: not (report.problems or report.misreads))[:_SHOWN_FILES]:
             head = f":{_BADGES[report.status]}-badge[{report.status}] **{literal(report.path)}** "
             head += literal(" · ".join(filter(None, (report.format, report.contents))))
-            st.markdown(head + "".join(f"\n- {literal(message)}" for message in report.messages))
+            st.markdown(head + "".join(f"\n- {with_code(message)}" for message in report.messages))
         if len(reports) > _SHOWN_FILES:
             st.caption(f"And {len(reports) - _SHOWN_FILES:,} more files. `studio import` lists them all.")
         for at, report in enumerate(tool_files[:_SHOWN_FILES]):
@@ -113,5 +118,9 @@ def _report(reports: list[FileReport]) -> None:
             if st.button(offer, f"attach_tools_{at}", type="primary"):
                 # Some of those that were imported may have been deleted since.
                 present = listing.ids(library().db, listing.Filter(project(), ids=tuple(ids) or None))
-                offer_tools(present, Supplied(tuple(report.tools)))
+                offer_tools(
+                    present,
+                    Supplied(tuple(report.tools)),
+                    ends_report=len(tool_files) == 1 and not (troubled or waiting),
+                )
         st.button("Close", on_click=st.session_state.pop, args=("import_job", None))
