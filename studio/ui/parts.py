@@ -38,6 +38,13 @@ def welcome(title: str, text: str) -> DeltaGenerator:
     return middle
 
 
+def hide_the_rest_when_blind() -> None:
+    """Only the browser knows whether blind mode is on: shell.css shows this, and navigation.js hears the button."""
+    with st.container(key="blind_notice", border=True, horizontal=True, vertical_alignment="center"):
+        st.markdown("Blind mode is on, and this page would give away outcomes and findings.", width="stretch")
+        st.button("End blind mode", "end_blind", type="primary")
+
+
 def confirmed(label: str, consequence: str, yes: str, key: str, *, disabled: bool = False) -> bool:
     """A button that first says what it will do. `consequence` is Markdown."""
     turn = st.session_state.get(f"{key}_turn", 0)  # a new key closes it

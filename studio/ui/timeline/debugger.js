@@ -96,7 +96,7 @@ class Debugger {
     const changed = before && (rewritten || before.handled !== data.handled);
     if (changed) this.viewer.api.forget();
     // Python hears of no step, so it resumes at an earlier one.
-    if (!before && data.resumed && lastPlace?.t === data.address.t) visit(addressWith(lastPlace), { replace: true });
+    if (!before && data.resumed && lastPlace?.t === data.address.t) visit(addressWith({ ...lastPlace, blind: null }), { replace: true });
     if (this.#follow()) return;
     if (changed && this.#settled) this.#open();
     else this.#drawHead();
@@ -245,7 +245,7 @@ class Debugger {
         h("span.quiet.grow", null, blind ? "Blind: the answer, what follows, the outcome and the findings are hidden." : facts),
         this.view === "timeline" && wrongButton(this.viewer),
         !blind && tabs([["read", "Read"], ...VIEWS], this.view === "timeline" && this.viewer.reading.isOn ? "read" : this.view, (view) => this.#show(view)),
-        this.view === "timeline" && button("Blind", () => this.viewer.setBlind(!blind), { "aria-pressed": String(blind), "data-focus": "blind", title: "b" }),
+        button("Blind", () => this.viewer.setBlind(!blind), { "aria-pressed": String(blind), "data-focus": "blind", title: "b", disabled: this.view !== "timeline" && "" }),
       ),
       ...outline.misreads.map((text) => h(".bar", { role: "note" }, h("span.chip.warning", null, "▲ import"), h("span.grow", { title: text }, text))),
     );

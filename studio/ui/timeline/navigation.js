@@ -13,9 +13,18 @@ let isLeaving = false;
 let restoring;
 let scrollTimer;
 
+function isHere(address) {
+  const [there, here] = [new URL(address, location), new URL(location)];
+  for (const url of [there, here]) {
+    url.searchParams.delete("scroll");
+    url.searchParams.sort();
+  }
+  return there.href === here.href;
+}
+
 /** Goes to an address of the studio with no reload. Streamlit takes it for Back or Forward, and draws that page. */
 export function visit(url, { replace = false } = {}) {
-  if (replace) history.replaceState({}, "", url);
+  if (replace || isHere(url)) history.replaceState({}, "", url);
   else push({}, "", url);
   dispatchEvent(new PopStateEvent("popstate"));
 }
@@ -41,8 +50,9 @@ export function amend(params) {
 }
 
 // Streamlit adds an entry for a page's parameters, another for its path, and one whenever Python completes an
-// address. Back should undo one action of the user, so only the first of these is added.
+// address. Back should undo one action of the user, so only the first that leads elsewhere is added.
 history.pushState = (state, unused, url) => {
+  if (isHere(url)) return history.replaceState(state, unused, url);
   if (mayAddEntry) push(state, unused, url);
   else history.replaceState(state, unused, url);
   mayAddEntry = isLeaving = false;
@@ -85,6 +95,7 @@ function onAction() {
 
 function onClick(event) {
   onAction();
+  if (event.target.closest?.(".st-key-end_blind button")) document.documentElement.removeAttribute("data-blind");
   const link = event.target.closest?.("a[href]");
   const inThisTab = !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey || link?.target === "_blank");
   if (!link || !inThisTab) return;

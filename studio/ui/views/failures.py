@@ -26,6 +26,8 @@ def page() -> None:
         with parts.welcome("See what goes wrong", about):
             links.link("Import transcripts, or load the samples", "transcripts", icon=":material/upload:")
         return
+    if "label" not in st.query_params:  # labelling is blind itself, and sends its reader to the blind debugger
+        parts.hide_the_rest_when_blind()
     wanted = filter_bar.draw()
     with st.container(horizontal=True, vertical_alignment="center", key="failures-filtered"):
         filter_bar.summary(wanted, "failures", tab=st.query_params.get("tab"))

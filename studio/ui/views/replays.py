@@ -27,6 +27,7 @@ _KINDS |= {"rerun": "Rerun", "bisect": "Bisect"}
 
 def page() -> None:
     params = st.query_params
+    parts.hide_the_rest_when_blind()
     if not {"suite", "make"} & {*params}:
         st.session_state.pop(run_across.REMEMBERED, None)  # transcripts may change before the next form opens
     if "id" in params:

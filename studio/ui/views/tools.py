@@ -44,6 +44,7 @@ def page() -> None:
             st.code("studio lint tools.json", None)
         return
     st.html(_STYLE)
+    parts.hide_the_rest_when_blind()
     wanted = filter_bar.draw(without=_OWN_PARAMS)
     report = tool_health.current(library(), wanted)
     with st.container(horizontal=True, vertical_alignment="center"):

@@ -15,7 +15,7 @@ from tests.firefox import firefox
 from tests.logs import calls, conversation, result, says, user
 from tests.slow_connection import SlowConnection
 from tests.studio.intake import logs
-from tests.studio.ui.replay.browsing import choose
+from tests.studio.ui.replay.browsing import choose, settled
 
 FLIGHTS = [
     {"flight": f"HAT{number}", "seats": {"rows": list(range(70)), "gate": f"G{number}x"}} for number in range(220, 232)
@@ -104,6 +104,9 @@ def test_a_match_is_shown_and_the_view_survives_a_reload_and_back(site, page):
 def test_back_undoes_one_action_and_restores_the_project_and_the_scroll_position(site, page):
     page.goto(site.url)
     expect(rows(page)).to_have_count(50)
+    navigate(page, "Transcripts")
+    settled(page)
+    assert page.evaluate("history.length") == 2  # the blank tab, and this page once
     rows(page).nth(47).scroll_into_view_if_needed()
     rows(page).nth(47).click()
     expect(page.locator("h1")).to_contain_text("A44")
@@ -170,6 +173,10 @@ def test_blind_mode_holds_on_every_path(site, page):
     expect(body).not_to_contain_text("T-one-77")
     navigate(page, "Settings")
     expect(page.locator(".debugger")).to_have_count(0)
+    for name, spoiler in (("Failures", "What went wrong"), ("Tools", "Fix first.")):
+        navigate(page, name)
+        expect(page.get_by_text(spoiler).first).to_be_attached()
+        expect(page.get_by_text(spoiler).first).to_be_hidden()
     navigate(page, "Debugger")
     expect(page.locator(".row").last).to_contain_text("hidden")
     assert "blind=1" in page.url
@@ -179,6 +186,11 @@ def test_blind_mode_holds_on_every_path(site, page):
     page.goto(f"{site.url}/debugger?t={site.ids[-1]}&blind=1&view=details&find=culprit")
     expect(status).to_have_text("0 messages")
     expect(body).not_to_contain_text("parse_date")
+    navigate(page, "Tools")
+    page.get_by_role("button", name="End blind mode").click()
+    expect(page.get_by_text("Fix first.")).to_be_visible()
+    navigate(page, "Debugger")
+    expect(body).to_contain_text("parse_date")
 
 
 def test_history_and_highlights_in_firefox(site, tmp_path):
