@@ -297,7 +297,7 @@ def test_unknown_figures_are_missing_in_tables_and_not_zero(library, load):
 
 
 def test_the_menu_offers_every_format_without_building_any():
-    page = AppTest.from_string("from studio.ui.exports import menu\nmenu(['not-a-transcript'])").run(timeout=60)
+    page = AppTest.from_string("from studio.ui.exports import menu\nmenu(2, lambda: 1 / 0)").run(timeout=60)
 
     assert not page.exception and len(page.get("download_button")) == 12
 

@@ -131,7 +131,7 @@ def test_the_samples_show_every_rule_and_the_docs_describe_each():
     results = json.loads(check(*sorted((ROOT / "sample_transcripts").glob("*.jsonl")), "--json").stdout)
     assert {finding["rule"] for result in results for finding in result["findings"]} == rules().keys()
     page = (ROOT / "docs" / "rules.md").read_text("utf-8")
-    assert [name for name in rules() if f"### `{name}`" not in page] == []
+    assert [name for name in rules() if f"| `{name}` |" not in page] == []
 
 
 def test_the_booking_loop_of_tau_bench_is_one_finding(corpus):
