@@ -13,6 +13,7 @@ from benchmarks.measure import median_seconds, report, run, run_watched
 from importers.files import from_paths
 from storage import listing
 from storage.listing import Filter
+from storage.sqlite.database import Database
 from studio.intake.ingest import import_files
 from studio.library import Library
 from tests.logs import TOOLS
@@ -78,15 +79,17 @@ class Bench:
         return {"id": workloads.NEEDLE, "phrase": phrase, "Chinese": workloads.CHINESE, "word": "quartz"}
 
     def part_search(self, db=None, label="search"):
-        library = Library(db or self.db)
+        def search(query):
+            """A new connection has kept nothing from the search before."""
+            return listing.ids(Database(db or self.db), Filter("default", query))
+
         for kind, query in {
             **self.queries,
             "common word": "refund",
             "common phrase": "would you like",
             "no match": "qqzx",
         }.items():
-            asked = map(partial(Filter, "default"), workloads.respelled(query))
-            report(f"{label}: {kind}", median_seconds(lambda: listing.ids(library.db, next(asked)), 3))  # noqa: B023
+            report(f"{label}: {kind}", median_seconds(partial(search, query), 3))
 
     def part_pages(self):
         pages.cold_start(self.db, self.folder)

@@ -7,7 +7,6 @@ import sys
 import time
 
 from benchmarks.measure import command, report, resident_mb
-from benchmarks.workloads import respelled
 from tests.browser_fixtures import chromium, free_port, serving
 
 _PANE = "[...document.querySelectorAll('[data-testid=stBidiComponentIsolated]')].map(e => e.shadowRoot?.querySelector('.detail[data-step]')).find(Boolean)"  # noqa: E501
@@ -153,12 +152,11 @@ def browsing(db, label, queries):
             _rest(page)
             report(f"{label}: {name} page, later visit", _switch(page, name))
         _switch(page, "Transcripts")
-        for kind, query in queries.items():
-            seconds = []
-            for text in (text for spelled in respelled(query) for text in (spelled, "")):
-                _rest(page)
-                seconds.append(_search(page, text))
-            report(f"{label}: search on the page: {kind}", statistics.median(seconds[::2]))
+        for kind, query in queries.items():  # each once, since the server keeps what it has found
+            _rest(page)
+            report(f"{label}: search on the page: {kind}", _search(page, query))
+            _rest(page)
+            _search(page, "")
 
 
 def one_transcript(db, transcript_id, label, steps=9):
@@ -189,7 +187,7 @@ def reading(db, transcript_id, label):
         report(f"{label}: read by link", statistics.median(seconds))
         moved = f"{drawn}.dataset.step !== before", f"{drawn}.dataset.step"
         _medians(page, f"{label}: read the next decision", lambda _: _timed(page, _PRESS % "J", *moved), 9)
-        jump = f"{drawn}.scrollTop += {drawn}.scrollHeight / 7"
+        jump = f"{drawn}.scrollTop += {drawn}.scrollHeight / 12"
         _medians(page, f"{label}: read after a jump", lambda _: _timed(page, jump, *moved))
 
 

@@ -15,11 +15,6 @@ _VOCABULARY = (
 _WORDS = _VOCABULARY.split()
 
 
-def respelled(query):
-    """Three times the same search, in ways that the studio cannot answer from the one before."""
-    return [query + " " * spaces for spaces in range(3)]
-
-
 def synthetic_runs(count=200):
     rng = random.Random(0)
 
