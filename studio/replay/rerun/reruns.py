@@ -58,6 +58,16 @@ def headline(library: Library, row: ExperimentRow) -> Headline:
     return experiments.headline(library, row, load_any)
 
 
+def replay_of(library: Library, rerun: Rerun) -> Experiment | None:
+    """The newest finished replay of its first decision with the same edits."""
+    case, edits = next(iter(rerun.cases.values())), rerun.design.edits.as_rewrites()
+    for row in replays.of_decision(library.db, case.transcript_id or "", case.step, "replay"):
+        replay = experiments.load(library, row.id)
+        if replay.count("done") and not replay.unsent and replay.design.edits.as_rewrites() == edits:
+            return replay
+    return None
+
+
 def latest(library: Library, proposal: Proposal) -> Rerun | None:
     """The newest that asks the same."""
     rows = replays.experiments(library.db, proposal.project, 1, fingerprint=proposal.fingerprint)

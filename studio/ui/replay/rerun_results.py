@@ -67,11 +67,24 @@ def _rate(met: int, samples: int, interval: tuple[float, float]) -> list[object]
     return [f"{met} of {samples}", markup.interval(met / samples, *interval) if samples else ""]
 
 
+def _offer_a_test(rerun: Rerun) -> None:
+    """A test wants a certain call, and a rerun knows only how the agent ended."""
+    if replay := reruns.replay_of(library(), rerun):
+        run_results.save_as_a_test(replay)
+    else:
+        st.caption(
+            "To keep it as a test, replay the decision with this edit and the call that you want.", width="stretch"
+        )
+
+
 def _arms(rerun: Rerun) -> None:
     if rerun.state == "done" and (judgement := rerun.judgement):
         draw, icon = run_results.VERDICTS.get(judgement.verdict, (st.info, "question_mark"))
         draw(f"**{judgement.verdict.capitalize()}.** {literal(judgement.sentence)}", icon=f":material/{icon}:")
-        fix_dialog.button(rerun)
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            fix_dialog.button(rerun)
+            if judgement.verdict == "better" and len(rerun.cases) == 1:
+                _offer_a_test(rerun)
     diverged = markup.explained("Diverged", "It took another path before the decision that the rerun starts from.")
     markup.table(
         ["Arm", "Passed", "Rate, and 95% interval", "Errors", diverged],

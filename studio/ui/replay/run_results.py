@@ -137,8 +137,8 @@ def _next_steps(experiment: Experiment) -> None:
         fix_dialog.button(experiment)
         if row.kind == "replay" and edits.general() and st.button("Try across transcripts", icon=":material/stacks:"):
             links.go("replays", make="experiment", of=row.id)
-        if row.kind in ("replay", "across") and st.button("Save as a test", icon=":material/checklist:"):
-            links.go("replays", make="suite", of=row.id)
+        if row.kind in ("replay", "across"):
+            save_as_a_test(experiment)
         if row.kind == "test":
             st.download_button("JUnit", Scores(experiment).junit(row.label), "junit.xml", icon=":material/download:")
             if row.label in replays.suites(library().db, row.project):
@@ -146,6 +146,11 @@ def _next_steps(experiment: Experiment) -> None:
         mark = "~" if experiment.bill.estimated else ""
         tokens = "" if change is None else f" · with the edit, {mark}{change:+,.0f} tokens a sample"
         st.caption(literal(f"Spent {experiment.bill}{tokens}"), width="stretch", text_alignment="right")
+
+
+def save_as_a_test(experiment: Experiment) -> None:
+    if st.button("Save as a test", icon=":material/checklist:"):
+        links.go("replays", make="suite", of=experiment.row.id)
 
 
 def editor_button(experiment: Experiment, case: Case) -> None:

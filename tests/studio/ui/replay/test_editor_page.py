@@ -79,6 +79,30 @@ def test_a_rerun_from_an_edits_file_is_known_for_the_same_edit_typed_in(library)
     assert editor.widget("Wanted tool").value == "move_delivery"  # the only one
 
 
+def test_a_proven_rerun_is_kept_as_a_test_through_the_replay_of_its_own_edit(library, monkeypatch):
+    def replay(description):
+        editor.enter("Description", description)
+        editor.enter("Send")
+        row = replays.experiments(library.db, "default")[0]
+        until(lambda: not experiments.load(library, row.id).running)
+        editor.show(wanted_replay=example.rerun_id("default"))
+        return row.id
+
+    went = []
+    monkeypatch.setattr(links, "go", lambda page, **params: went.append(params))
+    example.load(library, "default")
+    with StrictServer() as server:
+        endpoints.save(library.db, "mine", endpoints.Endpoint(base_url=server.url()))
+        editor = Editor(library.open(example.recorded_run(library, "default")))
+        editor.enter("Send to", "mine")
+        replay("Another edit.")
+        assert "To keep it as a test, replay" in editor.text
+        same = replay("Reschedule a delivery. Give the date as DD.MM.YYYY, such as 24.12.2026.")
+    assert "To keep it as a test, replay" not in editor.text
+    editor.enter("Save as a test")
+    assert went == [{"make": "suite", "of": same}]
+
+
 def test_the_called_tool_comes_first_and_its_draft_survives_a_step(edit):
     editor = edit(TWO_CALLS)
     assert editor.widget("Name").value == "search"
