@@ -1,21 +1,23 @@
-"""Remakes the manual's screenshots by following its walk-through: `python -m scripts.screenshots [FOLDER]`.
+"""Follows the manual's walk-through in a fresh install, and remakes its screenshots.
 
-It needs Chromium on the path, and the small local model, which `studio local-model` gets.
+It needs uv and Chromium on the path, and the small local model, which `studio local-model` gets.
 """
 
+import argparse
+import os
 import re
-import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from playwright.sync_api import Page, expect
 
 from studio.providers import local_model
 from tests.browser_fixtures import chromium, free_port, new_page, serving
-from tests.paths import ROOT, SAMPLES
+from tests.paths import ROOT
 
 FOLDER = ROOT / "docs" / "images"
 DESCRIPTION = "Reschedule a delivery. Give the date as DD.MM.YYYY, such as 24.12.2026."
@@ -71,6 +73,11 @@ def walk(page: Page, folder: Path) -> None:
     page.get_by_role("button", name="Save as a test").wait_for(timeout=_MODEL_MS)
     save(page, folder / "replay.png")
 
+    page.get_by_role("button", name="Rerun the example agent").click()
+    page.get_by_role("button", name=re.compile("Run( again)?$")).click()
+    page.get_by_role("button", name="Cancel").wait_for()
+    print(page.get_by_text(re.compile(r"Better\. Met \d+ of")).inner_text(timeout=_MODEL_MS))
+
     page.get_by_role("button", name="Copy the fix").click()
     page.get_by_text("To paste:").wait_for()
     save(page, folder / "fix.png", height=430)
@@ -87,31 +94,32 @@ def walk(page: Page, folder: Path) -> None:
 
 
 @contextmanager
-def installed_studio(scratch: Path) -> Iterator[str]:
-    """Yields the address of a copy that is laid out as an install is. In a clone, the page's commands hold paths."""
-    site, port = scratch / "site", free_port()
-    for package in ("studio", "importers", "storage"):
-        shutil.copytree(ROOT / package, site / package)
-    shutil.copytree(SAMPLES, site / "studio" / SAMPLES.name)
-    shutil.copytree(ROOT / "examples", site / "studio" / "examples")
-    options = ["--server.headless=true", f"--server.port={port}"]
-    command = [sys.executable, "-P", "-m", "streamlit", "run", site / "studio" / "app.py", *options]
-    with serving(scratch / "studio.db", command, port, PYTHONPATH=str(site)) as server:
-        yield server.url
+def installed_studio(source: str) -> Iterator[str]:
+    """Installs it as a user would, and yields its address. In a clone, the page's commands would hold paths."""
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        commands, port = Path(scratch, "site", "bin"), free_port()
+        subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, "site"], check=True)
+        wanted = f"agent-replay-studio[local-model] @ {source}"
+        subprocess.run(["uv", "pip", "install", "--quiet", "--python", commands / "python", wanted], check=True)
+        settings = {"PATH": f"{commands}{os.pathsep}{os.environ['PATH']}", "STREAMLIT_SERVER_HEADLESS": "true"}
+        command = [commands / "studio", "serve", "--port", str(port)]
+        with serving(Path(scratch, "studio.db"), command, port, **settings) as server:
+            yield server.url
 
 
-def main(folder: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m scripts.screenshots", description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=FOLDER)
+    parser.add_argument("--install", metavar="URL", default=ROOT.as_uri(), help="of a wheel or a git repository")
+    options = parser.parse_args()
     local_model.check_ready()
-    folder.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        installed_studio(Path(scratch)) as address,
-        chromium() as browser,
-    ):
+    (folder := options.folder.resolve()).mkdir(parents=True, exist_ok=True)
+    with installed_studio(options.install) as address, chromium() as browser:
         page = new_page(browser, "light", _WIDTH, _HEIGHT)
         page.goto(address)
         walk(page, folder)
+        assert not page.faults, page.faults
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else FOLDER)
+    main()
