@@ -18,6 +18,7 @@ from importers import reading
 from importers.files import from_bytes, from_paths
 from storage.model import JsonObject, Supplied
 from studio.analysis.costs.attribution import costs
+from studio.analysis.evidence import provenance
 from studio.analysis.explain import suspects
 from studio.analysis.findings.catalogue import rules
 from studio.analysis.findings.running import analyse, run_rules
@@ -90,6 +91,17 @@ def long_run(steps: int) -> Run:
     return run_of({"messages": messages, "tools": tools})
 
 
+def seconds_in_provenance(calls: int) -> float:
+    """Of one reply with that many calls, every second of them with an id that nothing gave."""
+    listed = {"role": "user", "content": " ".join(f"ORD-{100_000 + number}" for number in range(0, calls, 2))}
+    functions = [{"name": "get_order", "arguments": json.dumps({"id": f"ORD-{100_000 + n}"})} for n in range(calls)]
+    made = [{"id": f"c{number}", "type": "function", "function": each} for number, each in enumerate(functions)]
+    run = run_of({"messages": [listed, {"role": "assistant", "content": None, "tool_calls": made}], "tools": []})
+    start = time.process_time()
+    assert len(list(provenance.trace(run, run.decisions[0], SETTINGS))) == calls
+    return time.process_time() - start
+
+
 def seconds_in_rules(runs: list[Run]) -> float:
     priced = [(run, costs(run, {})) for run in runs]
     start = time.process_time()
@@ -102,6 +114,8 @@ def speed(path: str = "", tools: str = "") -> None:
     seconds_in_rules([long_run(50)])
     for steps in (2_000, 20_000):
         print(f"one run of {steps:,} steps: {seconds_in_rules([long_run(steps)]):.2f} s of CPU")
+    for calls in (2_000, 20_000):
+        print(f"provenance of a reply with {calls:,} calls: {seconds_in_provenance(calls):.2f} s of CPU")
     if path:
         supplied = Supplied(reading.read_tools(next(from_paths([Path(tools)]))), model="gpt-4o")
         found = list(reading.read(from_paths([Path(path)]), []))
