@@ -1,7 +1,9 @@
 """Options and output that the commands share."""
 
 import json
+import os
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
@@ -56,12 +58,29 @@ def open_library(db: Path | None, *, existing: bool = False, reads: bool = True)
     return library
 
 
-def write_file(path: Path, content: bytes) -> None:
+def write_file(path: Path, chunks: Iterable[bytes]) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        if path.exists() and not path.is_file():  # such as a pipe
+            with path.open("wb") as stream:
+                stream.writelines(chunks)
+        else:
+            _write_whole(path.resolve(), chunks)
     except OSError as error:
         raise StudioError(f"{path} cannot be written ({error.strerror}). Choose another place.") from None
+
+
+def _write_whole(path: Path, chunks: Iterable[bytes]) -> None:
+    """A command that is stopped leaves the earlier file, and nothing that looks finished."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f"{path.name}.{os.getpid()}.part")
+    try:
+        with unfinished.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, unfinished)
+            file.writelines(chunks)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def printable(text: str) -> str:

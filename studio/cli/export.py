@@ -1,7 +1,6 @@
 """Exports, and the request body of one decision."""
 
 import sys
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +9,7 @@ import typer
 
 from storage.model import StudioError
 from studio.cli import filters
-from studio.cli.common import Db, Project, open_library, print_json, warn
+from studio.cli.common import Db, Project, open_library, print_json, warn, write_file
 from studio.export import Table
 from studio.export.formats import SUFFIXES, Format
 from studio.providers import ReplayApi
@@ -92,17 +91,9 @@ def export(
     with helper_for_stored(library, ids if format in formats.SHARED else []) as helper:
         chunks = formats.export(library, ids, format, masker, table=table, failed_calls=failed_calls, worker=helper)
         if output:
-            _write(chunks, output)
+            write_file(output, chunks)
             warn(f"Wrote {figures.count(len(ids), 'transcript')} to {output} as {format}.")
         else:
             sys.stdout.buffer.writelines(chunks)
     if masker and masker.notice:
         warn(masker.notice)
-
-
-def _write(chunks: Iterable[bytes], output: Path) -> None:
-    try:
-        with output.open("wb") as file:
-            file.writelines(chunks)
-    except OSError as error:
-        raise StudioError(f"{output}: {error.strerror}. Check the path.") from None

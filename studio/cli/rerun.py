@@ -98,10 +98,10 @@ def rerun(
     proposed = proposal.rerun(library, design, forks, how.cap)
     output.ask_to_run(library, proposed, how.yes)
     if junit:
-        write_file(junit, b"")  # before anything is paid for
+        write_file(junit, [])  # before anything is paid for
     results = output.run(library, proposed, how.concurrency)
     if junit:
-        write_file(junit, results.junit())
+        write_file(junit, [results.junit()])
     output.report(results, how.as_json)
     if results.pass_rate < min_pass_rate:
         raise StudioError(f"The pass rate of {results.pass_rate:.1%} is below the threshold of {min_pass_rate:.1%}.")

@@ -123,7 +123,7 @@ def test_suite(
         return
     output.ask_to_send(proposal, resumed, yes or (endpoint.key_variable is None and is_loopback(endpoint.host)))
     if junit:
-        write_file(junit, b"")  # before anything is paid for
+        write_file(junit, [])  # before anything is paid for
     with TemporaryDirectory() as folder:
         library = saved or open_library(Path(folder, "test.db"))
         with closing(library.db):
@@ -131,7 +131,7 @@ def test_suite(
             results = output.follow(library, id, cap, concurrency, None)
     scores = Scores(results)
     if junit:
-        write_file(junit, scores.junit(suite.stem))
+        write_file(junit, [scores.junit(suite.stem)])
     if as_json:
         facts = {"changes": [*now.notes, *proposal.changes_in_words], "version": proposal.version, "frozen": now.frozen}
         print_json(scores.to_json() | facts)
@@ -186,7 +186,7 @@ def build_suite(
         raise StudioError(f"{file} exists. Choose another name, or add --force to replace it.")
     build = building.from_passing_runs if source == "passing" else building.from_hard_cases
     built = build(open_library(db, existing=True), project, limit, tool)
-    write_file(file, suites.to_file(each.line for each in built))
+    write_file(file, [suites.to_file(each.line for each in built)])
     kinds = building.kinds_of(built)
     if as_json:
         print_json({"path": str(file), "cases": len(built), "kinds": kinds})

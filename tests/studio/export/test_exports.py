@@ -338,3 +338,26 @@ def test_a_response_that_two_transcripts_hold_is_marked_as_copied_in_the_second(
 
     assert list(tables.frame(library, ids, "decisions").copied) == [False, True]
     assert list(tables.frame(library, ids, "transcripts").copied_decisions) == [0, 1]
+
+
+def test_an_export_that_is_stopped_leaves_the_earlier_file(load, tmp_path, monkeypatch):
+    load(conversation("Hi"))
+    (folder := tmp_path / "out").mkdir()
+    (earlier := folder / "runs.md").write_text("my own")
+    earlier.chmod(0o600)
+
+    def stopped(*arguments, **options):
+        yield b"# Half"
+        assert (earlier.read_text(), (folder / "new.md").exists()) == ("my own", False)
+        raise StudioError("Stopped.")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(formats, "export", stopped)
+        for target in (earlier, folder / "new.md"):
+            with pytest.raises(StudioError, match="Stopped"):
+                command("export", "-o", target, "--force")
+    assert [(path.name, path.read_text()) for path in folder.iterdir()] == [("runs.md", "my own")]
+
+    (link := tmp_path / "link.md").symlink_to(earlier)
+    command("export", "-o", link, "--force")
+    assert ("Hi" in earlier.read_text(), earlier.stat().st_mode & 0o777, link.is_symlink()) == (True, 0o600, True)
