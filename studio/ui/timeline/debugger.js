@@ -83,7 +83,7 @@ class Debugger {
 
   #showMissing(error) {
     this.node.dataset.missing = "true";
-    fill(this.head, h("p.problem", { role: "alert" }, error.message));
+    fill(this.head, h(".bar", null, h("p.problem.grow", { role: "alert" }, error.message), ...this.#arrows(this.place.t)));
   }
 
   /** Called on every run of the page. */
@@ -213,13 +213,18 @@ class Debugger {
     this.#resending = setTimeout(() => this.#send(), RESEND_MS);
   }
 
+  #arrows(id) {
+    const { neighbours, first, total, soFar } = this.data;
+    const at = neighbours.indexOf(id);
+    const arrow = (symbol, direction, label) =>
+      button(symbol, () => this.#neighbour(direction), { "aria-label": label, title: label, "data-focus": label, disabled: (at < 0 || !neighbours[at + direction]) && "" });
+    const place = at >= 0 && h("span.quiet", null, `${number(first + at + 1)} of ${number(total)}${soFar ? " so far" : ""}`);
+    return [place, arrow("‹", -1, "Previous transcript"), arrow("›", 1, "Next transcript")];
+  }
+
   #drawHead() {
     const { outline, blind, findings } = this.viewer;
     if (!outline || this.node.dataset.missing) return;
-    const { neighbours, first, total, soFar } = this.data;
-    const at = neighbours.indexOf(outline.id);
-    const arrow = (symbol, direction, label) =>
-      button(symbol, () => this.#neighbour(direction), { "aria-label": label, title: label, "data-focus": label, disabled: (at < 0 || !neighbours[at + direction]) && "" });
     const outcome = outline.outcome && h(`span.chip.${outline.outcome}`, null, `${outline.symbols[outline.outcome]} ${outline.outcome}`);
     const mark = (word, label, key) =>
       button(`${outline.symbols[word]} ${label}`, () => this.#mark(word), { "aria-label": `Mark as ${word}`, title: `Mark as ${word} (${key})`, "data-focus": word });
@@ -233,9 +238,7 @@ class Debugger {
         !blind && liveMarks(outline),
         !blind && mark("passed", "Pass", "p"),
         !blind && mark("failed", "Fail", "f"),
-        at >= 0 && h("span.quiet", null, `${number(first + at + 1)} of ${number(total)}${soFar ? " so far" : ""}`),
-        arrow("‹", -1, "Previous transcript"),
-        arrow("›", 1, "Next transcript"),
+        ...this.#arrows(outline.id),
       ),
       h(
         ".bar",

@@ -27,8 +27,11 @@ def page() -> None:
     try:
         row = transcripts.row(library().db, params["t"])
     except transcripts.NotFound as error:
-        st.error(literal(str(error)), icon=":material/error:")
-        links.link("Go to Transcripts", "transcripts", icon=":material/list:")
+        if _neighbours(params["t"])["total"]:  # the component says so too, and keeps next and previous
+            _timeline(params["t"], 0, "deleted", resumed=False)
+        else:
+            st.error(literal(str(error)), icon=":material/error:")
+            links.link("Go to Transcripts", "transcripts", icon=":material/list:")
         return
     if row.project != project():
         use_project(row.project)
@@ -40,18 +43,23 @@ def page() -> None:
         st.rerun()
     state["last_opened"] = {name: value for name, value in params.items() if name != "blind"}
 
-    data = {
-        **_neighbours(row.id),
-        "address": params.to_dict(),  # so that the component is told of every change
-        "resumed": resumed,
-        "handled": state.get("debugger_handled", 0),
-        "drawnRevision": row.revision,
-        "revision": [row.id, f"{row.revision} {results.key(library().db, row)} {row.outcome}"],
-    }
-    timeline(data, _KEY, _handle_events)
+    _timeline(row.id, row.revision, f"{results.key(library().db, row)} {row.outcome}", resumed=resumed)
     if (view := params.get("view")) in _VIEWS and "blind" not in params:
         with st.container(key="debugger_view"):
             _native_view(view, row.id, params.get("step"), params.get("tool"))
+
+
+def _timeline(transcript_id: str, revision: int, standing: str, *, resumed: bool) -> None:
+    """When `revision` or `standing` changes, the component fetches the transcript again."""
+    data = {
+        **_neighbours(transcript_id),
+        "address": st.query_params.to_dict(),  # so that the component is told of every change
+        "resumed": resumed,
+        "handled": st.session_state.get("debugger_handled", 0),
+        "drawnRevision": revision,
+        "revision": [transcript_id, f"{revision} {standing}"],
+    }
+    timeline(data, _KEY, _handle_events)
 
 
 def _resume() -> bool:

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from storage import listing
 from tests.logs import TOOLS, calls, conversation, lines, result, says, user
+from tests.studio.ui.replay.browsing import settled
 
 LOOPING = [
     user("Cancel order A7."),
@@ -239,3 +240,16 @@ def test_imported_tools_go_only_to_their_agent_and_back_after_a_deletion_opens_n
     expect(page.get_by_role("button", name="Attach 1 tool")).to_have_count(0)
     page.go_back()
     expect(page.get_by_text("There is no transcript")).to_be_visible()
+
+
+def test_next_goes_on_past_a_run_that_was_deleted_meanwhile(load, library, server, page):
+    first, gone, _ = (opened.row.id for opened in load([{"messages": conversation(f"A{n}")} for n in range(3)]))
+    page.goto(f"{server.url}/debugger?t={first}")
+    expect(page.get_by_text("1 of 3")).to_be_visible()
+    library.delete([gone])
+
+    page.keyboard.press("]")
+    expect(page.get_by_text("It may have been deleted")).to_be_visible()
+    settled(page)
+    page.get_by_role("button", name="Next transcript").click()
+    expect(page.locator("h1")).to_have_text("Where is order A2?")
