@@ -205,7 +205,9 @@ class Experiment:
     def _with_caveats(self, judgement: Judgement) -> Judgement:
         sentences = [judgement.sentence]
         if self.stopped_early and judgement.verdict == "not enough evidence":
-            sentences.append(f"It stopped after {self.progress}, since more were unlikely to give a verdict.")
+            is_answered = all(pair.is_complete for pair in self._compared)
+            cause = "more were unlikely to give a verdict" if is_answered else "none in that arm could be scored"
+            sentences.append(f"It stopped after {self.progress}, since {cause}.")
         if self.by_local_model:
             sentences.append(local_model.CAVEAT)
         return replace(judgement, sentence=" ".join(sentences))

@@ -100,6 +100,7 @@ def test_a_cap_or_an_outage_gives_no_verdict_and_it_goes_on_from_there(library, 
     with StrictServer(lambda request: Fault(400) if is_down else persuadable(request)) as server:
         down = run(library, until_clear(library, load(cancellation())[0], server))
         assert (down.judgement.verdict, len(server.requests)) == ("not enough evidence", 8)
+        assert down.judgement.sentence.endswith("since none in that arm could be scored.")
         is_down = False
         assert finish(library, down.row.id, Spend(0, 0), retry_errors=True).judgement.p is None
         done = finish(library, down.row.id, Spend(5, 0), retry_errors=True)
