@@ -27,6 +27,7 @@ class FileReport:
     decisions: int = 0
     tool_calls: int = 0
     code_calls: int = 0  # blocks of code that were run. Each may have called any number of tools
+    called: Counter[str] = field(default_factory=Counter)  # by the tool's name
     tool_results: int = 0
     failed_calls: int = 0
     stored: int = 0  # transcripts that were added or changed
@@ -82,10 +83,12 @@ class FileReport:
         self.transcripts += 1
         self.decisions += len(answered)
         self.failed_calls += len(transcript.decisions) - len(answered)
-        calls = [call.written for decision in answered for i in range(*decision.reply) for call in messages[i].calls]
-        self.code_calls += calls.count("code")
-        self.tool_calls += len(calls) - calls.count("code")
-        if any(calls):
+        calls = [call for decision in answered for i in range(*decision.reply) for call in messages[i].calls]
+        names = [call.name for call in calls if call.written != "code"]
+        self.called.update(names)
+        self.code_calls += len(calls) - len(names)
+        self.tool_calls += len(names)
+        if any(call.written for call in calls):
             self.note(_WRITTEN)
         self.tool_results += sum(len(message.results) for message in messages if message.role == "tool")
         misreads = wording.misreads(transcript.notes)

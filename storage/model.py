@@ -7,7 +7,7 @@ from it. Records share that JSON with each other, so never change it in place.
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
 from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform
@@ -303,6 +303,15 @@ class Supplied:
 
     def over(self, earlier: "Supplied") -> "Supplied":
         return Supplied(self.tools or earlier.tools, self.system or earlier.system, self.model or earlier.model)
+
+    def changed(self, before: "Supplied", after: "Supplied") -> "Supplied | None":
+        """With the change from `before` to `after`, or None if that would overwrite a change made since `before`."""
+        if self == before:
+            return after
+        parts = [name for name in ("tools", "system", "model") if getattr(before, name) != getattr(after, name)]
+        if any(getattr(self, name) not in (getattr(before, name), getattr(after, name)) for name in parts):
+            return None
+        return replace(self, **{name: getattr(after, name) for name in parts})
 
 
 @dataclass(frozen=True, slots=True)

@@ -134,12 +134,14 @@ def attach(
             warn(f"This replaces {attaching.replacement(replaced)}.")
             if not yes and sys.stdin.isatty():
                 typer.confirm("Replace it?", abort=True, err=True)
-        attaching.attach(library, chosen, helper)
+        attached = attaching.attach(library, chosen, helper)
+    if passed_over := {target.id for target in chosen} - attached:
+        warn(attaching.passed_over(len(passed_over)))
     if as_json:
-        remaining = transcripts.taken_ids(library.db, known) - left_out
+        remaining = transcripts.taken_ids(library.db, known) - left_out - passed_over
         print_json({"transcripts": [name for name in known if name in remaining]})
     elif known:
-        say(f"Updated {figures.count(len(chosen), 'transcript')}. What a log records itself is never replaced.")
+        say(f"Updated {figures.count(len(attached), 'transcript')}. What a log records itself is never replaced.")
     if unknown:
         raise StudioError(f"There is no transcript {', '.join(unknown)}. `studio list` shows the ids.")
     if left_out.issuperset(known):

@@ -15,6 +15,7 @@ from storage.packing import Packed, pack
 from storage.prepared import Arrival, GroupWrite, Links
 from studio.library import Library, assembling
 from studio.library.assembling import Supply
+from studio.library.supplying import without_unused_prompt
 from studio.library.writer import BATCH_TRANSCRIPTS, PendingWrite, Writer
 
 _BATCH_ENTRIES = 2000
@@ -84,8 +85,9 @@ class Groups:
         versions, packed = [], []
         for run, document in zip(group.assembled, documents, strict=True):
             share = holders[run.blocks[0][0].key]
+            supplied = without_unused_prompt(self._supplied, run.transcript)
             version = assembling.new_version(
-                self._project, run, document, self._supplied, share.report.path, positions[share]
+                self._project, run, document, supplied, share.report.path, positions[share]
             )
             own = assembling.packed_entries(group.assembler, run.blocks, version.packed)
             positions[share] += 1

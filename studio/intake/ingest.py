@@ -9,13 +9,18 @@ from importers.reading import Found, Group
 from importers.report import FileReport
 from storage.listing import DEFAULT_PROJECT
 from storage.model import StudioError, Supplied, Transcript
+from studio.analysis.run import Run
 from studio.intake.earlier_states import EarlierStates
 from studio.intake.groups import Groups
 from studio.intake.whole_runs import WholeRuns
-from studio.library import Library
-from studio.library.writer import Writer
+from studio.library import Library, attaching
+from studio.library.writer import BATCH_TRANSCRIPTS, Writer
 
 NOTHING_SUPPLIED = Supplied()
+_OTHER_TOOLS = (
+    "Most of its calls go to tools other than those that you supplied, and are reported as unknown. "
+    "If it is another agent's log, take them off with Attach on the page, or `studio attach --clear ID...`."
+)
 
 
 def import_files(
@@ -51,6 +56,8 @@ def import_files(
     groups.flush()
     for report in reports:
         report.conclude()
+        if supplied.tools and _took_tools_that_do_not_fit(library, report, supplied):
+            report.note(_OTHER_TOOLS)
         if report.carried:
             from studio.intake import bundles  # only a bundle needs the review's code, which is slow to load
 
@@ -58,6 +65,13 @@ def import_files(
                 bundles.restore(library, project, report, earlier_states.of(report))
         report.transcript_ids += [move.new_id for move in earlier_states.of(report)]
     return reports
+
+
+def _took_tools_that_do_not_fit(library: Library, report: FileReport, supplied: Supplied) -> bool:
+    if not report.called or attaching.mostly_go_to(report.called, supplied):
+        return False
+    first = library.each_stored(report.transcript_ids[:BATCH_TRANSCRIPTS], missing_ok=True)
+    return any("tools" in attaching.used_parts(Run(transcript)) for _, transcript in first)
 
 
 def store(library: Library, transcript: Transcript, project: str, file: str) -> str:

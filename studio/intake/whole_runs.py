@@ -21,6 +21,7 @@ from storage.prepared import Identity
 from storage.tables.transcripts import TranscriptRow
 from studio.intake.namesakes import Namesakes, fixed_metadata, has_metadata
 from studio.library import Library, likeness
+from studio.library.supplying import without_unused_prompt
 from studio.library.writer import BATCH_CHARS, BATCH_TRANSCRIPTS, PendingWrite, Version, Writer
 
 
@@ -146,7 +147,7 @@ class WholeRuns:
     def _pending_write(self, run: _Run, rows: list[TranscriptRow], present: set[str]) -> PendingWrite | None:
         """None if the stored transcript already says it all."""
         identity, transcript, packed = run.version
-        supplied, moves = self._supplied.over(transcript.supplied), []
+        supplied, moves = without_unused_prompt(self._supplied, transcript).over(transcript.supplied), []
         exported = (run.exported_as, len(transcript.messages))
         same = next((row for row in rows if row.digest == identity.digest or (row.id, row.messages) == exported), None)
         if same and supplied == Supplied():

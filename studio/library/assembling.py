@@ -23,6 +23,7 @@ from storage.sqlite.database import Database
 from storage.tables.entries import EntriesRow
 from storage.tables.transcripts import TranscriptRow
 from studio.library import likeness
+from studio.library.supplying import without_unused_prompt
 from studio.library.writer import BATCH_CHARS, PendingWrite, Version, Writer
 
 _ATTEMPTS = 5
@@ -238,6 +239,7 @@ class _Assembly:
         """Decides which transcript a run is. Returns its stored entries if nothing about it has changed."""
         keys = keys_of(run.blocks)
         supplied = Supplied() if keys.isdisjoint(self.supply.keys) else self.supply.supplied
+        supplied = without_unused_prompt(supplied, run.transcript)
         states = [self.stored.transcripts[row.transcript] for row in earlier if row.transcript]
         if len(states) == 1 and supplied == Supplied() and keys == keys_of(self.blocks[earlier[0].pk]):
             packed = self.pack(run.transcript)

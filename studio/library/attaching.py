@@ -76,14 +76,18 @@ def targets(
     return [_judged(target, called, by_file[target.file] or by_format[format]) for target, format, called in found]
 
 
+def mostly_go_to(called: Counter[str], supplied: Supplied) -> bool:
+    names = {tool.name for tool in supplied.tools}
+    return 2 * sum(called[name] for name in names) > called.total()
+
+
 def _judged(target: Target, called: Counter[str], around: Counter[str]) -> Target:
     """One run may call only tools that two agents share, or one that does not exist, so the runs around it decide."""
     if not target.after.tools or target.after.tools == target.before.tools:
         return target
     names = {tool.name for tool in target.after.tools}
-    defined = sum(count for name, count in around.items() if name in names)
     shares_none = len(called) > 1 and not called.keys() & names
-    if 2 * defined > around.total() and not shares_none:
+    if mostly_go_to(around, target.after) and not shares_none:
         return target
     others = tuple(name for name, _ in (called if shares_none else around).most_common() if name not in names)
     return replace(target, fits=False, other_tools=others)
@@ -113,24 +117,21 @@ def replacement(replaced: Sequence[Target]) -> str:
     return f"{listed(list(lost), _NAMED)} attached to {figures.count(len(replaced), 'transcript')} ({files(replaced)})"
 
 
-def attach(library: Library, chosen: Sequence[Target], worker: Executor | None = None) -> None:
-    _supply(library, [(target.id, target.after) for target in chosen], worker)
+def attach(library: Library, chosen: Sequence[Target], worker: Executor | None = None) -> set[str]:
+    """Returns the ids of those that took it. One that was deleted meanwhile, or changed in the same part, does not."""
+    alike: dict[tuple[str, str], list[Target]] = defaultdict(list)
+    for target in chosen:
+        alike[target.before.text, target.after.text].append(target)
+    attached = set[str]()
+    for same in alike.values():
+        ids = [target.id for target in same]
+        attached.update(library.attach(ids, same[0].after, instead_of=same[0].before, worker=worker))
+    return attached
 
 
 def undo(library: Library, chosen: Sequence[Target]) -> None:
-    """A transcript that has been deleted since, or has had something else attached, is left alone."""
-    _supply(library, [(target.id, target.before) for target in chosen if _has(library, target.id, target.after)])
+    attach(library, [replace(target, before=target.after, after=target.before) for target in chosen])
 
 
-def _has(library: Library, transcript_id: str, supplied: Supplied) -> bool:
-    return any(
-        transcript.supplied == supplied for _, transcript in library.each_stored([transcript_id], missing_ok=True)
-    )
-
-
-def _supply(library: Library, wanted: list[tuple[str, Supplied]], worker: Executor | None = None) -> None:
-    alike: dict[str, tuple[Supplied, list[str]]] = {}
-    for transcript_id, supplied in wanted:
-        alike.setdefault(supplied.text, (supplied, []))[1].append(transcript_id)
-    for supplied, ids in alike.values():
-        library.attach(ids, supplied, anew=True, worker=worker)
+def passed_over(transcripts: int) -> str:
+    return f"Not changed: {figures.count(transcripts, 'transcript')}, deleted or given something else meanwhile."

@@ -215,18 +215,27 @@ class Library:
         return batches
 
     def attach(
-        self, transcript_ids: Iterable[str], supplied: Supplied, *, anew: bool = False, worker: Executor | None = None
+        self,
+        transcript_ids: Iterable[str],
+        supplied: Supplied,
+        *,
+        instead_of: Supplied | None = None,
+        worker: Executor | None = None,
     ) -> list[str]:
-        """Supplies what the logs lack, and returns the ids of those that still exist. `anew` drops what they had."""
-        tasks = (partial(self._attach, batch, supplied, anew) for batch in self.batches(dict.fromkeys(transcript_ids)))
+        """Supplies what the logs lack, and returns the ids of those that took it.
+
+        `instead_of` is what they were seen to have. It is taken off, and whatever has been attached since stays.
+        """
+        batches = self.batches(dict.fromkeys(transcript_ids))
+        tasks = (partial(self._attach, batch, supplied, instead_of) for batch in batches)
         attached = [id for ids in in_order(worker, tasks) for id in ids]
         self.forget()
         return attached
 
-    def _attach(self, batch: list[str], supplied: Supplied, anew: bool) -> list[str]:
+    def _attach(self, batch: list[str], supplied: Supplied, instead_of: Supplied | None) -> list[str]:
         analyst_of, attached = cache(self.analyst), []
         while batch:  # again for any that another process rewrote meanwhile
-            prepared = supplying.prepare(self.db, analyst_of, batch, supplied, anew=anew)
+            prepared = supplying.prepare(self.db, analyst_of, batch, supplied, instead_of)
             written = transcripts.save(self.db, prepared)
             attached += [each.identity.id for each in prepared if each.identity.id in written]
             batch = [each.identity.id for each in prepared if each.identity.id not in written]

@@ -63,7 +63,7 @@ def test_an_attached_prompt_is_searched_until_it_is_taken_off(library, load):
     assert (listed(library, search="quokka"), listed(library, search="mention quokka")) == ("1", "1")
     found = matches.search(library.open(opened.row.id), "quokka", blind=False)
     assert [(match["step"], match["section"]) for match in found["matches"]] == [("d1", "system")]
-    library.attach([opened.row.id], Supplied(), anew=True)
+    library.attach([opened.row.id], Supplied(), instead_of=Supplied(system="Never mention quokkas."))
     assert (listed(library, search="quokka"), library.db.integrity_problems()) == ("", [])
 
 

@@ -78,8 +78,11 @@ def _button(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> boo
     if pressed := st.button(label, key=_CONFIRMED, type="primary", disabled=not chosen):
         ids = [target.id for target in chosen]
         with st.spinner("Analysing again…"), helper_for_stored(library(), ids, in_server=True) as helper:
-            attaching.attach(library(), chosen, helper)
-        notices.tell(f"Changed what is attached to {_count(len(chosen))}.", partial(attaching.undo, library(), chosen))
+            attached = attaching.attach(library(), chosen, helper)
+        changed = [target for target in chosen if target.id in attached]
+        rest = f" {attaching.passed_over(len(chosen) - len(changed))}" if changed != chosen else ""
+        undo = partial(attaching.undo, library(), changed)
+        notices.tell(f"Changed what is attached to {_count(len(changed))}.{rest}", undo)
     return pressed
 
 

@@ -3,6 +3,7 @@ import json
 from storage.model import Supplied, ToolSpec
 from studio.library import attaching
 from tests.logs import TOOLS, calls, result, says, user
+from tests.studio.intake.logs import pairs
 
 
 def tools(*names):
@@ -71,3 +72,47 @@ def test_a_prompt_goes_only_where_it_is_used(library, load):
     assert [target.id for target in attaching.targets(library, ids, prompt)] == ids[:1]
     library.attach(ids, prompt)
     assert [attaching.used_parts(library.open(id).run) for id in ids] == [{"system"}, set()]
+
+
+def test_what_was_attached_after_the_user_looked_is_not_overwritten(library, load):
+    first, second = ids = [opened.row.id for opened in load([run("book"), run("book", "book")])]
+    with_model = attaching.targets(library, ids, Supplied(model="gpt-4o"))
+    with_tools = attaching.targets(library, ids, tools("book"))
+    library.attach([second], tools("book", "later"))
+
+    def supplied():
+        return [library.stored(id)[1].supplied for id in ids]
+
+    assert (attaching.attach(library, with_tools), attaching.attach(library, with_model)) == ({first}, {first, second})
+    both = [tools("book"), tools("book", "later")]
+    assert supplied() == [Supplied(each.tools, model="gpt-4o") for each in both]
+    attaching.undo(library, with_tools)
+    assert supplied() == [Supplied(model="gpt-4o"), Supplied(both[1].tools, model="gpt-4o")]
+
+
+def test_a_prompt_given_at_import_is_searched_only_where_it_is_used(command, tmp_path):
+    own = [{"role": "system", "content": "Be brief."}, *run()["messages"]]
+    (prompt := tmp_path / "prompt.txt").write_text("Never mention quokkas.")
+    (folder := tmp_path / "logs").mkdir()
+    for name, log in {"bare": run(), "own": {"messages": own}, "calls": list(pairs(own, "run"))}.items():
+        (folder / f"{name}.json").write_text(json.dumps(log))
+    for status in ("imported", "unchanged"):
+        files = command("import", folder, "--system", prompt, "--json")[0]["files"]
+        assert [file["status"] for file in files] == [status] * 3
+        found = command("list", "--search", "quokkas", "--json")[0]
+        assert [row["file"] for row in found] == [str(folder / "bare.json")]
+
+
+def test_an_import_tells_of_the_file_that_its_tools_do_not_fit(command, tmp_path):
+    (path := tmp_path / "tools.json").write_text(json.dumps(TOOLS))
+    own_tools = [{"type": "function", "function": {"name": "Bash"}}]
+    logs = {
+        "shop": run("get_order"),
+        "coding": run("Bash"),
+        "logged": run("Bash") | {"tools": own_tools},
+        "chat": run(),
+    }
+    for name, log in logs.items():
+        (tmp_path / name).write_text(json.dumps(log))
+    files = command("import", *(tmp_path / name for name in logs), "--tools", path, "--json")[0]["files"]
+    assert [file["path"] for file in files if "--clear" in str(file["messages"])] == [str(tmp_path / "coding")]

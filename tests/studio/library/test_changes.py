@@ -140,5 +140,5 @@ def test_attaching_gives_the_rows_of_a_fresh_import_and_counts_no_message_again(
     assert rows(library) == rows(imported(tmp_path / "tools.db", supplied=tools)) != at_first
     library.attach(ids, everything)
     assert rows(library) == rows(imported(tmp_path / "everything.db", supplied=everything))
-    library.attach(ids, Supplied(), anew=True)
+    library.attach(ids, Supplied(), instead_of=everything)
     assert rows(library) == at_first
