@@ -31,7 +31,7 @@ _REMEDY = "Add the command that starts that agent, after --, or give its tools w
 
 def say_if_resumed(earlier: Experiment | None) -> None:
     if earlier and earlier.finished:
-        warn(f"Resuming {earlier.row.id}: {earlier.finished} of its samples are finished and are not sent again.")
+        warn(f"Resuming {earlier.row.id}: its finished samples ({earlier.finished}) are not sent again.")
     if earlier:
         say_if_interrupted(earlier)
 

@@ -24,7 +24,7 @@ def ask_to_run(library: Library, proposal: Proposal, yes: bool) -> None:
     for warning in proposal.warnings:
         warn(f"Warning: {warning}")
     if (earlier := reruns.latest(library, proposal)) and earlier.unsent and earlier.finished:
-        warn(f"Resuming {earlier.row.id}: {earlier.finished} of its samples are finished and are not run again.")
+        warn(f"Resuming {earlier.row.id}: its finished samples ({earlier.finished}) are not run again.")
     confirm(yes)
 
 

@@ -128,7 +128,7 @@ def attach(
             warn(f"The tools do not fit {attaching.misfit(foreign)}.")
         left_out = set() if ids else {target.id for target in foreign}
         if left_out:
-            warn("Those were left out. To attach the tools to them all the same, give their ids.")
+            warn("Nothing was attached to those. To attach the tools to them all the same, give their ids.")
         chosen = [target for target in chosen if target.id not in left_out]
         if replaced := [target for target in chosen if target.replaces]:
             warn(f"This replaces {attaching.replacement(replaced)}.")

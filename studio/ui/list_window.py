@@ -1,5 +1,6 @@
 """The stretch of a list that is being looked at. The debugger's next and previous follow it."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from studio.ui.session import library, project
 
 NEIGHBOURS = 50  # on each side
 _STRIDE = 500  # a window is three of these
+_OPENING_SECONDS = 0.4  # for which a search gives way to the run that is being opened
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,25 @@ def around(params: Mapping[str, str], transcript_id: str) -> Window | None:
     searching.pause()
     key, kept = st.session_state.get("listed", (None, None))
     window: Window | None = kept if key == (project(), params) and transcript_id in kept.ids else None
-    is_at_end = window and window.so_far and window.ids[-1] == transcript_id
-    if window and window.has_around(transcript_id) and not is_at_end:
+    if window and window.has_around(transcript_id) and not window.so_far:
         return window
     wanted, sort = list_filter.from_params(params)
     wanted, db = searching.without_waiting(wanted), library().db
     if (at := paging.position(db, wanted, sort, transcript_id)) is None:
         return window
     return read(params, wanted, sort, at, paging.totals(db, wanted).runs)
+
+
+def finish_search(params: Mapping[str, str]) -> None:
+    """If the list's search is under way, keeps it going, and draws the page again when it has ended."""
+    wanted = Filter(project(), search=params.get("search", ""))
+    if searching.is_slow(wanted):
+        _await_search(wanted, time.monotonic() + _OPENING_SECONDS)
+
+
+@st.fragment(run_every=0.5)
+def _await_search(wanted: Filter, resume_at: float) -> None:
+    if not searching.is_slow(wanted):
+        st.rerun()
+    if time.monotonic() > resume_at:
+        searching.go_on(wanted)

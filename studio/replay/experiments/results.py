@@ -194,7 +194,7 @@ class Experiment:
             return None
         if self.finished < self.planned:
             needed = "at least" if self.design.stops_early else "all"
-            sentence = f"A verdict needs {needed} {self.planned:,} samples, and {self.finished:,} are finished."
+            sentence = f"A verdict needs {needed} {self.planned:,} samples, and it has {self.finished:,}."
             return Judgement("not enough evidence", None, sentence)
         return self._with_caveats(judge(self._compared, sequential=self.design.stops_early))
 

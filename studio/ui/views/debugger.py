@@ -47,6 +47,8 @@ def page() -> None:
     if (view := params.get("view")) in _VIEWS and "blind" not in params:
         with st.container(key="debugger_view"):
             _native_view(view, row.id, params.get("step"), params.get("tool"))
+    else:  # drawing the page again would close a dialog of those views
+        list_window.finish_search(_list_params())
 
 
 def _timeline(transcript_id: str, revision: int, standing: str, *, resumed: bool) -> None:
@@ -73,10 +75,14 @@ def _resume() -> bool:
     return bool(last["t"])
 
 
+def _list_params() -> dict[str, str]:
+    return dict(parse_qsl(st.query_params.get("list", "")))
+
+
 def _neighbours(transcript_id: str) -> JsonObject:
     """The transcripts around this one, in the list that the address names."""
     try:
-        window = list_window.around(dict(parse_qsl(st.query_params.get("list", ""))), transcript_id)
+        window = list_window.around(_list_params(), transcript_id)
     except StudioError:
         window = None
     if not window or transcript_id not in window.ids:

@@ -17,6 +17,8 @@ from studio.ui.transcripts import following, importing, watching
 from studio.ui.transcripts.actions import actions
 from studio.ui.transcripts.table import PAGE_ROWS, table
 
+_NOT_FINAL = "The count and the order are not final."
+
 
 def page() -> None:
     db = library().db
@@ -83,8 +85,8 @@ def _still_searching(wanted: listing.Filter, drawn: int) -> None:
     found = paging.totals(library().db, wanted).runs
     if not searching.is_slow(wanted) or drawn < min(found, PAGE_ROWS):
         st.rerun()
-    words = ":gray[Still searching, so the count and the order are not final.]"
-    st.markdown(f"**{figures.count(found, 'transcript')} so far** {words}", width="content")
+    words = ":gray[· still searching]"
+    st.markdown(f"**{figures.count(found, 'transcript')} so far** {words}", width="content", help=_NOT_FINAL)
     searching.go_on(wanted)
 
 

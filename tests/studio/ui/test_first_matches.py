@@ -71,8 +71,17 @@ def test_a_search_with_no_early_match_says_that_it_goes_on(ids, stalled):
 
 
 def test_an_early_result_opens_before_the_search_ends(ids, stalled):
-    around = app_at(neighbours, t=ids[0], list="search=red+car").run().session_state["around"]
-    assert around == {"neighbours": ids[:1], "first": 0, "total": 1, "soFar": True}
+    app = app_at(neighbours, t=ids[0], list="search=red+car")
+    assert app.run().session_state["around"] == {"neighbours": ids[:1], "first": 0, "total": 1, "soFar": True}
+
+
+def test_the_debuggers_list_gains_the_matches_that_are_found_later(load, stalled):
+    texts = ("red car", "a bored cart", "red car!")
+    ids = [one.row.id for one in load([{"messages": [user(text), says("?")]} for text in texts])]
+    app = app_at(neighbours, t=ids[0], list="search=red+car")
+    assert app.run().session_state["around"]["neighbours"] == ids[::2]
+    stalled.undo()
+    assert app.run().session_state["around"] == {"neighbours": ids, "first": 0, "total": 3, "soFar": False}
 
 
 def test_next_leads_through_a_list_that_is_longer_than_its_window(load, monkeypatch):
