@@ -53,7 +53,7 @@ def test_a_grown_file_updates_its_transcript_and_keeps_step_ids_and_attachments(
     assert (after.row.id, after.row.decisions) == (before.row.id, 2)
     assert after.run.message_ids[:2] == before.run.message_ids
     assert after.run.transcript.supplied == SUPPLIED
-    assert load(conversation()[:3])[0].row.decisions == 2
+    assert load(conversation()[1:3])[0].row.decisions == 2
     assert len(titles(library)) == 1
 
 
