@@ -18,6 +18,8 @@ from tests.paths import ROOT
 
 APP = ROOT / "studio" / "app.py"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# Refusing requests from Playwright instead would turn the browser's cache off.
+ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 def free_port():
@@ -70,13 +72,14 @@ def _answers(url):
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=find_chromium(), args=QUIET)
+        launched = playwright.chromium.launch(executable_path=find_chromium(), args=[*QUIET, ONLY_LOOPBACK])
         yield launched
         launched.close()
 
 
 def find_chromium():
-    return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")  # the first is the quickest
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 def new_page(browser, scheme="light", width=1440, height=900):
@@ -85,11 +88,11 @@ def new_page(browser, scheme="light", width=1440, height=900):
     page.faults = []
     page.on("pageerror", lambda error: page.faults.append(str(error)))
 
-    def refuse(route):
-        page.faults.append(route.request.url)
-        route.abort()
+    def note(request):
+        if urlsplit(request.url).hostname not in ("127.0.0.1", None):
+            page.faults.append(request.url)
 
-    page.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", None), refuse)
+    page.on("request", note)
     page.set_default_timeout(60_000)
     return page
 

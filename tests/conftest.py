@@ -1,25 +1,31 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import sqlalchemy
 from hypothesis import settings
+from sqlalchemy.util import LRUCache
 
 from importers import reading
 from importers.files import from_bytes
+from storage.sqlite import database
 from studio.analysis.findings.registry import REGISTERED
 from studio.analysis.run import Run
 from studio.cli import main
 from studio.intake.ingest import import_files
 from studio.jobs import calls
+from studio.jobs.garbage_collection import collect_rarely
 from studio.library import Library
 
 pytest_plugins = ["tests.browser_fixtures", "tests.review_fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+collect_rarely()
 
 # No test may reach a real provider, or the developer's own database.
 for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
@@ -33,8 +39,33 @@ def db_path(tmp_path, monkeypatch):
     return path
 
 
+@pytest.fixture(scope="session", autouse=True)
+def statements_compiled_once():
+    """Each test has a new database, and SQLAlchemy would compile every statement again for it."""
+    dialect, compiled = sqlalchemy.create_engine("sqlite://").dialect, LRUCache(5000)
+
+    def create_engine(*arguments, **options):
+        engine = sqlalchemy.create_engine(*arguments, execution_options={"compiled_cache": compiled}, **options)
+        engine.dialect = dialect  # which is part of the cache's keys
+        return engine
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(database, "create_engine", create_engine)
+        yield
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """Copying it is many times quicker than making its tables."""
+    made = database.Database(tmp_path_factory.mktemp("empty") / "studio.db")
+    made.close()
+    return made.path
+
+
 @pytest.fixture
-def library(db_path):
+def library(db_path, empty_database):
+    if not db_path.exists():
+        shutil.copy(empty_database, db_path)
     opened = Library(db_path)
     yield opened
     opened.db.close()
