@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -30,6 +31,10 @@ collect_rarely()
 # No test may reach a real provider, or the developer's own database.
 for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
     del os.environ[name]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all the modules and tests
 
 
 @pytest.fixture(autouse=True)
