@@ -58,7 +58,9 @@ def serving(
         Guard(OwnAccountOnly(app, "The recorder answers only the account that started it.")),
         ws="none",
         lifespan="off",
-        log_level="critical",  # an access log would print keys in addresses
+        log_config=None,  # the default sets logging up afresh, under the servers that are running
+        log_level="critical",
+        access_log=False,  # it would print keys in addresses
         proxy_headers=False,
         server_header=False,
         date_header=False,
