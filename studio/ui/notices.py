@@ -23,13 +23,17 @@ def tell(text: str, undo: Callable[[], object] | None = None) -> None:
     st.session_state["notice"] = _Notice(text, undo, is_refusal=False)
 
 
+def refuse(text: str) -> None:
+    st.session_state["notice"] = _Notice(text, None, is_refusal=True)
+
+
 @contextmanager
 def refusals() -> Iterator[None]:
     """For a widget's callback, which runs before the page and so has nowhere to show an error."""
     try:
         yield
     except StudioError as error:
-        st.session_state["notice"] = _Notice(str(error), None, is_refusal=True)
+        refuse(str(error))
 
 
 def _close() -> None:

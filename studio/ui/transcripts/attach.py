@@ -79,11 +79,17 @@ def _button(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> boo
         ids = [target.id for target in chosen]
         with st.spinner("Analysing again…"), helper_for_stored(library(), ids, in_server=True) as helper:
             attached = attaching.attach(library(), chosen, helper)
-        changed = [target for target in chosen if target.id in attached]
-        rest = f" {attaching.passed_over(len(chosen) - len(changed))}" if changed != chosen else ""
-        undo = partial(attaching.undo, library(), changed)
-        notices.tell(f"Changed what is attached to {_count(len(changed))}.{rest}", undo)
+        _report([target for target in chosen if target.id in attached], len(chosen) - len(attached))
     return pressed
+
+
+def _report(changed: list[attaching.Target], passed_over: int) -> None:
+    rest = attaching.passed_over(passed_over) if passed_over else ""
+    if changed:
+        undo = partial(attaching.undo, library(), changed)
+        notices.tell(f"Changed what is attached to {_count(len(changed))}. {rest}".strip(), undo)
+    else:
+        notices.refuse(rest)
 
 
 def _targets(transcript_ids: list[str], supplied: Supplied, *, anew: bool) -> list[attaching.Target]:
